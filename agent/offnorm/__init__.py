@@ -1,0 +1,1 @@
+"""A monitoring agent for industrial gateways."""

@@ -1,0 +1,1 @@
+"""The alarm state machine, its events, and the checks that need no learning."""

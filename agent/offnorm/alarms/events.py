@@ -1,0 +1,64 @@
+"""Alarms, and the events that report their changes. Times are RFC 3339 text in UTC."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from offnorm.alarms.findings import Evidence, Kind, SignalValue
+from offnorm.config.settings import Severity
+
+EventName = Literal["raised", "updated", "cleared", "acknowledged", "shelved", "unshelved"]
+
+
+class Event(Struct, frozen=True, kw_only=True):
+    schema: int = 1
+    id: str
+    seq: int
+    alarm: str
+    event: EventName
+    kind: Kind
+    gateway: str
+    machine: str
+    severity: Severity
+    message: str
+    action: str | None = None
+    time: str
+    since: str
+    signals: tuple[SignalValue, ...]
+    evidence: Evidence
+    by: str | None = None  # who gave the order behind this event, and why
+    reason: str | None = None
+
+
+class Alarm(Struct, frozen=True, kw_only=True):
+    alarm: str
+    machine: str
+    kind: Kind
+    severity: Severity
+    message: str
+    action: str | None = None
+    since: str
+    raised: str
+    cleared: str | None = None
+    acknowledged: str | None = None
+    acknowledged_by: str | None = None
+    shelved: bool = False
+    signals: tuple[SignalValue, ...]
+
+
+class Shelf(Struct, frozen=True, kw_only=True):
+    until: str
+    limits: bool
+    by: str
+    reason: str
+
+
+class MachineState(Struct, frozen=True, kw_only=True):
+    """The retained message: a machine's active alarms as of event `seq`."""
+
+    schema: int = 1
+    gateway: str
+    machine: str
+    seq: int
+    alarms: tuple[Alarm, ...]
+    shelf: Shelf | None = None

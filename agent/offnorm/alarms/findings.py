@@ -1,0 +1,31 @@
+"""What the checks tell the alarm book."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+Kind = Literal["anomaly", "drift", "stuck", "limit", "no_data", "gateway", "test"]
+Change = Literal["raised", "updated", "cleared"]
+Evidence = dict[str, Any]  # plain JSON values
+
+LEARNED_KINDS: frozenset[Kind] = frozenset({"anomaly", "drift", "stuck"})
+
+
+class SignalValue(Struct, frozen=True):
+    name: str
+    value: float | None
+    expected: float | None
+    units: str
+
+
+class Finding(Struct, frozen=True, kw_only=True):
+    """A confirmed condition began, grew or ended."""
+
+    change: Change
+    kind: Kind
+    key: str  # tells apart the conditions of one kind that stand at once on a machine
+    at: int  # the time of the reading that settled it
+    since: int
+    message: str
+    signals: tuple[SignalValue, ...] = ()  # first out first
+    evidence: Evidence = {}

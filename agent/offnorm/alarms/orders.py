@@ -1,0 +1,35 @@
+"""What an operator can ask of a running gateway."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from offnorm.times import DAY
+
+Action = Literal["ack", "shelve", "unshelve", "relearn", "test-alarm"]
+
+LONGEST_SHELF_MS = 7 * DAY
+
+
+class Order(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    id: str  # an order is carried out once, however often its id arrives
+    action: Action
+    by: str
+    reason: str = ""
+    alarm: str | None = None  # ack
+    machine: str | None = None  # every other action
+    duration_ms: int | None = None  # shelve
+    limits: bool = False  # shelve: cover fixed limits too
+    signals: tuple[str, ...] = ()  # relearn: none means all
+
+
+class OrderResult(Struct, frozen=True, kw_only=True):
+    ok: bool
+    message: str
+    repeated: bool = False  # the answer given when this id first arrived
+
+
+class JournalEntry(Struct, frozen=True, kw_only=True):
+    time: str
+    order: Order
+    result: OrderResult

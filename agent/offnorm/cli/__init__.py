@@ -1,0 +1,57 @@
+"""The `offnorm` command. Each subcommand's module is imported only when it is needed."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from offnorm.errors import OffnormError
+
+COMMANDS = (
+    "init",
+    "check",
+    "probe",
+    "run",
+    "status",
+    "alarms",
+    "export",
+    "replay",
+    "web",
+    "ack",
+    "shelve",
+    "unshelve",
+    "relearn",
+    "test-alarm",
+    "fleet",
+    "demo",
+)
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = import_module(f"{__name__}.{cmd_name.replace('-', '_')}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except OffnormError as error:
+            click.echo(str(error), err=True)
+            ctx.exit(error.exit_code)
+        except BrokenPipeError:
+            raise  # click ends quietly, as `offnorm export | head` should
+        except OSError as error:
+            place = f"{error.filename}: " if error.filename else ""
+            click.echo(f"{place}{error.strerror or error}", err=True)
+            ctx.exit(1)
+
+
+@click.group(cls=_LazyGroup)
+@click.version_option(package_name="offnorm")
+def main() -> None:
+    """Watch machines from a gateway, and forward only confirmed alarms."""

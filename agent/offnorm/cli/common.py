@@ -1,0 +1,43 @@
+"""Options and output that commands share."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import click
+import msgspec
+from tabulate import tabulate
+
+from offnorm.times import parse_duration
+
+config_option = click.option(
+    "--config",
+    "config_dir",
+    type=click.Path(path_type=Path),
+    default="/etc/offnorm",
+    show_default=True,
+    metavar="DIR",
+    help="The folder that holds gateway.toml.",
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def duration(_ctx: click.Context, _option: click.Parameter, text: str | None) -> int | None:
+    """A click callback that turns "2h" into milliseconds."""
+    try:
+        return None if text is None else parse_duration(text)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+def print_json(value: object) -> None:
+    click.echo(msgspec.json.encode(value).decode())
+
+
+def printable(text: str) -> str:
+    """Text from elsewhere must not steer the terminal."""
+    return text if text.isprintable() else repr(text)[1:-1]
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    cells = [["" if cell is None else printable(str(cell)) for cell in row] for row in rows]
+    click.echo(tabulate(cells, headers, tablefmt="plain", disable_numparse=True))

@@ -1,0 +1,125 @@
+"""Checked settings, with templates, defaults and inheritance already resolved."""
+
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from offnorm.times import DAY, MINUTE, SECOND
+from offnorm_drivers.modbus.settings import ModbusDevice, ModbusPoint, ModbusSource
+from offnorm_drivers.mqtt.settings import Broker, MqttFeed, MqttPoint, MqttSource
+
+Sensitivity = Literal["low", "normal", "high"]
+Severity = Literal["advisory", "warning", "critical"]
+
+GATEWAY_MACHINE = "_gateway"  # stands for the machine in alarms about the gateway itself
+MEBIBYTE = 2**20
+
+
+class Limits(Struct, frozen=True, kw_only=True):
+    high: float | None = None
+    low: float | None = None
+    delay_ms: int | None = None  # None is 3 readings or 5 s, whichever is first
+    deadband: float | None = None  # None derives it from the limit
+    only_running: bool = False
+
+
+class Signal(Struct, frozen=True, kw_only=True):
+    name: str
+    source: str = ""
+    point: ModbusPoint | MqttPoint | None = None  # None where the readings come from a file
+    units: str = ""
+    # Changes whenever the numbers would mean something else: another address, scale, device...
+    meaning: str = ""
+    limits: Limits | None = None
+    detect: bool = True  # False keeps only the buffer, limits and no_data
+    sensitivity: Sensitivity = "normal"
+    counter: bool = False
+    counter_wrap: float | None = None  # the span after which a counter starts again, if known
+    period_ms: int | None = None  # None where it has to be observed, as for MQTT
+    stale_after_ms: int | None = None  # None is several usual periods
+    severity: Severity | None = None
+    action: str | None = None
+
+
+class Running(Struct, frozen=True, kw_only=True):
+    signal: str
+    above: float
+    settle_ms: int = 0
+
+
+class Detection(Struct, frozen=True, kw_only=True):
+    every_ms: int = 10 * SECOND
+    learn_ms: int = DAY
+    running: Running | None = None
+
+
+class Machine(Struct, frozen=True, kw_only=True):
+    name: str
+    signals: tuple[Signal, ...]
+    sources: dict[str, ModbusSource | MqttSource] = {}
+    detection: Detection = Detection()
+    severity: Severity | None = None
+    action: str | None = None
+
+
+class Sparkplug(Struct, frozen=True, kw_only=True):
+    group: str
+    primary_host: str | None = None
+
+
+class UplinkSettings(Struct, frozen=True, kw_only=True):
+    broker: Broker
+    heartbeat_ms: int = MINUTE
+    accept_orders: bool = False
+    sparkplug: Sparkplug | None = None
+
+
+class Storage(Struct, frozen=True, kw_only=True):
+    keep_ms: int = 14 * DAY
+    max_bytes: int = 1024 * MEBIBYTE
+    min_free_bytes: int = 64 * MEBIBYTE  # readings leave this much of the disk free
+    commit_every_ms: int = 10 * SECOND
+
+
+class Gateway(Struct, frozen=True, kw_only=True):
+    name: str
+    data_dir: Path = Path("/var/lib/offnorm")
+    machines: tuple[Machine, ...] = ()
+    uplink: UplinkSettings | None = None
+    storage: Storage = Storage()
+    config_hash: str = ""
+
+    def modbus_devices(self) -> list[ModbusDevice]:
+        return [
+            ModbusDevice(
+                machine=machine.name,
+                name=name,
+                source=source,
+                points={
+                    position: signal.point
+                    for position, signal in enumerate(machine.signals)
+                    if signal.source == name and isinstance(signal.point, ModbusPoint)
+                },
+            )
+            for machine in self.machines
+            for name, source in machine.sources.items()
+            if isinstance(source, ModbusSource)
+        ]
+
+    def mqtt_feeds(self) -> list[MqttFeed]:
+        return [
+            MqttFeed(
+                machine=machine.name,
+                name=name,
+                source=source,
+                points={
+                    position: signal.point
+                    for position, signal in enumerate(machine.signals)
+                    if signal.source == name and isinstance(signal.point, MqttPoint)
+                },
+            )
+            for machine in self.machines
+            for name, source in machine.sources.items()
+            if isinstance(source, MqttSource)
+        ]

@@ -1,0 +1,1 @@
+"""Live detection: views, baselines and confirmation."""

@@ -1,0 +1,1 @@
+"""The published methods. Arrays in, arrays out."""

@@ -1,0 +1,1 @@
+"""Reading exports, and running the engine in virtual time."""

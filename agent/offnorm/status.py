@@ -1,0 +1,61 @@
+"""What a running gateway says about itself."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from offnorm.alarms.events import Alarm, Shelf
+from offnorm_drivers.driver import SourceHealth
+
+SignalState = Literal["learning", "watching", "stopped", "stale", "bad"]
+
+
+class SignalStatus(Struct, frozen=True, kw_only=True):
+    name: str
+    state: SignalState
+    reason: str | None = None  # why it is not being watched
+    value: float | None = None  # the last good reading, and its time
+    time: str | None = None
+    units: str = ""
+
+
+class MachineStatus(Struct, frozen=True, kw_only=True):
+    name: str
+    signals: list[SignalStatus]
+    sources: list[SourceHealth] = []
+    alarms: list[Alarm] = []
+    shelf: Shelf | None = None
+
+
+class UplinkStatus(Struct, frozen=True, kw_only=True):
+    url: str
+    connected: bool
+    problems: tuple[str, ...] = ()  # a refused login, a denied topic, a certificate near expiry
+    counts: dict[str, int] = {}  # messages_sent, bytes_sent, orders_refused, ...
+
+
+class Status(Struct, frozen=True, kw_only=True):
+    gateway: str
+    version: str
+    config_hash: str
+    time: str
+    running: bool
+    health: Literal["ok", "degraded", "down"]
+    problems: list[str]
+    machines: list[MachineStatus]
+    alarms: list[Alarm]  # about the gateway itself
+    uplink: UplinkStatus | None = None
+    queued_events: int = 0
+    counts: dict[str, int] = {}  # readings, readings_stored, readings_dropped, events_lost
+
+
+class Vitals(Struct, frozen=True, kw_only=True):
+    """The part of the status that goes upstream, in the heartbeat and in Sparkplug."""
+
+    version: str
+    config_hash: str
+    degraded: bool
+    signals: dict[str, dict[SignalState, int]]  # by machine
+    shelved: dict[str, str]  # machine to the time at which its shelf ends
+    queued_events: int
+    lost_events: int

@@ -1,0 +1,1 @@
+"""All SQL: readings, alarm state and the outbox."""

@@ -1,0 +1,1 @@
+"""Read-only drivers that turn field traffic into blocks of readings."""

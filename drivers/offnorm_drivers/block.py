@@ -1,0 +1,58 @@
+"""The form in which readings travel."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    """Readings of one machine as parallel arrays, each signal's in the order they were taken.
+
+    One flat form serves a Modbus poll, a burst of MQTT messages and a page of history, and its
+    size follows the number of readings however unevenly the signals report.
+    """
+
+    machine: str
+    times: NDArray[np.int64]  # milliseconds since the epoch
+    signals: NDArray[np.intp]  # positions in the machine's list of signals
+    values: NDArray[np.float64]  # finite, or NaN for a bad reading
+    # What float64 rounds off a 64-bit integer: the exact value is int(value) + residue.
+    residues: NDArray[np.int16] | None = None
+    problems: Mapping[int, str] = field(default_factory=dict)  # why a signal's reading is bad
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @classmethod
+    def from_rows(cls, machine: str, times: NDArray[np.int64], rows: NDArray[np.float64]) -> Self:
+        """A block from a table with a row per time and a column per signal."""
+        count, width = rows.shape
+        return cls(machine, np.repeat(times, width), np.tile(np.arange(width), count), rows.ravel())
+
+    @classmethod
+    def join(cls, blocks: Sequence[Self]) -> Self:
+        """One machine's blocks, end to end."""
+        if len(blocks) == 1:
+            return blocks[0]
+        residues = None
+        if any(block.residues is not None for block in blocks):
+            residues = np.concatenate(
+                [np.zeros(len(b), np.int16) if b.residues is None else b.residues for b in blocks]
+            )
+        return cls(
+            blocks[0].machine,
+            np.concatenate([block.times for block in blocks]),
+            np.concatenate([block.signals for block in blocks]),
+            np.concatenate([block.values for block in blocks]),
+            residues,
+            {signal: why for block in blocks for signal, why in block.problems.items()},
+        )
+
+    def take(self, chosen: slice | NDArray[np.intp] | NDArray[np.bool_]) -> Self:
+        residues = None if self.residues is None else self.residues[chosen]
+        times, signals, values = self.times[chosen], self.signals[chosen], self.values[chosen]
+        return type(self)(self.machine, times, signals, values, residues, self.problems)

@@ -1,0 +1,32 @@
+"""What the agent asks of a driver."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from msgspec import Struct
+
+from offnorm_drivers.block import Block
+
+Clock = Callable[[], int]  # milliseconds since the epoch, for stamping readings and nothing else
+Deliver = Callable[[Block], None]  # never blocks, and may be called from any thread
+
+
+class SourceHealth(Struct, frozen=True, kw_only=True):
+    machine: str
+    source: str
+    problem: str | None = None  # why nothing can be read now
+    warnings: tuple[str, ...] = ()  # such as a certificate near expiry
+    counts: dict[str, int] = {}  # since the driver started: polls, skipped_polls, messages, ...
+
+
+class Driver(Protocol):
+    def start(self) -> None:
+        """Returns at once, whether or not any device answers."""
+
+    def stop(self) -> None:
+        """Nothing is delivered once this has returned."""
+
+    def alive(self) -> bool:
+        """False when a worker has died or hung, and never because a device is unreachable."""
+
+    def health(self) -> list[SourceHealth]: ...

@@ -1,0 +1,1 @@
+"""Seeded machines and a Modbus server that can misbehave."""
