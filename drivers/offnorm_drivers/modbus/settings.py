@@ -14,6 +14,20 @@ Parity = Literal["none", "even", "odd"]
 
 MAX_REGISTERS = 125
 MAX_BITS = 2000
+ADDRESSES = 65536  # in each table
+BIT_TABLES: tuple[Table, ...] = ("coil", "discrete")
+FUNCTIONS: dict[Table, int] = {"coil": 1, "discrete": 2, "holding": 3, "input": 4}
+WIDTHS: dict[ValueType, int] = {  # in registers
+    "bit": 1,
+    "int16": 1,
+    "uint16": 1,
+    "int32": 2,
+    "uint32": 2,
+    "int64": 4,
+    "uint64": 4,
+    "float32": 2,
+    "float64": 4,
+}
 
 
 class Endpoint(Struct, frozen=True, kw_only=True):
@@ -32,9 +46,9 @@ class ModbusSource(Struct, frozen=True, kw_only=True):
     unit_id: int = 1
     poll_ms: int = 1000
     timeout_ms: int = 1000
-    quiet_ms: int | None = None  # silence kept on an RTU bus after a timeout; None derives it
+    quiet_ms: int | None = None  # silence kept on an RTU bus after a timeout; None is timeout_ms
     max_registers: int = MAX_REGISTERS
-    max_gap: int = 8  # unwanted registers that one request may bridge
+    max_gap: int = 8  # unwanted addresses that one request may bridge
     connect_pause_ms: int = 0
     request_pause_ms: int = 0
 
@@ -48,6 +62,11 @@ class ModbusPoint(Struct, frozen=True, kw_only=True):
     scale: float = 1.0
     offset: float = 0.0
     sentinels: tuple[int | float, ...] = ()  # raw values that mean "no reading"
+
+    @property
+    def end(self) -> int:
+        """The first address after the value."""
+        return self.address + (1 if self.table in BIT_TABLES else WIDTHS[self.type])
 
 
 class ModbusDevice(Struct, frozen=True, kw_only=True):
