@@ -1,0 +1,44 @@
+// One signal's buckets, put together from the pieces that buckets.py makes.
+
+const COLUMNS = ["first", "last", "min", "max", "bad", "low", "high", "candidates"];
+const PERIODS_IN_A_GAP = 5;
+
+function rowsOf(piece) {
+  return piece.first.map((_, i) => Object.fromEntries(COLUMNS.map((key) => [key, piece[key][i]])));
+}
+
+/** A bucket that lies partly outside the piece stays, since it may hold a spike. */
+function withPiece(rows, piece) {
+  const { since, until } = piece;
+  const before = rows.filter((row) => row.first < since);
+  const after = rows.filter((row) => row.last >= until);
+  if (before.at(-1)?.last >= since) before.push({ ...before.pop(), last: since - 1 });
+  if (after[0]?.first < until) after[0] = { ...after[0], first: until };
+  return [...before, ...rowsOf(piece), ...after];
+}
+
+const middle = (row) => (row.first + row.last) / 2;
+
+/** From the last reading of one bucket to the first of the next is one period. */
+function usualPeriod(rows) {
+  const pauses = rows.slice(1).map((row, i) => row.first - rows[i].last);
+  return pauses.sort((a, b) => a - b)[pauses.length >> 1] ?? MINUTE;
+}
+
+/** The spans between `since` and `until` in which good readings are missing. */
+function gapsIn(rows, since, until, staleAfter) {
+  const good = rows.filter((row) => row.min != null);
+  if (!good.length) return [[since, until]];
+  const longest = staleAfter ?? PERIODS_IN_A_GAP * usualPeriod(rows);
+  const starts = [since, ...good.map((row) => row.last)];
+  const ends = [...good.map((row) => row.first), until];
+  return starts.map((start, i) => [start, ends[i]]).filter(([from, to]) => to - from > longest);
+}
+
+/** uPlot's columns, with a blank in each gap so that no line is drawn across it. */
+function plotted(rows, gaps) {
+  const blanks = gaps.map(([first, last]) => ({ first, last, blank: true }));
+  const points = [...rows, ...blanks].sort((a, b) => middle(a) - middle(b));
+  const column = (key) => points.map((row) => row[key] ?? null);
+  return { points, columns: [points.map(middle), ...["high", "low", "max", "min"].map(column)] };
+}
