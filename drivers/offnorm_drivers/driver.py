@@ -1,14 +1,15 @@
 """What the agent asks of a driver."""
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from msgspec import Struct
 
-from offnorm_drivers.block import Block
+if TYPE_CHECKING:  # `offnorm status` reads SourceHealth, and should not wait for numpy
+    from offnorm_drivers.block import Block
 
 Clock = Callable[[], int]  # milliseconds since the epoch, for stamping readings and nothing else
-Deliver = Callable[[Block], None]  # never blocks, and may be called from any thread
+Deliver = Callable[["Block"], None]  # never blocks, and may be called from any thread
 
 
 class SourceHealth(Struct, frozen=True, kw_only=True):

@@ -1,0 +1,272 @@
+"""One machine's alarms through their life: raised, acknowledged, shelved and cleared."""
+
+from dataclasses import dataclass, field
+from typing import get_args
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from offnorm.alarms.events import Alarm, Event, EventName, MachineState, Shelf
+from offnorm.alarms.findings import LEARNED_KINDS, Evidence, Finding, Kind
+from offnorm.alarms.orders import JournalEntry, Order
+from offnorm.config.settings import Machine, Severity
+from offnorm.times import format_time
+
+DEFAULT_SEVERITY: dict[Kind, Severity] = {
+    "anomaly": "advisory",
+    "drift": "advisory",
+    "stuck": "advisory",
+    "test": "advisory",
+    "no_data": "warning",
+    "gateway": "warning",
+    "limit": "critical",
+}
+UNACKNOWLEDGED_KEPT = 50
+
+
+class Timer(Struct):
+    ends: int
+    length: int
+
+
+class Entry(Struct):
+    alarm: Alarm
+    key: str
+    evidence: Evidence
+    announced: bool = False  # its raise has been sent, so its clear must be
+    timer: Timer | None = None  # for alarms that end by themselves
+
+
+class Shelving(Struct):
+    timer: Timer
+    order: Order
+
+
+class Ledger(Struct):
+    """All of a book that must survive a restart."""
+
+    machine: str
+    seq: int = 0
+    incidents: int = 0
+    active: dict[str, Entry] = {}
+    unacknowledged: dict[str, Entry] = {}  # cleared, by alarm id
+    shelving: Shelving | None = None
+
+
+@dataclass
+class Changes:
+    """What must be committed together."""
+
+    events: list[Event] = field(default_factory=list)
+    alarms: dict[str, Alarm] = field(default_factory=dict)
+    ledgers: dict[str, Ledger] = field(default_factory=dict)
+    journal: list[JournalEntry] = field(default_factory=list)
+
+    def __bool__(self) -> bool:
+        return bool(self.events or self.ledgers or self.journal)
+
+    def clear(self) -> None:
+        self.events, self.alarms, self.ledgers, self.journal = [], {}, {}, []
+
+
+class Book:
+    def __init__(
+        self,
+        gateway: str,
+        machine: Machine,
+        ledger: Ledger,
+        run_id: str,
+        changes: Changes,
+        now: int,
+    ) -> None:
+        self.machine, self.ledger = machine, ledger
+        self._gateway, self._run_id, self._changes = gateway, run_id, changes
+        for timer in self._timers():  # the clock may have gone back since these were set
+            timer.ends = min(timer.ends, now + timer.length)
+
+    def standing(self, kind: Kind) -> dict[str, Alarm]:
+        return {e.key: e.alarm for e in self.ledger.active.values() if e.alarm.kind == kind}
+
+    def alarms(self) -> list[Alarm]:
+        return [entry.alarm for entry in self.ledger.active.values()]
+
+    def shelf(self) -> Shelf | None:
+        if not (shelving := self.ledger.shelving):
+            return None
+        order, until = shelving.order, format_time(shelving.timer.ends)
+        return Shelf(until=until, limits=order.limits, by=order.by, reason=order.reason)
+
+    def state(self) -> MachineState:
+        return MachineState(
+            gateway=self._gateway,
+            machine=self.machine.name,
+            seq=self.ledger.seq,
+            alarms=tuple(e.alarm for e in self.ledger.active.values() if e.announced),
+            shelf=self.shelf(),
+        )
+
+    def record(self, finding: Finding, now: int, lasts_ms: int | None = None) -> None:
+        """Raising what stands only updates it, and clearing what does not stand does nothing."""
+        entry = self.ledger.active.get(_slot(finding.kind, finding.key))
+        if finding.change == "cleared":
+            if entry:
+                entry.evidence = finding.evidence or entry.evidence
+                entry.alarm = replace(entry.alarm, signals=finding.signals or entry.alarm.signals)
+                self._clear(entry, finding.message, now)
+            return
+        if entry:
+            self._update(entry, finding, now)
+        else:
+            entry = self._raise(finding, now)
+        if lasts_ms:
+            entry.timer = Timer(now + lasts_ms, lasts_ms)
+
+    def withdraw(self, kind: Kind, key: str, message: str, now: int) -> None:
+        """Clear an alarm for a reason other than its readings."""
+        if entry := self.ledger.active.get(_slot(kind, key)):
+            self._clear(entry, message, now)
+
+    def find(self, alarm_id: str) -> Entry | None:
+        active = (entry for entry in self.ledger.active.values() if entry.alarm.alarm == alarm_id)
+        return next(active, self.ledger.unacknowledged.get(alarm_id))
+
+    def acknowledge(self, entry: Entry, order: Order, now: int) -> None:
+        entry.alarm = replace(entry.alarm, acknowledged=format_time(now), acknowledged_by=order.by)
+        self.ledger.unacknowledged.pop(entry.alarm.alarm, None)
+        self._note(entry, "acknowledged" if entry.announced else None, now, order)
+
+    def shelve(self, order: Order, duration_ms: int, now: int) -> None:
+        self.ledger.shelving = Shelving(Timer(now + duration_ms, duration_ms), order)
+        self._apply_shelf(now, order)
+
+    def unshelve(self, order: Order | None, now: int) -> None:
+        self.ledger.shelving = None
+        self._apply_shelf(now, order)
+
+    def expire(self, now: int) -> None:
+        if self.ledger.shelving and now >= self.ledger.shelving.timer.ends:
+            self.unshelve(None, now)
+        for entry in [e for e in self.ledger.active.values() if e.timer and now >= e.timer.ends]:
+            self._clear(entry, f"Ended by itself: {entry.alarm.message}", now)
+
+    def shift(self, step: int) -> None:
+        for timer in self._timers():
+            timer.ends += step
+            self._changes.ledgers[self.machine.name] = self.ledger
+
+    def _timers(self) -> list[Timer]:
+        timers = [entry.timer for entry in self.ledger.active.values() if entry.timer]
+        return timers + ([self.ledger.shelving.timer] if self.ledger.shelving else [])
+
+    def _raise(self, finding: Finding, now: int) -> Entry:
+        self.ledger.incidents += 1
+        severity, action = self._priority(finding)
+        alarm = Alarm(
+            alarm=f"{self.machine.name}-{self._run_id[:8]}-{self.ledger.incidents}",
+            machine=self.machine.name,
+            kind=finding.kind,
+            severity=severity,
+            message=finding.message,
+            action=action,
+            since=format_time(min(finding.since, now)),
+            raised=format_time(now),
+            shelved=self._covered(finding.kind),
+            signals=finding.signals,
+        )
+        entry = Entry(alarm, finding.key, finding.evidence, announced=not alarm.shelved)
+        self.ledger.active[_slot(finding.kind, finding.key)] = entry
+        self._note(entry, "raised" if entry.announced else None, now)
+        return entry
+
+    def _update(self, entry: Entry, finding: Finding, now: int) -> None:
+        if (entry.alarm.message, entry.alarm.signals) == (finding.message, finding.signals):
+            return
+        severity, action = self._priority(finding)
+        entry.evidence = finding.evidence
+        entry.alarm = replace(
+            entry.alarm,
+            message=finding.message,
+            signals=finding.signals,
+            severity=severity,
+            action=action,
+        )
+        self._note(entry, None if entry.alarm.shelved else "updated", now)
+
+    def _clear(self, entry: Entry, message: str, now: int) -> None:
+        del self.ledger.active[_slot(entry.alarm.kind, entry.key)]
+        entry.alarm = replace(entry.alarm, cleared=format_time(now))
+        self._note(entry, "cleared" if entry.announced else None, now, message=message)
+        waiting = self.ledger.unacknowledged
+        if entry.announced and not entry.alarm.acknowledged:
+            waiting[entry.alarm.alarm] = Entry(entry.alarm, entry.key, {}, announced=True)
+        if len(waiting) > UNACKNOWLEDGED_KEPT:
+            del waiting[next(iter(waiting))]
+
+    def _covered(self, kind: Kind) -> bool:
+        if not (shelving := self.ledger.shelving):
+            return False
+        return kind in LEARNED_KINDS or (kind == "limit" and shelving.order.limits)
+
+    def _apply_shelf(self, now: int, order: Order | None) -> None:
+        self._changes.ledgers[self.machine.name] = self.ledger
+        for entry in self.ledger.active.values():
+            covered = self._covered(entry.alarm.kind)
+            if not (covered or entry.alarm.shelved):
+                continue
+            entry.alarm = replace(entry.alarm, shelved=covered)
+            if entry.announced:
+                self._note(entry, "shelved" if covered else "unshelved", now, order)
+            elif not covered:
+                entry.announced = True
+                self._note(entry, "raised", now)
+
+    def _priority(self, finding: Finding) -> tuple[Severity, str | None]:
+        """A signal's own settings come before its machine's. They describe faults of the plant."""
+        default = DEFAULT_SEVERITY[finding.kind]
+        if finding.kind in ("no_data", "gateway"):
+            return default, None
+        by_name = {signal.name: signal for signal in self.machine.signals}
+        signals = [by_name[value.name] for value in finding.signals if value.name in by_name]
+        fallback = self.machine.severity or default
+        severities = [signal.severity or fallback for signal in signals]
+        action = next((signal.action for signal in signals if signal.action), self.machine.action)
+        return max(severities, key=get_args(Severity).index, default=fallback), action
+
+    def _note(
+        self,
+        entry: Entry,
+        event: EventName | None,
+        now: int,
+        order: Order | None = None,
+        message: str | None = None,
+    ) -> None:
+        alarm = entry.alarm
+        self._changes.alarms[alarm.alarm] = alarm
+        self._changes.ledgers[alarm.machine] = self.ledger
+        if event is None:
+            return
+        self.ledger.seq += 1
+        self._changes.events.append(
+            Event(
+                id=f"{self._run_id}-{alarm.machine}-{self.ledger.seq}",
+                seq=self.ledger.seq,
+                alarm=alarm.alarm,
+                event=event,
+                kind=alarm.kind,
+                gateway=self._gateway,
+                machine=alarm.machine,
+                severity=alarm.severity,
+                message=message or alarm.message,
+                action=alarm.action,
+                time=format_time(now),
+                since=alarm.since,
+                signals=alarm.signals,
+                evidence=entry.evidence,
+                by=order.by if order else None,
+                reason=(order.reason or None) if order else None,
+            )
+        )
+
+
+def _slot(kind: Kind, key: str) -> str:
+    return f"{kind}/{key}"

@@ -1,0 +1,87 @@
+"""How long each signal may stay quiet, from its polling period or the gaps it has shown."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from offnorm.config.settings import Signal
+from offnorm.times import MINUTE, SECOND
+
+PERIODS = 5
+SHORTEST_WAIT_MS = 10 * SECOND
+PATIENCE_MS = 15 * MINUTE  # for a signal that has not yet shown its period
+FAILING_PATIENCE_MS = 30 * SECOND  # for such a signal whose source is known to be failing
+LONGEST_STRETCH_MS = 2 * MINUTE  # how far a crowded bus may stretch a polled signal's wait
+# The usual gap is the 4th longest of the last 64: irregular arrival is covered, while up to
+# three outages are not taken for the rhythm.
+GAPS_KEPT, RANK = 64, 4
+
+
+class Rhythm:
+    def __init__(self, signals: Sequence[Signal], patience_ms: int) -> None:
+        self._signals = signals
+        self._patience = patience_ms
+        self._gaps = np.zeros((len(signals), GAPS_KEPT), np.float32)  # a ring per signal
+        self._count = np.zeros(len(signals), np.int64)
+        bounds = np.array([_bounds(signal) for signal in signals]).reshape(-1, 2)
+        self.shortest_wait, self._longest_wait = bounds[:, 0], bounds[:, 1]
+
+    def observe(
+        self, signals: NDArray[np.intp], gaps: NDArray[np.int64], measured: NDArray[np.bool_]
+    ) -> NDArray[np.float64]:
+        """Learn from gaps, sorted by signal, and give the wait that each was held against."""
+        waits = self.shortest_wait[signals]
+        long = gaps > waits
+        learned = measured & (gaps > 0)
+        for position in set(signals[long].tolist()):
+            own = slice(*np.searchsorted(signals, [position, position + 1]))
+            earlier = np.roll(self._gaps[position], -self._count[position])
+            history = np.concatenate([earlier, gaps[own][learned[own]].astype(np.float32)])
+            ends = (np.cumsum(learned[own]) - learned[own])[long[own]]
+            windows = sliding_window_view(history, GAPS_KEPT)[ends]
+            waits[own][long[own]] = self._waits(np.array([position]), windows, self._patience)
+        signals = signals[learned]
+        place = self._count[signals] + np.arange(len(signals)) - np.searchsorted(signals, signals)
+        self._gaps[signals, place % GAPS_KEPT] = gaps[learned]
+        self._count[signals] = place + 1
+        return waits
+
+    def waits(self, positions: NDArray[np.intp], failing: NDArray[np.bool_]) -> NDArray[np.int64]:
+        patience = np.where(failing, FAILING_PATIENCE_MS, self._patience)
+        return self._waits(positions, self._gaps[positions], patience).astype(np.int64)
+
+    def usual_gaps(self) -> dict[str, float]:
+        usual = np.sort(self._gaps)[:, -RANK].tolist()
+        return {_identity(s): gap for s, gap in zip(self._signals, usual, strict=True) if gap}
+
+    def recall(self, usual_gaps: Mapping[str, float]) -> None:
+        for position, signal in enumerate(self._signals):
+            self._gaps[position, -RANK:] = usual_gaps.get(_identity(signal), 0)
+
+    def _waits(
+        self,
+        positions: NDArray[np.intp],
+        gaps: NDArray[np.float32],
+        patience: int | NDArray[np.int64],
+    ) -> NDArray[np.float64]:
+        ordered = np.sort(gaps)
+        usual, longest = ordered[:, -RANK].astype(float), ordered[:, -1].astype(float)
+        ceiling = self._longest_wait[positions]
+        unknown = (usual == 0) & np.isinf(ceiling)
+        wait = np.where(unknown, np.maximum(PERIODS * longest, patience), PERIODS * usual)
+        return np.clip(wait, self.shortest_wait[positions], ceiling)
+
+
+def _bounds(signal: Signal) -> tuple[float, float]:
+    if signal.stale_after_ms is not None:
+        return float(signal.stale_after_ms), float(signal.stale_after_ms)
+    if signal.period_ms is None:
+        return float(SHORTEST_WAIT_MS), np.inf
+    shortest = float(max(SHORTEST_WAIT_MS, PERIODS * signal.period_ms))
+    return shortest, max(shortest, LONGEST_STRETCH_MS)
+
+
+def _identity(signal: Signal) -> str:
+    return f"{signal.name}\n{signal.meaning}"

@@ -1,0 +1,65 @@
+"""Talking to a running daemon through the Unix socket in its data folder."""
+
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal, TypeVar
+
+import msgspec
+
+from offnorm.alarms.orders import Order, OrderResult
+from offnorm.errors import OffnormError
+from offnorm.status import Status
+
+SOCKET_NAME = "control.sock"
+ANSWER_TIMEOUT_S = 20
+
+Request = Order | Literal["status", "flush"]
+Answer = TypeVar("Answer")
+
+
+@contextmanager
+def socket_address(data_dir: Path) -> Iterator[str]:
+    """By way of the open folder, because a socket's path may have only 107 bytes."""
+    folder = os.open(data_dir, os.O_PATH | os.O_DIRECTORY)
+    try:
+        yield f"/proc/self/fd/{folder}/{SOCKET_NAME}"
+    finally:
+        os.close(folder)
+
+
+def ask_status(data_dir: Path) -> Status | None:
+    """None when no daemon runs."""
+    return _ask(data_dir, "status", Status)
+
+
+def ask_to_flush(data_dir: Path) -> None:
+    """Have the daemon, if one runs, commit the readings that it holds."""
+    _ask(data_dir, "flush", OrderResult)
+
+
+def give_order(data_dir: Path, order: Order) -> OrderResult:
+    if (result := _ask(data_dir, order, OrderResult)) is None:
+        raise OffnormError(f"No daemon is running on {data_dir}; start it, then try again.")
+    return result
+
+
+def _ask(data_dir: Path, request: Request, answer: type[Answer]) -> Answer | None:
+    path = data_dir / SOCKET_NAME
+    try:
+        with socket_address(data_dir) as address, socket.socket(socket.AF_UNIX) as connection:
+            connection.settimeout(ANSWER_TIMEOUT_S)
+            connection.connect(address)
+            connection.sendall(msgspec.json.encode(request) + b"\n")
+            with connection.makefile("rb") as stream:
+                return msgspec.json.decode(stream.read(), type=answer)
+    except (FileNotFoundError, ConnectionRefusedError):
+        return None
+    except PermissionError:
+        raise OffnormError(
+            f"{path}: permission denied; run this as root or in the service's group."
+        ) from None
+    except (OSError, msgspec.DecodeError) as error:
+        raise OffnormError(f"{path}: the daemon did not answer ({error}).") from None

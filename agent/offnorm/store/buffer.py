@@ -1,0 +1,153 @@
+"""Reading readings.db, from any process."""
+
+import logging
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Self, TypeVar
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from offnorm.config.settings import Machine
+from offnorm.store import chunks
+from offnorm.store.chunks import Band, Column
+from offnorm.store.database import open_for_reading
+from offnorm_drivers.block import Block
+
+log = logging.getLogger(__name__)
+
+EARLIEST, LATEST = -(2**62), 2**62
+PAGE_READINGS = 20_000
+
+Decoded = TypeVar("Decoded")
+
+
+class BufferReader:
+    """Each chunk is fetched in a query of its own, so a slow reader never holds up the writer."""
+
+    def __init__(self, data_dir: Path) -> None:
+        self._path = data_dir / chunks.FILE_NAME
+        self._db = open_for_reading(self._path, chunks.MIGRATIONS)
+        self.damaged_chunks = 0
+        self._layouts: dict[str, dict[int, tuple[Column, ...]]] = {}
+        query = "SELECT id, machine, signals FROM layouts ORDER BY id DESC"
+        for layout, machine, signals in self._db.execute(query):
+            columns = msgspec.json.decode(signals, type=tuple[Column, ...])
+            self._layouts.setdefault(machine, {})[layout] = columns
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._db.close()
+
+    def machines(self) -> list[str]:
+        return sorted(self._layouts)
+
+    def columns(self, machine: str) -> list[Column]:
+        """Today's signals in config order, then earlier ones. Blocks and bands follow this order."""
+        by_name: dict[str, Column] = {}
+        for columns in self._layouts.get(machine, {}).values():
+            for column in columns:
+                by_name.setdefault(column.name, column)
+        return list(by_name.values())
+
+    def chunk_count(self, machine: str, since: int = EARLIEST, until: int = LATEST) -> int:
+        return len(self._find(machine, since, until, band=False))
+
+    def blocks(self, machine: str, since: int = EARLIEST, until: int = LATEST) -> Iterator[Block]:
+        """Readings in order of time, in pages that never split one time."""
+        found, positions = self._find(machine, since, until, band=False), self._positions(machine)
+        held: list[Block] = []
+        count = 0
+        for index, (chunk, layout, _) in enumerate(found):
+            if block := self._load(chunk, partial(chunks.decode_block, machine)):
+                block = replace(block, signals=positions[layout][block.signals])
+                held.append(block.take((block.times >= since) & (block.times <= until)))
+                count += len(block)
+            following = found[index + 1][2] if index + 1 < len(found) else LATEST
+            if held and (count >= PAGE_READINGS or following == LATEST):
+                page = Block.join(held)
+                page = page.take(np.argsort(page.times, kind="stable"))
+                # Late readings make chunks overlap, so only what precedes the next one is final.
+                final = int(np.searchsorted(page.times, following))
+                held, count = [page.take(slice(final, None))], 0
+                if final:
+                    yield page.take(slice(final))
+
+    def bands(self, machine: str, since: int = EARLIEST, until: int = LATEST) -> Iterator[Band]:
+        positions, width = self._positions(machine), len(self.columns(machine))
+        for chunk, layout, time in self._find(machine, since, until, band=True):
+            if stored := self._load(chunk, partial(chunks.decode_band, time)):
+                blank = np.full(width, np.nan)
+                band = Band(time, blank, blank.copy(), np.zeros(width, np.int64))
+                at = positions[layout]
+                band.low[at], band.high[at] = stored.low, stored.high
+                band.candidates[at] = stored.candidates
+                yield band
+
+    def backlogs(
+        self, machines: Sequence[Machine], learned_through: dict[str, int]
+    ) -> dict[str, Iterator[Block]]:
+        """For each machine that has any, the readings stored after its baselines were."""
+        owners = {layout: m.name for m in machines for layout in self._layouts.get(m.name, {})}
+        waiting: dict[str, list[tuple[int, int]]] = {}
+        query = "SELECT id, layout FROM chunks WHERE id > ? AND NOT band ORDER BY id"
+        for chunk, layout in self._db.execute(
+            query, [min(learned_through.values(), default=LATEST)]
+        ):
+            if layout in owners and chunk > learned_through.get(owners[layout], LATEST):
+                waiting.setdefault(owners[layout], []).append((chunk, layout))
+        return {m.name: self._backlog(m, waiting[m.name]) for m in machines if m.name in waiting}
+
+    def _backlog(self, machine: Machine, waiting: list[tuple[int, int]]) -> Iterator[Block]:
+        today = {(s.name, s.meaning): position for position, s in enumerate(machine.signals)}
+        positions = {
+            layout: np.array([today.get((c.name, c.meaning), -1) for c in columns])
+            for layout, columns in self._layouts[machine.name].items()
+        }
+        page: list[Block] = []
+        for chunk, layout in waiting:
+            if not (block := self._load(chunk, partial(chunks.decode_block, machine.name))):
+                continue
+            block = replace(block, signals=positions[layout][block.signals])
+            if not (block := block.take(block.signals >= 0)):
+                continue
+            stepped_back = bool(page) and block.times.max() < page[-1].times.max()
+            if stepped_back or sum(map(len, page)) >= PAGE_READINGS:
+                yield Block.join(page)
+                page = []
+            page.append(block)
+        if page:
+            yield Block.join(page)
+
+    def _positions(self, machine: str) -> dict[int, NDArray[np.intp]]:
+        places = {column.name: place for place, column in enumerate(self.columns(machine))}
+        return {
+            layout: np.array([places[column.name] for column in columns], np.intp)
+            for layout, columns in self._layouts.get(machine, {}).items()
+        }
+
+    def _find(self, machine: str, since: int, until: int, band: bool) -> list[tuple[int, int, int]]:
+        layouts = ", ".join(map(str, self._layouts.get(machine, {})))
+        return self._db.execute(
+            f"SELECT id, layout, first FROM chunks WHERE last >= ? AND first <= ?"
+            f" AND band = ? AND layout IN ({layouts}) ORDER BY first, id",
+            [since, until, band],
+        ).fetchall()
+
+    def _load(self, chunk: int, decode: Callable[[bytes], Decoded]) -> Decoded | None:
+        row = self._db.execute("SELECT body FROM chunks WHERE id = ?", [chunk]).fetchone()
+        try:
+            return decode(row[0]) if row else None  # retention may have taken it meanwhile
+        except zlib.error as error:
+            self.damaged_chunks += 1
+            log.warning("%s: chunk %d is damaged and left out: %s", self._path, chunk, error)
+            return None

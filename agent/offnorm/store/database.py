@@ -1,0 +1,91 @@
+"""Opening, versioning and setting aside SQLite files."""
+
+import sqlite3
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from itertools import count
+from pathlib import Path
+from typing import Literal
+
+from sqlite_utils import Database
+
+from offnorm.errors import InputError, OffnormError
+
+# A file's schema version is the number of these that have run on it. Only ever append to a list.
+Migration = Callable[[Database], None]
+
+_PRIMARY_CODE = 0xFF
+_DAMAGED = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB}
+_NO_ROOM = {sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN}
+
+
+def is_damage(error: sqlite3.Error) -> bool:
+    return getattr(error, "sqlite_errorcode", 0) & _PRIMARY_CODE in _DAMAGED
+
+
+def may_be_no_room(error: sqlite3.Error) -> bool:
+    """A full disk shows as an I/O error where it stops SQLite from growing its shared index."""
+    return getattr(error, "sqlite_errorcode", 0) & _PRIMARY_CODE in _NO_ROOM
+
+
+def pragma(db: Database, name: str) -> int:
+    return int(db.execute(f"PRAGMA {name}").fetchone()[0])
+
+
+def open_for_writing(
+    path: Path, migrations: Sequence[Migration], synchronous: Literal["FULL", "NORMAL"]
+) -> Database:
+    with ExitStack() as on_failure:
+        db = Database(sqlite3.connect(path, check_same_thread=False), execute_plugins=False)
+        on_failure.callback(db.close)
+        version = _version(db, path, migrations)
+        if version == 0:
+            db.execute("PRAGMA auto_vacuum = INCREMENTAL")  # has no effect once in WAL mode
+        db.execute("PRAGMA journal_mode = WAL").fetchall()
+        db.execute(f"PRAGMA synchronous = {synchronous}")
+        db.execute("PRAGMA secure_delete = OFF").fetchall()  # Debian's default rewrites freed pages
+        db.execute("PRAGMA cache_size = -256")
+        for number, migrate in enumerate(migrations[version:], version + 1):
+            with db.atomic():
+                migrate(db)
+                db.execute(f"PRAGMA user_version = {number}")
+        on_failure.pop_all()
+    return db
+
+
+def open_for_reading(path: Path, migrations: Sequence[Migration]) -> Database:
+    if not path.exists():
+        raise OffnormError(f"{path} does not exist yet; `offnorm run` creates it.")
+    with ExitStack() as on_failure:
+        try:
+            connection = sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)
+            on_failure.callback(connection.close)
+            db = Database(connection, execute_plugins=False)
+            version = _version(db, path, migrations)
+        except sqlite3.Error as error:
+            hint = "" if is_damage(error) else "; run this as root or in the service's group"
+            raise OffnormError(f"{path}: {error}{hint}") from None
+        if version < len(migrations):
+            raise OffnormError(f"{path} is not ready; `offnorm run` brings it up to date.")
+        on_failure.pop_all()
+    return db
+
+
+def set_aside(path: Path) -> Path:
+    """Rename a damaged file, with its log, so that someone can still look into it."""
+    names = (path.with_name(f"{path.name}.damaged-{number}") for number in count(1))
+    aside = next(name for name in names if not name.exists())
+    for suffix in ("-wal", "-shm", ""):
+        if (part := Path(f"{path}{suffix}")).exists():
+            part.rename(f"{aside}{suffix}")
+    return aside
+
+
+def _version(db: Database, path: Path, migrations: Sequence[Migration]) -> int:
+    version = pragma(db, "user_version")
+    if version > len(migrations):
+        raise InputError(
+            f"{path} was written by a newer offnorm (format {version}; this one reads up to "
+            f"{len(migrations)}). It is untouched: install the newer version, or move it away."
+        )
+    return version

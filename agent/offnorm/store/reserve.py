@@ -1,0 +1,55 @@
+"""Disk space held back for alarms, as a file that shrinks when a commit finds no room."""
+
+import logging
+import os
+import shutil
+import sqlite3
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+from offnorm.config.settings import MEBIBYTE
+from offnorm.store.database import may_be_no_room
+
+log = logging.getLogger(__name__)
+
+RESERVE_BYTES = 8 * MEBIBYTE
+# In small steps, because whatever filled the disk will take all that is let go.
+STEP_BYTES = 128 * 1024
+
+Result = TypeVar("Result")
+
+
+class Reserve:
+    def __init__(self, data_dir: Path) -> None:
+        self._path = data_dir / "reserve"
+
+    def refill(self) -> None:
+        disk = shutil.disk_usage(self._path.parent)
+        wanted = min(RESERVE_BYTES, disk.total // 10)
+        if 0 < wanted - self._size() < disk.free // 2:
+            try:
+                with self._path.open("ab") as file:
+                    os.posix_fallocate(file.fileno(), 0, wanted)
+            except OSError as error:
+                log.debug("cannot refill %s: %s", self._path, error)
+
+    def backing(self, write: Callable[[], Result]) -> Result:
+        """Run a transaction, giving it more of the reserve until it fits."""
+        while True:
+            try:
+                return write()
+            except sqlite3.Error as error:
+                if not (may_be_no_room(error) and self._release()):
+                    raise
+
+    def _size(self) -> int:
+        return self._path.stat().st_size if self._path.exists() else 0
+
+    def _release(self) -> bool:
+        try:
+            if size := self._size():
+                os.truncate(self._path, max(0, size - STEP_BYTES))
+        except OSError:
+            return False
+        return size > 0
