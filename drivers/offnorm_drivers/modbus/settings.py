@@ -52,6 +52,10 @@ class ModbusSource(Struct, frozen=True, kw_only=True):
     connect_pause_ms: int = 0
     request_pause_ms: int = 0
 
+    @property
+    def quiet_s(self) -> float:
+        return (self.timeout_ms if self.quiet_ms is None else self.quiet_ms) / 1000
+
 
 class ModbusPoint(Struct, frozen=True, kw_only=True):
     address: int  # zero-based, as on the wire
