@@ -132,6 +132,11 @@ class Mosquitto:
         finally:
             sender.close()
 
+    def pour(self, topic, lines):
+        """Publishes each line of some bytes, as fast as Mosquitto's own client can."""
+        command = ["mosquitto_pub", "-h", "127.0.0.1", "-p", str(self.open_port), "-t", topic]
+        subprocess.run([*command, "-l", "-q", "1"], input=lines, check=True, timeout=120)
+
 
 class Recorder:
     """Reconnects by itself. A `lasting` one misses nothing while a persistent broker restarts."""

@@ -43,6 +43,7 @@ class Connection:
         *,
         tick_s: float = 1.0,
         max_retry_s: float = 30.0,
+        quiet: bool = False,  # for a caller that shows `problem` itself
     ) -> None:
         self.url = broker_url(broker)
         self.problem: str | None = CONNECTING  # None while connected
@@ -57,6 +58,7 @@ class Connection:
         self._busy_since: float | None = None  # None while waiting for a dial or a retry
         self._failures = 0
         self._evictions = 0
+        self._quiet = quiet
         self._logged: set[str] = set()
         self._waker, self._wake_end = socket.socketpair()
         self._waker.setblocking(False)
@@ -182,6 +184,6 @@ class Connection:
 
     def _report(self, problem: str) -> None:
         self.problem = problem
-        if problem not in self._logged:
+        if problem not in self._logged and not self._quiet:
             self._logged.add(problem)
             log.warning("%s: %s", self.url, problem)

@@ -270,7 +270,7 @@ class Session:
             topic = message.topic
         except UnicodeDecodeError:
             return  # cannot be a topic that anyone asked for
-        self._arrivals.append(Message(topic, message.payload, message.qos, message.retain))
+        self._arrivals.append(Message(topic, bytes(message.payload), message.qos, message.retain))
 
 
 def _refusal(reason: ReasonCode) -> str | None:
