@@ -6,12 +6,18 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from offnorm.methods.tree import DEFAULT_RULES, Growth, Rules, grow_generations
+from offnorm.methods.tree import DEFAULT_RULES, Growth, Rules, Tree, among, grow_generations
 
 Floats = NDArray[np.float64]
 
 # Cuts this close in merit are equal and the lowest wins, so that rounding cannot choose.
 _EQUAL_MERIT = 1 - 1e-12
+
+# Large nodes are searched a piece at a time, so that the working arrays stay in the CPU's cache.
+_PIECE = 16_384
+
+# Up to here, comparing a value with every edge is quicker than a binary search.
+_FEW_EDGES = 48
 
 
 def cornered(
@@ -25,22 +31,27 @@ def cornered(
     if not len(values):
         return mask
     values = np.asarray(values, dtype=np.float64)
-    growth = grow_sorted(np.sort(values), rules, resolution, whole=False)
-    ordered = growth.trees[growth.deciding].members
-    for leaf in growth.flagged:
-        # A leaf may span a gap where an earlier generation dropped points.
-        inside = np.flatnonzero(
-            (values >= ordered[leaf.start]) & (values <= ordered[leaf.stop - 1])
-        )
-        found = values[inside]
-        if len(found) > leaf.stop - leaf.start:
-            inside = inside[ordered[ordered.searchsorted(found)] == found]
-        mask[inside] = True
+    trees, deciding, flagged = grow_exact(values, rules, resolution, whole=False)
+    rows = np.arange(len(values))
+    for generation, tree in enumerate(trees[: deciding + 1]):
+        chosen = among(tree.leaves, flagged if generation == deciding else tree.kept)
+        rows = rows[chosen[leaf_of_values(tree, values[rows])]]
+    mask[rows] = True
     return mask
 
 
-def grow_sorted(ordered: Floats, rules: Rules, resolution: float, *, whole: bool) -> Growth:
-    return grow_generations(ordered, partial(best_cut, resolution=resolution), rules, whole=whole)
+def grow_exact(values: Floats, rules: Rules, resolution: float, *, whole: bool) -> Growth:
+    split = partial(best_cut, resolution=resolution)
+    return grow_generations(np.sort(values), split, rules, whole=whole)
+
+
+def leaf_of_values(tree: Tree, values: Floats) -> NDArray[np.intp]:
+    """Index in `tree.leaves` of the leaf that holds each value. No cut parts equal values."""
+    edges = tree.members[[leaf.start for leaf in tree.leaves[1:]]]
+    if len(edges) > _FEW_EDGES:
+        return edges.searchsorted(values, "right")
+    passed = (values >= edges[:, np.newaxis]).view(np.uint8).sum(axis=0, dtype=np.uint8)
+    return np.asarray(passed, dtype=np.intp)
 
 
 def best_cut(ordered: Floats, resolution: float = 0.0) -> int:
@@ -53,13 +64,25 @@ def best_cut(ordered: Floats, resolution: float = 0.0) -> int:
 
     # With the mean taken off, a cut after k values removes size * sum(k)^2 / (k * (size - k)) from
     # the sum of squares. Taking off the median first keeps the digits of values far from zero.
-    sums = ordered - ordered[size // 2]
-    sums -= sums.sum() / size
-    merit = sums.cumsum(out=sums)[:-1]
-    merit *= merit
-    below = np.arange(1.0, size)
-    merit /= below * below[::-1]
-    cut = int((merit >= merit[merit.argmax()] * _EQUAL_MERIT).argmax()) + 1
+    median = ordered[size // 2]
+    mean = 0.0
+    for start in range(0, size, _PIECE):
+        mean += float(np.add.reduce(ordered[start : start + _PIECE] - median)) / size
+    cut, best, carried = 0, -1.0, 0.0
+    for start in range(0, size - 1, _PIECE):
+        stop = min(start + _PIECE, size - 1)
+        merit = ordered[start:stop] - median
+        merit -= mean
+        if start:
+            merit[0] += carried
+        carried = np.add.accumulate(merit, out=merit)[-1]
+        merit *= merit
+        below = np.arange(start + 1.0, stop + 1.0)
+        below *= size - below
+        merit /= below
+        highest = float(merit[merit.argmax()])
+        if highest * _EQUAL_MERIT > best:
+            cut, best = start + 1 + int((merit >= highest * _EQUAL_MERIT).argmax()), highest
     if ordered[cut - 1] == ordered[cut]:  # only by rounding: the best cut never parts equal values
         return int(ordered.searchsorted(ordered[cut], "left" if ordered[cut] == high else "right"))
     return cut

@@ -6,7 +6,8 @@ and every node is a slice of that array.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from numbers import Integral, Real
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +19,14 @@ DepthRule = Literal["fixed", "delta", "fitted"]
 Split = Callable[[Members], int]
 
 FITTED_MAX_HEIGHT = 9
+
+
+def is_count(value: object, least: int) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least
+
+
+def _is_share(value: object) -> bool:
+    return isinstance(value, Real) and 0 < float(value) < 1
 
 
 class Leaf(NamedTuple):
@@ -36,6 +45,27 @@ class Rules:
     delta: float = 0.5
     stop_share: float = 0.20
     max_generations: int = 20
+
+    def __post_init__(self) -> None:
+        def require(name: str, valid: bool, wanted: str) -> None:
+            if not valid:
+                raise ValueError(f"{name} must be {wanted}, not {getattr(self, name)!r}")
+
+        require(
+            "theta",
+            bool(self.theta) and all(_is_share(one) or is_count(one, 1) for one in self.theta),
+            "a share between 0 and 1 or a whole number of points, or one for each generation",
+        )
+        rules = get_args(DepthRule)
+        require("depth_rule", self.depth_rule in rules, f"one of {', '.join(rules)}")
+        require(
+            "depths",
+            bool(self.depths) and all(is_count(depth, 1) for depth in self.depths),
+            "a whole number of at least 1, or one for each generation",
+        )
+        require("delta", _is_share(self.delta), "between 0 and 1")
+        require("stop_share", _is_share(self.stop_share), "between 0 and 1")
+        require("max_generations", is_count(self.max_generations, 1), "a whole number above 0")
 
     def largest_leaf(self, generation: int, size: int) -> int:
         theta = self.theta[min(generation, len(self.theta) - 1)]
@@ -86,23 +116,21 @@ def grow_generations(members: Members, split: Split, rules: Rules, *, whole: boo
         stalled = pooled == len(members) and generation >= last_distinct_rule
         if stalled or pooled <= rules.stop_share * total:
             break
-        members = pool(members, tree.kept)
+        members = np.concatenate([members[leaf.start : leaf.stop] for leaf in tree.kept])
 
     deciding = len(trees) - 1 if trees[-1].kept else max(0, len(trees) - 2)
     if 2 * _size(trees[deciding].kept) <= total:
         return Growth(trees, deciding, trees[deciding].kept)
     # Anomalies are never the majority. In tiny or evenly spread data nearly every leaf is shallow,
-    # and only a small group that parts from the rest before any other stands out.
-    first = trees[0].kept
-    least_depth = min(leaf.depth for leaf in first)
-    shallowest = [leaf for leaf in first if leaf.depth == least_depth]
-    stands_out = least_depth == 1 and _size(shallowest) <= rules.stop_share * total
-    return Growth(trees, 0, shallowest if stands_out else [])
+    # and all that stands out is a lopsided first split, with a quarter or less on one side.
+    apart = [leaf for leaf in trees[0].kept if leaf.depth == 1 and 4 * _size([leaf]) <= total]
+    return Growth(trees, 0, apart)
 
 
-def pool(members: Members, leaves: Sequence[Leaf]) -> Members:
-    """A copy of the members that lie in `leaves`."""
-    return np.concatenate([members[:0], *(members[leaf.start : leaf.stop] for leaf in leaves)])
+def among(leaves: Sequence[Leaf], chosen: Sequence[Leaf]) -> NDArray[np.bool_]:
+    """Which of `leaves` are in `chosen`."""
+    wanted = set(chosen)
+    return np.array([leaf in wanted for leaf in leaves])
 
 
 def _grow_generation(

@@ -13,6 +13,9 @@ WINDOW = 40
 BLOCK = 5
 SPREAD = 0.001
 
+# Long series are done a piece at a time, so that the working arrays stay in the CPU's cache.
+_PIECE_ELEMENTS = 16_384
+
 
 def forecast(
     values: Floats, window: int = WINDOW, block: int = BLOCK, spread: float = SPREAD
@@ -30,9 +33,16 @@ def forecast_windows(
     values: Floats, window: int = WINDOW, block: int = BLOCK, spread: float = SPREAD
 ) -> Floats:
     """Row i is the forecast of the row that follows `values[i : i + window]`."""
+    forecasts = np.empty((max(0, len(values) - window + 1), *values.shape[1:]))
+    step = max(4 * window, _PIECE_ELEMENTS // max(1, values[:1].size))
+    for start in range(0, len(forecasts), step):
+        piece = values[start : start + step + window - 1]
+        forecasts[start : start + step] = _forecast_piece(piece, window, block, spread)
+    return forecasts
+
+
+def _forecast_piece(values: Floats, window: int, block: int, spread: float) -> Floats:
     count = len(values) - window + 1
-    if count <= 0:
-        return np.empty((0, *values.shape[1:]))
     # A power of two changes no digit, and keeps sums of the largest floats finite.
     headroom = float(1 << (2 * block).bit_length())
     values = np.divide(values, headroom, dtype=np.float64)
