@@ -74,8 +74,8 @@ class Buckets:
     ) -> None:
         self._add(times, signals, {"low": low, "high": high, "candidates": candidates})
 
-    def piece(self, position: int, name: str, hold_ms: int = 0) -> Piece:
-        """`hold_ms` carries a range that was only sampled on into the buckets after it."""
+    def piece(self, position: int, name: str, hold_ms: int = 0, until: int | None = None) -> Piece:
+        """`hold_ms` carries a sampled range into later buckets. `until` is how far was read."""
         row = {key: column[self._row_of[position]] for key, column in self._columns.items()}
         used = np.flatnonzero(~np.isnan(row["first"]))
         known = np.where(np.isnan(row["low"]), 0, np.arange(self._count))
@@ -85,7 +85,7 @@ class Buckets:
         return Piece(
             signal=name,
             since=self.since,
-            until=self.until,
+            until=self.until if until is None else until,
             first=row["first"][used].astype(np.int64).tolist(),
             last=row["last"][used].astype(np.int64).tolist(),
             min=_rounded(row["min"][used], digits),

@@ -9,7 +9,7 @@ from offnorm.web.buckets import Buckets, Floats, Positions, Times
 from offnorm_drivers.block import Block
 
 RECENT_READINGS = 400_000
-MAX_CLOSEUPS = 800
+MAX_CLOSEUPS = 1000  # each of one signal, at one resolution
 _BUCKETS = 400
 _READINGS_PER_BUCKET = (1, 16)
 
@@ -28,7 +28,7 @@ class Closeups:
         self._filling: list[Buckets] = []
         self._readings: deque[Block] = deque()
         self._ranges: deque[Ranges] = deque()
-        self._held = 0
+        self._held = self._used = 0
         self._complete_since = since
 
     def add_readings(self, block: Block) -> None:
@@ -43,15 +43,17 @@ class Closeups:
         for buckets in self._filling:
             buckets.add_ranges(*ranges)
 
-    def open(self, position: int, time: int, finer_than: float) -> None:
-        """Keep detail of one signal on both sides of `time`, unless that is being done already."""
-        if len(self.all) >= MAX_CLOSEUPS or (period := self._period(position)) is None:
+    def open(self, involved: list[int], others: list[int], time: int, finer_than: float) -> None:
+        """Keep detail on both sides of `time`. `others` get it only while there is much room."""
+        if self._used >= MAX_CLOSEUPS or (period := self._period(involved[0])) is None:
             return
+        wanted = involved + others if self._used < MAX_CLOSEUPS // 2 else involved
         for readings in _READINGS_PER_BUCKET:
             step = period * readings
-            if step < finer_than and not self._covered(position, time, step):
+            positions = [at for at in wanted if not self._covered(at, time, step)]
+            if positions and step < finer_than:
                 since = max(time - step * _BUCKETS // 2, self._complete_since)
-                self._start(Buckets([position], since, step, _BUCKETS))
+                self._start(Buckets(positions, since, step, _BUCKETS))
 
     def _start(self, buckets: Buckets) -> None:
         for block in self._readings:
@@ -60,11 +62,12 @@ class Closeups:
             buckets.add_ranges(*ranges)
         self._filling.append(buckets)
         self.all.append(buckets)
+        self._used += len(buckets.positions)
 
     def _covered(self, position: int, time: int, step: int) -> bool:
         margin = step * _BUCKETS // 8
         return any(
-            other.positions == [position]
+            position in other.positions
             and other.step < 2 * step
             and other.since <= time < other.until - margin
             for other in self._filling

@@ -4,7 +4,7 @@ from collections import Counter
 
 from msgspec import Struct
 
-from offnorm.alarms.events import Event
+from offnorm.alarms.events import Alarm, Event
 from offnorm.alarms.findings import Evidence, Kind, SignalValue
 from offnorm.config.settings import Severity
 from offnorm.times import MINUTE, parse_time
@@ -26,6 +26,23 @@ class Incident(Struct, kw_only=True):
     cleared: int | None = None
     signals: list[SignalValue]
     evidence: Evidence
+
+
+def incident_of(alarm: Alarm) -> Incident:
+    """An alarm's record has all but the evidence."""
+    return Incident(
+        alarm=alarm.alarm,
+        machine=alarm.machine,
+        kind=alarm.kind,
+        severity=alarm.severity,
+        message=alarm.message,
+        action=alarm.action,
+        since=parse_time(alarm.since),
+        raised=parse_time(alarm.raised),
+        cleared=parse_time(alarm.cleared) if alarm.cleared else None,
+        signals=list(alarm.signals),
+        evidence={},
+    )
 
 
 class Tally:

@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 _SHARED_SCRIPTS = ("text.js", "series.js", "chart.js", "trends.js", "alarms.js")
+_OWN_SCRIPTS = {"report": ("report.js",), "live": ("feed.js", "health.js", "live.js")}
 
 
 class Page(NamedTuple):
@@ -20,7 +21,7 @@ class Page(NamedTuple):
 
 def build_page(view: Literal["report", "live"], title: str, data: object = None) -> Page:
     library = f"/*\n{_read('vendor/uPlot.LICENSE')}*/\n{_read('vendor/uPlot.iife.min.js')}"
-    script = "\n".join(_read(name) for name in (*_SHARED_SCRIPTS, f"{view}.js"))
+    script = "\n".join(_read(name) for name in _SHARED_SCRIPTS + _OWN_SCRIPTS[view])
     style = _read("vendor/uPlot.min.css") + _read("page.css")
     policy = (
         f"default-src 'none'; script-src {_hash(library)} {_hash(script)}; "

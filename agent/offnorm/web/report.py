@@ -20,7 +20,8 @@ from offnorm_drivers.block import Block
 
 _TOTAL_BUCKETS = 200_000  # shared by the signals, within the two bounds below
 _FEWEST_BUCKETS, _MOST_BUCKETS = 400, 10_000
-_CLOSEUP_SIGNALS = 6  # of one alarm, first out first
+# An alarm gets close-ups of its first signals, and of the machine's first ones for context.
+_INVOLVED_SIGNALS, _CONTEXT_SIGNALS = 6, 20
 _BATCH = 256  # calls of the observer that are bucketed together
 
 
@@ -80,10 +81,11 @@ class Report:
         finer_than = self._overview.step if self._span_known else math.inf
         for event in events:
             self._incidents.add(event)
-            if event.event in ("raised", "updated"):
-                for signal in event.signals[:_CLOSEUP_SIGNALS]:
-                    position = self._positions[signal.name]
-                    self._closeups.open(position, parse_time(event.time), finer_than)
+            if event.event in ("raised", "updated") and event.signals:
+                involved = [self._positions[s.name] for s in event.signals[:_INVOLVED_SIGNALS]]
+                first_page = range(min(len(self._positions), _CONTEXT_SIGNALS))
+                others = [at for at in first_page if at not in involved]
+                self._closeups.open(involved, others, parse_time(event.time), finer_than)
 
     def write(self, path: Path, title: str, notes: list[str]) -> None:
         page = build_page("report", title, self.data(title, notes))

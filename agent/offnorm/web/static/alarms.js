@@ -15,7 +15,7 @@ function alarmRow(alarm, onclick, heading, remark) {
 function alarmsPerDay(tally, since, until, pick) {
   const daysPerBar = Math.ceil((until - since + 1) / DAY / MOST_BARS);
   const starts = [startOfDay(since)];
-  const end = tally.reduce((latest, [time]) => Math.max(latest, time), until);
+  const end = tally.reduce((latest, [time]) => Math.max(latest, Math.min(time, until + DAY)), until);
   // Half a day over, because days at a change of the clocks are not 24 hours long.
   while (starts.at(-1) <= end) starts.push(startOfDay(starts.at(-1) + (daysPerBar + 0.5) * DAY));
   const bars = starts.slice(1).map((next, i) => {

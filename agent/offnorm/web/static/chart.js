@@ -32,11 +32,12 @@ class Chart {
   constructor(caption, zoom) {
     Object.assign(this, { caption, zoom, points: [], gaps: [], incidents: [], view: [0, 1] });
     this.health = el("span.health");
+    this.grain = el("span.grain");
     this.readout = el("span.readout");
     this.canvas = labelled(el("div.plot"), `Chart of ${caption.name}`);
     Object.assign(this.canvas, { role: "img", title: "" });
     const remark = !caption.judged && el("span.muted", "not judged");
-    const title = [el("b", caption.name), caption.units && el("span.muted", caption.units), remark];
+    const title = [el("b", caption.name), caption.units && el("span.muted", caption.units), remark, this.grain];
     this.node = el("figure.chart", el("figcaption", title, this.health, this.readout), this.canvas);
     this.plot = new uPlot(this.options(), [[], [], [], [], []], this.canvas);
     this.resizing = new ResizeObserver(() => this.plot.setSize(this.size()));
@@ -52,10 +53,15 @@ class Chart {
   show({ rows, known, view, incidents }) {
     if (rows !== this.rows || String(known) !== String(this.known)) {
       this.gaps = known[1] > known[0] ? gapsIn(rows, ...known, this.caption.stale_after) : [];
-      Object.assign(this, plotted(rows, this.gaps));
+      this.everything = withBlanks(rows, this.gaps);
     }
     Object.assign(this, { rows, known, view, incidents });
-    this.plot.setData(this.columns);
+    this.points = inView(this.everything, view, this.size().width);
+    const column = (key) => this.points.map((row) => row[key] ?? null);
+    this.plot.setData([this.points.map(middle), ...["high", "low", "max", "min"].map(column)]);
+    const spread = this.points.filter((row) => row.min < row.max).map((row) => row.last - row.first);
+    const usual = spread.length > this.points.length / 2 && spread.sort((a, b) => a - b)[spread.length >> 1];
+    fill(this.grain, usual >= SECOND && `lowest to highest in about ${durationText(usual)}`);
   }
 
   size() {

@@ -35,10 +35,32 @@ function gapsIn(rows, since, until, staleAfter) {
   return starts.map((start, i) => [start, ends[i]]).filter(([from, to]) => to - from > longest);
 }
 
-/** uPlot's columns, with a blank in each gap so that no line is drawn across it. */
-function plotted(rows, gaps) {
+/** The rows with a blank in each gap, so that no line is drawn across it. */
+function withBlanks(rows, gaps) {
   const blanks = gaps.map(([first, last]) => ({ first, last, blank: true }));
-  const points = [...rows, ...blanks].sort((a, b) => middle(a) - middle(b));
-  const column = (key) => points.map((row) => row[key] ?? null);
-  return { points, columns: [points.map(middle), ...["high", "low", "max", "min"].map(column)] };
+  return [...rows, ...blanks].sort((a, b) => middle(a) - middle(b));
+}
+
+function merged(a, b) {
+  const extreme = (pick, key) => (a[key] == null || b[key] == null ? (a[key] ?? b[key]) : pick(a[key], b[key]));
+  const [min, low] = [extreme(Math.min, "min"), extreme(Math.min, "low")];
+  const [max, high] = [extreme(Math.max, "max"), extreme(Math.max, "high")];
+  const [bad, candidates] = [a.bad + b.bad, a.candidates + b.candidates];
+  return { first: a.first, last: b.last, min, max, low, high, bad, candidates };
+}
+
+/** The rows in view and one beyond each end, merged where there are more than can be told apart. */
+function inView(rows, [since, until], pixels) {
+  const start = Math.max(rows.findLastIndex((row) => row.last < since), 0);
+  const end = rows.findIndex((row) => row.first > until);
+  const shown = rows.slice(start, end < 0 ? undefined : end + 1);
+  if (shown.length <= 2 * pixels) return shown;
+  const slot = (row) => Math.floor(row.first / ((until - since) / (pixels / 2)));
+  const thinned = [];
+  for (const row of shown) {
+    const before = thinned.at(-1);
+    const together = before && !before.blank && !row.blank && slot(before) === slot(row);
+    thinned.push(together ? merged(thinned.pop(), row) : row);
+  }
+  return thinned;
 }

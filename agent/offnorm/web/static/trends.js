@@ -20,6 +20,7 @@ class Trends {
     Object.assign(this.filter, { type: "search", placeholder: "Find a signal" });
     this.filter.oninput = () => this.turnTo(0);
     this.span = el("span.span");
+    this.remark = el("span");
     this.list = el("div.charts");
     this.pager = el("div.pager");
     const move = (symbol, label, from, to) => labelled(button("", () => this.move(from, to), symbol), label);
@@ -32,11 +33,15 @@ class Trends {
     const keys = LEGEND.map(([kind, meaning]) => el("span", el(`i.key-${kind}`), meaning));
     this.node = el(
       "section.panel.trends",
-      el("div.toolbar", el("span.group", presets), el("span.group", moves), this.span, this.filter),
+      el("div.toolbar", el("span.group", presets), el("span.group", moves), this.span, this.remark, this.filter),
       el("div.legend", keys, el("span.hint", "Drag to zoom, double-click to go back")),
       this.list,
       this.pager,
     );
+  }
+
+  say(remark) {
+    fill(this.remark, remark);
   }
 
   /** The signals named in `leading` come first. */
