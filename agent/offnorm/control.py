@@ -16,7 +16,7 @@ from offnorm.status import Status
 SOCKET_NAME = "control.sock"
 ANSWER_TIMEOUT_S = 20
 
-Request = Order | Literal["status", "flush"]
+Request = Order | Literal["status", "flush", "ping"]
 Answer = TypeVar("Answer")
 
 
@@ -33,6 +33,10 @@ def socket_address(data_dir: Path) -> Iterator[str]:
 def ask_status(data_dir: Path) -> Status | None:
     """None when no daemon runs."""
     return _ask(data_dir, "status", Status)
+
+
+def is_running(data_dir: Path) -> bool:
+    return _ask(data_dir, "ping", OrderResult) is not None
 
 
 def ask_to_flush(data_dir: Path) -> None:

@@ -1,6 +1,8 @@
-"""Readings and orders in, events out. The daemon and `replay` both drive this, with their own time."""
+"""Readings and orders in, events out. The daemon and `replay` drive this with their own time."""
 
 from collections.abc import Mapping
+
+from msgspec.structs import replace
 
 from offnorm.alarms.book import Book, Changes, Ledger
 from offnorm.alarms.events import Event
@@ -27,8 +29,8 @@ class Engine:
         ledgers: Mapping[str, Ledger] | None = None,
         patience_ms: int = PATIENCE_MS,
     ) -> None:
-        """`run_id` is part of every id. `patience_ms` is the wait for a signal of unknown period."""
-        self.changes = Changes()  # until the caller has committed and cleared them
+        """`run_id` is in every id. `patience_ms` is the wait for a signal of unknown period."""
+        self.changes = Changes()  # until the caller has committed and taken them
         self.books: dict[str, Book] = {}  # also of removed machines, whose `seq` must not restart
         self.monitors: dict[str, Monitor] = {}
         self._name, self._run_id = gateway.name, run_id
@@ -107,6 +109,9 @@ class Engine:
             book.withdraw("gateway", key, f"No longer so: {alarm.message}", now)
 
     def command(self, order: Order, now: int) -> OrderResult:
+        if order.action == "ack":  # so that the journal can be read by machine
+            owners = (name for name, book in self.books.items() if book.find(order.alarm or ""))
+            order = replace(order, machine=next(owners, None))
         try:
             result = OrderResult(ok=True, message=self._carry_out(order, now))
         except InputError as refusal:
@@ -115,9 +120,7 @@ class Engine:
         return result
 
     def take_events(self) -> list[Event]:
-        events = self.changes.events
-        self.changes.clear()
-        return events
+        return self.changes.take().events
 
     def _open_book(self, machine: Machine, ledger: Ledger, now: int) -> Book:
         book = Book(self._name, machine, ledger, self._run_id, self.changes, now)
@@ -142,15 +145,13 @@ class Engine:
                 return _test_alarm(monitor.book, order, now)
 
     def _acknowledge(self, order: Order, now: int) -> str:
-        for book in self.books.values():
-            if entry := book.find(order.alarm or ""):
-                if entry.alarm.acknowledged:
-                    return (
-                        f"{order.alarm} was already acknowledged by {entry.alarm.acknowledged_by}."
-                    )
-                book.acknowledge(entry, order, now)
-                return f"Acknowledged {order.alarm}."
-        raise InputError(f'No alarm "{order.alarm}" is active or waiting to be acknowledged.')
+        book = self.books.get(order.machine or "")
+        if not book or not (entry := book.find(order.alarm or "")):
+            raise InputError(f'No alarm "{order.alarm}" is active or waiting to be acknowledged.')
+        if entry.alarm.acknowledged:
+            return f"{order.alarm} was already acknowledged by {entry.alarm.acknowledged_by}."
+        book.acknowledge(entry, order, now)
+        return f"Acknowledged {order.alarm}."
 
 
 def _shelve(book: Book, order: Order, now: int) -> str:

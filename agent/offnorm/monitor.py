@@ -44,7 +44,7 @@ class Monitor:
         self._observer = observer
         self._unjudged: list[Block] = []
         self._unjudged_count = 0
-        self._backlog: Iterator[Block] | None = None
+        self.backlog: Iterator[Block] | None = None  # stored readings that are not yet judged
         self._limit_findings: list[Finding] = []
         self._learned_findings: list[Finding] = []
         self._advanced_to = now - 1
@@ -53,13 +53,12 @@ class Monitor:
 
     @property
     def catching_up(self) -> bool:
-        return self._backlog is not None
+        return self.backlog is not None
 
-    def restore(self, baselines: Baselines, backlog: Iterator[Block] | None = None) -> None:
-        """Resume from saved baselines and the readings stored since. ValueError if damaged."""
+    def restore(self, baselines: Baselines) -> None:
+        """Raises ValueError if they are damaged."""
         self.detector.restore(baselines.detector)
         self._silence.rhythm.recall(baselines.usual_gaps)
-        self._backlog = backlog
 
     def withdraw_orphans(self, now: int) -> None:
         """Clear the alarms that no check stands behind any more, since nothing else would."""
@@ -121,8 +120,8 @@ class Monitor:
 
     def catch_up(self, now: int) -> None:
         """Judge the next piece of the readings that were stored after the last baselines."""
-        if (block := next(self._backlog or iter(()), None)) is None:
-            self._backlog = None
+        if (block := next(self.backlog or iter(()), None)) is None:
+            self.backlog = None
         else:
             self._record(self.detector.judge(_by_time(block), self._observer), now)
 
@@ -147,6 +146,9 @@ class Monitor:
 
     def state_counts(self) -> dict[SignalState, int]:
         return dict(Counter(state for state, _ in self._states()))
+
+    def unwell_signals(self) -> list[str]:
+        return [self.machine.signals[position].name for position in self._silence.unwell()]
 
     def signal_statuses(self) -> list[SignalStatus]:
         values, times = self._silence.last_value.tolist(), self._silence.last_good.tolist()

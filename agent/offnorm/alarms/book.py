@@ -65,8 +65,10 @@ class Changes:
     def __bool__(self) -> bool:
         return bool(self.events or self.ledgers or self.journal)
 
-    def clear(self) -> None:
+    def take(self) -> "Changes":
+        taken = Changes(self.events, self.alarms, self.ledgers, self.journal)
         self.events, self.alarms, self.ledgers, self.journal = [], {}, {}, []
+        return taken
 
 
 class Book:

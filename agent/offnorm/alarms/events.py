@@ -45,6 +45,12 @@ class Alarm(Struct, frozen=True, kw_only=True):
     shelved: bool = False
     signals: tuple[SignalValue, ...]
 
+    @property
+    def state(self) -> str:
+        words = ["cleared" if self.cleared else "active"]
+        words += ["acknowledged"] * bool(self.acknowledged) + ["shelved"] * self.shelved
+        return ", ".join(words)
+
 
 class Shelf(Struct, frozen=True, kw_only=True):
     until: str

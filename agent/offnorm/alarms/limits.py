@@ -223,4 +223,4 @@ class LimitWatch:
                 self._settled_at = time + running.settle_ms
             settled_at.append(self._settled_at)
         latest = np.searchsorted(times, block.times, side="right")
-        return np.less(block.times, np.array(settled_at)[latest])
+        return np.asarray(block.times < np.array(settled_at)[latest])

@@ -1,15 +1,17 @@
 """How long each signal may stay quiet, from its polling period or the gaps it has shown."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from offnorm.config.settings import Signal
+from offnorm.config.settings import Machine, Signal
 from offnorm.times import MINUTE, SECOND
+from offnorm_drivers.modbus.settings import ModbusSource
 
 PERIODS = 5
+TIMEOUTS = 5  # one lost reply holds up a serial bus for three
 SHORTEST_WAIT_MS = 10 * SECOND
 PATIENCE_MS = 15 * MINUTE  # for a signal that has not yet shown its period
 FAILING_PATIENCE_MS = 30 * SECOND  # for such a signal whose source is known to be failing
@@ -20,12 +22,12 @@ GAPS_KEPT, RANK = 64, 4
 
 
 class Rhythm:
-    def __init__(self, signals: Sequence[Signal], patience_ms: int) -> None:
-        self._signals = signals
+    def __init__(self, machine: Machine, patience_ms: int) -> None:
+        self._signals = signals = machine.signals
         self._patience = patience_ms
         self._gaps = np.zeros((len(signals), GAPS_KEPT), np.float32)  # a ring per signal
         self._count = np.zeros(len(signals), np.int64)
-        bounds = np.array([_bounds(signal) for signal in signals]).reshape(-1, 2)
+        bounds = np.array([_bounds(signal, machine) for signal in signals]).reshape(-1, 2)
         self.shortest_wait, self._longest_wait = bounds[:, 0], bounds[:, 1]
 
     def observe(
@@ -39,7 +41,7 @@ class Rhythm:
             own = slice(*np.searchsorted(signals, [position, position + 1]))
             earlier = np.roll(self._gaps[position], -self._count[position])
             history = np.concatenate([earlier, gaps[own][learned[own]].astype(np.float32)])
-            ends = (np.cumsum(learned[own]) - learned[own])[long[own]]
+            ends: NDArray[np.intp] = (np.cumsum(learned[own]) - learned[own])[long[own]]
             windows = sliding_window_view(history, GAPS_KEPT)[ends]
             waits[own][long[own]] = self._waits(np.array([position]), windows, self._patience)
         signals = signals[learned]
@@ -71,15 +73,17 @@ class Rhythm:
         ceiling = self._longest_wait[positions]
         unknown = (usual == 0) & np.isinf(ceiling)
         wait = np.where(unknown, np.maximum(PERIODS * longest, patience), PERIODS * usual)
-        return np.clip(wait, self.shortest_wait[positions], ceiling)
+        return np.asarray(np.clip(wait, self.shortest_wait[positions], ceiling))
 
 
-def _bounds(signal: Signal) -> tuple[float, float]:
+def _bounds(signal: Signal, machine: Machine) -> tuple[float, float]:
     if signal.stale_after_ms is not None:
         return float(signal.stale_after_ms), float(signal.stale_after_ms)
     if signal.period_ms is None:
         return float(SHORTEST_WAIT_MS), np.inf
-    shortest = float(max(SHORTEST_WAIT_MS, PERIODS * signal.period_ms))
+    source = machine.sources.get(signal.source)
+    stall = TIMEOUTS * source.timeout_ms if isinstance(source, ModbusSource) else 0
+    shortest = float(max(SHORTEST_WAIT_MS, PERIODS * signal.period_ms, stall))
     return shortest, max(shortest, LONGEST_STRETCH_MS)
 
 

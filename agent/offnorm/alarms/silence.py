@@ -20,7 +20,7 @@ KEY = "silent"
 class SilenceWatch:
     def __init__(self, machine: Machine, now: int, patience_ms: int, silent: Iterable[str]) -> None:
         count, names = len(machine.signals), [signal.name for signal in machine.signals]
-        self.rhythm = Rhythm(machine.signals, patience_ms)
+        self.rhythm = Rhythm(machine, patience_ms)
         self.last_good = np.full(count, now, np.int64)  # or when listening began
         self.last_value = np.full(count, np.nan)
         self._machine = machine

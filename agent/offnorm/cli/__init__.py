@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from offnorm.errors import OffnormError
+from offnorm.version import VERSION
 
 COMMANDS = (
     "init",
@@ -52,6 +53,6 @@ class _LazyGroup(click.Group):
 
 
 @click.group(cls=_LazyGroup)
-@click.version_option(package_name="offnorm")
+@click.version_option(VERSION)
 def main() -> None:
     """Watch machines from a gateway, and forward only confirmed alarms."""

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import click
 import msgspec
-from tabulate import tabulate
 
 from offnorm.times import parse_duration
 
@@ -39,5 +38,7 @@ def printable(text: str) -> str:
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    from tabulate import tabulate  # slow to import, and the daemon prints no tables
+
     cells = [["" if cell is None else printable(str(cell)) for cell in row] for row in rows]
     click.echo(tabulate(cells, headers, tablefmt="plain", disable_numparse=True))

@@ -52,7 +52,7 @@ class BufferReader:
         return sorted(self._layouts)
 
     def columns(self, machine: str) -> list[Column]:
-        """Today's signals in config order, then earlier ones. Blocks and bands follow this order."""
+        """Today's signals in config order, then earlier ones. Blocks and bands use this order."""
         by_name: dict[str, Column] = {}
         for columns in self._layouts.get(machine, {}).values():
             for column in columns:
@@ -138,9 +138,10 @@ class BufferReader:
     def _find(self, machine: str, since: int, until: int, band: bool) -> list[tuple[int, int, int]]:
         layouts = ", ".join(map(str, self._layouts.get(machine, {})))
         return self._db.execute(
-            f"SELECT id, layout, first FROM chunks WHERE last >= ? AND first <= ?"
-            f" AND band = ? AND layout IN ({layouts}) ORDER BY first, id",
-            [since, until, band],
+            "SELECT id, layout, first FROM chunks"
+            " WHERE last BETWEEN :since AND :until + (SELECT max(longest) FROM layouts)"
+            f" AND first <= :until AND band = :band AND layout IN ({layouts}) ORDER BY first, id",
+            {"since": since, "until": until, "band": band},
         ).fetchall()
 
     def _load(self, chunk: int, decode: Callable[[bytes], Decoded]) -> Decoded | None:

@@ -124,6 +124,8 @@ class BufferWriter:
                 rows.append(
                     (self._layouts[machine], False, *span, uptime, chunks.encode_block(block))
                 )
+                query = "UPDATE layouts SET longest = :span WHERE id = :id AND longest < :span"
+                db.execute(query, {"span": span[1] - span[0], "id": self._layouts[machine]})
             for machine, band in self._bands.items():
                 body = chunks.encode_band(band)
                 rows.append((self._layouts[machine], True, band.time, band.time, uptime, body))

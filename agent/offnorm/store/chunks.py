@@ -17,7 +17,9 @@ FILE_NAME = "readings.db"
 
 
 def _create(db: Database) -> None:
-    db.create_table("layouts", {"id": int, "machine": str, "signals": bytes}, pk="id")
+    # `longest` is the most time that one of its chunks spans, which bounds a search by time.
+    layouts = {"id": int, "machine": str, "signals": bytes, "longest": int}
+    db.create_table("layouts", layouts, pk="id", defaults={"longest": 0})
     # `uptime` is the daemon's running time when the chunk was written: an age that no step of
     # the clock can change.
     columns = {"id": int, "layout": int, "band": int, "first": int, "last": int, "uptime": int}
@@ -66,7 +68,9 @@ def encode_block(block: Block) -> bytes:
 def decode_block(machine: str, body: bytes) -> Block:
     steps, hops, values, *residues = _unpack(body)
     signals = np.cumsum(hops, dtype=np.intp)
-    return Block(machine, np.cumsum(steps), signals, values.astype(np.float64), *residues[:1])
+    return Block(
+        machine, np.cumsum(steps), signals, values.astype(np.float64), next(iter(residues), None)
+    )
 
 
 def encode_band(band: Band) -> bytes:

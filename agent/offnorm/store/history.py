@@ -55,9 +55,16 @@ class AlarmHistory:
         }
         return self._select(Alarm, "alarms", conditions, limit)
 
-    def journal(self, limit: int = NO_LIMIT) -> list[JournalEntry]:
+    def journal(
+        self, machine: str | None = None, since: int | None = None, limit: int = NO_LIMIT
+    ) -> list[JournalEntry]:
         """Operators' orders, with who gave them and why."""
-        return self._select(JournalEntry, "orders", {}, limit)
+        return self._select(
+            JournalEntry, "orders", {"machine = ?": machine, "time >= ?": since}, limit
+        )
+
+    def machines(self) -> list[str]:
+        return [row[0] for row in self._db.execute("SELECT machine FROM ledgers ORDER BY machine")]
 
     def queued_events(self) -> int:
         return self._db.table("outbox").count

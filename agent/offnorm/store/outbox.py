@@ -68,7 +68,8 @@ class Outbox:
         self._db.execute(
             """
             WITH placed AS MATERIALIZED (
-                SELECT row, alarm, event, row_number() OVER (PARTITION BY machine ORDER BY row) place
+                SELECT row, alarm, event,
+                    row_number() OVER (PARTITION BY machine ORDER BY row) AS place
                 FROM outbox
             ), finished AS (
                 SELECT alarm FROM placed GROUP BY alarm

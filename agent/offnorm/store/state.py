@@ -76,11 +76,12 @@ class StateStore:
         alarms: Sequence[Alarm] = (),
         ledgers: Sequence[Ledger] = (),
         journal: Sequence[JournalEntry] = (),
-        checkpoints: Mapping[str, Checkpoint | None] | None = None,
+        checkpoints: Mapping[str, Checkpoint] | None = None,
+        forget: Sequence[str] = (),
         queue: bool = True,
         events_lost: int = 0,
     ) -> None:
-        """All of it in one synced transaction, or none of it. A checkpoint of None is deleted."""
+        """All in one synced transaction. `forget` names machines whose baselines must go."""
 
         def write() -> int:
             with self._db.atomic():
@@ -89,11 +90,11 @@ class StateStore:
                     "INSERT OR REPLACE INTO ledgers VALUES (?, ?)",
                     [(ledger.machine, msgspec.json.encode(ledger)) for ledger in ledgers],
                 )
-                for machine, checkpoint in (checkpoints or {}).items():
-                    self._db.execute("DELETE FROM baselines WHERE machine = ?", [machine])
-                    if checkpoint:
-                        row = [machine, *checkpoint]
-                        self._db.execute("INSERT INTO baselines VALUES (?, ?, ?)", row)
+                self._many(
+                    "INSERT OR REPLACE INTO baselines VALUES (?, ?, ?)",
+                    [(machine, *checkpoint) for machine, checkpoint in (checkpoints or {}).items()],
+                )
+                self._many("DELETE FROM baselines WHERE machine = ?", [(name,) for name in forget])
                 lost = events_lost + (self.outbox.trim() if events else 0)
                 if lost:
                     query = "UPDATE facts SET value = value + ? WHERE name = 'events_lost'"
@@ -135,8 +136,8 @@ class StateStore:
             ],
         )
         self._many(
-            "INSERT OR IGNORE INTO orders (id, body) VALUES (?, ?)",
-            [(entry.order.id, encode(entry)) for entry in journal],
+            "INSERT OR IGNORE INTO orders (id, machine, time, body) VALUES (?, ?, ?, ?)",
+            [(j.order.id, j.order.machine, parse_time(j.time), encode(j)) for j in journal],
         )
         for table, ended in (("events", "1"), ("orders", "1"), ("alarms", "cleared IS NOT NULL")):
             self._db.execute(

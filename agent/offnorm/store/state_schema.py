@@ -20,7 +20,7 @@ def _create(db: Database) -> None:
     db.create_table("alarms", {**alarms, "body": bytes}, pk="row").create_index(
         ["alarm"], unique=True
     )
-    orders = {"row": int, "id": str, "body": bytes}
+    orders = {"row": int, "id": str, "machine": str, "time": int, "body": bytes}
     db.create_table("orders", orders, pk="row").create_index(["id"], unique=True)
     # AUTOINCREMENT, because the uplink keeps its place by row even after the queue has emptied.
     db.execute(

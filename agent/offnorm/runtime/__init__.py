@@ -1,0 +1,1 @@
+"""The parts of the daemon that touch threads, the clock and the operating system."""

@@ -1,0 +1,26 @@
+"""systemd's notification protocol: a datagram to the socket that it names."""
+
+import logging
+import os
+import socket
+
+log = logging.getLogger(__name__)
+
+
+def notify(*assignments: str) -> None:
+    if not (address := os.environ.get("NOTIFY_SOCKET")):
+        return
+    try:
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK) as channel:
+            abstract = address.startswith("@")
+            channel.sendto(
+                "\n".join(assignments).encode(), f"\0{address[1:]}" if abstract else address
+            )
+    except OSError as error:
+        log.debug("cannot notify systemd: %s", error)
+
+
+def watchdog_period_ms(longest_ms: int) -> int:
+    """Often enough that two pings in a row may be late."""
+    allowed_us = int(os.environ.get("WATCHDOG_USEC") or 0)
+    return min(longest_ms, max(1, allowed_us // 4000)) if allowed_us else longest_ms
