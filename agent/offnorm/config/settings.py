@@ -78,7 +78,8 @@ class UplinkSettings(Struct, frozen=True, kw_only=True):
 class Storage(Struct, frozen=True, kw_only=True):
     keep_ms: int = 14 * DAY
     max_bytes: int = 1024 * MEBIBYTE
-    min_free_bytes: int = 64 * MEBIBYTE  # readings leave this much of the disk free
+    # What readings leave free. None is the smaller of 64 MiB and a fifth of the disk.
+    min_free_bytes: int | None = None
     commit_every_ms: int = 10 * SECOND
 
 

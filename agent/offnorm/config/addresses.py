@@ -1,0 +1,86 @@
+"""Where a value is: a source's URL, and the three spellings of a Modbus address."""
+
+import re
+from urllib.parse import urlsplit
+
+from offnorm.config import values
+from offnorm_drivers.modbus.settings import ADDRESSES, Endpoint, Table, Transport
+from offnorm_drivers.mqtt.address import parse_broker_url
+from offnorm_drivers.mqtt.settings import Broker
+
+_TRANSPORTS: dict[str, Transport] = {"modbus-tcp": "tcp", "modbus-rtu-tcp": "rtu-tcp"}
+_REFERENCE_TABLES: dict[str, Table] = {"0": "coil", "1": "discrete", "3": "input", "4": "holding"}
+_HOST = re.compile(r"(?:[\w-]{1,63}\.)*[\w-]{1,63}\.?|[0-9a-f:.]*:[0-9a-f:.]*(?:%\w+)?", re.ASCII)
+
+wire_address = values.integer(0, ADDRESSES - 1)
+_one_based = values.integer(1, ADDRESSES)
+
+
+def register_address(value: object) -> int:
+    """The wire address of a register that is counted from 1."""
+    return _one_based(value) - 1
+
+
+def reference_address(value: object) -> tuple[Table, int]:
+    """The table and wire address of a manual's 44597 or 404597."""
+    digits = value.strip() if isinstance(value, str) else values.show(value)
+    if not re.fullmatch("[0134][0-9]{4,5}", digits):
+        raise ValueError(
+            f"{values.show(value)} is not a reference; write 5 or 6 digits that start with "
+            '4 (holding), 3 (input), 1 (discrete) or 0 (coil, in quotes: "00017")'
+        )
+    if not 1 <= (register := int(digits[1:])) <= ADDRESSES:
+        raise ValueError(
+            f"{values.show(value)} is not a reference; after the table's digit they count from 1 "
+            f"to {ADDRESSES}. If the manual counts from 0, write address = {register}"
+        )
+    return _REFERENCE_TABLES[digits[0]], register - 1
+
+
+def parse_source_url(value: object) -> Endpoint | Broker:
+    """No error repeats the URL, which could hold a password."""
+    if not isinstance(value, str) or len(value) > values.MAX_TEXT:
+        raise ValueError('is not a URL; write one in quotes, such as "modbus-tcp://192.0.2.10:502"')
+    scheme, _, rest = value.strip().partition("://")
+    scheme = scheme.lower()
+    if scheme in ("mqtt", "mqtts"):
+        return parse_broker_url(value)
+    if scheme in _TRANSPORTS:
+        return _network_endpoint(scheme, rest)
+    if scheme != "modbus-rtu":
+        raise ValueError(
+            "the URL does not start with a known protocol; write modbus-tcp://host:502, "
+            "modbus-rtu:///dev/ttyUSB0, modbus-rtu-tcp://host:port, mqtt://host or mqtts://host"
+        )
+    if not re.fullmatch("/[^?]+", rest) or not rest.isprintable():
+        raise ValueError(
+            'the URL is not just the full path of a serial port; write "modbus-rtu:///dev/ttyUSB0" '
+            "with three slashes, and baudrate and parity as keys of their own"
+        )
+    return Endpoint(transport="rtu", device=rest)
+
+
+def _network_endpoint(scheme: str, rest: str) -> Endpoint:
+    remedy = f'write "{scheme}://host:502", and the unit as unit_id'
+    invalid = ValueError(f"the URL's host or port is not valid; {remedy}")
+    try:
+        parts = urlsplit(f"//{rest}")
+        host, port = parts.hostname or "", parts.port
+    except ValueError:
+        raise invalid from None
+    if "@" in rest or parts.path.strip("/") or parts.query or parts.fragment:
+        raise ValueError(f"the URL has more than a host and a port; {remedy}")
+    if port == 0 or not _HOST.fullmatch(host):
+        raise invalid
+    # The resolver reads 192.168.001.010 as octal, and 192.168.1 as 192.168.0.1: other devices.
+    if re.fullmatch("[0-9.]+", host) and not _is_plain_ipv4(host):
+        raise ValueError(
+            "the URL's IP address is not four numbers from 0 to 255; "
+            "write it without leading zeros, as in 192.0.2.10"
+        )
+    return Endpoint(transport=_TRANSPORTS[scheme], host=host, port=port or 502)
+
+
+def _is_plain_ipv4(host: str) -> bool:
+    parts = host.split(".")
+    return len(parts) == 4 and all(p and p == str(int(p)) and int(p) < 256 for p in parts)

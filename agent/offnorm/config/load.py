@@ -1,0 +1,133 @@
+"""Loads a config folder. Every function raises InputError, with a line for each problem."""
+
+import re
+from hashlib import blake2s
+from pathlib import Path
+
+import msgspec
+
+from offnorm.config import values
+from offnorm.config.brokers import Folder, credentials_directory
+from offnorm.config.document import read_document
+from offnorm.config.gateway import read_gateway, read_identity
+from offnorm.config.machines import MachineReader
+from offnorm.config.problems import Problems
+from offnorm.config.settings import GATEWAY_MACHINE, Gateway, Machine
+from offnorm.config.table import Table
+from offnorm.errors import InputError
+
+GATEWAY_FILE = "gateway.toml"
+
+# What editors, merge tools and file managers leave, and what people set aside on purpose.
+_NOT_A_MACHINE = re.compile(
+    r"\..*|.*~|#.*#|.*\.(bak|orig|old|save|swp|disabled|md)|readme(\.txt)?|thumbs\.db|desktop\.ini",
+    re.IGNORECASE,
+)
+
+
+def load_gateway(directory: Path) -> Gateway:
+    problems, folder = Problems(), Folder(directory.absolute())
+    table = _gateway_table(folder, problems)
+    gateway = Gateway(name="") if table is None else read_gateway(table, folder)
+    reader = MachineReader(folder, problems)
+    machines = tuple(
+        machine
+        for path in _machine_files(folder.path / "machines", problems)
+        if (machine := reader.read(path, f"machines/{path.name}"))
+    )
+    problems.raise_any()
+    gateway = msgspec.structs.replace(gateway, machines=machines)
+    return msgspec.structs.replace(gateway, config_hash=_config_hash(gateway, folder))
+
+
+def load_machine(path: Path) -> Machine:
+    """For a replay: sources and addresses are optional, and TLS files need not exist."""
+    problems, home = Problems(), path.resolve().parent
+    if home.name in ("machines", "templates"):
+        home = home.parent
+    machine = MachineReader(Folder(home, live=False), problems).read(path, str(path))
+    problems.raise_any()
+    assert machine is not None  # or there was a problem
+    return machine
+
+
+def load_data_dir(directory: Path) -> tuple[str, Path]:
+    """The gateway's name and data folder, whatever is wrong with the rest."""
+    problems, folder = Problems(), Folder(directory.absolute())
+    table = _gateway_table(folder, problems)
+    identity = ("", Path()) if table is None else read_identity(table, folder)
+    problems.raise_any()
+    return identity
+
+
+def _gateway_table(folder: Folder, problems: Problems) -> Table | None:
+    path = folder.path / GATEWAY_FILE
+    try:
+        path.stat()
+    except NotADirectoryError:
+        raise InputError(
+            f"{folder.path}: is not a folder; give --config the folder that holds {GATEWAY_FILE}"
+        ) from None
+    except FileNotFoundError:
+        alike = [p.name for p in folder.path.glob("*") if p.name.lower().startswith(GATEWAY_FILE)]
+        remedy = "run `offnorm init`, or name the config folder with --config"
+        if alike and not path.is_symlink():
+            remedy = f"rename {min(alike)} to {GATEWAY_FILE}"
+        raise InputError(f"{path}: there is no such file; {remedy}") from None
+    except OSError as error:
+        raise InputError(
+            f"{path}: cannot be read: {error.strerror}; use sudo, or join the folder's group"
+        ) from None
+    document = read_document(path, GATEWAY_FILE, problems)
+    return None if document is None else Table([(GATEWAY_FILE, document)], problems)
+
+
+def _machine_files(folder: Path, problems: Problems) -> list[Path]:
+    try:
+        entries = sorted(p for p in folder.iterdir() if not _NOT_A_MACHINE.fullmatch(p.name))
+    except FileNotFoundError:
+        entries = []
+    except OSError as error:
+        problems.add(
+            "machines/", "", f"cannot be read: {error.strerror}; make it a readable folder"
+        )
+        return []
+    if not entries:
+        problems.add("machines/", "", "holds no machine to watch; add a file such as pump-1.toml")
+    files = []
+    for path in entries:
+        if mistake := _file_name_mistake(path):
+            problems.add(f"machines/{path.name}", "", mistake)
+        if path.suffix == ".toml":
+            files.append(path)
+    return files
+
+
+def _file_name_mistake(path: Path) -> str | None:
+    if path.suffix != ".toml":
+        if path.is_dir():
+            return (
+                "is a folder, whose machines would not be watched; move its files up to machines/"
+            )
+        stem = re.sub(r"(?i)(\.toml.*|\.[^.]*)$", "", path.name)
+        return f"would not be watched; rename it to {stem}.toml, or move it out of machines/"
+    if path.stem == GATEWAY_MACHINE:
+        return f'"{GATEWAY_MACHINE}" is reserved for alarms about the gateway; rename the file'
+    try:
+        values.topic_level(path.stem)
+    except ValueError as error:
+        return f"a machine is named after its file, and {error}"
+    return None
+
+
+def _config_hash(gateway: Gateway, folder: Folder) -> str:
+    """The same for the same settings, wherever the folder is. Secrets are in no setting."""
+
+    def portable(path: Path) -> str:
+        for base in (credentials_directory(), folder.path):
+            if path.is_relative_to(base):
+                return str(path.relative_to(base))
+        return str(path)
+
+    encoded = msgspec.json.encode(gateway, enc_hook=portable, order="deterministic")
+    return blake2s(encoded, digest_size=6).hexdigest()

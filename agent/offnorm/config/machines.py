@@ -1,0 +1,155 @@
+"""A machine's file, laid over its template."""
+
+from pathlib import Path
+
+from offnorm.config import values
+from offnorm.config.brokers import Folder
+from offnorm.config.document import Document, read_document
+from offnorm.config.problems import Problems, suggest
+from offnorm.config.settings import Detection, Machine, Running
+from offnorm.config.signals import MachineContext, read_signal, sensitivity, severity
+from offnorm.config.sources import read_source
+from offnorm.config.table import Table
+from offnorm.times import DAY, HOUR
+from offnorm_drivers.modbus.endpoints import endpoint_identity, endpoint_name, endpoint_url
+from offnorm_drivers.modbus.settings import Endpoint, ModbusSource
+
+_AT_THE_TOP = "move it to the top of the file, above the first [header]"
+_IN_DETECTION = "move it under [detection]"
+_TOP_REMEDIES = {
+    "name": "drop it, since a machine is named after its file",
+    "uplink": "move it to gateway.toml",
+    "storage": "move it to gateway.toml",
+    "url": "move it under a header such as [sources.plc]",
+} | dict.fromkeys(("every", "learn", "running", "sensitivity"), _IN_DETECTION)
+_DETECTION_REMEDIES = dict.fromkeys(("severity", "action", "template"), _AT_THE_TOP)
+
+
+class MachineReader:
+    """Reads the machines of one config folder, and checks them against each other."""
+
+    def __init__(self, folder: Folder, problems: Problems) -> None:
+        self._folder = folder
+        self._problems = problems
+        self._templates: dict[str, Document | None] = {}
+        self._endpoints: dict[str, tuple[Endpoint, str]] = {}  # by identity, with the first file
+
+    def read(self, path: Path, file: str) -> Machine | None:
+        """`file` is the name for messages. None if the file or its template cannot be read."""
+        if (table := self._layered(path, file)) is None:
+            return None
+        source_tables, signal_tables = table.table("sources"), table.table("signals")
+        detection_table = table.table("detection")
+        context = MachineContext(
+            name=path.stem,
+            sources={
+                name: read_source(source_tables.table(name), self._folder) for name in source_tables
+            },
+            sensitivity=detection_table.get("sensitivity", sensitivity, "normal"),
+            has_running="running" in detection_table,
+            live=self._folder.live,
+        )
+        signals = tuple(
+            signal
+            for name in signal_tables
+            if (signal := read_signal(name, signal_tables.table(name), context))
+        )
+        if self._folder.live:
+            if not context.sources and source_tables.sound:
+                table.report("", "has no source; add [sources.plc] with the device's url")
+            if not signals and signal_tables.sound:
+                table.report("", "has no signal to watch; add [signals.NAME] or a template")
+        used = {signal.source for signal in signals}
+        sources = {}
+        for name, source in context.sources.items():
+            if source.settings and name in used:
+                sources[name] = source.settings
+                if isinstance(source.settings, ModbusSource) and source.table.sound:
+                    self._check_shared(source.settings.endpoint, source.table)
+        # A replay takes signals from its file too, so there `running` may name any column.
+        names = [signal.name for signal in signals] if self._folder.live else None
+        machine = Machine(
+            name=path.stem,
+            signals=signals,
+            sources=sources,
+            detection=_read_detection(detection_table, names),
+            severity=table.get("severity", severity),
+            action=table.get("action", values.prose) or None,
+        )
+        table.finish(_TOP_REMEDIES)
+        return machine
+
+    def _layered(self, path: Path, file: str) -> Table | None:
+        if (document := read_document(path, file, self._problems)) is None:
+            return None
+        table = Table([(file, document)], self._problems)
+        if (name := table.get("template", self._template_name)) is None:
+            return table if table.sound else None
+        template_file = f"templates/{name}.toml"
+        if name not in self._templates:
+            template_path = self._folder.path / template_file
+            self._templates[name] = read_document(template_path, template_file, self._problems)
+        if (template := self._templates[name]) is None:
+            return None
+        if "template" in template:
+            message = "a template cannot use another; copy in the keys that it needs"
+            self._problems.add(template_file, "template", message)
+        table = Table([(template_file, template), (file, document)], self._problems)
+        table.allow(["template"])
+        return table
+
+    def _template_name(self, value: object) -> str:
+        name = values.line(value).removeprefix("templates/").removesuffix(".toml")
+        if name in self._templates:
+            return name
+        folder = self._folder.path / "templates"
+        if name not in (names := sorted(path.stem for path in folder.glob("*.toml"))):
+            remedy = suggest(name, names) if names else f"put {name}.toml there"
+            raise ValueError(f"{values.show(value)} is not a template in {folder}; {remedy}")
+        return name
+
+    def _check_shared(self, endpoint: Endpoint, table: Table) -> None:
+        """One connection serves all who name a port, so they must agree on its settings."""
+        identity = endpoint_identity(endpoint)
+        first, file = self._endpoints.setdefault(identity, (endpoint, table.file("url")))
+        if first.transport != endpoint.transport:
+            table.report(
+                "url",
+                f"{file} reaches the same port as {endpoint_url(first)}; "
+                "write the same protocol in both",
+            )
+        for key in ("baudrate", "parity", "stopbits"):
+            if (own := getattr(endpoint, key)) != (other := getattr(first, key)):
+                table.report(
+                    key,
+                    f"{endpoint_name(endpoint)} has {key} {values.show(own)} here, but "
+                    f"{values.show(other)} in {file}, which names the same port as "
+                    f"{endpoint_name(first)}; write the same in both",
+                )
+
+
+def _read_detection(table: Table, signals: list[str] | None) -> Detection:
+    base = Detection()
+    detection = Detection(
+        every_ms=table.get("every", values.duration(10, HOUR), base.every_ms),
+        learn_ms=table.get("learn", values.duration(0, 365 * DAY), base.learn_ms),
+        running=_read_running(table.table("running"), signals) if "running" in table else None,
+    )
+    table.allow(["running"])
+    table.finish(_DETECTION_REMEDIES)
+    return detection
+
+
+def _read_running(table: Table, signals: list[str] | None) -> Running | None:
+    if not table.sound:
+        return None
+    signal = table.require("signal", values.line, '"speed"')
+    above = table.require("above", values.number, "100")
+    settle_ms = table.get("settle", values.duration(0, DAY), 0)
+    table.finish()
+    if signal and signals and signal not in signals:
+        remedy = suggest(signal, signals)
+        table.report("signal", f"{values.show(signal)} is not a signal of this machine; {remedy}")
+    if signal is None or above is None:
+        return None
+    return Running(signal=signal, above=above, settle_ms=settle_ms)

@@ -1,0 +1,176 @@
+"""The keys of a signal that say where its value is and how to decode it."""
+
+from typing import get_args
+
+from offnorm.config import values
+from offnorm.config.addresses import reference_address, register_address, wire_address
+from offnorm.config.sources import Source, byte_order
+from offnorm.config.table import Table
+from offnorm_drivers.modbus import settings as modbus
+from offnorm_drivers.modbus.settings import BIT_TABLES, WIDTHS, ModbusPoint, ModbusSource, ValueType
+from offnorm_drivers.mqtt.address import check_topic
+from offnorm_drivers.mqtt.settings import MqttPoint, MqttSource
+
+SPELLINGS = ("address", "register", "reference")
+_MODBUS_KEYS = (*SPELLINGS, "table", "type", "order", "bit")
+_MQTT_KEYS = ("topic", "field", "time_field")
+_SPELLING_HELP = "address (from 0), register (from 1) or reference (a manual's 40001)"
+
+_TABLES: tuple[modbus.Table, ...] = get_args(modbus.Table)
+_TYPES: tuple[ValueType, ...] = get_args(ValueType)
+_table = values.choice("a table", _TABLES)
+_type = values.choice("a type", _TYPES)
+_bit = values.integer(0, 63)
+
+
+def read_point(table: Table, source: Source | None, machine: str) -> ModbusPoint | MqttPoint | None:
+    """None if there is no address or topic. Without a source, the keys of both kinds are checked."""
+    settings = source.settings if source else None
+    scale = table.get("scale", _scale, 1.0)
+    offset = table.get("offset", values.number, 0.0)
+    sentinels = table.get("sentinels", values.numbers, ())
+    register = message = None
+    if isinstance(settings, MqttSource):
+        table.refuse(_MODBUS_KEYS, "is for Modbus, but the source is MQTT; use topic and field")
+    else:
+        register = _read_modbus(table, source, scale, offset, sentinels)
+    if isinstance(settings, ModbusSource):
+        table.refuse(_MQTT_KEYS, "is for MQTT, but the source is Modbus; use address and type")
+    else:
+        message = _read_mqtt(table, machine, scale, offset, sentinels)
+    return register or message
+
+
+def require_place(table: Table, settings: ModbusSource | MqttSource) -> None:
+    if isinstance(settings, MqttSource):
+        if "topic" not in table:
+            table.report("topic", 'is missing; add a line such as topic = "sensors/pump-1"')
+    elif not table.topmost(SPELLINGS):
+        table.report("address", f"is missing; add {_SPELLING_HELP}")
+
+
+def _read_modbus(
+    table: Table, source: Source | None, scale: float, offset: float, sentinels: tuple[float, ...]
+) -> ModbusPoint | None:
+    spellings = table.topmost(SPELLINGS)
+    area, address = _read_address(table, spellings)
+    kind = table.get("type", _type, "bit" if area in BIT_TABLES else "uint16")
+    order = table.get("order", byte_order, source.order if source else "abcd")
+    bit = table.get("bit", _bit)
+    if address is None:
+        return None
+    point = ModbusPoint(
+        address=address,
+        table=area,
+        type=kind,
+        order=order,
+        bit=bit,
+        scale=scale,
+        offset=offset,
+        sentinels=sentinels,
+    )
+    if table.sound:  # or else defaults that stand in for wrong values would be judged
+        _check_shape(table, point, spellings[0])
+        _check_sentinels(table, point)
+        if source and isinstance(source.settings, ModbusSource):
+            _check_fit(source.table, source.settings, point)
+    return point
+
+
+def _read_address(table: Table, spellings: list[str]) -> tuple[modbus.Table, int | None]:
+    area = table.get("table", _table)
+    if len(spellings) > 1:
+        table.report(spellings[1], f"is given beside {spellings[0]}; keep one of {_SPELLING_HELP}")
+    address = None
+    if spellings == ["address"]:
+        address = table.get("address", wire_address)
+    elif spellings == ["register"]:
+        address = table.get("register", register_address)
+    elif spellings == ["reference"] and (found := table.get("reference", reference_address)):
+        if area not in (None, found[0]):
+            message = f'the reference is in the {found[0]} table, not "{area}"; drop one of the two'
+            table.report("table", message, against=spellings)
+        area, address = found
+    if area is None and "reference" not in spellings:
+        # A machine that moves a template's reference keeps the table that it stood for.
+        area, _ = table.get("reference", reference_address) or (None, None)
+    return area or "holding", address
+
+
+def _check_shape(table: Table, point: ModbusPoint, spelling: str) -> None:
+    bits = 16 * WIDTHS[point.type]
+    if point.table in BIT_TABLES:
+        if point.type != "bit":
+            message = f'the {point.table} table holds single bits, not "{point.type}"; drop type'
+            table.report("type", message, against=["table", spelling])
+        table.refuse(["bit"], f"is for registers; in the {point.table} table, drop it")
+    elif point.bit is None:
+        if point.type == "bit":
+            table.report("type", '"bit" does not say which; add bit = 0 (the lowest) to 15')
+    elif point.type.startswith("float"):
+        table.report(
+            "bit", f"a {point.type} has no single bits; drop bit or type", against=["type"]
+        )
+    elif point.bit >= bits:
+        message = f"bit {point.bit} is outside a value of {bits} bits; write 0 to {bits - 1}"
+        table.report("bit", message, against=["type"])
+    if point.end > modbus.ADDRESSES:
+        table.report(
+            spelling,
+            f"a {point.type} at wire address {point.address} runs past 65535, the last; "
+            "correct the address or the type",
+            against=["type"],
+        )
+
+
+def _check_sentinels(table: Table, point: ModbusPoint) -> None:
+    if point.type.startswith("float"):
+        return
+    span = 2 if point.type == "bit" or point.bit is not None else 2 ** (16 * WIDTHS[point.type])
+    for sentinel in point.sentinels:
+        if sentinel != int(sentinel) or not -span // 2 <= sentinel < span:
+            table.report(
+                "sentinels",
+                f"this {point.type} can never be {values.show(sentinel)}; "
+                "write the raw value, before scale and offset",
+                against=["type"],
+            )
+
+
+def _check_fit(source_table: Table, source: ModbusSource, point: ModbusPoint) -> None:
+    if (width := point.end - point.address) > source.max_registers:
+        source_table.report(
+            "max_registers",
+            f"{source.max_registers} is too few for a {point.type}; write at least {width}",
+        )
+
+
+def _read_mqtt(
+    table: Table, machine: str, scale: float, offset: float, sentinels: tuple[float, ...]
+) -> MqttPoint | None:
+    topic = table.get("topic", _topic)
+    field = table.get("field", values.line)
+    time_field = table.get("time_field", values.line)
+    if time_field and "field" not in table:
+        table.report("time_field", "is for JSON payloads; add field, to name the value")
+    if topic is None:
+        return None
+    return MqttPoint(
+        topic=topic.replace("{machine}", machine),
+        field=field and field.replace("{machine}", machine),
+        time_field=time_field,
+        scale=scale,
+        offset=offset,
+        sentinels=sentinels,
+    )
+
+
+def _topic(value: object) -> str:
+    check_topic(topic := values.line(value))
+    return topic
+
+
+def _scale(value: object) -> float:
+    if (scale := values.number(value)) == 0:
+        raise ValueError("0 would make every reading the same; write a factor such as 0.1")
+    return scale

@@ -1,0 +1,177 @@
+"""The [signals.NAME] tables of a machine."""
+
+from collections.abc import Mapping
+from hashlib import blake2s
+from typing import get_args
+
+from msgspec import Struct
+
+from offnorm.config import values
+from offnorm.config.points import read_point, require_place
+from offnorm.config.problems import suggest
+from offnorm.config.settings import Limits, Sensitivity, Severity, Signal
+from offnorm.config.sources import Source
+from offnorm.config.table import Table
+from offnorm.times import DAY, format_duration
+from offnorm_drivers.modbus.settings import WIDTHS, ModbusPoint, ModbusSource
+from offnorm_drivers.mqtt.settings import MqttPoint, MqttSource
+
+MAX_SIGNAL_NAME = 200
+
+_SENSITIVITIES: tuple[Sensitivity, ...] = get_args(Sensitivity)
+_SEVERITIES: tuple[Severity, ...] = get_args(Severity)
+_REMEDIES = {
+    "max": 'did you mean "high"?',
+    "min": 'did you mean "low"?',
+    "byte_order": 'did you mean "order"?',
+    "word_order": 'did you mean "order"?',
+    "data_type": 'did you mean "type"?',
+    "poll": "it belongs to the source; for another rate, add a second source",
+    "template": "move it to the top of the file, above the first [header]",
+}
+
+sensitivity = values.choice("a sensitivity", _SENSITIVITIES)
+severity = values.choice("a severity", _SEVERITIES)
+_delay = values.duration(0, 7 * DAY)
+_stale_after = values.duration(1, 30 * DAY)
+
+
+class MachineContext(Struct, frozen=True, kw_only=True):
+    """What a signal needs to know of its machine."""
+
+    name: str
+    sources: Mapping[str, Source]
+    sensitivity: Sensitivity
+    has_running: bool
+    live: bool
+
+
+def read_signal(name: str, table: Table, machine: MachineContext) -> Signal | None:
+    """None for a signal that is switched off."""
+    is_table = table.sound
+    if not table.get("enabled", values.flag, True):
+        return None
+    source_name = _read_source_name(table, machine) if is_table else ""
+    source = machine.sources.get(source_name)
+    settings = source.settings if source else None
+    point = read_point(table, source, machine.name)
+    if settings and machine.live:
+        require_place(table, settings)
+    counter = table.get("counter", values.flag, False)
+    signal = Signal(
+        name=name,
+        source=source_name,
+        point=point,
+        units=table.get("units", values.prose, ""),
+        meaning=_meaning(settings, point, counter),
+        limits=_read_limits(table, machine),
+        detect=table.get("detect", values.flag, True),
+        sensitivity=table.get("sensitivity", sensitivity, machine.sensitivity),
+        counter=counter,
+        counter_wrap=_read_wrap(table, point, counter),
+        period_ms=settings.poll_ms if isinstance(settings, ModbusSource) else None,
+        stale_after_ms=table.get("stale_after", _stale_after),
+        severity=table.get("severity", severity),
+        action=table.get("action", values.prose) or None,
+    )
+    if signal.stale_after_ms and signal.period_ms and signal.stale_after_ms <= signal.period_ms:
+        table.report(
+            "stale_after",
+            f'"{format_duration(signal.stale_after_ms)}" would pass between two polls; '
+            f'write more than "{format_duration(signal.period_ms)}"',
+        )
+    _check_name(name, table)
+    table.finish(_REMEDIES)
+    return signal
+
+
+def _check_name(name: str, table: Table) -> None:
+    if not 0 < len(name) <= MAX_SIGNAL_NAME or name != name.strip() or not name.isprintable():
+        rule = f"1 to {MAX_SIGNAL_NAME} visible characters, with no space at an end"
+        table.report("", f"cannot be a signal's name; write {rule}")
+    elif name.lower() == "timestamp":
+        table.report("", "is the name of the time column in exports; rename the signal")
+
+
+def _read_source_name(table: Table, machine: MachineContext) -> str:
+    name = table.get("source", values.line)
+    if "source" not in table:
+        if len(machine.sources) == 1:
+            return next(iter(machine.sources))
+        if machine.sources and machine.live:
+            remedy = suggest("", machine.sources)
+            table.report("source", f"is missing, and the machine has several; {remedy}")
+    elif name and machine.sources and name not in machine.sources:
+        remedy = suggest(name, machine.sources)
+        table.report("source", f"{values.show(name)} is not a source of this machine; {remedy}")
+    return name or ""
+
+
+def _read_limits(table: Table, machine: MachineContext) -> Limits | None:
+    high, low = table.get("high", values.number), table.get("low", values.number)
+    delay_ms = table.get("delay", _delay)
+    deadband = table.get("deadband", _not_negative)
+    only_running = table.get("only_running", values.flag, False)
+    if "high" not in table and "low" not in table:
+        table.refuse(("delay", "deadband", "only_running"), "is for a limit; add high or low")
+        return None
+    if high is not None and low is not None:
+        if low >= high:
+            message = f"low ({low:.15g}) is not below high ({high:.15g}); swap or correct them"
+            table.report("low", message, against=["high"])
+        elif deadband is not None and deadband >= high - low:
+            message = (
+                f"a deadband of {deadband:.15g} spans all that is between low and high, so an "
+                f"alarm could not clear; write less than {high - low:.15g}"
+            )
+            table.report("deadband", message, against=["high", "low"])
+    if only_running and not machine.has_running:
+        table.report("only_running", "nothing tells when the machine runs; add detection.running")
+    return Limits(
+        high=high, low=low, delay_ms=delay_ms, deadband=deadband, only_running=only_running
+    )
+
+
+def _read_wrap(table: Table, point: ModbusPoint | MqttPoint | None, counter: bool) -> float | None:
+    wrap = table.get("counter_wrap", _not_negative)
+    if wrap is not None and "counter" not in table:
+        table.report("counter_wrap", "is for a counter; add counter = true")
+    if not counter or wrap == 0:
+        return None
+    if (
+        wrap is None
+        and isinstance(point, ModbusPoint)
+        and "int" in point.type
+        and point.bit is None
+    ):
+        return 2.0 ** (16 * WIDTHS[point.type]) * abs(point.scale)
+    return wrap
+
+
+def _not_negative(value: object) -> float:
+    if (number := values.number(value)) < 0:
+        raise ValueError(f"{values.show(value)} is negative; write 0 or more")
+    return number
+
+
+def _meaning(
+    source: ModbusSource | MqttSource | None, point: ModbusPoint | MqttPoint | None, counter: bool
+) -> str:
+    """Stored beside each baseline: a change to this recipe makes every gateway learn again."""
+    parts: list[object] = [counter]
+    if isinstance(source, ModbusSource):
+        parts += [
+            source.endpoint.device,
+            source.endpoint.host,
+            source.endpoint.port,
+            source.unit_id,
+        ]
+    elif source:
+        parts += [source.broker.host, source.broker.port]
+    if isinstance(point, ModbusPoint):
+        parts += [point.table, point.address, point.type, point.order, point.bit]
+    elif point:
+        parts += [point.topic, point.field]
+    if point:
+        parts += [point.scale, point.offset]
+    return blake2s(repr(parts).encode(), digest_size=8).hexdigest()
