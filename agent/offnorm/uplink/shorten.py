@@ -1,0 +1,63 @@
+"""Ever shorter forms of a message, for a broker that limits the size of packets."""
+
+from collections.abc import Iterable, Iterator
+from typing import get_args
+
+import msgspec
+from msgspec.structs import asdict, replace
+
+from offnorm.alarms.events import Event, MachineState
+from offnorm.config.settings import Severity
+from offnorm.uplink.payloads import Heartbeat, PublishedState
+
+_SHORT_TEXT = 100
+
+
+def first_that_fits(forms: Iterable[bytes], room: int) -> bytes:
+    """The shortest form, if none fits."""
+    form = b""
+    for form in forms:
+        if len(form) <= room:
+            break
+    return form
+
+
+def event_forms(payload: bytes) -> Iterator[bytes]:
+    yield payload
+    event = replace(msgspec.json.decode(payload, type=Event), evidence={"shortened": True})
+    for count in _halving(len(event.signals)):
+        event = replace(event, signals=event.signals[:count])
+        yield msgspec.json.encode(event)
+    reason = event.reason and _cut(event.reason)
+    yield msgspec.json.encode(
+        replace(event, message=_cut(event.message), action=None, reason=reason)
+    )
+
+
+def state_forms(state: MachineState) -> Iterator[bytes]:
+    whole = PublishedState(**asdict(state))
+    alarms = list(state.alarms)
+    for count in _halving(max((len(alarm.signals) for alarm in alarms), default=0)):
+        alarms = [replace(alarm, signals=alarm.signals[:count]) for alarm in alarms]
+        yield msgspec.json.encode(replace(whole, alarms=tuple(alarms)))
+    alarms.sort(key=lambda alarm: get_args(Severity).index(alarm.severity), reverse=True)
+    for count in [*_halving(len(alarms)), 0]:
+        kept = tuple(alarms[:count])
+        yield msgspec.json.encode(replace(whole, alarms=kept, omitted=len(alarms) - len(kept)))
+
+
+def heartbeat_forms(heartbeat: Heartbeat) -> Iterator[bytes]:
+    shelves = list(heartbeat.shelved.items())
+    for count in _halving(len(shelves)):
+        yield msgspec.json.encode(replace(heartbeat, shelved=dict(shelves[:count])))
+
+
+def _halving(count: int) -> Iterator[int]:
+    yield count
+    while count > 1:
+        count //= 2
+        yield count
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= _SHORT_TEXT else text[:_SHORT_TEXT] + "..."

@@ -1,0 +1,113 @@
+"""The gateway's link to the central broker, as the daemon sees it."""
+
+from typing import TYPE_CHECKING
+
+from offnorm.alarms.events import MachineState
+from offnorm.config.settings import Sparkplug, UplinkSettings
+from offnorm.errors import InputError
+from offnorm.status import UplinkStatus, Vitals
+from offnorm.store.outbox import Outbox
+from offnorm.times import SECOND
+from offnorm.uplink.heartbeat import Pulse
+from offnorm.uplink.orders import OrderDesk, Submit
+from offnorm.uplink.publisher import Publisher
+from offnorm.uplink.vitals import LatestVitals
+from offnorm_drivers.driver import Clock
+from offnorm_drivers.mqtt.connection import CONNECTING, Connection
+
+if TYPE_CHECKING:
+    from offnorm.uplink.sparkplug.node import EdgeNode
+
+FLUSH_S = 1.5
+
+
+class Uplink:
+    """Only `stop` waits, and only for seconds. Call `set_vitals` before `start`."""
+
+    def __init__(
+        self,
+        gateway: str,
+        settings: UplinkSettings,
+        outbox: Outbox,
+        submit: Submit,
+        clock: Clock,
+        instance: str,
+    ) -> None:
+        self._vitals = vitals = LatestVitals()
+        self._node = settings.sparkplug and _edge_node(gateway, settings.sparkplug, vitals, clock)
+        self._pulse = Pulse(gateway, instance, settings.heartbeat_ms, clock)
+        desk = OrderDesk(gateway, submit, clock, self._rouse) if settings.accept_orders else None
+        self._publisher = Publisher(gateway, outbox, vitals, self._pulse, desk)
+        # The instance keeps two gateways of one name from evicting each other.
+        client_id = f"offnorm-{gateway}-{instance}"
+        tick_s = settings.heartbeat_ms / SECOND / 5
+        self._json = Connection(settings.broker, client_id, self._publisher, tick_s=tick_s)
+        self._connections = [self._json]
+        if self._node:
+            self._connections.append(Connection(settings.broker, f"{client_id}-spb", self._node))
+
+    def start(self) -> None:
+        for connection in self._connections:
+            connection.start()
+
+    def stop(self) -> None:
+        flushed = self._publisher.flush()
+        self._rouse()
+        if self._json.connected:
+            flushed.wait(FLUSH_S)
+        for connection in self._connections:
+            connection.stop()
+
+    def alive(self) -> bool:
+        return all(connection.alive() for connection in self._connections)
+
+    def status(self) -> UplinkStatus:
+        trouble = self._json.problem
+        problems = [trouble] if trouble and trouble != CONNECTING else []
+        problems += [*self._json.warnings(), *self._publisher.problems]
+        counts = {"connections": self._json.connects, "messages_sent": 0, "bytes_sent": 0}
+        counts |= self._publisher.counts
+        if self._node:
+            own = self._connections[1].problem or self._node.problem
+            if own not in (None, CONNECTING, trouble):
+                problems.append(f"Sparkplug: {own}")
+            counts |= self._node.counts.copy()
+        return UplinkStatus(
+            url=self._json.url, connected=trouble is None, problems=tuple(problems), counts=counts
+        )
+
+    def wake(self) -> None:
+        """New events were committed to the outbox."""
+        self._publisher.note_events()
+        self._json.wake()
+
+    def set_state(self, state: MachineState) -> None:
+        self._publisher.set_state(state)
+        if self._node:
+            self._node.picture.set_state(state)
+        self._rouse()
+
+    def remove_machine(self, name: str) -> None:
+        """Deletes its retained state once its queued events have gone."""
+        self._publisher.remove_machine(name)
+        if self._node:
+            self._node.picture.remove_machine(name)
+        self._rouse()
+
+    def set_vitals(self, vitals: Vitals) -> None:
+        self._vitals.set(vitals)  # each connection looks at least once a second
+
+    def _rouse(self) -> None:
+        for connection in self._connections:
+            connection.wake()
+
+
+def _edge_node(gateway: str, settings: Sparkplug, vitals: LatestVitals, clock: Clock) -> "EdgeNode":
+    try:
+        from offnorm.uplink.sparkplug.node import EdgeNode
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"gateway.toml: uplink.sparkplug: needs the protobuf library ({error}); "
+            "install offnorm with its extra, as offnorm[sparkplug], or remove that table"
+        ) from None
+    return EdgeNode(gateway, settings, vitals, clock)

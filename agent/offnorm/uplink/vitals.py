@@ -1,0 +1,49 @@
+"""The gateway's health as the uplink knows it."""
+
+import time
+from collections import Counter
+from typing import get_args
+
+from msgspec.structs import replace
+
+from offnorm.status import SignalState, Vitals
+
+GOOD_FOR_S = 120.0
+_NONE_YET = Vitals(
+    version="",
+    config_hash="",
+    degraded=True,
+    signals={},
+    shelved={},
+    queued_events=0,
+    lost_events=0,
+)
+
+
+def count_signals(vitals: Vitals) -> dict[SignalState, int]:
+    total: Counter[SignalState] = Counter()
+    for counts in vitals.signals.values():
+        total.update(counts)
+    return {state: total[state] for state in get_args(SignalState)}
+
+
+def unknown(vitals: Vitals) -> Vitals:
+    """What can be said of a gateway that has gone quiet: every signal is stale."""
+    signals: dict[str, dict[SignalState, int]] = {
+        machine: {"stale": sum(counts.values())} for machine, counts in vitals.signals.items()
+    }
+    return replace(vitals, degraded=True, signals=signals)
+
+
+class LatestVitals:
+    """Good news expires, so that a live uplink cannot vouch for a hung engine."""
+
+    def __init__(self) -> None:
+        self.set(_NONE_YET)
+
+    def set(self, vitals: Vitals) -> None:
+        self._latest = vitals, time.monotonic()
+
+    def get(self) -> Vitals:
+        vitals, since = self._latest
+        return vitals if time.monotonic() - since < GOOD_FOR_S else unknown(vitals)
