@@ -49,7 +49,7 @@ class Connection:
         self.problem: str | None = CONNECTING  # None while connected
         self.connects = 0
         self._broker = broker
-        self._client_id = client_id
+        self.client_id = client_id  # read at each attempt, so it may be changed
         self._handler = handler
         self._tick_s = min(tick_s, 1.0)
         self._max_retry_s = max_retry_s
@@ -97,7 +97,7 @@ class Connection:
         if self._evictions >= _EVICTIONS_TO_SUSPECT:
             found.append(
                 "the broker keeps closing the connection; "
-                f'another client may be using the id "{self._client_id}"'
+                f'another client may be using the id "{self.client_id}"'
             )
         return tuple(found)
 
@@ -121,7 +121,7 @@ class Connection:
         return min(longest, self._max_retry_s) * random.uniform(0.5, 1.0)
 
     def _attempt(self) -> None:
-        session = Session(self._broker, self._client_id, self._handler)
+        session = Session(self._broker, self.client_id, self._handler)
         with contextlib.closing(session):
             if (why := self._dial(session)) is None:
                 self._converse(session)
