@@ -55,12 +55,12 @@ class Rhythm:
         return self._waits(positions, self._gaps[positions], patience).astype(np.int64)
 
     def usual_gaps(self) -> dict[str, float]:
-        usual = np.sort(self._gaps)[:, -RANK].tolist()
+        usual = _usual(self._gaps).tolist()
         return {_identity(s): gap for s, gap in zip(self._signals, usual, strict=True) if gap}
 
     def recall(self, usual_gaps: Mapping[str, float]) -> None:
         for position, signal in enumerate(self._signals):
-            self._gaps[position, -RANK:] = usual_gaps.get(_identity(signal), 0)
+            self._gaps[position, -RANK * RANK :] = usual_gaps.get(_identity(signal), 0)
 
     def _waits(
         self,
@@ -68,12 +68,17 @@ class Rhythm:
         gaps: NDArray[np.float32],
         patience: int | NDArray[np.int64],
     ) -> NDArray[np.float64]:
-        ordered = np.sort(gaps)
-        usual, longest = ordered[:, -RANK].astype(float), ordered[:, -1].astype(float)
+        usual, longest = _usual(gaps), gaps.max(axis=1).astype(float)
         ceiling = self._longest_wait[positions]
         unknown = (usual == 0) & np.isinf(ceiling)
         wait = np.where(unknown, np.maximum(PERIODS * longest, patience), PERIODS * usual)
         return np.asarray(np.clip(wait, self.shortest_wait[positions], ceiling))
+
+
+def _usual(gaps: NDArray[np.float32]) -> NDArray[np.float64]:
+    """For each row. While gaps are few it is nearer the longest, and with under four it is 0."""
+    rank = np.minimum(np.count_nonzero(gaps, axis=1) // RANK, RANK)
+    return np.where(rank, np.sort(gaps)[np.arange(len(gaps)), -rank], 0).astype(float)
 
 
 def _bounds(signal: Signal, machine: Machine) -> tuple[float, float]:

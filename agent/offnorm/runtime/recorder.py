@@ -100,7 +100,8 @@ class Recorder:
         settled = [m for m in self.engine.monitors.values() if not m.catching_up]
         due = [m for m in settled if self._checkpoint_due.get(m.machine.name, 0) <= uptime]
         # One routine checkpoint at a time, so that they never delay an alarm.
-        chosen = [m for m in settled if final or m.unsaved_decision or m in due[:1]]
+        routine = settled if final else due[:1]
+        chosen = [m for m in self.engine.monitors.values() if m.unsaved_decision or m in routine]
         committed = Changes()
         if chosen:
             self.commit_readings()

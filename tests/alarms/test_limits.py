@@ -1,0 +1,98 @@
+import pytest
+
+from offnorm.config.settings import Detection, Limits, Running
+from tests.alarms.rig import BAD, Rig, machine, signal
+
+
+def rig_with(period=1, **limits):
+    return Rig(machine(signal(limits=Limits(**limits), units="degC", period_ms=period * 1000)))
+
+
+def test_the_third_reading_in_a_row_raises_while_still_learning():
+    rig = rig_with(high=70)
+    rig.feed([60, 71, 72, 60, 71, 72, 73, 74])
+    assert rig.times("limit") == [7]
+    (event,) = rig.events
+    assert event.message == "t is 73 degC, above its high limit of 70 degC."
+    assert (event.severity, event.signals[0].value, event.signals[0].expected) == (
+        "critical",
+        73,
+        70,
+    )
+    assert event.since.endswith(":05.000Z")
+
+
+def test_a_slow_signal_raises_five_seconds_after_one_reading():
+    rig = rig_with(period=60, low=5)
+    rig.feed([9, 4, 4], period=60)
+    assert rig.times("limit") == [125]
+
+
+def test_a_set_delay_replaces_the_count():
+    rig = rig_with(high=70, delay_ms=30_000)
+    rig.feed([80] * 30 + [60] + [80] * 31)
+    assert rig.times("limit") == [62]
+
+
+@pytest.mark.parametrize(("period", "story"), [(1, []), (10, ["raised", "cleared"])])
+def test_hovering_at_the_limit_does_not_chatter(period, story):
+    rig = rig_with(period, high=70)
+    rig.feed([69.9, 70.1] * (1800 // period) + [68] * 10, period)
+    assert rig.story("limit") == story
+
+
+def test_the_deadband_holds_the_alarm():
+    rig = rig_with(high=70, deadband=5)
+    rig.feed([80] * 3 + [66] * 600)
+    assert rig.story("limit") == ["raised"]
+    rig.feed([65] * 3)
+    assert rig.story("limit") == ["raised", "cleared"]
+    assert rig.events[0].alarm == rig.events[1].alarm
+
+
+def test_a_normal_value_inside_the_default_deadband_clears_in_the_end():
+    rig = rig_with(high=50.2)
+    rig.feed([50.3] * 3 + [50.0] * 310 + [50.3] * 3)
+    assert rig.story("limit") == ["raised", "cleared", "raised"]
+
+
+def test_bad_readings_neither_confirm_nor_clear():
+    rig = rig_with(high=70)
+    rig.feed([60, 80] + [BAD] * 8 + [60])
+    assert rig.story("limit") == []
+    rig.feed([80, BAD, 80, BAD, 80] + [BAD] * 100)
+    rig.wait(100)
+    assert rig.story("limit") == ["raised"]
+
+
+def test_crossing_from_high_to_low_is_two_alarms():
+    rig = rig_with(high=70, low=10)
+    rig.feed([80] * 3 + [0] * 3)
+    assert rig.story("limit") == ["raised", "cleared", "raised"]
+
+
+@pytest.mark.parametrize(("only_running", "raised_at"), [(False, 3), (True, 33)])
+def test_a_stop_mutes_only_a_limit_that_asks(only_running, raised_at):
+    running = Running(signal="speed", above=100, settle_ms=10_000)
+    flow = signal("flow", limits=Limits(low=5, only_running=only_running))
+    rig = Rig(machine(signal("speed"), flow, detection=Detection(running=running)))
+    rig.feed([(0, 0)] * 20 + [(1500, 0)] * 20)
+    assert rig.times("limit") == [raised_at]
+
+
+def test_a_restart_neither_repeats_the_raise_nor_loses_the_clear():
+    rig = rig_with(high=70)
+    rig.feed([80] * 5)
+    rig.restart()
+    rig.feed([80] * 5)
+    rig.restart()
+    rig.feed([60] * 5)
+    assert [(e.event, e.seq) for e in rig.events] == [("raised", 1), ("cleared", 2)]
+
+
+def test_removing_the_limit_withdraws_its_alarm():
+    rig = rig_with(high=70)
+    rig.feed([80] * 5)
+    rig.configure(machine(signal()))
+    assert rig.story("limit") == ["raised", "cleared"]
+    assert rig.events[1].message.startswith("Withdrawn")

@@ -1,0 +1,69 @@
+"""A crash between checkpoints must cost no learning and repeat no alarm."""
+
+import numpy as np
+import pytest
+
+from offnorm.config.settings import Gateway
+from offnorm.runtime.inbox import MOST_READINGS, Inbox
+from offnorm.runtime.recorder import Recorder
+from offnorm.store.history import AlarmHistory
+from offnorm_drivers.block import Block
+from tests.alarms.rig import START, learning, machine, noise, signal
+
+SERIES = np.concatenate([noise(900), noise(100, 90, 1), noise(500, seed=2), noise(100, 10, 3)])
+
+
+class VirtualClock:
+    def __init__(self):
+        self.time = START
+
+    def now(self):
+        return self.time
+
+    def uptime(self):
+        return self.time - START
+
+
+def run(folder, crashes, machines=None):
+    folder.mkdir(exist_ok=True)
+    machines = machines or (machine(signal(), detection=learning(600)),)
+    gateway, clock = Gateway(name="g", data_dir=folder, machines=machines), VirtualClock()
+    recorder = Recorder(gateway, clock)
+    recorder.commit_alarms()
+    for row, value in enumerate(SERIES):
+        clock.time += 1000
+        block = Block.from_rows(machines[0].name, np.array([clock.time]), np.array([[value]]))
+        recorder.engine.ingest(block)
+        recorder.buffer.add(block)
+        if row in crashes:  # its readings reached the disk, but nothing was decided from them
+            recorder.commit_readings()
+            recorder.close()
+            recorder = Recorder(gateway, clock)
+        recorder.engine.advance(clock.time)
+        recorder.work()
+        recorder.commit_alarms()
+    recorder.close()
+    with AlarmHistory(folder) as history:
+        return [(e.seq, e.event, e.kind, e.since, e.message) for e in history.events("m")]
+
+
+@pytest.mark.parametrize("crashes", [{300}, {905, 906, 950}, set(range(50, 1600, 97))])
+def test_crashes_change_no_decision(tmp_path, crashes):
+    undisturbed = run(tmp_path / "undisturbed", set())
+    assert [event[1] for event in undisturbed] == ["raised", "cleared", "raised"]
+    assert run(tmp_path / "crashing", crashes) == undisturbed
+
+
+def test_a_machine_that_was_removed_and_returns_can_alarm_again(tmp_path):
+    run(tmp_path, set())
+    run(tmp_path, set(), (machine(signal(), name="other"),))
+    story = [event[1] for event in run(tmp_path, set())]
+    assert story == ["raised", "cleared", "raised", "cleared", "raised", "cleared", "raised"]
+
+
+def test_the_inbox_counts_what_it_has_no_room_for():
+    inbox, count = Inbox(), MOST_READINGS // 2
+    for _ in range(3):
+        inbox.deliver(Block.from_rows("m", np.arange(count), np.zeros((count, 1))))
+    assert [len(block) for block in inbox.take_blocks()] == [2 * count]
+    assert inbox.readings_dropped == count

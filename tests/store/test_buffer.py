@@ -1,0 +1,147 @@
+import io
+import sqlite3
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from offnorm.config.settings import MEBIBYTE, Storage
+from offnorm.errors import InputError
+from offnorm.export import write_csv
+from offnorm.store.buffer import BufferReader
+from offnorm.store.buffer_writer import BufferWriter
+from offnorm.store.chunks import Band, decode_block, encode_block
+from offnorm.times import DAY, HOUR
+from offnorm_drivers.block import Block
+from tests.alarms.rig import START, machine, signal
+
+
+def writer(folder, names="ab", **storage):
+    buffer = BufferWriter(folder, Storage(**storage))
+    buffer.configure([machine(*map(signal, names))], Storage(**storage))
+    return buffer
+
+
+def store(buffer, times, rows, uptime=0):
+    buffer.add(Block.from_rows("m", np.array(times), np.array(rows, float)))
+    buffer.commit(uptime)
+
+
+def exported(folder, **span):
+    output = io.StringIO()
+    with BufferReader(folder) as reader:
+        write_csv([c.name for c in reader.columns("m")], reader.blocks("m", **span), output)
+    header, *rows = output.getvalue().splitlines()
+    return [header] + [row.partition(",")[2] for row in rows]
+
+
+@given(
+    st.lists(
+        st.tuples(st.integers(0, 2**45), st.integers(0, 9999), st.floats(allow_infinity=False)),
+        min_size=1,
+    )
+)
+def test_any_readings_come_back_exactly(readings):
+    block = Block("m", *map(np.array, zip(*readings, strict=True)))
+    back = decode_block("m", encode_block(block))
+    for part in ("times", "signals", "values"):
+        np.testing.assert_array_equal(getattr(back, part), getattr(block, part), strict=True)
+
+
+def test_export_is_exact_for_wide_integers_and_empty_where_bad(tmp_path):
+    exact = [2**64 - 1, -(2**53) - 1]
+    residues = np.array([n - int(float(n)) for n in exact], np.int16)
+    buffer = writer(tmp_path)
+    buffer.add(Block("m", np.array([1, 1]), np.arange(2), np.array(exact, float), residues))
+    store(buffer, [2, 3, 3], [(2**32 - 1, 0.1), (np.nan, 1e300), (1, 2)])
+    assert exported(tmp_path)[1:] == [f"{exact[0]},{exact[1]}", "4294967295,0.1", ",1e+300", "1,2"]
+
+
+def test_export_keeps_formulas_as_text(tmp_path):
+    store(writer(tmp_path, ["=1+1", "a,b"]), [1], [(-1, 2)])
+    assert exported(tmp_path) == ['timestamp,\'=1+1,"a,b"', "-1,2"]
+
+
+def test_late_readings_are_merged_in_order_across_pages(tmp_path):
+    buffer = writer(tmp_path, "a")
+    for start in (0, 30_000, 15_001):
+        times = np.arange(start, start + 30_000, 2)
+        store(buffer, times, times[:, None])
+    values = [int(row) for row in exported(tmp_path)[1:]]
+    assert len(values) == 45_000
+    assert values == sorted(values)
+    assert exported(tmp_path, since=20_000, until=20_002)[1:] == ["20000", "20001", "20002"]
+
+
+def test_values_stay_with_their_signal_when_the_config_changes(tmp_path):
+    store(writer(tmp_path, "ab"), [1], [(1, 2)])
+    buffer = writer(tmp_path, "cb")
+    buffer.add_band("m", Band(2, np.array([1.0, 2]), np.array([3.0, 4]), np.array([0, 5])))
+    store(buffer, [2], [(3, 4)])
+    assert exported(tmp_path) == ["timestamp,c,b,a", ",2,1", "3,4,"]
+    with BufferReader(tmp_path) as reader:
+        (band,) = reader.bands("m")
+        (backlog,) = reader.backlogs([machine(signal("b"))], {"m": 0})["m"]
+    np.testing.assert_array_equal(band.high, [3, 4, np.nan])
+    assert backlog.values.tolist() == [2, 4]
+
+
+def test_age_is_running_time_so_no_clock_step_purges(tmp_path):
+    buffer = writer(tmp_path, "a", keep_ms=DAY)
+    store(buffer, [1000], [[1]], uptime=0)
+    store(buffer, [START], [[2]], uptime=20 * HOUR)
+    assert exported(tmp_path)[1:] == ["1", "2"]
+    restarted = writer(tmp_path, "a", keep_ms=DAY)
+    restarted.commit(0)
+    store(restarted, [START + 1], [[3]], uptime=5 * HOUR)
+    assert exported(tmp_path)[1:] == ["2", "3"]
+
+
+def test_the_files_stay_within_their_bytes_and_shrink_to_a_lower_bound(tmp_path):
+    random = np.random.default_rng(0)
+    for run, most in enumerate((2 * MEBIBYTE, MEBIBYTE)):
+        buffer = writer(tmp_path, max_bytes=most)
+        for commit in range(run * 400, run * 400 + 400):
+            store(buffer, np.arange(500) + commit * 500, random.normal(size=(500, 2)))
+        assert most / 2 < sum(file.stat().st_size for file in tmp_path.iterdir()) <= most
+        with BufferReader(tmp_path) as reader:
+            assert list(reader.blocks("m"))[-1].times[-1] == commit * 500 + 499
+        buffer.close()
+
+
+def test_nothing_is_written_into_the_last_free_space(tmp_path):
+    buffer = writer(tmp_path, min_free_bytes=2**62)
+    store(buffer, [1], [(1, 2)])
+    assert (buffer.stored, buffer.dropped) == (0, 2)
+    assert "nearly full" in buffer.problem
+
+
+def test_a_damaged_file_is_set_aside_and_storing_resumes(tmp_path):
+    (tmp_path / "readings.db").write_text("not a database " * 100)
+    buffer = writer(tmp_path)
+    store(buffer, [1], [(1, 2)])
+    store(buffer, [2], [(3, 4)])
+    assert buffer.set_aside_as.read_text().startswith("not a database")
+    assert (buffer.problem, exported(tmp_path)[1:]) == (None, ["3,4"])
+
+
+def test_a_damaged_chunk_gives_no_value(tmp_path):
+    buffer = writer(tmp_path)
+    store(buffer, [1], [(1, 2)])
+    store(buffer, [2], [(3, 4)])
+    with sqlite3.connect(tmp_path / "readings.db") as db:
+        body = bytearray(db.execute("SELECT body FROM chunks WHERE id = 1").fetchone()[0])
+        body[len(body) // 2] ^= 1
+        db.execute("UPDATE chunks SET body = ? WHERE id = 1", [body])
+    assert exported(tmp_path)[1:] == ["3,4"]
+
+
+def test_a_newer_format_is_refused_untouched(tmp_path):
+    path = tmp_path / "readings.db"
+    sqlite3.connect(path).execute("PRAGMA user_version = 99").connection.close()
+    before = path.read_bytes()
+    for use in (lambda: writer(tmp_path).commit(0), lambda: BufferReader(tmp_path)):
+        with pytest.raises(InputError, match="newer offnorm"):
+            use()
+    assert path.read_bytes() == before
