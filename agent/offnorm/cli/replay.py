@@ -1,0 +1,250 @@
+"""`offnorm replay`: run a plant's history through the engine."""
+
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, BinaryIO, get_args
+
+import click
+import msgspec
+
+from offnorm.alarms.events import Event
+from offnorm.cli.common import duration, json_option, print_json, print_table, printable
+from offnorm.config.settings import Machine, Sensitivity
+from offnorm.errors import InputError
+from offnorm.replay.history import History, read_history
+from offnorm.replay.layout import SEPARATORS
+from offnorm.replay.matching import Match, machine_from_file, match_machine, tuned
+from offnorm.replay.notes import describe
+from offnorm.replay.options import DateOrder, ReadOptions, TimeUnit
+from offnorm.replay.problems import counted, listed
+from offnorm.replay.run import caveats, judge
+from offnorm.times import format_duration, format_time, rough_duration
+
+_MOST_EVENTS_SHOWN = 200
+_FILE = click.Path(path_type=Path, dir_okay=False)
+
+
+def _separator(_ctx: click.Context, _option: click.Parameter, text: str | None) -> str | None:
+    if text is None:
+        return None
+    text = {name: mark for mark, name in SEPARATORS.items()}.get(text.replace("\\t", "tab"), text)
+    if len(text) != 1 or text in '" \r\n':
+        raise click.BadParameter("write comma, semicolon, tab, bar or one punctuation mark")
+    return text
+
+
+def _decimal(_ctx: click.Context, _option: click.Parameter, text: str | None) -> str | None:
+    return text and {"point": ".", "comma": ","}[text]
+
+
+def _encoding(_ctx: click.Context, _option: click.Parameter, text: str | None) -> str | None:
+    try:
+        "a".encode(text or "utf-8")
+    except (LookupError, UnicodeError):
+        raise click.BadParameter("write one such as utf-8, cp1250 or shift_jis") from None
+    return text
+
+
+@click.command()
+@click.argument("file", type=_FILE)
+@click.option("--machine", "machine_file", type=_FILE, metavar="TOML", help="A machine's settings.")
+@click.option("--learn", callback=duration, metavar="TIME", help="The learning period, such as 2d.")
+@click.option("--sensitivity", type=click.Choice(get_args(Sensitivity)), help="For every signal.")
+@click.option("--events", "events_file", type=_FILE, help="Write each event as a line of JSON.")
+@click.option("--report", "report_file", type=_FILE, help="Write charts as one HTML file.")
+@json_option
+@click.option("--date-order", type=click.Choice(get_args(DateOrder)), help="As in 01/02/2024.")
+@click.option("--timezone", metavar="ZONE", help="Of times that name none. [default: local]")
+@click.option(
+    "--decimal", type=click.Choice(["point", "comma"]), callback=_decimal, help="The mark."
+)
+@click.option(
+    "--time-column",
+    "time_columns",
+    multiple=True,
+    metavar="COLUMN",
+    help="By name or number; twice for a date and a time.",
+)
+@click.option("--time-unit", type=click.Choice(get_args(TimeUnit)), help="Where times are numbers.")
+@click.option("--tag-column", metavar="COLUMN", help="Names the signal of each row.")
+@click.option(
+    "--good-quality", "good_qualities", multiple=True, metavar="CODE", help="Marks good readings."
+)
+@click.option("--ignore", "ignored", multiple=True, metavar="NAME", help="A column or tag to omit.")
+@click.option("--header-line", type=click.IntRange(1), metavar="N", help="Holds the column names.")
+@click.option("--separator", callback=_separator, metavar="MARK", help="Such as semicolon or tab.")
+@click.option("--encoding", callback=_encoding, metavar="NAME", help="Such as cp1250.")
+def command(
+    file: Path,
+    machine_file: Path | None,
+    learn: int | None,
+    sensitivity: Sensitivity | None,
+    events_file: Path | None,
+    report_file: Path | None,
+    as_json: bool,
+    **reading: Any,
+) -> None:
+    """Show the alarms that a CSV of past readings would have raised.
+
+    Each numeric column is a signal of one machine. The file's form is worked out; where that would
+    take a guess, replay stops and names the option that settles it.
+    """
+    options = ReadOptions(**reading)
+    if len(options.time_columns) > 2:
+        raise click.UsageError("Give --time-column once, or twice for a date and a time.")
+    _check_outputs([file, machine_file], {"--events": events_file, "--report": report_file})
+    configured = _load(machine_file) if machine_file else None
+    progress = _Progress()
+    with ExitStack() as stack:
+        stack.callback(progress.clear)
+        history = stack.enter_context(read_history(file, options, progress))
+        match = _match(file, history, configured)
+        match = match._replace(machine=tuned(match.machine, learn, sensitivity))
+        notes, warnings = describe(history), caveats(history, match)
+        if match.unused:
+            notes.append(f"Not signals of {match.machine.name}: {listed(match.unused)}.")
+        progress.clear()
+        if not as_json:
+            _print_reading(notes, match)
+        report = None
+        if report_file:
+            from offnorm.web.report import Report
+
+            report = Report(match.machine, history.first, history.last)
+        out = stack.enter_context(events_file.open("wb")) if events_file else None
+        events = judge(history, match, report, progress)
+        raised, active = _record(events, out, None if as_json else progress)
+        if report and report_file:
+            report.write(report_file, _name(file.name), warnings + notes)
+    if as_json:
+        print_json(_summary(history, match, raised, notes, warnings))
+    else:
+        _print_verdict(history, match.machine, raised, active, bool(warnings))
+    for warning in warnings:
+        click.echo(warning, err=as_json)
+
+
+class _Progress:
+    """Silent for a quick job; then one changing line on a terminal, or a line now and then."""
+
+    def __init__(self) -> None:
+        self._live = sys.stderr.isatty()
+        self._due = time.monotonic() + (1 if self._live else 5)
+        self._shown = False
+
+    def __call__(self, stage: str, share: float) -> None:
+        if (now := time.monotonic()) >= self._due:
+            self._due = now + (0.2 if self._live else 5)
+            self.clear()
+            click.echo(f"{stage}: {share:.0%}", err=True, nl=not self._live)
+            self._shown = self._live
+
+    def clear(self) -> None:
+        if self._shown:
+            click.echo("\r\x1b[K", err=True, nl=False)
+            self._shown = False
+
+
+def _check_outputs(inputs: list[Path | None], outputs: dict[str, Path | None]) -> None:
+    taken = [path for path in inputs if path]
+    for option, path in outputs.items():
+        if path is None:
+            continue
+        for other in taken:
+            linked = path.exists() and other.exists() and path.samefile(other)
+            if linked or path.resolve() == other.resolve():
+                raise InputError(f"{option} would overwrite {other}; name another file")
+        if path.suffix.lower() in (".csv", ".tsv", ".toml") and path.exists():
+            raise InputError(f"{option} would overwrite {path}; name another file")
+        if not path.parent.is_dir():
+            raise InputError(f"{option}: there is no folder {path.parent}")
+        taken.append(path)
+
+
+def _load(path: Path) -> Machine:
+    from offnorm.config.load import load_machine
+
+    return load_machine(path)
+
+
+def _name(file_name: str) -> str:
+    return file_name.encode(errors="replace").decode()
+
+
+def _match(file: Path, history: History, configured: Machine | None) -> Match:
+    if configured is None:
+        return machine_from_file(_name(file.stem).lstrip("_") or "machine", history.series)
+    try:
+        return match_machine(configured, history.series)
+    except InputError as error:
+        raise InputError(f"{file}: {error}") from None
+
+
+def _record(
+    events: Iterable[Event], out: BinaryIO | None, terminal: _Progress | None
+) -> tuple[Counter[str], int]:
+    """Write and show events as they come. Gives the alarms by kind, and how many never cleared."""
+    raised, active, shown = Counter[str](), 0, 0
+    for event in events:
+        if out:
+            out.write(msgspec.json.encode(event) + b"\n")
+        if event.event not in ("raised", "cleared"):
+            continue
+        raised[event.kind] += event.event == "raised"
+        active += 1 if event.event == "raised" else -1
+        if terminal and (shown := shown + 1) <= _MOST_EVENTS_SHOWN + 1:
+            terminal.clear()
+            line = f"{event.time}  {event.event:7}  {event.kind:7}  {printable(event.message)}"
+            click.echo(line if shown <= _MOST_EVENTS_SHOWN else "... --events writes them all.")
+    return raised, active
+
+
+def _print_reading(notes: list[str], match: Match) -> None:
+    click.echo("\n".join(notes) + "\n")
+    print_table(
+        ["signal", "units", "readings", "bad", "min", "max"],
+        (
+            [signal.name, signal.units, one.count, one.bad, f"{one.min:.10g}", f"{one.max:.10g}"]
+            for signal, one in zip(match.machine.signals, match.series, strict=True)
+        ),
+    )
+    click.echo()
+
+
+def _print_verdict(
+    history: History, machine: Machine, raised: Counter[str], active: int, in_doubt: bool
+) -> None:
+    span, learn = history.last - history.first, machine.detection.learn_ms
+    scope = f"in {rough_duration(span)}"
+    if span > learn:
+        scope += f", of which the first {format_duration(learn)} went to learning"
+    if raised:
+        kinds = ", ".join(f"{count} {kind}" for kind, count in raised.most_common())
+        still = f" {active} still active at the end." if active else ""
+        click.echo(f"\n{counted(raised.total(), 'alarm')} ({kinds}) {scope}.{still}")
+    else:
+        click.echo(f"No alarms {scope}{', but:' if in_doubt else '.'}")
+
+
+def _summary(
+    history: History, match: Match, raised: Counter[str], notes: list[str], warnings: list[str]
+) -> dict[str, object]:
+    signals: dict[str, dict[str, float | None]] = {
+        signal.name: {"count": one.count, "min": one.min, "max": one.max}
+        for signal, one in zip(match.machine.signals, match.series, strict=True)
+    }
+    return {
+        "rows": history.rows,
+        "first": format_time(history.first),
+        "last": format_time(history.last),
+        "period_ms": history.period or None,
+        "signals": signals,
+        "missing": match.missing,
+        "alarms": raised,
+        "notes": notes,
+        "warnings": warnings,
+    }

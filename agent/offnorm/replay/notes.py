@@ -1,0 +1,104 @@
+"""What the reader understood and left out, in sentences."""
+
+from collections.abc import Iterator
+
+from offnorm.replay.dates import ORDERS
+from offnorm.replay.history import History
+from offnorm.replay.layout import SEPARATORS
+from offnorm.replay.problems import counted, listed, quoted
+from offnorm.times import format_duration, format_time, rough_duration
+
+_MARKS = {".": "point", ",": "comma"}
+_TIME_UNITS = {
+    "s": "seconds since 1970",
+    "ms": "milliseconds since 1970",
+    "us": "microseconds since 1970",
+    "ns": "nanoseconds since 1970",
+    "excel": "spreadsheet day numbers",
+}
+_NOTABLE_GAP = 100  # periods
+
+
+def describe(history: History) -> list[str]:
+    return [*_form(history), *_times(history), *_order(history), *_left_out(history)]
+
+
+def _form(history: History) -> Iterator[str]:
+    layout, roles, scan = history.layout, history.roles, history.scan
+    names = layout.header.names
+    marks = {
+        _MARKS[mark]
+        for column in scan.columns.values()
+        for mark in column.proofs or column.spelling.decimal or column.doubts
+    }
+    separator = SEPARATORS.get(layout.separator, quoted(layout.separator))
+    decimal = f", decimal {' and '.join(sorted(marks))}" if marks else ""
+    header = f"names on line {layout.header.line}" if layout.header.line else "no names"
+    yield (
+        f"Format: {history.encoding.lower()}, {separator}-separated{decimal}; {header}, "
+        f"data from line {layout.first_line}."
+    )
+    if roles.tag is not None:
+        yield f"Signals: a row per tag and time, with the tag in {quoted(names[roles.tag])}."
+    if judging := [names[at] for at, judged in roles.qualities.items() if judged]:
+        yield f"Quality: a reading is bad unless it is good by {listed(judging)}."
+
+
+def _times(history: History) -> Iterator[str]:
+    time = history.layout.time
+    parts = [" and ".join(quoted(history.layout.header.names[at]) for at in time.columns)]
+    if time.unit:
+        parts.append(_TIME_UNITS[time.unit])
+    elif history.date_reason:
+        parts.append(f"{ORDERS[history.date_order]}, {history.date_reason}")
+    yield f"Time: {', '.join(parts)}."
+    if history.is_local:
+        names = dict.fromkeys(map(history.zone.name_at, (history.first, history.last)))
+        yield f"Time zone: {' and '.join(names)}, from {history.zone.description}."
+    else:
+        yield "Time zone: given by the times themselves."
+    if history.rows_in_repeated_hour:
+        rows = counted(history.rows_in_repeated_hour, "row")
+        yield f"The clocks went back: {rows} in the repeated hour were placed by their order."
+    pace = f", usually {format_duration(history.period)} apart" if history.period else ""
+    span = f"{format_time(history.first)} to {format_time(history.last)}"
+    yield f"Rows: {history.rows:,} from {span}{pace}."
+    if history.longest_gap > _NOTABLE_GAP * history.period:
+        gap = rough_duration(history.longest_gap)
+        yield f"The longest gap is {gap}, before line {history.line_after_gap}."
+
+
+def _order(history: History) -> Iterator[str]:
+    found = history.arrangement
+    if found.sorted:
+        yield "Order: not by time, so the rows were sorted."
+    elif found.reversed:
+        yield "Order: newest first, so the rows were reversed."
+    if found.wild:
+        yield f"Wild time in {found.wild}: judged at the time of the row before."
+    if found.late:
+        yield f"Time steps back in {found.late}: judged in file order, at the latest time so far."
+    if (repeats := history.repeated.count - found.late.count - found.wild.count) > 0:
+        yield f"Time repeats in {counted(repeats, 'row')}: all are judged."
+
+
+def _left_out(history: History) -> Iterator[str]:
+    scan = history.scan
+    for tally, reason in (
+        (scan.empty, "empty"),
+        (scan.headers, "the header again"),
+        (scan.untimed, "no date and time"),
+        (history.misdated, "no date in the given order"),
+        (history.arrangement.outlying, "dated far from all other rows"),
+        (scan.overlong, "more cells than the header has"),
+        (scan.untagged, "no tag"),
+    ):
+        if tally:
+            yield f"Skipped {tally}: {reason}."
+    if scan.short:
+        yield f"Too few cells in {scan.short}: the last columns were taken as empty."
+    if bad := sum(series.bad for series in history.series):
+        words = [word for word, _ in history.bad_words.most_common(5)]
+        yield f"Bad readings: {bad:,}{f', such as {listed(words)}' if words else ''}."
+    if history.without_numbers:
+        yield f"Not judged, for want of numbers: {listed(history.without_numbers)}."

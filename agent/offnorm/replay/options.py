@@ -1,0 +1,22 @@
+"""What the user can say about a file where it does not speak for itself."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+DateOrder = Literal["dmy", "mdy", "ymd"]
+TimeUnit = Literal["s", "ms", "us", "ns", "excel"]
+
+
+class ReadOptions(Struct, frozen=True, kw_only=True):
+    encoding: str | None = None
+    separator: str | None = None
+    decimal: str | None = None  # the mark itself
+    header_line: int | None = None
+    time_columns: tuple[str, ...] = ()  # one column, or the date's and the clock's
+    time_unit: TimeUnit | None = None
+    date_order: DateOrder | None = None
+    timezone: str | None = None
+    tag_column: str | None = None
+    good_qualities: tuple[str, ...] = ()
+    ignored: tuple[str, ...] = ()
