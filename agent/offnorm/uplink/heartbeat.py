@@ -1,6 +1,7 @@
 """When a gateway reports on itself, and whether another gateway is using its name."""
 
 import logging
+from collections.abc import Callable
 from math import inf
 from typing import Literal
 
@@ -24,7 +25,11 @@ MOST_TWINS = 8
 class Pulse:
     """Times are monotonic seconds. The clock only stamps messages."""
 
-    def __init__(self, gateway: str, instance: str, period_ms: int, clock: Clock) -> None:
+    def __init__(
+        self, gateway: str, instance: str, period_ms: int, clock: Clock, on_copy: Callable[[], None]
+    ) -> None:
+        """`on_copy` is called when another process seems to have this very instance id."""
+        self._on_copy = on_copy
         self._gateway = gateway
         self._instance = instance
         self._period_ms = period_ms
@@ -35,7 +40,6 @@ class Pulse:
         self._prompts = Allowance(PROMPT_BURST, 1 / PROMPT_EVERY_S)
         self._overwritten = False
         self._twins: dict[tuple[str, str], float] = {}  # to the time at which each counts as gone
-        self.copied = False  # whether another process seems to have this very instance id
 
     def connected(self) -> None:
         self._due = -inf
@@ -60,9 +64,8 @@ class Pulse:
         if sender == (self._instance, self._started):
             self._overwritten |= not (status.online or retained)  # an old connection's will
             return
-        self.copied |= status.instance == self._instance and (
-            not retained or status.started > self._started
-        )
+        if status.instance == self._instance and (not retained or status.started > self._started):
+            self._on_copy()
         if retained:
             return  # it may be all that is left of a gateway that this one replaced
         if not status.online:

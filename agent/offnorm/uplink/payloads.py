@@ -9,7 +9,7 @@ from offnorm.alarms.events import MachineState
 from offnorm.status import SignalState
 
 T = TypeVar("T")
-Count = Annotated[int, Meta(ge=0, lt=2**63)]
+Count = Annotated[int, Meta(ge=0, lt=2**53)]
 Word = Annotated[str, Meta(max_length=256)]
 
 MISSED_HEARTBEATS = 3  # a gateway that has been quiet for this many periods counts as gone
@@ -25,7 +25,7 @@ class Heartbeat(Struct, frozen=True, kw_only=True):
     time: Word
     started: Word
     instance: Word
-    period_ms: Annotated[int, Meta(gt=0, lt=2**63)]
+    period_ms: Annotated[int, Meta(gt=0, lt=2**53)]
     version: Word
     config_hash: Word
     degraded: bool

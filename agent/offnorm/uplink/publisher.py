@@ -52,8 +52,9 @@ class Publisher(Handler):
 
     def set_state(self, state: MachineState) -> None:
         with self._lock:
+            if state != self._states.get(state.machine):
+                self._changed.add(state.machine)
             self._states[state.machine] = state
-            self._changed.add(state.machine)
             self._removed.discard(state.machine)
 
     def remove_machine(self, name: str) -> None:

@@ -1,5 +1,6 @@
 """The gateway's link to the central broker, as the daemon sees it."""
 
+import secrets
 from typing import TYPE_CHECKING
 
 from offnorm.alarms.events import MachineState
@@ -35,11 +36,12 @@ class Uplink:
     ) -> None:
         self._vitals = vitals = LatestVitals()
         self._node = settings.sparkplug and _edge_node(gateway, settings.sparkplug, vitals, clock)
-        self._pulse = Pulse(gateway, instance, settings.heartbeat_ms, clock)
+        pulse = Pulse(gateway, instance, settings.heartbeat_ms, clock, self._take_own_ids)
         desk = OrderDesk(gateway, submit, clock, self._rouse) if settings.accept_orders else None
-        self._publisher = Publisher(gateway, outbox, vitals, self._pulse, desk)
+        self._publisher = Publisher(gateway, outbox, vitals, pulse, desk)
         # The instance keeps two gateways of one name from evicting each other.
         client_id = f"offnorm-{gateway}-{instance}"
+        self._own_suffix = f"-{secrets.token_hex(3)}"
         tick_s = settings.heartbeat_ms / SECOND / 5
         self._json = Connection(settings.broker, client_id, self._publisher, tick_s=tick_s)
         self._connections = [self._json]
@@ -96,6 +98,12 @@ class Uplink:
 
     def set_vitals(self, vitals: Vitals) -> None:
         self._vitals.set(vitals)  # each connection looks at least once a second
+
+    def _take_own_ids(self) -> None:
+        """Gateways cloned from one disk image share their instance, and so their client ids."""
+        for connection in self._connections:
+            if not connection.client_id.endswith(self._own_suffix):
+                connection.client_id += self._own_suffix
 
     def _rouse(self) -> None:
         for connection in self._connections:
