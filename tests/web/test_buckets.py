@@ -32,8 +32,8 @@ def test_each_bucket_holds_the_extremes_of_its_readings_however_it_grew(readings
     for time, value in sorted(readings, key=lambda reading: reading[0]):
         groups.setdefault(time // buckets.step, []).append((time, value))
     good = [[v for _, v in group if not math.isnan(v)] or [math.nan] for group in groups.values()]
-    assert piece.first == [group[0][0] for group in groups.values()]
-    assert piece.last == [group[-1][0] for group in groups.values()]
+    assert piece.first.tolist() == [group[0][0] for group in groups.values()]
+    assert piece.last.tolist() == [group[-1][0] for group in groups.values()]
     np.testing.assert_array_equal(piece.min, [min(values) for values in good])
     np.testing.assert_array_equal(piece.max, [max(values) for values in good])
     assert sum(piece.bad) == sum(math.isnan(value) for _, value in readings)
@@ -43,7 +43,7 @@ def test_other_signals_and_times_are_ignored():
     buckets = Buckets([1], 1000, 1000, 2)
     rows = np.arange(16.0).reshape(4, 4)
     buckets.add_readings(Block.from_rows("pump", np.array([999, 1000, 2999, 3000]), rows))
-    assert buckets.piece(1, "flow").max == [5, 9]
+    assert buckets.piece(1, "flow").max.tolist() == [5, 9]
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,7 @@ def test_a_month_at_one_hertz_is_small_keeps_its_spike_and_has_detail_at_the_ala
     overview, *_, finest = data.pieces
     assert (min(overview.min), max(overview.max)) == (-40, values.max())
     assert sum(overview.candidates) == data.candidates == ((values < 45) | (values > 55)).sum()
-    assert finest.max == finest.min == values[fault - 200 : fault + 200, 0].tolist()
+    assert list(finest.max) == list(finest.min) == values[fault - 200 : fault + 200, 0].tolist()
     assert set(finest.high) == {55}
     assert (data.readings, data.until) == (MONTH, START + (MONTH - 1) * SECOND)
 

@@ -10,6 +10,7 @@ from offnorm_drivers.block import Block
 
 Floats = NDArray[np.float64]
 Times = NDArray[np.int64]
+Counts = NDArray[np.int64]
 Positions = NDArray[np.intp]
 
 # How each column of a bucket takes in another value.
@@ -31,14 +32,14 @@ class Piece(Struct, frozen=True, kw_only=True):
     signal: str
     since: int
     until: int
-    first: list[int]  # when the bucket's first and last readings were taken
-    last: list[int]
-    min: list[float]  # NaN, which JSON carries as null, where every reading was bad
-    max: list[float]
-    bad: list[int]
-    low: list[float]  # the expected range
-    high: list[float]
-    candidates: list[int]
+    first: Times  # when the bucket's first and last readings were taken
+    last: Times
+    min: Floats  # NaN, which JSON carries as null, where every reading was bad
+    max: Floats
+    bad: Counts
+    low: Floats  # the expected range
+    high: Floats
+    candidates: Counts
 
 
 class Buckets:
@@ -86,15 +87,15 @@ class Buckets:
             signal=name,
             since=self.since,
             until=self.until if until is None else until,
-            first=row["first"][used].astype(np.int64).tolist(),
-            last=row["last"][used].astype(np.int64).tolist(),
+            first=row["first"][used].astype(np.int64),
+            last=row["last"][used].astype(np.int64),
             min=_rounded(row["min"][used], digits),
             max=_rounded(row["max"][used], digits),
-            bad=row["bad"][used].astype(np.int64).tolist(),
+            bad=row["bad"][used].astype(np.int64),
             low=_rounded(row["low"][source], digits - 1),
             high=_rounded(row["high"][source], digits - 1),
             # Candidates counted in a bucket with no reading belong to the readings before it.
-            candidates=np.add.reduceat(row["candidates"], used).astype(np.int64).tolist(),
+            candidates=np.add.reduceat(row["candidates"], used).astype(np.int64),
         )
 
     def _empty(self, name: str) -> Floats:
@@ -119,10 +120,9 @@ def _digits_needed(values: Floats) -> int:
     return int(np.clip(4 + np.log10(upper / (upper - lower)), 6, 15))
 
 
-def _rounded(values: Floats, digits: int) -> list[float]:
+def _rounded(values: Floats, digits: int) -> Floats:
     """Seventeen digits for each value would make a page three times the size."""
     with np.errstate(all="ignore"):
         scale = 10.0 ** (digits - 1 - np.floor(np.log10(np.abs(values))))
         short = np.round(values * scale) / scale
-    result: list[float] = np.where(np.isfinite(short), short, values).tolist()
-    return result
+    return np.where(np.isfinite(short), short, values)

@@ -9,6 +9,7 @@ from string import Template
 from typing import Literal, NamedTuple
 
 import msgspec
+import numpy as np
 
 _SHARED_SCRIPTS = ("text.js", "series.js", "chart.js", "trends.js", "alarms.js")
 _OWN_SCRIPTS = {"report": ("report.js",), "live": ("feed.js", "health.js", "live.js")}
@@ -33,11 +34,16 @@ def build_page(view: Literal["report", "live"], title: str, data: object = None)
         policy=policy,
         title=escape(title),
         style=style,
-        data=b64encode(gzip.compress(msgspec.json.encode(data), 4, mtime=0)).decode(),
+        data=b64encode(gzip.compress(to_json(data), 4, mtime=0)).decode(),
         library=library,
         script=script,
     )
     return Page(html, policy)
+
+
+def to_json(data: object) -> bytes:
+    """Arrays become lists one at a time, since lists take four times the memory."""
+    return msgspec.json.encode(data, enc_hook=np.ndarray.tolist)
 
 
 def _read(name: str) -> str:

@@ -141,11 +141,11 @@ class Report:
 
     def _learning(self, piece: Piece) -> tuple[int, int] | None:
         """The time set for learning, or longer where there was still nothing to expect."""
-        if not piece.first:
+        if not len(piece.first):
             return None
-        ranged = (t for t, low in zip(piece.first, piece.low, strict=True) if not math.isnan(low))
-        start = piece.first[0]
-        return start, max(start + self._machine.detection.learn_ms, next(ranged, self._last))
+        start, ranged = int(piece.first[0]), piece.first[~np.isnan(piece.low)]
+        end = int(ranged[0]) if len(ranged) else self._last
+        return start, max(start + self._machine.detection.learn_ms, end)
 
     def _settings(self) -> list[str]:
         detection = self._machine.detection

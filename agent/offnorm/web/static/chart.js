@@ -28,9 +28,9 @@ function startOfDay(ms) {
 }
 
 class Chart {
-  /** `zoom(since, until)` is called when the reader drags across the chart; with no span, to go back. */
-  constructor(caption, zoom) {
-    Object.assign(this, { caption, zoom, points: [], gaps: [], incidents: [], view: [0, 1] });
+  /** `reader` is told of a drag (`zoom`), a double click (`home`) and a click on an alarm (`explain`). */
+  constructor(caption, reader) {
+    Object.assign(this, { caption, reader, points: [], gaps: [], incidents: [], view: [0, 1] });
     this.health = el("span.health");
     this.grain = el("span.grain");
     this.readout = el("span.readout");
@@ -40,6 +40,7 @@ class Chart {
     const title = [el("b", caption.name), caption.units && el("span.muted", caption.units), remark, this.grain];
     this.node = el("figure.chart", el("figcaption", title, this.health, this.readout), this.canvas);
     this.plot = new uPlot(this.options(), [[], [], [], [], []], this.canvas);
+    this.plot.over.onclick = ({ offsetX }) => this.clicked(offsetX);
     this.resizing = new ResizeObserver(() => this.plot.setSize(this.size()));
     this.resizing.observe(this.canvas);
   }
@@ -61,7 +62,7 @@ class Chart {
     this.plot.setData([this.points.map(middle), ...["high", "low", "max", "min"].map(column)]);
     const spread = this.points.filter((row) => row.min < row.max).map((row) => row.last - row.first);
     const usual = spread.length > this.points.length / 2 && spread.sort((a, b) => a - b)[spread.length >> 1];
-    fill(this.grain, usual >= SECOND && `lowest to highest in about ${durationText(usual)}`);
+    fill(this.grain, usual >= SECOND && `lowest and highest of each ${durationText(usual + usualPeriod(rows))}`);
   }
 
   size() {
@@ -87,7 +88,7 @@ class Chart {
         points: { show: false },
         drag: { setScale: false, dist: 6 },
         sync: { key: "charts", filters: { pub: (type) => type === "mousemove" || type === "mouseleave" } },
-        bind: { dblclick: () => () => this.zoom() },
+        bind: { dblclick: () => () => this.reader.home() },
       },
       scales: { x: { range: () => this.view }, y: { range: () => this.valueRange() } },
       axes: [
@@ -111,7 +112,13 @@ class Chart {
   selected(plot) {
     const { left, width } = plot.select;
     plot.setSelect({ left: 0, top: 0, width: 0, height: 0 }, false);
-    if (width > 0) this.zoom(plot.posToVal(left, "x"), plot.posToVal(left + width, "x"));
+    if (width > 0) this.reader.zoom(plot.posToVal(left, "x"), plot.posToVal(left + width, "x"));
+  }
+
+  clicked(x) {
+    const [from, to] = [x - 5, x + 5].map((edge) => this.plot.posToVal(edge, "x"));
+    const hit = this.incidents.findLast(({ since, cleared }) => since <= to && from <= (cleared ?? Infinity));
+    if (hit) this.reader.explain(hit);
   }
 
   visible() {
@@ -177,23 +184,24 @@ class Chart {
 
   drawBehind() {
     const { learning } = this.caption;
-    if (learning) this.label("learning", this.shade(...learning, colour("learning")));
+    if (learning) {
+      const [top, height] = [2 * uPlot.pxRatio, 3 * uPlot.pxRatio];
+      this.label("learning", this.shade(...learning, colour("envelope"), { top, height }));
+      this.shade(learning[1], learning[1], colour("envelope"));
+    }
     const stripes = this.plot.ctx.createPattern(hatching(), "repeat");
     for (const gap of this.gaps) this.label("no readings", this.shade(...gap, stripes));
-    const tints = Object.fromEntries(SEVERITIES.map((name) => [name, `${colour(name)}2b`]));
-    for (const { since, cleared, severity } of this.incidents) {
-      this.shade(since, cleared ?? this.view[1], tints[severity], { least: 2 });
+    const tones = Object.fromEntries(SEVERITIES.map((name) => [name, colour(name)]));
+    for (const { since, raised, cleared, severity } of this.incidents) {
+      this.shade(since, cleared ?? this.view[1], `${tones[severity]}2b`, { least: 2 });
+      this.shade(raised, raised, `${tones[severity]}90`);
+      this.shade(raised, cleared ?? this.view[1], tones[severity], { top: 0, height: 5 * uPlot.pxRatio, least: 4 });
     }
   }
 
   drawInFront() {
     const { bbox } = this.plot;
     const px = uPlot.pxRatio;
-    for (const { raised, cleared, severity } of this.incidents) {
-      const solid = colour(severity);
-      this.shade(raised, cleared ?? this.view[1], solid, { top: 0, height: 5 * px, least: 4 });
-      this.shade(raised, raised, `${solid}b0`);
-    }
     this.drawCandidates(bbox.top + bbox.height + 2 * px, (CANDIDATE_STRIP - 3) * px);
     for (const side of ["high", "low"]) this.drawLimit(side, this.caption[side]);
   }

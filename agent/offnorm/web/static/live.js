@@ -19,7 +19,12 @@ let following = HOUR; // the width of a view that ends now; null while looking a
 let explained = null; // an alarm's id
 
 const presets = Object.entries(SPANS).map(([text, span]) => button("", () => follow(span), text));
-const trends = new Trends({ changed: viewChanged, home: () => follow(HOUR), presets });
+const trends = new Trends({
+  changed: viewChanged,
+  home: () => follow(HOUR),
+  explain: ({ alarm }) => alarm !== explained && showAlarm(alarm).catch(failed),
+  presets,
+});
 const feed = new Feed(trends);
 const settled = () => overview.now - overview.storage_lag;
 
@@ -59,7 +64,7 @@ async function showAlarm(alarm) {
     await chooseMachine(incident.machine, incident.signals);
     trends.zoomToAlarm(incident, Math.max(2 * MINUTE, 5 * (incident.raised - incident.since)));
   }
-  nodes.why.scrollIntoView({ block: "nearest" });
+  reveal(nodes.why);
 }
 
 async function drawExplanation() {
@@ -120,7 +125,7 @@ function accept(news) {
   redraw(nodes.notices, problems, () => problems.map((text) => el("p.notice.warning", text)));
   redraw(nodes.active, [alarms, down], () => activeAlarms(alarms, down, attempt(showAlarm)));
   redraw(nodes.machines, [machines, alarms, machine], () =>
-    machineList(machines, alarms, machine, attempt(showMachine)),
+    machineList(machines, alarms, machine, attempt((name) => showMachine(name).then(() => reveal(trends.node)))),
   );
   redraw(nodes.days, [tally, startOfDay(now)], () =>
     alarmsPerDay(tally, overview.tally_since, now, (...day) => machine && trends.zoom(...day)),

@@ -10,6 +10,7 @@ const { incidents } = report;
 const total = sum(report.tally.map((row) => row[2]));
 const why = el("div.why");
 const series = new Map();
+let chosen;
 
 function rowsFor(name) {
   if (!series.has(name)) {
@@ -22,6 +23,7 @@ const everything = [report.since, report.until];
 const trends = new Trends({
   changed: () => trends.draw(rowsFor, everything, incidents),
   home: () => choose(null),
+  explain: (incident) => incident !== chosen && choose(incidents.indexOf(incident)),
   presets: button("", () => choose(null), "All"),
 });
 trends.bounds = everything;
@@ -34,7 +36,7 @@ const alarmRows = incidents.map((incident, index) => {
 
 /** Explains one alarm and zooms to it; with null, shows the whole history. */
 function choose(index) {
-  const incident = incidents[index];
+  const incident = (chosen = incidents[index]);
   alarmRows.forEach((row, i) => (row.ariaCurrent = String(i === index)));
   const names = (incident ? [incident] : incidents).flatMap(({ signals }) => signals.map((s) => s.name));
   trends.setSignals(report.signals, names);
@@ -46,7 +48,7 @@ function choose(index) {
   const controls = [step("Previous", index - 1), step("Next", index + 1), button("", () => choose(null), "Close")];
   fill(why, explanation(incident, controls, "not by the end of the file"));
   trends.zoomToAlarm(incident, 100 * usualPeriod(rowsFor(names[0] ?? report.signals[0].name)));
-  why.scrollIntoView({ block: "nearest" });
+  reveal(why);
 }
 
 function timeInAlarm() {

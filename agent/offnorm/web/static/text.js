@@ -36,6 +36,12 @@ function labelled(node, label) {
   return Object.assign(node, { title: label, ariaLabel: label });
 }
 
+/** Scrolls to `node` unless it begins in the upper half of the screen already. */
+function reveal(node) {
+  const { top } = node.getBoundingClientRect();
+  if (top < 0 || top > innerHeight / 2) node.scrollIntoView();
+}
+
 function table(headers, rows) {
   const head = el("thead", el("tr", headers.map((header) => el("th", header))));
   const body = el("tbody", rows.map((row) => el("tr", row.map((cell) => el("td", cell)))));

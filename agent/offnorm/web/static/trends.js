@@ -14,8 +14,8 @@ const LEGEND = [
 
 class Trends {
   /** `changed()` is called when the reader asks for other signals or another span. */
-  constructor({ changed, home, presets }) {
-    Object.assign(this, { changed, home, captions: [], leading: [], charts: new Map(), page: 0 });
+  constructor({ changed, home, explain, presets }) {
+    Object.assign(this, { changed, home, explain, captions: [], leading: [], charts: new Map(), page: 0 });
     this.filter = labelled(el("input"), "Find a signal");
     Object.assign(this.filter, { type: "search", placeholder: "Find a signal" });
     this.filter.oninput = () => this.turnTo(0);
@@ -64,8 +64,7 @@ class Trends {
     const start = page * CHARTS_PER_PAGE;
     const shown = found.sort((a, b) => rank(a) - rank(b)).slice(start, start + CHARTS_PER_PAGE);
     for (const chart of this.charts.values()) chart.destroy();
-    const zoom = (since, until) => (since == null ? this.home() : this.zoom(since, until));
-    this.charts = new Map(shown.map((caption) => [caption.name, new Chart(caption, zoom)]));
+    this.charts = new Map(shown.map((caption) => [caption.name, new Chart(caption, this)]));
     const nodes = [...this.charts.values()].map((chart) => chart.node);
     fill(this.list, nodes.length ? nodes : el("p.muted", "No signals to show."));
     const end = start + shown.length;

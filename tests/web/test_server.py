@@ -1,0 +1,104 @@
+import json
+from contextlib import closing
+from http.client import HTTPConnection
+from threading import Thread
+
+import numpy as np
+import pytest
+
+from offnorm.web.live import LiveView
+from offnorm.web.server import WebServer
+from offnorm_drivers.block import Block
+from tests.support.daemon import Daemon, offnorm
+from tests.web.history import START, machine
+from tests.web.serving import modbus_machine, store
+
+CHARTS = f"/api/charts?machine=pump&since={START}&until={START + 1000}"
+
+
+@pytest.fixture
+def gateway(tmp_path):
+    """Its daemon is never started."""
+    pump = modbus_machine("modbus-tcp://127.0.0.1:1", {"flow": "high = 70"})
+    return Daemon(tmp_path, {"pump": pump})
+
+
+@pytest.fixture
+def server(gateway):
+    with WebServer(LiveView(gateway.config), 0) as server:
+        Thread(target=server.serve_forever, args=[0.01]).start()
+        yield server
+        server.shutdown()
+
+
+def request(server, path, method="GET", **headers):
+    with closing(HTTPConnection(*server.server_address, timeout=30)) as connection:
+        connection.request(method, path, headers=headers)
+        response = connection.getresponse()
+        return response.status, response.read().decode(), response.headers
+
+
+def store_one_reading(gateway):
+    block = Block.from_rows("pump", np.array([START]), np.array([[5.0]]))
+    store(gateway.data_dir, machine("flow"), [block])
+
+
+def test_it_answers_only_gets_addressed_to_loopback_from_its_own_page(server):
+    assert server.server_address[0] == "127.0.0.1"
+    for host in ("localhost", "LOCALHOST:9000", "127.0.0.1:8765", "[::1]:80"):
+        assert request(server, "/", Host=host)[0] == 200
+    for host in ("plant.example", "localhost.plant.example", "127.0.0.1.example:8765", ""):
+        assert request(server, "/", Host=host)[0] == 403
+        assert request(server, "/api/overview", Host=host)[0] == 403
+    assert request(server, "/api/overview", **{"Sec-Fetch-Site": "cross-site"})[0] == 403
+    for method in ("POST", "PUT", "DELETE"):
+        assert request(server, "/api/overview", method)[0] == 501
+    assert request(server, "/../gateway.toml")[0] == 404
+    policy = request(server, "/")[2]["Content-Security-Policy"]
+    assert policy.startswith("default-src 'none'")
+    assert "unsafe" not in policy
+
+
+@pytest.mark.parametrize(
+    ("query", "cause"),
+    [
+        ("&signal=flow", "give step once"),
+        ("&signal=flow&step=1e3", "step must be a whole number"),
+        ("&signal=flow&step=0", "1 to 2000 steps"),
+        ("&signal=flwo&step=1", 'pump has no signal "flwo"'),
+        ("&step=1" + "&signal=flow" * 21, "1 to 20 signals"),
+    ],
+)
+def test_a_bad_question_is_told_the_cause(gateway, server, query, cause):
+    store_one_reading(gateway)
+    status, text, _ = request(server, CHARTS + query)
+    assert status == 400
+    assert cause in text
+
+
+def test_before_the_first_run_it_explains_and_creates_nothing(gateway, server):
+    overview = json.loads(request(server, "/api/overview")[1])
+    assert "not running" in overview["down"]
+    assert "state.db does not exist yet" in overview["problems"][0]
+    assert [each["name"] for each in overview["machines"]] == ["pump"]
+    status, text, _ = request(server, f"{CHARTS}&signal=flow&step=1")
+    assert (status, "readings.db does not exist yet" in text) == (503, True)
+    assert not gateway.data_dir.exists()
+
+
+def test_a_broken_machine_file_costs_only_the_limits(gateway):
+    store_one_reading(gateway)
+    assert LiveView(gateway.config).captions("pump")[0].high == 70
+    gateway.write_machine("pump", "[signals")
+    view = LiveView(gateway.config)
+    overview = view.overview(None)
+    assert "pump.toml" in overview.problems[0]
+    assert [each.name for each in overview.machines] == ["pump"]
+    assert view.captions("pump")[0].high is None
+    assert view.charts("pump", START, START + 1000, 1, ["flow"])[0].max == [5]
+
+
+def test_a_port_in_use_names_the_option(gateway, server):
+    done = offnorm("web", "--config", gateway.config, "--port", server.server_port, check=False)
+    assert done.returncode == 1
+    assert "choose another with --port" in done.stderr
