@@ -37,6 +37,12 @@ def reference_address(value: object) -> tuple[Table, int]:
     return _REFERENCE_TABLES[digits[0]], register - 1
 
 
+def format_reference(table: Table, address: int) -> str:
+    """The inverse of `reference_address`, in 5 digits where they are enough."""
+    digit = next(digit for digit, name in _REFERENCE_TABLES.items() if name == table)
+    return f"{digit}{address + 1:04}"
+
+
 def parse_source_url(value: object) -> Endpoint | Broker:
     """No error repeats the URL, which could hold a password."""
     if not isinstance(value, str) or len(value) > values.MAX_TEXT:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from offnorm.config import values
 from offnorm.config.brokers import BROKER_REMEDIES, Folder, read_broker
-from offnorm.config.settings import Gateway, Sparkplug, Storage, UplinkSettings
+from offnorm.config.settings import SERVICE_DATA_DIR, Gateway, Sparkplug, Storage, UplinkSettings
 from offnorm.config.table import Table
 from offnorm.times import DAY, HOUR, MINUTE
 from offnorm_drivers.mqtt.address import parse_broker_url
@@ -22,7 +22,7 @@ _REMEDIES = dict.fromkeys(("sources", "signals", "detection"), _IN_A_MACHINE) | 
 
 def read_identity(table: Table, folder: Folder) -> tuple[str, Path]:
     name = table.require("name", values.topic_level, '"hall-a"') or ""
-    return name, table.get("data_dir", folder.resolve, Gateway(name=name).data_dir)
+    return name, table.get("data_dir", folder.resolve, SERVICE_DATA_DIR)
 
 
 def read_gateway(table: Table, folder: Folder) -> Gateway:

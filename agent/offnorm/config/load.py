@@ -60,6 +60,15 @@ def load_data_dir(directory: Path) -> tuple[str, Path]:
     return identity
 
 
+def machine_name(name: str) -> str:
+    """Raises ValueError for a name that a machine cannot have."""
+    if name == GATEWAY_MACHINE:
+        raise ValueError(f'"{name}" is reserved for alarms about the gateway; choose another name')
+    if name.startswith("."):
+        raise ValueError(f'"{name}" would be a hidden file, which is not read; drop the dot')
+    return values.topic_level(name)
+
+
 def _gateway_table(folder: Folder, problems: Problems) -> Table | None:
     path = folder.path / GATEWAY_FILE
     try:
@@ -111,10 +120,8 @@ def _file_name_mistake(path: Path) -> str | None:
             )
         stem = re.sub(r"(?i)(\.toml.*|\.[^.]*)$", "", path.name)
         return f"would not be watched; rename it to {stem}.toml, or move it out of machines/"
-    if path.stem == GATEWAY_MACHINE:
-        return f'"{GATEWAY_MACHINE}" is reserved for alarms about the gateway; rename the file'
     try:
-        values.topic_level(path.stem)
+        machine_name(path.stem)
     except ValueError as error:
         return f"a machine is named after its file, and {error}"
     return None

@@ -24,11 +24,11 @@ _bit = values.integer(0, 63)
 
 
 def read_point(table: Table, source: Source | None, machine: str) -> ModbusPoint | MqttPoint | None:
-    """None if there is no address or topic. Without a source, the keys of both kinds are checked."""
+    """None if there is no address or topic. With no source, both kinds of keys are checked."""
     settings = source.settings if source else None
     scale = table.get("scale", _scale, 1.0)
     offset = table.get("offset", values.number, 0.0)
-    sentinels = table.get("sentinels", values.numbers, ())
+    sentinels = table.get("sentinels", values.numbers) or ()
     register = message = None
     if isinstance(settings, MqttSource):
         table.refuse(_MODBUS_KEYS, "is for Modbus, but the source is MQTT; use topic and field")
@@ -54,7 +54,7 @@ def _read_modbus(
 ) -> ModbusPoint | None:
     spellings = table.topmost(SPELLINGS)
     area, address = _read_address(table, spellings)
-    kind = table.get("type", _type, "bit" if area in BIT_TABLES else "uint16")
+    kind: ValueType = table.get("type", _type, "bit" if area in BIT_TABLES else "uint16")
     order = table.get("order", byte_order, source.order if source else "abcd")
     bit = table.get("bit", _bit)
     if address is None:

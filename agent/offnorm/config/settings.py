@@ -14,6 +14,8 @@ Severity = Literal["advisory", "warning", "critical"]
 
 GATEWAY_MACHINE = "_gateway"  # stands for the machine in alarms about the gateway itself
 MEBIBYTE = 2**20
+SERVICE_CONFIG_DIR = Path("/etc/offnorm")
+SERVICE_DATA_DIR = Path("/var/lib/offnorm")
 
 
 class Limits(Struct, frozen=True, kw_only=True):
@@ -85,7 +87,7 @@ class Storage(Struct, frozen=True, kw_only=True):
 
 class Gateway(Struct, frozen=True, kw_only=True):
     name: str
-    data_dir: Path = Path("/var/lib/offnorm")
+    data_dir: Path = SERVICE_DATA_DIR
     machines: tuple[Machine, ...] = ()
     uplink: UplinkSettings | None = None
     storage: Storage = Storage()

@@ -125,7 +125,7 @@ def size(least: int) -> Callable[[object], int]:
                 f'{show(value)} is not a size; write it in quotes with a unit, such as "500MiB"'
             )
         power = "kmgt".index(match[2].lower()) + 1 if match[2] else 0
-        count = math.floor(float(match[1]) * (1024 if match[3] else 1000) ** power)
+        count: int = math.floor(float(match[1]) * (1024 if match[3] else 1000) ** power)
         if not least <= count <= 2**50:
             raise ValueError(
                 f'{show(value)} is out of range; write "{least >> 10}KiB" to "1024TiB"'
