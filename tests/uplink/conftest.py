@@ -1,3 +1,4 @@
+import contextlib
 import itertools
 
 import pytest
@@ -5,6 +6,7 @@ import pytest
 from tests.support.link import Link
 from tests.support.mosquitto import Mosquitto
 from tests.uplink.bench import Gateway
+from tests.uplink.tahu import Host, Tahu
 
 
 @pytest.fixture
@@ -33,3 +35,14 @@ def gateways(tmp_path):
     for gateway in made:
         gateway.stop()
         gateway.store.close()
+
+
+@pytest.fixture(scope="session")
+def tahu():
+    with contextlib.closing(Tahu()) as tahu:
+        yield tahu
+
+
+@pytest.fixture
+def host(mosquitto, tahu):
+    return Host(mosquitto, tahu)

@@ -1,0 +1,1 @@
+"""Every gateway on a broker, as its retained topics show it."""
