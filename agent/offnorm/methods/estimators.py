@@ -223,10 +223,8 @@ class UVMGTree(_TreeDetector):
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Find the anomalies in a series of shape (n,) or (n, 1)."""
         model = WTM(self.window, self.block, self.spread)
+        validate_data(self, X, ensure_2d=False, ensure_all_finite=False)
         series = as_series(X)
-        if not len(series):
-            raise ValueError("The series is empty")
-        validate_data(self, X, skip_check_array=True)  # records a data frame's column name
         with np.errstate(over="ignore"):
             forecast = model.forecast(series)
             errors = np.minimum(np.abs(series - forecast), np.finfo(np.float64).max)
