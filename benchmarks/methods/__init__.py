@@ -1,0 +1,1 @@
+"""WTM, MGTree and UVMGTree against their baselines: `python -m benchmarks.methods DATA`."""
