@@ -121,7 +121,7 @@ class Connection:
         return min(longest, self._max_retry_s) * random.uniform(0.5, 1.0)
 
     def _attempt(self) -> None:
-        session = Session(self._broker, self.client_id, self._handler)
+        session = Session(self._broker, self.client_id, self._handler, self.connects > 0)
         with contextlib.closing(session):
             if (why := self._dial(session)) is None:
                 self._converse(session)

@@ -64,7 +64,7 @@ class Session:
     Use it only from the handler's hooks.
     """
 
-    def __init__(self, broker: Broker, client_id: str, handler: Handler) -> None:
+    def __init__(self, broker: Broker, client_id: str, handler: Handler, proven: bool) -> None:
         self.accepted = False
         self.ended: str | None = None  # why, in plain words
         self.closed_by_broker = False
@@ -73,6 +73,7 @@ class Session:
         self._broker = broker
         self._client_id = client_id
         self._handler = handler
+        self._proven = proven  # these settings have connected before
         self._window = WINDOW
         self._unacknowledged: list[int] = []
         self._subscribing: dict[int, str] = {}
@@ -237,6 +238,8 @@ class Session:
     def _explain_hang_up(self) -> str:
         if "alert" in self._socket_error.lower():
             return "the broker wants a TLS client certificate that it trusts; check cert_file"
+        if self._proven and not self._broker.tls:
+            return "the broker is unreachable: the connection ended with no answer"
         needs = "a TLS client certificate (cert_file)" if self._broker.tls else "TLS (mqtts://)"
         return (
             f"the connection ended with no answer; check whether this port needs {needs}, "
