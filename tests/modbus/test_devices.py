@@ -121,6 +121,18 @@ def test_a_unit_that_is_off_backs_off_while_the_others_go_on(make_rig, transport
     assert not [record for record in caplog.records if record.name.startswith("pymodbus")]
 
 
+def test_tries_of_a_dead_unit_cost_the_others_no_poll_if_the_timeout_fits(make_rig):
+    rig = make_rig("rtu", {unit: numbered_unit(unit) for unit in (1, 3)})
+    devices = [rig.device(f"m{n}", [0], unit_id=n, poll_ms=250, timeout_ms=250) for n in (1, 2, 3)]
+    driver = rig.start(*devices)
+    wait_until(lambda: driver.health()[1].counts["timeouts"] >= 2)
+    rig.wait_good("m3")
+    before = [health.counts["skipped_polls"] for health in driver.health()[::2]]
+    wait_until(lambda: driver.health()[1].counts["timeouts"] >= 3)
+    rig.wait_good("m3")
+    assert [health.counts["skipped_polls"] for health in driver.health()[::2]] == before
+
+
 def test_a_gateway_that_reports_its_unit_absent_is_backed_off_too(make_rig):
     rig = make_rig("tcp")
     rig.units[1].refused = {0: 11, 100: 11, 200: 11}

@@ -29,7 +29,9 @@ _COUNTS = ("polls", "failed_polls", "requests", "timeouts", "exceptions", "bad_r
 @dataclass(slots=True)
 class _Task:
     poller: Poller
-    slot: float | None = None  # when the next poll is due; the first sets the rhythm
+    # The next poll, in whole periods of the monotonic clock. Threads on one grid wake together,
+    # which costs less CPU than waking in turn.
+    slot: int | None = None
     delivered_at: float = 0.0
     skipped: int = 0
     overrun: float = 0.0  # the recent share of polls that followed a skipped one
@@ -72,16 +74,19 @@ class _Worker:
             self.vigil.stop.set()
 
     def _run(self) -> None:
-        queue = [(0.0, position) for position in range(len(self.tasks))]
+        queue = [(0.0, False, position) for position in range(len(self.tasks))]
         try:
             with contextlib.suppress(StoppedError):
                 while True:
                     self.vigil.check()
-                    due, position = queue[0]
+                    due, _, position = queue[0]
                     if (wait := due - monotonic()) > 0:
                         self.vigil.stop.wait(min(wait, _LONGEST_WAIT_S))
-                    else:
-                        heapq.heapreplace(queue, (self._turn(self.tasks[position]), position))
+                        continue
+                    task = self.tasks[position]
+                    due = self._turn(task)
+                    # Of those due together, one that is likely to time out goes last.
+                    heapq.heapreplace(queue, (due, task.poller.problem is not None, position))
         finally:
             for line in self._lines.values():
                 with line.lock:
@@ -91,7 +96,7 @@ class _Worker:
         """Polls the device unless it is resting, and returns when its next turn is due."""
         poller = task.poller
         period = poller.device.source.poll_ms / 1000
-        missed = 0 if task.slot is None else int((monotonic() - task.slot) / period)
+        missed = 0 if task.slot is None else max(0, int(monotonic() / period) - task.slot)
         task.skipped += missed
         if not poller.resting:
             task.overrun += 0.05 * (bool(missed) - task.overrun)
@@ -102,8 +107,8 @@ class _Worker:
         elif monotonic() - task.delivered_at >= _EXCUSE_EVERY_S - period / 2:
             self._hand_over(task, poller.excuse())
         now = monotonic()
-        task.slot = (now if task.slot is None else task.slot + missed * period) + period
-        return max(task.slot, now + 0.001)  # two polls never share a timestamp
+        task.slot = 1 + (round(now / period) if task.slot is None else task.slot + missed)
+        return max(task.slot * period, now + 0.001)  # two polls never share a timestamp
 
     def _line(self, endpoint: Endpoint) -> Line:
         """Looked up afresh, as a symlink leads elsewhere once its adapter has been replugged."""
