@@ -1,5 +1,6 @@
 """A TOML file as people save it, parsed within stated limits."""
 
+import math
 import re
 from pathlib import Path
 
@@ -22,6 +23,7 @@ _DEEP_KEY = re.compile(rf"^[ \t\[]*+(?:{_KEY_PART}\.){{{MAX_NESTING}}}", re.MULT
 _SYNTAX_REMEDIES = (
     (r"[\u201c\u201d\u201e\u2018\u2019]", 'write straight quotes (") in place of curly ones'),
     (r"[\u00a0\u202f\u200b\ufeff]", "retype the line, which holds an invisible character"),
+    (r"^\s*```", "delete the line, which came with text pasted from a page"),
     (r"\u2212|=\s*\u2013", "write a plain hyphen as the minus sign"),
     (r"=\s*[-+]?\d+,\d", "write decimals with a point, and no thousands separator"),
     (r"=\s*0\d", "leave out the leading zero, or put a reference in quotes"),
@@ -61,11 +63,12 @@ def _read_text(path: Path) -> str:
         raw = stream.read(MAX_FILE_BYTES + 1)
     if len(raw) > MAX_FILE_BYTES:
         raise ValueError("is larger than the limit of 1 MiB; split the machine into several")
-    # TOML is full of symbols, so no reading of it is rejected for looking unlike prose.
-    text = from_bytes(raw, cp_isolation=_ENCODINGS, threshold=float("inf")).best()
+    # TOML is not prose, so the first encoding that fits is taken, not the one that reads best.
+    fits = from_bytes(raw, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+    text = min(fits, key=lambda fit: _ENCODINGS.index(fit.encoding), default=None)
     if text is None or "\0" in str(text):
         raise ValueError("is not text in a known encoding; save it as UTF-8")
-    return str(text)
+    return re.sub("\r\n?", "\n", str(text))
 
 
 def _parse(text: str) -> Document:
@@ -75,6 +78,10 @@ def _parse(text: str) -> Document:
         document: Document = tomli.loads(text)
     except RecursionError:
         raise ValueError(_TOO_DEEP) from None
+    except tomli.TOMLDecodeError:
+        raise
+    except ValueError:  # Python's own bound on reading an integer
+        raise ValueError("holds a number with too many digits; shorten it") from None
     level: list[object] = [document]
     for _ in range(MAX_NESTING + 1):
         level = [

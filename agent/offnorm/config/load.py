@@ -131,7 +131,7 @@ def _config_hash(gateway: Gateway, folder: Folder) -> str:
     """The same for the same settings, wherever the folder is. Secrets are in no setting."""
 
     def portable(path: Path) -> str:
-        for base in (credentials_directory(), folder.path):
+        for base in (folder.path, credentials_directory()):
             if path.is_relative_to(base):
                 return str(path.relative_to(base))
         return str(path)

@@ -74,8 +74,8 @@ def flag(value: object) -> bool:
 def exact_number(value: object) -> int | float:
     if isinstance(value, bool) or not isinstance(value, int | float):
         raise ValueError(f"{show(value)} is not a number; write one without quotes, such as 7.1")
-    if not -1e300 < value < 1e300:
-        raise ValueError(f"{show(value)} cannot be used; write a finite number")
+    if not -1e100 < value < 1e100:
+        raise ValueError(f"{show(value)} cannot be used; write a finite number, below 1e100")
     return value
 
 

@@ -1,0 +1,104 @@
+import json
+import os
+import socket
+
+import pytest
+from click.testing import CliRunner
+
+from offnorm.cli import main
+from tests.config.folders import PLC, PUMP, SENSORS
+from tests.support.daemon import offnorm
+
+UPLINK = '[uplink]\nurl = "mqtts://scada.example"\n'
+
+
+def check(folder, *options):
+    return CliRunner().invoke(main, ["check", "--config", str(folder.path), *options])
+
+
+def warnings(folder):
+    return json.loads(check(folder, "--json").stdout)["warnings"]
+
+
+def floats(count):
+    return "".join(f'[signals.s{i}]\naddress = {2 * i}\ntype = "float32"\n' for i in range(count))
+
+
+def test_the_plan_shows_wire_addresses(folder):
+    folder.gateway(UPLINK).machine(
+        PLC + "[signals.volts]\nreference = 44597\nscale = 0.1\nlow = 200"
+    )
+    folder.machine(SENSORS + '[signals.rms]\ntopic = "fans/2"\nfield = "x"', "fan")
+    result = check(folder)
+    rows = [" ".join(line.split()) for line in result.stdout.splitlines()]
+    assert "holding 4596 volts 4596 44597 uint16 x0.1 low 200" in rows
+    assert "rms fans/2 x" in rows
+    assert (result.exit_code, result.stderr) == (0, "")
+    assert check(folder, "--quiet").output == ""
+
+
+def test_json_lists_the_requests(folder):
+    report = json.loads(check(folder.machine(PLC + floats(100)), "--json").stdout)
+    requests = report["modbus"][0]["requests"]
+    assert [(r["address"], r["count"]) for r in requests] == [(0, 124), (124, 76)]
+    assert requests[1]["signals"][0]["point"]["address"] == 124
+    assert (report["ok"], report["config_hash"]) == (True, folder.load().config_hash)
+
+
+def test_a_bad_config_exits_2(folder):
+    folder.machine(PUMP + 'type = "flaot32"\nhigh = nan')
+    result = check(folder, "--json")
+    assert result.exit_code == 2
+    assert json.loads(result.stdout) == {"ok": False, "problems": result.stderr.splitlines()}
+    assert len(result.stderr.splitlines()) == 2
+
+
+def test_no_device_is_touched(folder):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        where = f"127.0.0.1:{server.getsockname()[1]}"
+        folder.gateway(f'[uplink]\nurl = "mqtt://{where}"').machine(
+            PUMP.replace("192.0.2.10", where)
+        )
+        assert check(folder).exit_code == 0
+        server.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            server.accept()
+
+
+def test_polls_that_cannot_fit_a_serial_bus(folder, tmp_path):
+    (tmp_path / "tty").touch()
+    bus = f'[sources.bus]\nurl = "modbus-rtu://{tmp_path}/tty"\n'
+    assert warnings(folder.gateway(UPLINK).machine(bus + floats(100))) == []
+    for unit in (2, 3):
+        folder.machine(f"{bus}unit_id = {unit}\n{floats(100)}", f"pump-{unit}")
+    result = check(folder)
+    assert result.exit_code == 0
+    assert "cannot fit" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "warning"),
+    [
+        ("gateway.toml", 'name = "a"', "no [uplink]"),
+        ("gateway.toml", f'name = "a"\n{UPLINK}verify = false', "anyone can pose"),
+        ("gateway.toml", f'name = "a"\n{UPLINK}version = "3.1.1"', "could be lost"),
+        ("gateway.toml", f'name = "a"\n{UPLINK}ca_file = "gateway.toml"', "no PEM certificate"),
+        (
+            "gateway.toml",
+            'name = "a"\n[uplink]\nurl = "mqtt://u@h"\npassword_file = "gateway.toml"',
+            "unencrypted",
+        ),
+        ("pump-2.toml", PUMP, "move it to machines/"),
+        ("machines/pump-2.toml", PUMP, "same values as pump-1"),
+        ("machines/pump-2.toml", PUMP.replace("tcp://192.0.2.10", "rtu:///dev/no"), "no such port"),
+    ],
+)
+def test_warnings(folder, file, content, warning):
+    [found] = warnings(folder.gateway(UPLINK).write(file, content))
+    assert warning in found
+
+
+def test_a_terminal_without_unicode(folder):
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    folder.machine(PUMP + 'units = "°C"')
+    assert "is valid" in offnorm("check", "--config", folder.path, env=ascii_only).stdout
