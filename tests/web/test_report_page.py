@@ -3,9 +3,10 @@ import pytest
 from playwright.sync_api import expect
 
 from offnorm.config.settings import Limits, Signal
-from offnorm.times import DAY, HOUR, SECOND
+from offnorm.times import DAY, HOUR, SECOND, format_time
 from offnorm.web.report import Report
 from offnorm_drivers.block import Block
+from tests.support.daemon import offnorm
 from tests.support.waiting import wait_until
 from tests.web.history import MARKUP, START, event, judged, machine
 from tests.web.looking import chart, has_colour, point_at, scrolls_sideways
@@ -23,8 +24,8 @@ def written(report, folder, title="pump.csv", notes=()):
     return (folder / "report.html").as_uri()
 
 
-def steady(signals, rows, **settings):
-    report = Report(machine(*signals, **settings), START, START + (rows - 1) * SECOND)
+def steady(signals, rows):
+    report = Report(machine(*signals), START, START + (rows - 1) * SECOND)
     times = START + np.arange(rows) * SECOND
     report.add_readings(Block.from_rows("pump", times, np.ones((rows, len(signals)))))
     return report
@@ -79,6 +80,10 @@ def test_choosing_an_alarm_explains_it_and_zooms_to_single_readings(four_days, v
     expect(page.locator(".span")).to_have_text("2 Mar 2025 22:58:00 to 23:02:50")
     expect(point_at(chart(page, "flow"), 0.5)).to_contain_text("23:00:25  61.5  expected 45 to 55")
     page.get_by_role("button", name="Close").click()
+    expect(why).to_have_count(0)
+    plot = chart(page, "flow").locator(".u-over")
+    plot.click(position={"x": plot.bounding_box()["width"] * (RAISED - START) / (4 * DAY), "y": 30})
+    page.get_by_role("button", name="Close").click()
     expect(page.locator(".span")).to_have_text("1 Mar 2025 00:00:00 to 4 Mar 2025 23:59:59")
 
 
@@ -119,10 +124,15 @@ def test_markup_stays_text(tmp_path, visit):
     assert not scrolls_sideways(page)
 
 
-@pytest.mark.parametrize("rows", [1, 600])
+@pytest.mark.parametrize("rows", [2, 600])
 def test_no_alarms_do_not_pass_for_health_when_learning_never_ended(rows, tmp_path, visit):
-    page = visit(written(steady(["flow"], rows, learn_ms=DAY), tmp_path))
-    expect(page.locator(".notice")).to_contain_text("ended before learning did")
+    history, report = tmp_path / "pump.csv", tmp_path / "report.html"
+    lines = [f"{format_time(START + n * SECOND)},{n % 7}" for n in range(rows)]
+    history.write_text("\n".join(["timestamp,flow", *lines]))
+    offnorm("replay", history, "--report", report)
+    page = visit(report.as_uri())
+    expect(page.locator(".notice")).to_contain_text("learning")
+    expect(chart(page, "flow")).to_be_visible()
     expect(page.locator(".list")).to_contain_text("would have raised none")
 
 

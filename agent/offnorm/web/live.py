@@ -139,7 +139,7 @@ class LiveView:
             status = ask_status(self._data_dir)
         except OffnormError as error:
             return None, str(error)
-        return status, None if status else "The offnorm daemon is not running."
+        return status, None if status else "offnorm is not running on this gateway."
 
     def _read_config(self) -> _Config:
         try:

@@ -1,7 +1,7 @@
 """The replay report: one HTML file that shows what the engine made of some history."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -27,7 +27,8 @@ _BATCH = 256  # calls of the observer that are bucketed together
 
 class ReportData(Struct, frozen=True, kw_only=True):
     title: str
-    notes: list[str]
+    notes: Sequence[str]
+    warnings: Sequence[str]
     settings: list[str]
     since: int
     until: int
@@ -87,11 +88,14 @@ class Report:
                 others = [at for at in first_page if at not in involved]
                 self._closeups.open(involved, others, parse_time(event.time), finer_than)
 
-    def write(self, path: Path, title: str, notes: list[str]) -> None:
-        page = build_page("report", title, self.data(title, notes))
+    def write(
+        self, path: Path, title: str, notes: Sequence[str], warnings: Sequence[str] = ()
+    ) -> None:
+        """`warnings` head the page: they are why no alarm may not mean a healthy machine."""
+        page = build_page("report", title, self.data(title, notes, warnings))
         path.write_text(page.html, encoding="utf-8")
 
-    def data(self, title: str, notes: list[str]) -> ReportData:
+    def data(self, title: str, notes: Sequence[str], warnings: Sequence[str] = ()) -> ReportData:
         self._take_judged()
         signals = self._machine.signals
         overview = [self._overview.piece(at, signal.name) for at, signal in enumerate(signals)]
@@ -104,6 +108,7 @@ class Report:
         return ReportData(
             title=title,
             notes=notes,
+            warnings=warnings,
             settings=self._settings(),
             since=self._first,
             until=self._last,

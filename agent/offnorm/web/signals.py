@@ -16,6 +16,7 @@ class Caption(Struct, frozen=True, kw_only=True):
     high: float | None = None  # fixed limits
     low: float | None = None
     judged: bool = True
+    period: int | None = None
     stale_after: int | None = None
     learning: tuple[int, int] | None = None
 
@@ -33,6 +34,7 @@ def caption(signal: Signal, learning: tuple[int, int] | None = None) -> Caption:
         high=limits.high if limits else None,
         low=limits.low if limits else None,
         judged=signal.detect,
+        period=signal.period_ms,
         stale_after=signal.stale_after_ms,
         learning=learning,
     )

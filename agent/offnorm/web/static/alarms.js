@@ -3,6 +3,7 @@
 const SEVERITIES = ["advisory", "warning", "critical"];
 const MOST_BARS = 120;
 
+const rank = ({ severity }) => SEVERITIES.indexOf(severity);
 const worst = (alarms) => SEVERITIES.findLast((name) => alarms.some((a) => a.severity === name));
 const badge = ({ severity, kind }) => el(`span.badge.${severity}`, `${severity} · ${words(kind)}`);
 
@@ -73,6 +74,7 @@ function explanation(incident, controls, stillActive) {
     valueText(expected, units),
     sparkline(traces.get(name) ?? []),
   ]);
+  const measured = incident.signals.some(({ value }) => value != null);
   const more = Object.entries(other).map(([key, value]) => fact(words(key), evidenceText(value)));
   return el(
     `section.panel.explanation.${incident.severity}`,
@@ -87,7 +89,8 @@ function explanation(incident, controls, stillActive) {
     ),
     el(
       "div.evidence",
-      values.length > 0 && table(["Signal", "Observed", "Expected", traces.size > 0 && "Lead-up"], values),
+      !measured && values.length > 0 && el("div", el("h4", "Signals"), values.map(([name]) => name).join(", ")),
+      measured && table(["Signal", "Observed", incident.kind === "limit" ? "Limit" : "Expected", traces.size > 0 && "Lead-up"], values),
       reasons.length + more.length > 0 &&
         el("div", el("h4", "Why it was raised"), el("ul", reasons.map((text) => el("li", text))), el("dl", more)),
     ),

@@ -53,7 +53,7 @@ class Chart {
   /** `known` is the span whose readings have been loaded: only there can a gap be told. */
   show({ rows, known, view, incidents }) {
     if (rows !== this.rows || String(known) !== String(this.known)) {
-      this.gaps = known[1] > known[0] ? gapsIn(rows, ...known, this.caption.stale_after) : [];
+      this.gaps = known[1] > known[0] ? gapsIn(rows, ...known, this.caption) : [];
       this.everything = withBlanks(rows, this.gaps);
     }
     Object.assign(this, { rows, known, view, incidents });
@@ -189,14 +189,16 @@ class Chart {
       this.label("learning", this.shade(...learning, colour("envelope"), { top, height }));
       this.shade(learning[1], learning[1], colour("envelope"));
     }
+    const tones = Object.fromEntries(SEVERITIES.map((name) => [name, colour(name)]));
+    // The most severe comes last, and so covers the others.
+    for (const { since, raised, cleared, severity } of this.incidents.toSorted((a, b) => rank(a) - rank(b))) {
+      const [tone, end] = [tones[severity], cleared ?? this.view[1]];
+      this.shade(since, end, `color-mix(in srgb, ${tone} 14%, white)`, { least: 2 });
+      this.shade(raised, raised, `color-mix(in srgb, ${tone} 60%, white)`);
+      this.shade(raised, end, tone, { top: 0, height: 5 * uPlot.pxRatio, least: 4 });
+    }
     const stripes = this.plot.ctx.createPattern(hatching(), "repeat");
     for (const gap of this.gaps) this.label("no readings", this.shade(...gap, stripes));
-    const tones = Object.fromEntries(SEVERITIES.map((name) => [name, colour(name)]));
-    for (const { since, raised, cleared, severity } of this.incidents) {
-      this.shade(since, cleared ?? this.view[1], `${tones[severity]}2b`, { least: 2 });
-      this.shade(raised, raised, `${tones[severity]}90`);
-      this.shade(raised, cleared ?? this.view[1], tones[severity], { top: 0, height: 5 * uPlot.pxRatio, least: 4 });
-    }
   }
 
   drawInFront() {
@@ -232,7 +234,7 @@ class Chart {
     const px = uPlot.pxRatio;
     const y = this.plot.valToPos(limit, "y", true);
     const arrow = y < bbox.top ? " ↑" : y > bbox.top + bbox.height ? " ↓" : "";
-    Object.assign(ctx, { strokeStyle: colour("line"), lineWidth: px, textAlign: "right" });
+    Object.assign(ctx, { strokeStyle: colour("line"), lineWidth: px, textAlign: "center" });
     if (!arrow) {
       ctx.setLineDash([6 * px, 4 * px]);
       ctx.stroke(new Path2D(`M${bbox.left} ${y}h${bbox.width}`));
@@ -241,8 +243,8 @@ class Chart {
     const text = `${side} limit ${numberText(limit, 15)}${arrow}`;
     const top = Math.min(Math.max(y + 3 * px, bbox.top + 3 * px), bbox.top + bbox.height - 13 * px);
     Object.assign(ctx, { strokeStyle: colour("panel"), lineWidth: 3 * px, fillStyle: colour("text") });
-    ctx.strokeText(text, bbox.left + bbox.width - 4 * px, top);
-    ctx.fillText(text, bbox.left + bbox.width - 4 * px, top);
+    ctx.strokeText(text, bbox.left + bbox.width / 2, top);
+    ctx.fillText(text, bbox.left + bbox.width / 2, top);
   }
 }
 
@@ -254,7 +256,7 @@ function tickText(value) {
 
 function hatching() {
   const tile = new OffscreenCanvas(8, 8);
-  const ctx = Object.assign(tile.getContext("2d"), { strokeStyle: colour("range-edge") });
+  const ctx = Object.assign(tile.getContext("2d"), { strokeStyle: colour("border") });
   ctx.stroke(new Path2D("M0 8L8 0"));
   return tile;
 }

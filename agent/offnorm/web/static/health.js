@@ -51,11 +51,14 @@ function stateCounts(counts) {
 }
 
 function machineList(machines, alarms, chosen, choose) {
-  const rows = machines.map(({ name, counts, shelf, problems }) => {
-    const own = alarms.filter((alarm) => alarm.machine === name && !alarm.shelved);
-    const troubled = problems.length > 0 || UNHEALTHY.some((state) => counts[state]);
+  const rated = machines.map((machine) => {
+    const own = alarms.filter((alarm) => alarm.machine === machine.name && !alarm.shelved);
+    const troubled = machine.problems.length > 0 || UNHEALTHY.some((state) => machine.counts[state]);
+    return { ...machine, own, severity: worst(own) ?? (troubled ? "warning" : "") };
+  });
+  const rows = rated.sort((a, b) => rank(b) - rank(a)).map(({ name, counts, shelf, own, severity }) => {
     const row = button(
-      `.machine-row.${worst(own) ?? (troubled ? "warning" : "")}`,
+      `.machine-row.${severity}`,
       () => choose(name),
       el("span.top", el("b", name), own.length > 0 && el("span.badge", counted(own.length, "alarm")), el("span.muted", stateCounts(counts))),
       shelf && el("span.message.muted", shelfText(shelf)),

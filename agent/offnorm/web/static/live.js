@@ -96,7 +96,7 @@ function drawBanner() {
   let lines = [];
   if (failure || Date.now() - heard > PATIENCE) {
     const age = overview ? `What you see is from ${timeText(overview.now)}. ` : "";
-    lines = ["This page is out of date", `${age}The gateway has not answered since${failure ? ` (${failure})` : ""}.`];
+    lines = ["This page is out of date", age + (failure ? `The last request failed: ${failure}` : "The gateway does not answer.")];
   } else if (overview?.down) {
     lines = ["The daemon is down", `${overview.down} Assume that nothing is being watched. What follows is history.`];
   }
@@ -122,7 +122,7 @@ function accept(news) {
   drawBanner();
   fill(nodes.heading, gatewayHeading(overview));
   fill(nodes.summary, gatewayTiles(overview));
-  redraw(nodes.notices, problems, () => problems.map((text) => el("p.notice.warning", text)));
+  redraw(nodes.notices, problems, () => notice(problems));
   redraw(nodes.active, [alarms, down], () => activeAlarms(alarms, down, attempt(showAlarm)));
   redraw(nodes.machines, [machines, alarms, machine], () =>
     machineList(machines, alarms, machine, attempt((name) => showMachine(name).then(() => reveal(trends.node)))),

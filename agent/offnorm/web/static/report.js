@@ -75,19 +75,6 @@ function tiles() {
   );
 }
 
-/** No alarms must not pass for health when nothing was being watched. */
-function unwatchedWarning() {
-  const judged = report.signals.filter((signal) => signal.judged);
-  const blind = judged.filter(({ learning }) => !learning || learning[1] >= report.until);
-  if (!blind.length) return null;
-  const names = blind.slice(0, 5).map((signal) => signal.name).join(", ") + (blind.length > 5 ? ", …" : "");
-  const text =
-    blind.length === judged.length
-      ? "The history ended before learning did, so no anomaly could be raised. Replay more history or shorten --learn."
-      : `${counted(blind.length, "signal")} never finished learning and could raise no anomaly: ${names}`;
-  return el("p.notice.warning", text);
-}
-
 fill(
   document.body,
   el(
@@ -95,7 +82,7 @@ fill(
     el("h1", report.title),
     el("p.muted", [`${spanText(...everything)} (${ZONE})`, ...report.settings].join(" · ")),
   ),
-  unwatchedWarning(),
+  notice(report.warnings),
   tiles(),
   el(
     "main",

@@ -26,10 +26,10 @@ function usualPeriod(rows) {
 }
 
 /** The spans between `since` and `until` in which good readings are missing. */
-function gapsIn(rows, since, until, staleAfter) {
+function gapsIn(rows, since, until, { stale_after, period }) {
   const good = rows.filter((row) => row.min != null);
-  if (!good.length) return [[since, until]];
-  const longest = staleAfter ?? PERIODS_IN_A_GAP * usualPeriod(rows);
+  if (!good.length && until - since > (period ?? 0)) return [[since, until]];
+  const longest = stale_after ?? PERIODS_IN_A_GAP * Math.max(usualPeriod(rows), period ?? 0);
   const starts = [since, ...good.map((row) => row.last)];
   const ends = [...good.map((row) => row.first), until];
   return starts.map((start, i) => [start, ends[i]]).filter(([from, to]) => to - from > longest);

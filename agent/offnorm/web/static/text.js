@@ -52,6 +52,10 @@ function panel(name, heading, ...children) {
   return el(`section.panel.${name}`, el("h2", heading), children);
 }
 
+function notice(lines) {
+  return lines.length > 0 && el("ul.notice.warning", lines.map((text) => el("li", text)));
+}
+
 function tile(figure, meaning, tone = "") {
   return el(`div.tile.${tone}`, el("b", figure), el("span", meaning));
 }

@@ -34,7 +34,7 @@ class Trends {
     this.node = el(
       "section.panel.trends",
       el("div.toolbar", el("span.group", presets), el("span.group", moves), this.span, this.remark, this.filter),
-      el("div.legend", keys, el("span.hint", "Drag to zoom, double-click to go back")),
+      el("div.legend", keys, el("span.hint", "Drag to zoom")),
       this.list,
       this.pager,
     );
@@ -59,10 +59,10 @@ class Trends {
   layOut(page) {
     const wanted = this.filter.value.trim().toLowerCase();
     const ranks = new Map([...new Set(this.leading)].map((name, rank) => [name, rank]));
-    const rank = ({ name }) => ranks.get(name) ?? ranks.size;
+    const place = ({ name }) => ranks.get(name) ?? ranks.size;
     const found = this.captions.filter(({ name }) => name.toLowerCase().includes(wanted));
     const start = page * CHARTS_PER_PAGE;
-    const shown = found.sort((a, b) => rank(a) - rank(b)).slice(start, start + CHARTS_PER_PAGE);
+    const shown = found.sort((a, b) => place(a) - place(b)).slice(start, start + CHARTS_PER_PAGE);
     for (const chart of this.charts.values()) chart.destroy();
     this.charts = new Map(shown.map((caption) => [caption.name, new Chart(caption, this)]));
     const nodes = [...this.charts.values()].map((chart) => chart.node);
