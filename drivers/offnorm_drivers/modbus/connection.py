@@ -1,5 +1,6 @@
 """An open serial port or socket, with pymodbus's sync client on it."""
 
+import contextlib
 import errno
 import grp
 import logging
@@ -9,6 +10,7 @@ import select
 import socket
 import termios
 from collections.abc import Callable
+from hashlib import blake2s
 from pathlib import Path
 
 import serial
@@ -18,7 +20,7 @@ from pymodbus.exceptions import ConnectionException
 from pymodbus.pdu import ModbusPDU
 
 from offnorm_drivers.modbus.endpoints import endpoint_name
-from offnorm_drivers.modbus.failures import LineDownError, RefusedError
+from offnorm_drivers.modbus.failures import BusTakenError, LineDownError, RefusedError
 from offnorm_drivers.modbus.plan import Request
 from offnorm_drivers.modbus.settings import FUNCTIONS, Endpoint
 
@@ -26,10 +28,6 @@ from offnorm_drivers.modbus.settings import FUNCTIONS, Endpoint
 logging.getLogger("pymodbus").setLevel(logging.CRITICAL)
 
 _PARITIES = {"none": serial.PARITY_NONE, "even": serial.PARITY_EVEN, "odd": serial.PARITY_ODD}
-
-
-class PortBusyError(LineDownError):
-    """Another program holds the serial port."""
 
 
 class _RawReply(ModbusPDU):
@@ -126,12 +124,29 @@ class Connection:
         return data
 
     def close(self) -> None:
-        self._client.close()  # type: ignore[no-untyped-call]
+        with contextlib.suppress(OSError):  # an adapter that has gone may fail even this
+            self._client.close()  # type: ignore[no-untyped-call]
 
     def _trace(self, sending: bool, packet: bytes) -> bytes:
         if sending:
             self.sent = packet
         return packet
+
+
+def claim_converter(identity: str) -> socket.socket:
+    """Keeps other offnorm processes off a converter's bus, until closed or this process dies.
+
+    A name in the abstract socket namespace needs no shared folder, user or config. Nothing listens.
+    """
+    claim = socket.socket(socket.AF_UNIX)
+    try:
+        claim.bind(f"\0offnorm-converter-{blake2s(identity.encode()).hexdigest()}")
+    except OSError as error:
+        claim.close()
+        if error.errno == errno.EADDRINUSE:
+            raise BusTakenError(f"{identity} is in use by another offnorm process") from None
+        raise LineDownError(f"cannot claim {identity}: {error.strerror}") from None
+    return claim
 
 
 def _open_socket(endpoint: Endpoint, timeout: float) -> socket.socket:
@@ -162,7 +177,7 @@ def _open_port(endpoint: Endpoint, timeout: float) -> serial.Serial:
         raise LineDownError(f"{device} does not take these serial settings: {error}") from None
     except OSError as error:
         if error.errno in (errno.EAGAIN, errno.EBUSY):
-            raise PortBusyError(f"{device} is in use by another program") from None
+            raise BusTakenError(f"{device} is in use by another program") from None
         raise LineDownError(f"cannot open {device}: {_why_closed(device, error)}") from None
 
 

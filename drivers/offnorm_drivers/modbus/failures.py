@@ -20,6 +20,10 @@ class LineDownError(ReadError):
     """The port or connection cannot be opened, or was lost."""
 
 
+class BusTakenError(LineDownError):
+    """Another program holds the serial port or the converter."""
+
+
 class NoReplyError(ReadError):
     """Nothing that answers the request came in time."""
 

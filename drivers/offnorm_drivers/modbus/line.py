@@ -6,12 +6,13 @@ being taken for the next. All the rules of that timing are here.
 
 import contextlib
 import math
+import socket
 import threading
 from time import monotonic
 
 from offnorm_drivers.modbus import frames
 from offnorm_drivers.modbus.bus_load import frame_gap_seconds, wire_seconds
-from offnorm_drivers.modbus.connection import Connection
+from offnorm_drivers.modbus.connection import Connection, claim_converter
 from offnorm_drivers.modbus.endpoints import resolved_identity
 from offnorm_drivers.modbus.failures import (
     BadReplyError,
@@ -49,8 +50,10 @@ class Vigil:
 class Line:
     """Hold `lock` while using it."""
 
-    def __init__(self) -> None:
+    def __init__(self, identity: str) -> None:
         self.lock = threading.Lock()
+        self._identity = identity
+        self._claim: socket.socket | None = None  # outlasts reconnects
         self._connection: Connection | None = None
         self._closed_at = -math.inf
         self._taken_at = -math.inf  # when it was opened with its recent past unknown
@@ -66,6 +69,12 @@ class Line:
         return self._connection is not None
 
     def close(self) -> None:
+        self._disconnect()
+        if self._claim is not None:
+            self._claim.close()
+            self._claim = None
+
+    def _disconnect(self) -> None:
         if self._connection is not None:
             connection, self._connection = self._connection, None
             self._closed_at = monotonic()
@@ -77,14 +86,14 @@ class Line:
         try:
             return self._read(source, request, vigil)
         except LineDownError:
-            self.close()
+            self._disconnect()
             if not was_open:
                 raise
         # Many devices close a connection that is idle, or after each reply.
         return self.read(source, request, vigil)
 
     def _read(self, source: ModbusSource, request: Request, vigil: Vigil) -> bytes:
-        connection = self._connection or self._open(source, vigil)
+        connection = self.open(source, vigil)
         self._settle(connection, source, vigil)
         if source.unit_id in self._owing:
             # Its first word may be the old reply, however late, with the new one close behind.
@@ -95,8 +104,12 @@ class Line:
             self._settle(connection, source, vigil)
         return self._exchange(connection, source, request, vigil)
 
-    def _open(self, source: ModbusSource, vigil: Vigil) -> Connection:
+    def open(self, source: ModbusSource, vigil: Vigil) -> Connection:
+        if self._connection is not None:
+            return self._connection
         vigil.check()
+        if source.endpoint.transport == "rtu-tcp" and self._claim is None:
+            self._claim = claim_converter(self._identity)
         vigil.excuse()
         self._connection = Connection(source.endpoint, source.timeout_ms / 1000)
         self._timed_out = False
@@ -168,7 +181,7 @@ class Line:
             # On plain TCP the transaction id is guard enough, unless the stream itself is suspect.
             suspect = rtu or self._heard or self._timed_out
             if source.endpoint.transport != "rtu" and suspect:
-                self.close()
+                self._disconnect()
             self._timed_out = True
             raise
         finally:
@@ -189,7 +202,8 @@ _lines: dict[tuple[str, str], Line] = {}
 
 
 def line_to(endpoint: Endpoint) -> Line:
-    return _lines.setdefault((endpoint.transport, resolved_identity(endpoint)), Line())
+    identity = resolved_identity(endpoint)
+    return _lines.setdefault((endpoint.transport, identity), Line(identity))
 
 
 def _timeout(source: ModbusSource, request: Request) -> float:

@@ -77,6 +77,10 @@ class Poller:
     def resting(self) -> bool:
         return self._line_backoff.resting or self._unit_backoff.resting
 
+    @property
+    def refused_signals(self) -> set[int]:
+        return {signal for step in self._steps if step.refused for signal in step.request.signals}
+
     def excuse(self) -> Decoded:
         """All readings bad, for a poll that is not tried."""
         backoff = self._line_backoff if self._line_backoff.resting else self._unit_backoff
@@ -160,9 +164,10 @@ class Poller:
             isinstance(error, RefusedError) and error.unit_absent
         ):
             self.counts["timeouts"] += 1
-            reason = f"{unit}: {error}"
+            present = any(isinstance(reply, bytes) for reply in self.replies.values())
+            reason = f"{unit}, {step.request}: {error}" if present else f"{unit}: {error}"
             step.backoff.strike(reason, self._rest_step)
-            if not any(isinstance(reply, bytes) for reply in self.replies.values()):
+            if not present:
                 self._unit_backoff.strike(reason, self._rest_step)
             return reason
         self._answered()
