@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from itertools import islice
 
 from offnorm.errors import InputError
 
 MAX_PROBLEMS = 1000
+_MAX_OPTIONS = 500  # each is compared with every mistake
 
 
 class Problems:
@@ -28,7 +30,7 @@ class Problems:
 
 def suggest(found: str, options: Iterable[str]) -> str:
     """The remedy for a word that is none of `options`."""
-    by_folded = {option.casefold(): option for option in options}
+    by_folded = {option.casefold(): option for option in islice(options, _MAX_OPTIONS)}
     if close := get_close_matches(found.casefold()[:200], by_folded, n=1, cutoff=0.7):
         return f'did you mean "{by_folded[close[0]]}"?'
     names = list(by_folded.values())
