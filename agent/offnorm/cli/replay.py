@@ -21,8 +21,8 @@ from offnorm.replay.matching import Match, machine_from_file, match_machine, tun
 from offnorm.replay.notes import describe
 from offnorm.replay.options import DateOrder, ReadOptions, TimeUnit
 from offnorm.replay.problems import counted, listed
-from offnorm.replay.run import caveats, judge
-from offnorm.times import format_duration, format_time, rough_duration
+from offnorm.replay.run import Replay
+from offnorm.times import format_time, rough_duration
 
 _MOST_EVENTS_SHOWN = 200
 _FILE = click.Path(path_type=Path, dir_okay=False)
@@ -104,7 +104,7 @@ def command(
         history = stack.enter_context(read_history(file, options, progress))
         match = _match(file, history, configured)
         match = match._replace(machine=tuned(match.machine, learn, sensitivity))
-        notes, warnings = describe(history), caveats(history, match)
+        notes = describe(history)
         if match.unused:
             notes.append(f"Not signals of {match.machine.name}: {listed(match.unused)}.")
         progress.clear()
@@ -114,10 +114,11 @@ def command(
         if report_file:
             from offnorm.web.report import Report
 
-            report = Report(match.machine, history.first, history.last)
+            report = Report(match.machine, history.survey.first, history.survey.last)
         out = stack.enter_context(events_file.open("wb")) if events_file else None
-        events = judge(history, match, report, progress)
-        raised, active = _record(events, out, None if as_json else progress)
+        replay = Replay(history, match, report)
+        raised, active = _record(replay.events(progress), out, None if as_json else progress)
+        warnings = replay.caveats()
         if report and report_file:
             report.write(report_file, _name(file.name), warnings + notes)
     if as_json:
@@ -177,9 +178,9 @@ def _name(file_name: str) -> str:
 
 def _match(file: Path, history: History, configured: Machine | None) -> Match:
     if configured is None:
-        return machine_from_file(_name(file.stem).lstrip("_") or "machine", history.series)
+        return machine_from_file(_name(file.stem).lstrip("_") or "machine", history.survey.series)
     try:
-        return match_machine(configured, history.series)
+        return match_machine(configured, history.survey.series)
     except InputError as error:
         raise InputError(f"{file}: {error}") from None
 
@@ -218,10 +219,10 @@ def _print_reading(notes: list[str], match: Match) -> None:
 def _print_verdict(
     history: History, machine: Machine, raised: Counter[str], active: int, in_doubt: bool
 ) -> None:
-    span, learn = history.last - history.first, machine.detection.learn_ms
+    span, learn = history.survey.last - history.survey.first, machine.detection.learn_ms
     scope = f"in {rough_duration(span)}"
     if span > learn:
-        scope += f", of which the first {format_duration(learn)} went to learning"
+        scope += f", of which the first {rough_duration(learn)} went to learning"
     if raised:
         kinds = ", ".join(f"{count} {kind}" for kind, count in raised.most_common())
         still = f" {active} still active at the end." if active else ""
@@ -239,8 +240,8 @@ def _summary(
     }
     return {
         "rows": history.rows,
-        "first": format_time(history.first),
-        "last": format_time(history.last),
+        "first": format_time(history.survey.first),
+        "last": format_time(history.survey.last),
         "period_ms": history.period or None,
         "signals": signals,
         "missing": match.missing,

@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from functools import lru_cache
-from typing import ClassVar
 
 from dateutil import parser
 
@@ -18,6 +17,7 @@ YEARS = range(1900, 2200)
 ORDERS: dict[DateOrder, str] = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 _TOKEN = re.compile(r"[0-9]+|[^\W\d_]+|[^-/.,_:\s]")
 _DOTTED = re.compile(r"\d\d?\. ?\d\d?\. ?\d{4}\b")
+_NAMED_MONTH = re.compile(r"[^\W\d_]{3}")
 _FILLERS = {"t", "de", "den", "um", "à", "uhr", "年", "月", "日", "г"}  # noqa: RUF001
 _MOST_MISFITS = 0.01  # the share of rows that may contradict --date-order, and are skipped
 
@@ -25,8 +25,8 @@ _MOST_MISFITS = 0.01  # the share of rows that may contradict --date-order, and 
 class _Words(parser.parserinfo):
     """English, German, French, Spanish, Italian, Dutch and Portuguese month names."""
 
-    MONTHS: ClassVar[list[tuple[str, ...]]] = [  # type: ignore[misc]
-        tuple(names.split())
+    MONTHS = [  # noqa: RUF012
+        tuple(names.split())  # type: ignore[misc]
         for names in (
             "jan january januar jän jänner janv janvier ene enero gen gennaio januari janeiro",
             "feb february februar févr fév février febrero febbraio februari fev fevereiro",
@@ -114,15 +114,19 @@ def settle_order(days: Sequence[Day], given: DateOrder | None) -> tuple[DateOrde
         raise UnreadableError(f"{cause}; correct it, or pass --date-order", day.line)
     if all(_same(days, "dmy", order) for order in ORDERS):
         return "dmy", None
-    if "dmy" in possible and all(_DOTTED.match(day.text) for day in days):
-        return "dmy", "as dotted dates are"
+    nights = {order: _unbroken_nights(days, order) for order in possible}
+    if "dmy" in possible and nights["dmy"] == max(nights.values()):
+        if all(_DOTTED.match(day.text) for day in days):
+            return "dmy", "as dotted dates are"
+        if all(_NAMED_MONTH.search(day.text) for day in days) and _same(days, "dmy", "mdy"):
+            return "dmy", None
     if all(_same(days, order, possible[0]) for order in possible):
         return _proven(days, possible[0], misfits)
-    nights = {order: _unbroken_nights(days, order) for order in possible}
     best = max(possible, key=lambda order: nights[order])
     rivals = [order for order in possible if not _same(days, order, best)]
     unbroken = nights[best] == len({meanings(day.text)[best] for day in days}) - 1
-    if nights[best] and all(nights[o] < (nights[best] if unbroken else 1) for o in rivals):
+    clear = nights[best] and all(nights[o] < (nights[best] if unbroken else 1) for o in rivals)
+    if clear and not all(_DOTTED.match(day.text) for day in days):
         return best, "as the step at midnight shows"
     day = next(d for d in days if meanings(d.text)[best] != meanings(d.text)[rivals[0]])
     choices = (f"--date-order {o} for {_spelled(meanings(day.text)[o])}" for o in possible)

@@ -14,6 +14,9 @@ TIME_NAME = re.compile(
     r"time|date|datum|zeit|stamp|epoch|unix|fecha|hora|heure|temps|tijd|czas|utc|^(ts?|ora|data)$",
     re.IGNORECASE,
 )
+_ONLY_TIME = re.compile(
+    r"(unix|epoch|utc)*(t|ts|time|timestamp|datetime)?(unix|epoch|utc|[mun]?s)*"
+)
 _UNIT = re.compile(
     r"[\[(].*[\])]|-+|.?[%°º‰].{0,4}|\S{1,8}/\S{1,8}|deg ?[CF]?|[^\x00-\x7f][CF]|"
     r"[mkMGhµμ]?(?:Wh?|VAh?|[vV][aA][rR]h?|V|Ah?|Pa|Hz|bar|g|m|s|l|L|Nm?|J|S)|"
@@ -34,6 +37,11 @@ class Header(NamedTuple):
 def fold(name: str) -> str:
     """A name without the case, spaces and punctuation in which its spellings differ."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def names_the_time(name: str) -> bool:
+    """Stricter than TIME_NAME, which also finds "runtime"."""
+    return 0 < len(folded := fold(name)) < 30 and bool(_ONLY_TIME.fullmatch(folded))
 
 
 def clean(cell: str) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from offnorm.replay import numbers
-from offnorm.replay.header import TIME_NAME, Header, find_column, read_header
+from offnorm.replay.header import TIME_NAME, Header, find_column, names_the_time, read_header
 from offnorm.replay.options import ReadOptions, TimeUnit
 from offnorm.replay.problems import UnreadableError, listed, quoted
 from offnorm.replay.stamps import is_number, kind_of, unit_of, without_clock
@@ -16,7 +16,7 @@ from offnorm.replay.text import MOST_COLUMNS, Rows, TextFile, pages_of_rows
 HEAD_LINES = 1000
 SEPARATORS = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma"}  # the least likely first
 _HEAD_CHARACTERS = 4_000_000
-_PROBED_CELLS = 4000
+_PROBED_CELLS, _PROBED_CHARACTERS = 4000, 100_000
 _HINT = re.compile(r'"?sep=([^\w"])', re.IGNORECASE)
 
 
@@ -28,7 +28,7 @@ class TimeColumns(NamedTuple):
         if len(self.columns) == 1:
             return columns[self.columns[0]]
         pairs = zip(*(columns[at] for at in self.columns), strict=True)
-        return [f"{without_clock(date)} {clock}" if ":" in clock else "" for date, clock in pairs]
+        return [f"{without_clock(date)} {clock}" if clock.strip() else "" for date, clock in pairs]
 
     def found_in(self, row: Sequence[str]) -> bool:
         if len(row) <= max(self.columns):
@@ -91,7 +91,8 @@ def _parse(head: list[str], separator: str) -> Rows:
 
 def _probe(rows: Sequence[list[str]]) -> list[list[str]]:
     """Rows from the end of the sample, which are the likeliest to be data."""
-    filled = [row for row in rows if sum(map(bool, row)) > 1] or [r for r in rows if any(r)]
+    filled = [row for row in rows if sum(map(bool, row)) > 1]
+    filled = filled if len(filled) > 1 else [row for row in rows if any(row)]
     count = _PROBED_CELLS // max(map(len, filled), default=1)
     return filled[-min(max(count, 5), 100) :]
 
@@ -99,11 +100,15 @@ def _probe(rows: Sequence[list[str]]) -> list[list[str]]:
 def _find_separator(head: list[str]) -> str:
     """The one that sets times apart. `csv.Sniffer` is misled by titles and decimal commas."""
 
+    count = _PROBED_CHARACTERS // max(map(len, head), default=1)
+    lines = [line for line in head if line.strip('" \n' + "".join(SEPARATORS))]
+    lines = lines[-min(max(count, 5), 50) :]
+
     def merit(separator: str) -> tuple[int, int]:
-        split = [line.split(separator, MOST_COLUMNS) for line in head[-50:] if separator in line]
+        split = [line.split(separator, MOST_COLUMNS) for line in lines if separator in line]
         cells = [[cell.strip('" \n') for cell in row] for row in split]
         timed = sum(any(kind_of(cell) or unit_of(cell) for cell in row) for row in cells)
-        return timed, len(split)
+        return timed, 0 if timed else len(split)
 
     return max(SEPARATORS, key=merit)
 
@@ -131,8 +136,11 @@ def _find_times(rows: Rows, unit: TimeUnit | None) -> list[TimeColumns]:
         return [TimeColumns((at,)) for at in moving]
     if dates and kinds["clock"] and not unit:
         return [TimeColumns((dates[0], min(kinds["clock"], key=lambda at: abs(at - dates[0]))))]
-    if counts:
-        return [TimeColumns((at,), found) for at, found in counts.items()][:1]
+    above = rows.cells[:50]
+    sure = [at for at in counts if any(at < len(r) and names_the_time(r[at]) for r in above)]
+    if counts and (sure or unit or not dates):
+        at = min(sure or counts)
+        return [TimeColumns((at,), counts[at])]
     if dates:
         return [TimeColumns((max(dates, key=lambda at: len(set(columns[at]))),))]
     raise _no_time(rows, bool(kinds["clock"]))

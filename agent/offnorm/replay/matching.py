@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from offnorm.config.settings import Machine, Sensitivity, Signal
 from offnorm.errors import InputError
 from offnorm.replay.header import fold, without_units
-from offnorm.replay.history import Series
 from offnorm.replay.problems import listed, quoted
+from offnorm.replay.survey import Series
 
 _SPELLINGS: tuple[Callable[[str], str], ...] = (str, fold, lambda name: fold(without_units(name)))
 

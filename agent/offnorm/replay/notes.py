@@ -35,7 +35,7 @@ def _form(history: History) -> Iterator[str]:
     decimal = f", decimal {' and '.join(sorted(marks))}" if marks else ""
     header = f"names on line {layout.header.line}" if layout.header.line else "no names"
     yield (
-        f"Format: {history.encoding.lower()}, {separator}-separated{decimal}; {header}, "
+        f"Format: {history.encoding}, {separator}-separated{decimal}; {header}, "
         f"data from line {layout.first_line}."
     )
     if roles.tag is not None:
@@ -53,19 +53,24 @@ def _times(history: History) -> Iterator[str]:
         parts.append(f"{ORDERS[history.date_order]}, {history.date_reason}")
     yield f"Time: {', '.join(parts)}."
     if history.is_local:
-        names = dict.fromkeys(map(history.zone.name_at, (history.first, history.last)))
+        names = dict.fromkeys(
+            map(history.zone.name_at, (history.survey.first, history.survey.last))
+        )
         yield f"Time zone: {' and '.join(names)}, from {history.zone.description}."
     else:
         yield "Time zone: given by the times themselves."
     if history.rows_in_repeated_hour:
         rows = counted(history.rows_in_repeated_hour, "row")
-        yield f"The clocks went back: {rows} in the repeated hour were placed by their order."
+        yield (
+            f"The clocks went back, and the repeated hour has {rows}, placed by their order. "
+            "If the logger keeps one offset all year, give that to --timezone."
+        )
     pace = f", usually {format_duration(history.period)} apart" if history.period else ""
-    span = f"{format_time(history.first)} to {format_time(history.last)}"
+    span = f"{format_time(history.survey.first)} to {format_time(history.survey.last)}"
     yield f"Rows: {history.rows:,} from {span}{pace}."
-    if history.longest_gap > _NOTABLE_GAP * history.period:
-        gap = rough_duration(history.longest_gap)
-        yield f"The longest gap is {gap}, before line {history.line_after_gap}."
+    if history.survey.longest_gap > _NOTABLE_GAP * history.period:
+        gap = rough_duration(history.survey.longest_gap)
+        yield f"The longest gap is {gap}, before line {history.survey.line_after_gap}."
 
 
 def _order(history: History) -> Iterator[str]:
@@ -78,7 +83,8 @@ def _order(history: History) -> Iterator[str]:
         yield f"Wild time in {found.wild}: judged at the time of the row before."
     if found.late:
         yield f"Time steps back in {found.late}: judged in file order, at the latest time so far."
-    if (repeats := history.repeated.count - found.late.count - found.wild.count) > 0:
+    repeats = history.survey.repeated.count - found.late.count - found.wild.count
+    if repeats > 0 and history.roles.tag is None:
         yield f"Time repeats in {counted(repeats, 'row')}: all are judged."
 
 
@@ -97,8 +103,8 @@ def _left_out(history: History) -> Iterator[str]:
             yield f"Skipped {tally}: {reason}."
     if scan.short:
         yield f"Too few cells in {scan.short}: the last columns were taken as empty."
-    if bad := sum(series.bad for series in history.series):
-        words = [word for word, _ in history.bad_words.most_common(5)]
+    if bad := sum(series.bad for series in history.survey.series):
+        words = [word for word, _ in history.survey.bad_words.most_common(5)]
         yield f"Bad readings: {bad:,}{f', such as {listed(words)}' if words else ''}."
-    if history.without_numbers:
-        yield f"Not judged, for want of numbers: {listed(history.without_numbers)}."
+    if history.survey.without_numbers:
+        yield f"Not judged, for want of numbers: {listed(history.survey.without_numbers)}."

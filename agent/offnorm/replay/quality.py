@@ -1,6 +1,7 @@
 """Columns that say whether the reading beside them can be trusted."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Sequence
 
 import numpy as np
@@ -17,9 +18,13 @@ _BAD = re.compile(
 _OPC_GOOD = {str(code) for code in range(192, 220)}
 
 
+def code_of(cell: str) -> str:
+    return unicodedata.normalize("NFKC", cell).strip().lower().removesuffix(".0").rstrip(".")
+
+
 def speaks_of_quality(cells: Collection[str]) -> bool:
     """Whether these are a historian's verdicts, not a machine's state or a product's grade."""
-    words = {cell.strip() for cell in cells} - {""}
+    words = set(map(code_of, set(cells))) - {""}
     if "192" in words and all(word.isdecimal() and len(word) <= 3 for word in words):
         return len(words) <= 8 and all(int(word) % 4 == 0 for word in words)
     known = sum(bool(_GOOD.match(word) or _BAD.match(word)) for word in words)
@@ -28,7 +33,7 @@ def speaks_of_quality(cells: Collection[str]) -> bool:
 
 class QualityColumn:
     def __init__(self, name: str, good: frozenset[str] | None) -> None:
-        """`good` is in lower case. Without it, a code counts as good until `settle` knows more."""
+        """Without `good`, a code counts as good until `settle` knows more."""
         self.good = good
         self._name = name
         self._lines: dict[str, int] = {}  # where each code first appears
@@ -37,7 +42,7 @@ class QualityColumn:
         """Which rows are good."""
         verdicts = {}
         for cell, line in dict(zip(reversed(cells), reversed(lines), strict=True)).items():
-            code = cell.strip().lower()
+            code = code_of(cell)
             self._lines.setdefault(code, line)
             if len(self._lines) > _MOST_CODES:
                 cause = f"{quoted(self._name)} has more than {_MOST_CODES:,} different qualities"

@@ -5,15 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from offnorm.replay import numbers
-from offnorm.replay.header import TIME_NAME, find_column, fold, without_units
+from offnorm.replay.header import find_column, fold, names_the_time, without_units
 from offnorm.replay.layout import Layout
 from offnorm.replay.options import ReadOptions
-from offnorm.replay.quality import speaks_of_quality
+from offnorm.replay.problems import UnreadableError
+from offnorm.replay.quality import code_of, speaks_of_quality
 from offnorm.replay.stamps import kind_of, unit_of
 
 _TAG = re.compile(
     r"(tag|signal|point|datapoint|item|var|variable|sensor|channel|parameter|metric|field|node|"
-    r"messstelle|kanal)(name|id|path|index)?|name"
+    r"topic|entity|measurement|messstelle|kanal)(name|id|path|index)?|name"
 )
 _VALUE = re.compile(r"(var|tag|num|numeric|raw|v|float|mess)?(value|val|wert|valeur|valor)|reading")
 _QUALITY = re.compile(
@@ -39,6 +40,8 @@ def find_roles(layout: Layout, options: ReadOptions) -> Roles:
     unwanted = {fold(name) for name in options.ignored}
     if options.tag_column:
         tag: int | None = find_column(names, options.tag_column, "--tag-column")
+        if tag in layout.time.columns:
+            raise UnreadableError("--tag-column: that column holds the time")
     else:
         tag = _find_tag(layout, [at for at in free if fold(names[at]) not in unwanted])
     ignored = {at for at in free if fold(names[at]) in unwanted}
@@ -48,16 +51,16 @@ def find_roles(layout: Layout, options: ReadOptions) -> Roles:
     verdicts = [at for at in free if _is_quality(names[at], sample[at], tag is not None, options)]
     values = [at for at in free if at not in verdicts]
     if tag is not None:
-        values = [at for at in values if _is_value(names[at])] or values
+        values = [at for at in values if is_value_name(names[at])] or values
     qualities = {at: _judged(at, names, values, len(verdicts)) for at in verdicts}
     return Roles(values, tag, qualities, frozenset(unwanted))
 
 
 def _repeats_the_time(name: str, cells: Sequence[str]) -> bool:
-    return bool(TIME_NAME.match(name)) and unit_of(cells[0]) not in (None, "excel")
+    return len(name) > 1 and names_the_time(name) and unit_of(cells[0]) not in (None, "excel")
 
 
-def _is_value(name: str) -> bool:
+def is_value_name(name: str) -> bool:
     return bool(_VALUE.fullmatch(fold(without_units(name))))
 
 
@@ -77,12 +80,14 @@ def _find_tag(layout: Layout, free: list[int]) -> int | None:
     for at in [*named, *texts] if 4 * moments <= 3 * len(times) else ():
         apart = len(set(zip(times, sample[at], strict=True))) >= 0.9 * len(times)
         if apart and "" not in sample[at] and 2 * len(set(sample[at])) <= len(times):
-            return at if at in texts or any(_is_value(names[n]) for n in free) else None
-    if any(_is_value(names[at]) for at in free):
+            return at
+    if any(is_value_name(names[at]) for at in free):
         # Numbers under "channel" may be a signal beside "value", but not under "tag" or an id.
         keyed = (at for at in named if re.search("^tag|id$|index$", fold(names[at])))
         return next((at for at in named if at in texts), next(keyed, None))
-    return next((at for at in named if at in texts and "" not in sample[at]), None)
+    # Beside named values, a bare "name" is more likely that of an operator or a recipe.
+    named = [at for at in named if fold(names[at]) != "name" and "" not in sample[at]]
+    return next((at for at in named if at in texts), None)
 
 
 def _is_quality(name: str, cells: Sequence[str], tagged: bool, options: ReadOptions) -> bool:
@@ -90,7 +95,7 @@ def _is_quality(name: str, cells: Sequence[str], tagged: bool, options: ReadOpti
         return False
     if tagged and not match[1]:
         return match[2] != "status" or not _is_text(cells) or speaks_of_quality(cells)
-    given = {code.lower() for code in options.good_qualities} & {cell.lower() for cell in cells}
+    given = set(map(code_of, options.good_qualities)) & set(map(code_of, set(cells)))
     if match[2] == "status" and not match[1]:  # "OK" and "Fault" may be the machine's state
         return bool(given) or any(cell.lower().startswith(("good", "bad")) for cell in cells)
     return bool(given) or speaks_of_quality(cells)

@@ -12,7 +12,7 @@ from offnorm.replay.layout import Layout
 from offnorm.replay.numbers import EMPTY, NumberColumn, Spelling
 from offnorm.replay.options import ReadOptions
 from offnorm.replay.problems import Tally, UnreadableError, counted, quoted
-from offnorm.replay.quality import QualityColumn
+from offnorm.replay.quality import QualityColumn, code_of
 from offnorm.replay.roles import Roles
 from offnorm.replay.spool import Spool
 from offnorm.replay.stamps import NO_DAY, StampReader
@@ -56,6 +56,10 @@ class Scan:
                     rows = self._squared(rows)
                 if rows.lines:
                     self._add(rows)
+                # A cell takes a byte of the file at least, unless it was added as padding.
+                if self.spool.rows * width > 10 * (file.position + _PAGE_CELLS):
+                    cause = f"most rows have far fewer cells than the header's {width:,}"
+                    raise UnreadableError(f"{cause}; check --header-line", self.short.line)
             progress("Reading", file.position / file.size)
         self._refuse_heavy_loss()
 
@@ -106,7 +110,10 @@ class Scan:
     def _read_tags(self, cells: Sequence[str], lines: Sequence[int]) -> list[int]:
         indexes = {}
         for cell in dict.fromkeys(cells):
-            if not (name := clean(cell)) or fold(name) in self._roles.ignored_tags:
+            if (
+                not (name := " ".join(clean(cell).split()))
+                or fold(name) in self._roles.ignored_tags
+            ):
                 indexes[cell] = -1
                 if not name:
                     self.untagged.add(lines[cells.index(cell)], cells.count(cell))
@@ -156,6 +163,8 @@ class Scan:
                 "such as 2024-03-01 12:00:00, or pass --time-column",
                 self._lost_values.line,
             )
+        if not rows and self.untagged:
+            raise UnreadableError("no row has a tag; check --tag-column", self.untagged.line)
         if not rows:
             raise UnreadableError("the file has no rows of data")
 
@@ -174,7 +183,7 @@ def scan_file(
 ) -> Scan:
     """Read the file, and again if its later rows show that earlier ones meant something else."""
     spellings = dict.fromkeys(roles.values, Spelling(options.decimal))
-    given = frozenset(code.lower() for code in options.good_qualities) or None
+    given = frozenset(map(code_of, options.good_qualities)) or None
     good = dict.fromkeys(roles.qualities, given)
     while True:  # ends, because a spelling only ever gains a mark, a unit or its switch words
         scan = Scan(layout, roles, store, spellings, good)

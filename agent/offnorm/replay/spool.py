@@ -34,15 +34,13 @@ class Spool:
         self._file = file
         self._pages: list[tuple[int, int]] = []  # the position and number of rows of each
         self._cuts: list[NDArray[np.int32]] = []  # once sorted: where each window starts in each
+        self.rows = 0
         file.seek(0)
         file.truncate()
 
-    @property
-    def rows(self) -> int:
-        return sum(count for _, count in self._pages)
-
     def append(self, page: Page) -> None:
         if len(page):
+            self.rows += len(page)
             self._pages.append((self._file.seek(0, os.SEEK_END), len(page)))
             self._file.write(page.tobytes())
 
@@ -70,7 +68,7 @@ class Spool:
                 self._file.seek(position)
                 self._file.write(page.tobytes())
                 kept.append((position, len(page)))
-        self._pages = kept
+        self._pages, self.rows = kept, sum(count for _, count in kept)
 
     def reverse(self) -> None:
         self.update(lambda page: page[::-1])

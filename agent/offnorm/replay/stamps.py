@@ -112,7 +112,7 @@ def _frame(head: str, tail: str) -> _Frame | None:
         zone, tail = match[1], tail.replace(match[0], " ")
     if (match := _ZONE_NAME.search(tail)) and not is_date_word(match[0]):
         zone, tail = zone or match[0].upper(), tail.replace(match[0], " ")
-    date = f"{head} {tail}".strip(" \t\nT,_-:")
+    date = f"{head} {tail}".strip(" \t\n,_-:")
     return _Frame(date, zone, meridiem) if not date or meanings(date) else None
 
 

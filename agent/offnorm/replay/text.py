@@ -1,5 +1,6 @@
 """A file's bytes as numbered rows of cells."""
 
+import codecs
 import csv
 import io
 from collections.abc import Iterable, Iterator
@@ -13,8 +14,7 @@ LONGEST_LINE = 1_000_000  # characters
 MOST_COLUMNS = 10_000
 _PAGE_CHARACTERS = 400_000
 _SAMPLE_BYTES = 200_000
-# An export has too few letters to tell code pages apart: given the choice of all, the detector
-# takes a lone degree sign for Chinese. Other code pages are named with --encoding.
+# An export has too few letters to tell code pages apart, so others are named with --encoding.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
 
@@ -36,11 +36,10 @@ class TextFile:
         encoding = encoding or chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]
         if not encoding:
             raise UnreadableError(
-                "this is a spreadsheet, an archive or another binary file, not text; "
-                "unpack it, or save it as CSV"
+                "a spreadsheet, an archive or another binary file; unpack it or save it as CSV"
             )
-        self.encoding = encoding
-        self._text = io.TextIOWrapper(file, encoding, errors="replace")
+        self.encoding = codecs.lookup(encoding).name
+        self._text = io.TextIOWrapper(file, self.encoding, errors="replace")
 
     @property
     def position(self) -> int:

@@ -86,7 +86,7 @@ def drop_outlying(spool: Spool, steps: Steps, found: Arrangement) -> None:
         outside = (page["time"] // DAY < first) | (page["time"] // DAY > last)
         if outside.any():
             found.outlying.add(page["line"][outside].min(), outside.sum())
-        return page[~outside]
+        return page.compress(~outside)
 
     if (first, last) != (days[0], days[-1]):
         spool.update(inside)

@@ -1,0 +1,58 @@
+"""Files that read without error, but whose times betray that they mean something else."""
+
+from itertools import pairwise
+
+from offnorm.replay.layout import Layout
+from offnorm.replay.problems import UnreadableError, listed, quoted
+from offnorm.replay.roles import is_value_name
+from offnorm.replay.scan import Scan
+from offnorm.replay.survey import Survey
+from offnorm.replay.timeline import Arrangement
+from offnorm.times import HOUR
+
+_FEWEST_ROWS = 10  # to see a pattern in
+
+
+def refuse_misreadings(layout: Layout, scan: Scan, order: Arrangement, survey: Survey) -> None:
+    rows, days = scan.spool.rows, scan.stamps.days
+    if scan.tags or rows < _FEWEST_ROWS:
+        return
+    starts_over = 4 * order.rows_behind >= rows and 20 * order.steps_back <= max(rows, 40)
+    _refuse_unnamed_tags(layout, scan, order.steps_back if starts_over and order.sorted else 0)
+    if layout.time.unit:
+        return
+    earliest, latest = min(day.earliest for day in days), max(day.latest for day in days)
+    if starts_over and earliest // HOUR == 1 and latest // HOUR == 12:
+        cause = "the hours run from 1 to 12 and start over, with no AM or PM"
+        raise UnreadableError(f"{cause}; export times in 24 hours", layout.first_line)
+    if latest == 0 and 4 * survey.repeated.count > 3 * rows:
+        raise UnreadableError(
+            "many rows share each date, and no time of day was found; pass --time-column twice, "
+            "for the date and for a time such as 12:30:00",
+            survey.repeated.line,
+        )
+
+
+def _refuse_unnamed_tags(layout: Layout, scan: Scan, fresh_starts: int) -> None:
+    """Several signals must not be blended into one because their tag column has an odd name."""
+    names = layout.header.names
+    numeric = [at for at, column in scan.columns.items() if column.is_numeric]
+    for at, column in scan.columns.items():
+        if column.is_numeric or len(column.words) < 2:
+            continue
+        cells = layout.sample[at]
+        grouped = len(column.words) <= fresh_starts + 1
+        taking_turns = (
+            len(numeric) == 1
+            and is_value_name(names[numeric[0]])
+            and "" not in cells
+            and 2 * len(set(cells)) <= len(cells)
+            and sum(one != other for one, other in pairwise(cells)) >= 0.7 * len(cells)
+        )
+        if grouped or taking_turns:
+            name = quoted(names[at])
+            raise UnreadableError(
+                f"{name} holds {listed(column.words)}; if it names the signal or machine of "
+                f"each row, pass --tag-column {name}, or else --ignore {name}",
+                layout.header.line,
+            )

@@ -1,0 +1,88 @@
+import random
+
+import pytest
+
+from offnorm.errors import InputError
+from tests.replay.samples import CLEAN, START, column, table
+
+BY_TIME = [f"{time},{name},{value}" for time, name, value in CLEAN]
+BY_TAG = BY_TIME[1::2] + BY_TIME[::2]
+ORDERS = {
+    "by time": BY_TIME,
+    "by tag": BY_TAG,
+    "newest first": BY_TIME[::-1],
+    "by tag, newest first": BY_TAG[::-1],
+    "shuffled": random.Random(0).sample(BY_TIME, len(BY_TIME)),
+}
+
+
+def with_qualities(codes):
+    rows = (f"{row},{codes[at % len(codes)]}" for at, row in enumerate(BY_TIME[::2]))
+    return ["time,tag,value,quality", *rows]
+
+
+@pytest.mark.parametrize("order", ORDERS)
+@pytest.mark.parametrize("header", ["Timestamp,TagName,Value", "Zeit,Bezeichnung,Zahl"])
+def test_a_row_per_tag_reads_as_the_table(read, header, order):
+    assert read([header, *ORDERS[order]]).readings == CLEAN
+
+
+def test_a_tag_may_first_appear_late(read):
+    _, *rows = column(range(1100), ",")
+    rows = [row.replace(",", f",{tag},") for tag in "ab" for row in rows]
+    found = read(["time,tag,value", *rows])
+    assert found.values("a") == found.values("b") == list(range(1100))
+    with pytest.raises(InputError, match='--tag-column "what"'):
+        read(["time,what,value", *rows])
+    assert read(["time,what,value", *rows], tag_column="what").readings == found.readings
+
+
+def test_tags_that_take_turns_are_never_blended(read):
+    lines = ["time,what,value", *column([f"{'ab'[n % 2]},{n}" for n in range(20)], ",")[1:]]
+    with pytest.raises(InputError, match='--tag-column "what"'):
+        read(lines)
+    assert read(lines, ignored=("what",)).values("value") == list(range(20))
+
+
+def test_several_values_for_each_tag(read):
+    rows = [f"{START:%F} 10:0{n},{pump},{n},2" for n in range(4) for pump in ("P1", "P2")]
+    names = list(read(["time,machine,heat,speed", *rows]).units)
+    assert names == ["P1 heat", "P1 speed", "P2 heat", "P2 speed"]
+
+
+def test_tags_without_numbers_or_ignored_are_left_out(read):
+    rows = [*BY_TIME, f"{CLEAN[0][0]},recipe,Dough"]
+    found = read(["time,tag,value", *rows], ignored=("speed",))
+    assert found.readings == CLEAN[::2]
+    assert 'for want of numbers: "recipe"' in found.notes
+
+
+@pytest.mark.parametrize(
+    "codes",
+    [("Good", "Bad"), ("good (non-specific)", "Uncertain"), ("192", "0"), ("OK", "Substituted")],
+)
+def test_quality_makes_a_reading_bad(read, codes):
+    assert read(with_qualities(codes)).values("heat")[:3] == [20.25, None, 22.25]
+
+
+def test_codes_that_differ_between_makers_are_asked_about(read):
+    assert None not in read(with_qualities(["0"])).values("heat")
+    with pytest.raises(InputError, match=r'"0", "1".*--good-quality'):
+        read(with_qualities(["0", "1"]))
+    found = read(with_qualities(["0", "1"]), good_qualities=("1",))
+    assert found.values("heat")[:2] == [None, 21.25]
+
+
+@pytest.mark.parametrize("header", ["t,heat,heat quality,speed,speed_Q1", "t,heat,Quality,speed,n"])
+def test_a_quality_column_in_a_table(read, header):
+    lines = table(header, "{t:%F %T},{heat},Good,{speed},-")
+    lines[1] = lines[1].replace("Good", "Bad")
+    found = read(lines)
+    assert found.values("heat")[:2] == [None, 21.25]
+    assert found.values("speed")[0] == (1400.5 if "heat quality" in header else None)
+
+
+def test_a_state_or_a_grade_is_no_quality(read):
+    found = read(table("t,heat,status,quality", "{t:%F %T},{heat},Fault,97.5"))
+    assert found.values("heat")[0] == 20.25
+    assert found.values("quality")[0] == 97.5
