@@ -7,6 +7,7 @@ import signal
 import socket
 import sys
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -43,7 +44,8 @@ class Daemon:
     def __init__(self, config_dir: Path, gateway: Gateway, cleanup: ExitStack) -> None:
         self._config_dir, self._gateway = config_dir, gateway
         self._stopping = self._reloading = False
-        self._clock, self._inbox = SteadyClock(), Inbox()
+        self._clock = SteadyClock()
+        self._inbox = Inbox(self._clock.now)
         self._dropped_reported = self._last_healthy = 0
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, self._on_signal)
@@ -105,8 +107,9 @@ class Daemon:
             reply(answer)
 
     def _ingest(self) -> None:
-        for block in self._inbox.take_blocks():
-            self._engine.ingest(block)
+        for block, arrivals in self._inbox.take_blocks():
+            block = replace(block, times=self._clock.realign(block.times))
+            self._engine.ingest(block, self._clock.realign(arrivals))
             self._recorder.buffer.add(block)
 
     def _save(self) -> None:
@@ -133,7 +136,7 @@ class Daemon:
             "events_lost": self._recorder.state.events_lost,
             "local_orders_refused": self._control.refused,
         }
-        uplink, sources = self._uplink and self._uplink.status(), self._sources.health()
+        uplink, sources = self._uplink.status() if self._uplink else None, self._sources.health()
         return overview.status(
             self._gateway, self._recorder, sources, uplink, counts, self._clock.now()
         )

@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping
 
+import numpy as np
 from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from offnorm.alarms.book import Book, Changes, Ledger
 from offnorm.alarms.events import Event
@@ -67,9 +69,12 @@ class Engine:
     def removed(self) -> list[str]:
         return [n for n in self.books if n not in self.monitors and n != GATEWAY_MACHINE]
 
-    def ingest(self, block: Block) -> None:
+    def ingest(self, block: Block, arrivals: NDArray[np.int64] | None = None) -> None:
+        """`arrivals` tells when each reading came in, where that may be later than its own time."""
         if len(block):
-            self.monitors[block.machine].ingest(block)
+            self.monitors[block.machine].ingest(
+                block, block.times if arrivals is None else arrivals
+            )
 
     def advance(self, now: int, punctual: bool = False) -> None:
         """Do all that is due, given every reading up to `now`.

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
 from offnorm.alarms import silence
 from offnorm.alarms.book import Book
@@ -77,9 +78,9 @@ class Monitor:
         self.unsaved_decision = False
         return Baselines(self.detector.snapshot(), self._silence.rhythm.usual_gaps())
 
-    def ingest(self, block: Block) -> None:
-        self._limit_findings += self._limits.ingest(block)
-        self._silence.ingest(block)
+    def ingest(self, block: Block, arrivals: NDArray[np.int64]) -> None:
+        self._limit_findings += self._limits.ingest(block, arrivals)
+        self._silence.ingest(block, arrivals)
         self._unjudged.append(block)
         self._unjudged_count += len(block)
 

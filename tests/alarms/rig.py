@@ -39,13 +39,14 @@ class Rig:
         self._ids = itertools.count()
         self.engine = Engine(self.gateway, self.now, "first")
 
-    def feed(self, rows, period=1.0, to="m"):
+    def feed(self, rows, period=1.0, lag=0):
         """A row per period, as a daemon would see it. A row is a value or a value per signal."""
         for row in rows:
             self.wait(period - 0.001)
             self.now += 1
             values = np.array(row, float).reshape(1, -1)
-            self.engine.ingest(Block.from_rows(to, np.array([self.now]), values))
+            block = Block.from_rows("m", np.array([self.now - lag * 1000]), values)
+            self.engine.ingest(block, block.times + lag * 1000)
             self._advance()
 
     def wait(self, seconds):

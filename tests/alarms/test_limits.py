@@ -96,3 +96,12 @@ def test_removing_the_limit_withdraws_its_alarm():
     rig.configure(machine(signal()))
     assert rig.story("limit") == ["raised", "cleared"]
     assert rig.events[1].message.startswith("Withdrawn")
+
+
+def test_a_sensor_whose_clock_lags_is_neither_silent_nor_excused_its_delay():
+    rig = rig_with(high=70)
+    rig.feed([60] * 20 + [80] + [60] * 20, lag=120)
+    assert rig.events == []
+    rig.feed([80], lag=120)
+    rig.wait(6)
+    assert rig.times("limit") == [47]

@@ -9,25 +9,15 @@ from offnorm.runtime.recorder import Recorder
 from offnorm.store.history import AlarmHistory
 from offnorm_drivers.block import Block
 from tests.alarms.rig import START, learning, machine, noise, signal
+from tests.support.clock import VirtualClock
 
 SERIES = np.concatenate([noise(900), noise(100, 90, 1), noise(500, seed=2), noise(100, 10, 3)])
-
-
-class VirtualClock:
-    def __init__(self):
-        self.time = START
-
-    def now(self):
-        return self.time
-
-    def uptime(self):
-        return self.time - START
 
 
 def run(folder, crashes, machines=None):
     folder.mkdir(exist_ok=True)
     machines = machines or (machine(signal(), detection=learning(600)),)
-    gateway, clock = Gateway(name="g", data_dir=folder, machines=machines), VirtualClock()
+    gateway, clock = Gateway(name="g", data_dir=folder, machines=machines), VirtualClock(START)
     recorder = Recorder(gateway, clock)
     recorder.commit_alarms()
     for row, value in enumerate(SERIES):
@@ -62,8 +52,8 @@ def test_a_machine_that_was_removed_and_returns_can_alarm_again(tmp_path):
 
 
 def test_the_inbox_counts_what_it_has_no_room_for():
-    inbox, count = Inbox(), MOST_READINGS // 2
+    inbox, count = Inbox(lambda: START), MOST_READINGS // 2
     for _ in range(3):
         inbox.deliver(Block.from_rows("m", np.arange(count), np.zeros((count, 1))))
-    assert [len(block) for block in inbox.take_blocks()] == [2 * count]
+    assert [len(block) for block, _ in inbox.take_blocks()] == [2 * count]
     assert inbox.readings_dropped == count

@@ -136,7 +136,7 @@ class LimitWatch:
         count = len(machine.signals)
         self._machine = machine
         self._high, self._low = np.full(count, np.inf), np.full(count, -np.inf)
-        self._last_good = np.zeros(count, np.int64)
+        self._last_good, self._lag = np.zeros(count, np.int64), np.zeros(count, np.int64)
         self._limits: dict[int, list[_Limit]] = {}
         for position, signal in enumerate(machine.signals):
             if limits := signal.limits:
@@ -160,7 +160,7 @@ class LimitWatch:
     def standing(self) -> set[str]:
         return {limit.key for limit in self._busy_limits() if limit.active}
 
-    def ingest(self, block: Block) -> list[Finding]:
+    def ingest(self, block: Block, arrivals: NDArray[np.int64]) -> list[Finding]:
         if not self._limits:
             return []
         signals, values = block.signals, block.values
@@ -176,10 +176,17 @@ class LimitWatch:
             findings += self._follow(position, readings)
         good = ~np.isnan(values)
         self._last_good[signals[good]] = block.times[good]
+        self._lag[signals] = arrivals - block.times
         return findings
 
     def advance(self, now: int) -> list[Finding]:
-        return [found for limit in self._busy_limits() if (found := limit.expire(now))]
+        """A delay runs on the signal's own clock, or one late reading would outlast it."""
+        return [
+            found
+            for position in self._busy
+            for limit in self._limits[position]
+            if (found := limit.expire(now - int(self._lag[position])))
+        ]
 
     def shift(self, step: int) -> None:
         self._last_good[self._last_good != 0] += step

@@ -43,7 +43,8 @@ class SilenceWatch:
         else:
             self._source_problems.pop(source, None)
 
-    def ingest(self, block: Block) -> None:
+    def ingest(self, block: Block, arrivals: NDArray[np.int64]) -> None:
+        """Silence goes by arrival, so a sensor whose own clock lags is not taken for dead."""
         bad = np.isnan(block.values)
         self._bad[block.signals] = bad
         self._why.update(block.problems)
@@ -51,7 +52,7 @@ class SilenceWatch:
         if not len(good):
             return
         good = good[np.argsort(block.signals[good], kind="stable")]
-        signals, times = block.signals[good], block.times[good]
+        signals, times = block.signals[good], arrivals[good]
         first = np.ones(len(good), bool)
         first[1:] = signals[1:] != signals[:-1]
         before = np.where(first, self.last_good[signals], np.roll(times, 1))

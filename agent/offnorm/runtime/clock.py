@@ -2,9 +2,13 @@
 
 import time
 
+import numpy as np
+from numpy.typing import NDArray
+
 from offnorm.times import SECOND
 
 SMALLEST_STEP_MS = SECOND
+STRAGGLERS_MS = 5 * SECOND
 _NS_PER_MS = 1_000_000
 
 
@@ -12,6 +16,7 @@ class SteadyClock:
     def __init__(self) -> None:
         self._started = _monotonic()
         self._offset = time.time_ns() // _NS_PER_MS - self._started
+        self._last_step = 0, 0  # the time just before it, and its size
 
     def now(self) -> int:
         return _monotonic() + self._offset
@@ -27,7 +32,16 @@ class SteadyClock:
         return 0 if agrees else wall - after
 
     def step(self, by: int) -> None:
+        self._last_step = self.now(), by
         self._offset += by
+
+    def realign(self, times: NDArray[np.int64]) -> NDArray[np.int64]:
+        """Move times that were read off just before a step, but handed in after it."""
+        before, step = self._last_step
+        if not step or self.now() - before - step > STRAGGLERS_MS:
+            return times
+        straggling = abs(times - before) < abs(times - before - step)
+        return np.minimum(np.where(straggling, times + step, times), self.now())
 
 
 class Every:

@@ -1,13 +1,17 @@
 """The one way from other threads to the thread that owns the engine."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from threading import Event, Lock
 from typing import cast
+
+import numpy as np
+from numpy.typing import NDArray
 
 from offnorm.alarms.orders import Order, OrderResult
 from offnorm.control import Request
 from offnorm.status import Status
 from offnorm_drivers.block import Block
+from offnorm_drivers.driver import Clock
 
 MOST_READINGS = 1_000_000
 MOST_BLOCKS = 50_000
@@ -17,10 +21,11 @@ Reply = Callable[[OrderResult | Status], None]
 
 
 class Inbox:
-    def __init__(self) -> None:
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
         self.readings_taken = self.readings_dropped = 0
         self._lock, self._asked = Lock(), Event()
-        self._blocks: list[Block] = []
+        self._blocks: list[tuple[Block, int]] = []
         self._readings = 0
         self._requests: list[tuple[Request, Reply]] = []
 
@@ -29,7 +34,7 @@ class Inbox:
             if self._readings + len(block) > MOST_READINGS or len(self._blocks) >= MOST_BLOCKS:
                 self.readings_dropped += len(block)
             else:
-                self._blocks.append(block)
+                self._blocks.append((block, self._clock()))
                 self._readings += len(block)
 
     def ask(self, request: Request, reply: Reply) -> None:
@@ -47,16 +52,18 @@ class Inbox:
         """Only a request ends the wait early: readings are cheaper to handle a few at a time."""
         self._asked.wait(seconds)
 
-    def take_blocks(self) -> list[Block]:
-        """One block for each machine that has readings waiting."""
+    def take_blocks(self) -> Iterator[tuple[Block, NDArray[np.int64]]]:
+        """One block for each machine that has readings waiting, and when each reading arrived."""
         with self._lock:
             blocks, self._blocks = self._blocks, []
             self.readings_taken += self._readings
             self._readings = 0
-        by_machine: dict[str, list[Block]] = {}
-        for block in blocks:
-            by_machine.setdefault(block.machine, []).append(block)
-        return [Block.join(own) for own in by_machine.values()]
+        by_machine: dict[str, list[tuple[Block, int]]] = {}
+        for block, arrived in blocks:
+            by_machine.setdefault(block.machine, []).append((block, arrived))
+        for own in by_machine.values():
+            arrivals = np.repeat([arrived for _, arrived in own], [len(block) for block, _ in own])
+            yield Block.join([block for block, _ in own]), arrivals
 
     def take_requests(self) -> list[tuple[Request, Reply]]:
         with self._lock:
