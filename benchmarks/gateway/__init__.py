@@ -1,0 +1,1 @@
+"""What the whole job costs: the real daemon beside a bare polling loop and modpoll."""

@@ -1,0 +1,75 @@
+"""Measure the daemon and its peers on the same work, all on loopback.
+
+    python -m benchmarks.gateway [PART ...]
+
+Prints a line of JSON per result. Needs Mosquitto, 2 GiB of disk and about 35 minutes.
+"""
+
+import argparse
+import json
+import multiprocessing
+import os
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks import replay
+from benchmarks.gateway import flood, live, long_runs, peers
+from benchmarks.gateway.plant import Plant
+from tests.support.mosquitto import Mosquitto
+from tests.support.waiting import free_port
+
+PARTS = ("polling", "tenfold", "mqtt", "flash", "month", "replay")
+
+
+@contextmanager
+def scratch():
+    # Not /tmp, which may be held in memory and so would show no writes.
+    with TemporaryDirectory(dir=os.environ.get("TMPDIR", "/var/tmp")) as folder:
+        yield Path(folder)
+
+
+def report(part, who, figures):
+    print(json.dumps({"part": part, "of": who, **figures}), flush=True)
+
+
+def polling(part, machines, seconds, folder):
+    program = peers.install_modpoll(folder / "modpoll")
+    with Plant(machines, free_port()).running() as plant, Mosquitto(folder) as broker:
+        report(part, "bare loop", peers.bare_loop(plant, seconds))
+        report(part, "modpoll", peers.modpoll(program, plant, broker, folder, seconds))
+        report(part, "offnorm", live.measure(plant, broker, folder, seconds))
+
+
+def run(part, seconds, folder):
+    if part in ("polling", "tenfold"):
+        polling(part, 10 if part == "polling" else 100, seconds, folder)
+    elif part == "mqtt":
+        with Mosquitto(folder) as broker:
+            report(part, "offnorm", flood.measure(broker, folder, seconds))
+    elif part == "replay":
+        for result in replay.measure_two_lengths():
+            report(part, "offnorm", asdict(result))
+    else:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh_process:
+            report(part, "offnorm", fresh_process.submit(getattr(long_runs, part), folder).result())
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument(
+        "parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; default all"
+    )
+    parser.add_argument("--seconds", type=int, default=120, help="the length of each timed stretch")
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(PARTS):
+        parser.error(f"no such part: {', '.join(unknown)}")
+    for part in options.parts or PARTS:
+        with scratch() as folder:
+            run(part, options.seconds, folder)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,63 @@
+"""A data folder as it is after a month: learned baselines and a buffer at its size limit."""
+
+import sqlite3
+import time
+from contextlib import closing
+
+import msgspec
+import numpy as np
+
+from benchmarks.gateway.plant import healthy
+from offnorm.config.load import load_gateway
+from offnorm.detect.detector import Detector
+from offnorm.monitor import Baselines
+from offnorm.store.buffer_writer import BufferWriter
+from offnorm.store.state import Checkpoint, StateStore
+from offnorm.times import DAY, HOUR, MINUTE, SECOND
+from offnorm_drivers.block import Block
+
+
+def age(config_dir):
+    gateway = load_gateway(config_dir)
+    gateway.data_dir.mkdir(exist_ok=True)
+    now = round(time.time() * SECOND)
+    last_chunk = _fill_buffer(gateway, now)
+    # Thinned until the last hour, to save time: a baseline's size does not depend on the rate.
+    times = np.concatenate(
+        [np.arange(now - 30 * DAY, now - HOUR, 10 * MINUTE), np.arange(now - HOUR, now, SECOND)]
+    )
+    rows = healthy(np.random.default_rng(2), len(times)).astype(float)
+    with closing(StateStore(gateway.data_dir)) as state:
+        for machine in gateway.machines:
+            detector = Detector(machine)
+            detector.judge(Block.from_rows(machine.name, times, rows))
+            body = msgspec.msgpack.encode(Baselines(detector.snapshot(), {}))
+            state.commit(checkpoints={machine.name: Checkpoint(last_chunk, body)})
+
+
+def _fill_buffer(gateway, now):
+    """One real commit, copied with earlier times until retention has to delete."""
+    random, period = np.random.default_rng(3), gateway.storage.commit_every_ms
+    with closing(BufferWriter(gateway.data_dir, gateway.storage)) as buffer:
+        buffer.configure(gateway.machines, gateway.storage)
+        for machine in gateway.machines:
+            times = np.arange(now - period, now, SECOND)
+            rows = healthy(random, len(times)).astype(float)
+            buffer.add(Block.from_rows(machine.name, times, rows))
+        buffer.commit(0)
+    with closing(sqlite3.connect(gateway.data_dir / "readings.db")) as db, db:
+        db.execute("PRAGMA journal_mode = OFF")
+        rows = db.execute("SELECT layout, first, last, body FROM chunks").fetchall()
+        db.execute("DELETE FROM chunks")
+        earlier = gateway.storage.max_bytes // sum(len(row[-1]) for row in rows) * period
+        full = (gateway.storage.max_bytes - 8 * 2**20) // 4096
+        while db.execute("PRAGMA page_count").fetchone()[0] < full:
+            earlier -= period
+            db.executemany(
+                "INSERT INTO chunks VALUES (NULL, ?, 0, ?, ?, 0, ?)",
+                [
+                    (layout, first - earlier, last - earlier, body)
+                    for layout, first, last, body in rows
+                ],
+            )
+        return db.execute("SELECT max(id) FROM chunks").fetchone()[0]

@@ -1,0 +1,85 @@
+"""The real daemon, confined to one core, on aged data."""
+
+import os
+import socket
+import statistics
+import time
+
+import numpy as np
+
+from benchmarks.gateway import aged, meter
+from benchmarks.gateway.plant import SIGNALS, machine_files
+from offnorm.control import ask_status, ask_to_flush
+from offnorm.store.buffer import BufferReader
+from offnorm.times import MINUTE, SECOND, parse_time
+from tests.support.daemon import OFFNORM, Daemon
+from tests.support.link import Link
+from tests.support.waiting import wait_until
+
+ONE_CORE = ("taskset", "--cpu-list", str(max(os.sched_getaffinity(0))), OFFNORM)
+FAULTY_MACHINES = 10
+
+
+def measure(plant, broker, folder, seconds):
+    with Link(broker.port) as link, socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind(str(folder / "notify"))
+        systemd.settimeout(60)
+        files, uplink = machine_files(plant.machines, plant.port), f'[uplink]\nurl = "{link.url}"\n'
+        daemon = Daemon(folder, files, uplink, env={"NOTIFY_SOCKET": str(folder / "notify")})
+        aged.age(daemon.config)
+        os.sync()
+        heard, served, began = (
+            broker.record("offnorm/+/+/event"),
+            plant.readings_served,
+            time.time(),
+        )
+        try:
+            daemon.start(wait=False, command=ONE_CORE)
+            assert systemd.recv(100) == b"READY=1"
+            figures = {"ready_s": round(time.time() - began, 2)}
+            time.sleep(25.5)
+            figures |= meter.watch(daemon.process.pid, plant, seconds, link)
+            figures["status_s"] = round(
+                statistics.median(_time_status(daemon) for _ in range(9)), 2
+            )
+            figures["false_events"] = len(heard.messages)
+            figures["slowest_alarm_s"] = _slowest_alarm(plant, daemon, heard)
+            status = ask_status(daemon.data_dir)
+            figures["peak_rss_mib"] = meter.peak_rss_mib(daemon.process.pid)
+            daemon.stop()
+        finally:
+            daemon.kill()
+    states = [signal.state for machine in status.machines for signal in machine.signals]
+    assert states == ["watching"] * plant.machines * SIGNALS, "detection was not active"
+    counts = [source.counts for machine in status.machines for source in machine.sources]
+    with BufferReader(daemon.data_dir) as buffer:
+        blocks = (b for name in files for b in buffer.blocks(name, round(began * SECOND)))
+        stored = sum(int(np.isfinite(block.values).sum()) for block in blocks)
+    return figures | {
+        "missed_polls": sum(count["skipped_polls"] + count["failed_polls"] for count in counts),
+        "served_in_all": plant.readings_served - served,
+        "stored_in_all": stored,
+    }
+
+
+def _time_status(daemon):
+    began = time.monotonic()
+    daemon.run("status")
+    return time.monotonic() - began
+
+
+def _slowest_alarm(plant, daemon, heard):
+    """From the reading that confirmed a fault, which its event quotes, to a subscriber."""
+    plant.faulty[1 : FAULTY_MACHINES + 1] = [1] * FAULTY_MACHINES
+    wait_until(lambda: len({m.topic for m in heard.messages}) == FAULTY_MACHINES, "alarms", 180)
+    plant.faulty[:] = [0] * len(plant.faulty)
+    ask_to_flush(daemon.data_dir)
+    wall_minus_monotonic, delays = time.time() - time.monotonic(), []
+    with BufferReader(daemon.data_dir) as buffer:
+        for message, event in zip(heard.messages, heard.json(), strict=False):
+            if event["event"] == "raised":
+                blocks = buffer.blocks(event["machine"], parse_time(event["since"]) - MINUTE)
+                value = event["signals"][0]["value"]
+                times = [t for b in blocks for t in b.times[(b.values == value) & (b.signals == 0)]]
+                delays.append(message.timestamp + wall_minus_monotonic - times[0] / SECOND)
+    return round(max(delays), 1)
