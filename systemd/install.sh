@@ -3,6 +3,7 @@
 # A new version is built beside the old one, which stays until the new one has proved itself.
 set -eu
 umask 022
+export PYTHONSAFEPATH=1 # root imports nothing from the current folder
 
 usage="usage: sudo $0 [--root DIR]
   --root DIR  a trial: put everything under DIR, and leave this system and its services alone
