@@ -1,5 +1,6 @@
 """A real uplink on a real outbox, with the test standing in for the engine."""
 
+import signal
 import time
 from collections import Counter
 
@@ -39,8 +40,16 @@ def alarm(machine="pump-1", **changes):
 
 
 class Gateway:
-    def __init__(self, directory, broker, name="hall-a", instance="one", clock=now, **settings):
-        directory.mkdir(exist_ok=True)
+    def __init__(
+        self,
+        directory,
+        broker,
+        name="hall-a",
+        instance="one",
+        machines=("pump-1", "fan-2"),
+        **settings,
+    ):
+        directory.mkdir(parents=True, exist_ok=True)
         self.name = name
         self.store = StateStore(directory)
         self.outbox = self.store.outbox
@@ -48,7 +57,7 @@ class Gateway:
         self._seq = Counter()
         self._running = False
         settings = UplinkSettings(broker=broker, **settings)
-        self.uplink = Uplink(name, settings, self.outbox, self._submit, clock, instance)
+        self.uplink = Uplink(name, settings, self.outbox, self._submit, now, instance)
         self.vitals = Vitals(
             version="1.2.3",
             config_hash="c0ffee",
@@ -59,7 +68,7 @@ class Gateway:
             lost_events=0,
         )
         self.set_vitals()
-        for machine in ("_gateway", "pump-1", "fan-2"):
+        for machine in ("_gateway", *machines):
             self.set_state(machine)
 
     def start(self):
@@ -134,6 +143,12 @@ def first_seen(recorder, machine="+"):
 
 def latest(recorder, topic=STATUS):
     return (recorder.json(topic) or [{}])[-1]
+
+
+def reload_acl(mosquitto, acl):
+    """Changes the rules under the clients' feet, with no restart."""
+    mosquitto.set_acl(acl)
+    mosquitto._process.send_signal(signal.SIGHUP)
 
 
 def retained(mosquitto, topic="offnorm/#"):

@@ -7,7 +7,7 @@ from offnorm.uplink import backlog
 from offnorm_drivers.mqtt.session import WINDOW
 from tests.support.mosquitto import Mosquitto
 from tests.support.waiting import wait_until
-from tests.uplink.bench import EVENTS, alarm, first_seen, ids, latest, retained, signals
+from tests.uplink.bench import EVENTS, alarm, first_seen, ids, latest, reload_acl, retained, signals
 
 PUMP_DENIED = "topic readwrite offnorm/#\ntopic deny offnorm/hall-a/pump-1/event"
 BULKY = {"signals": signals(60), "evidence": {"trace": list(range(2000))}}
@@ -136,11 +136,11 @@ def test_a_denied_topic_waits_holds_up_nothing_and_resumes_in_order(tmp_path, ga
         assert "refuses offnorm/hall-a/pump-1/event: not authorized" in gateway.problems()
         assert gateway.uplink.status().connected
         pump += gateway.emit("pump-1", 5)
-        mosquitto.set_acl("topic readwrite offnorm/#")
-        mosquitto.restart()
+        reload_acl(mosquitto, "topic readwrite offnorm/#")
         gateway.wait_drained()
         wait_until(lambda: ids(scada, "pump-1") == pump)
         wait_until(lambda: gateway.problems() == "")
+        assert gateway.count("connections") == 1
 
 
 def test_a_small_receive_maximum_is_honoured(tmp_path, gateways):
@@ -197,8 +197,7 @@ def test_a_removed_machine_loses_its_state_only_after_its_events(tmp_path, gatew
         gateway.start()
         wait_until(gateway.problems)
         assert topic in retained(mosquitto)
-        mosquitto.set_acl("topic readwrite offnorm/#")
-        mosquitto.restart()
+        reload_acl(mosquitto, "topic readwrite offnorm/#")
         wait_until(lambda: b"" in scada.payloads())
         assert ids(scada) == sent
         assert scada.payloads()[-1] == b""

@@ -101,6 +101,15 @@ def test_the_will_follows_a_new_config(mosquitto, link, gateways):
     assert latest(scada)["config_hash"] == "new"
 
 
+def test_a_stop_just_after_a_new_config_still_says_goodbye(mosquitto, gateways):
+    scada = mosquitto.record(STATUS)
+    gateway = gateways(mosquitto.broker()).start().wait_connected()
+    gateway.set_vitals(config_hash="new")
+    wait_until(lambda: not gateway.uplink.status().connected or gateway.count("connections") == 2)
+    gateway.stop()
+    wait_until(lambda: latest(scada)["reason"] == "stopped")
+
+
 def test_a_silent_engine_is_not_reported_as_healthy(mosquitto, gateways, monkeypatch):
     scada = mosquitto.record(STATUS)
     gateways(mosquitto.broker(), heartbeat_ms=100).start()

@@ -6,8 +6,9 @@ from hypothesis import strategies as st
 
 from offnorm.alarms.orders import Order, OrderResult
 from offnorm.uplink.orders import LARGEST_ORDER, ORDER_BURST, ORDERS_PER_S, OrderDesk
+from tests.support.mosquitto import Mosquitto
 from tests.support.waiting import wait_until
-from tests.uplink.bench import STATUS, now
+from tests.uplink.bench import STATUS, now, reload_acl
 
 ORDER, RESULT = "offnorm/hall-a/order", "offnorm/hall-a/result"
 ACK = {"id": "o1", "action": "ack", "by": "ana", "alarm": "a1"}
@@ -94,6 +95,17 @@ def test_no_order_is_carried_out_while_two_gateways_share_the_name(mosquitto, ga
     assert first.orders == second.orders == []
 
 
+def test_a_denied_answer_is_kept_until_it_may_go(tmp_path, gateways):
+    acl = f"topic readwrite offnorm/#\ntopic deny {RESULT}"
+    with Mosquitto(tmp_path, acl=acl) as mosquitto:
+        scada, gateway = listening(mosquitto, gateways, accept_orders=True)
+        scada.publish(ORDER, ACK)
+        wait_until(lambda: RESULT in gateway.problems())
+        reload_acl(mosquitto, "topic readwrite offnorm/#")
+        assert wait_until(lambda: scada.json(RESULT))[0]["id"] == "o1"
+        wait_until(lambda: gateway.problems() == "")
+
+
 def test_a_flood_is_cut_to_the_rate_and_is_not_echoed():
     orders, submitted = desk()
     for n in range(10_000):
@@ -115,4 +127,4 @@ def test_any_bytes_get_exactly_one_answer(payload):
     orders, submitted = desk()
     orders.receive(payload, False, None, now=0)
     (answer,) = orders.take_answers()
-    assert json.loads(answer)["ok"] == bool(submitted)
+    assert answer.ok == bool(submitted)

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from queue import SimpleQueue
 from typing import Annotated
 
-import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import asdict
 
@@ -72,13 +71,12 @@ class OrderDesk:
 
         self._submit(order, done)
 
-    def take_answers(self) -> list[bytes]:
+    def take_answers(self) -> list[Answer]:
         answers = []
         while not self._results.empty():
             order_id, result = self._results.get()
             time = format_time(self._clock())
-            answer = Answer(gateway=self._gateway, id=order_id, time=time, **asdict(result))
-            answers.append(msgspec.json.encode(answer))
+            answers.append(Answer(gateway=self._gateway, id=order_id, time=time, **asdict(result)))
         return answers
 
     def _admit(self, payload: bytes, retained: bool, clash: str | None, now: float) -> Order:

@@ -16,7 +16,7 @@ from offnorm.uplink.heartbeat import Pulse
 from offnorm.uplink.orders import OrderDesk
 from offnorm.uplink.payloads import Heartbeat, decode
 from offnorm.uplink.sender import Sender
-from offnorm.uplink.shorten import heartbeat_forms, state_forms
+from offnorm.uplink.shorten import answer_forms, heartbeat_forms, state_forms
 from offnorm.uplink.vitals import LatestVitals
 from offnorm_drivers.mqtt.connection import Handler, Message, Session
 
@@ -101,7 +101,7 @@ class Publisher(Handler):
         if new_events:
             self._backlog.refresh()
         for answer in self._desk.take_answers() if self._desk else ():
-            sender.answer(answer)
+            sender.answer(partial(answer_forms, answer))
         sender.send(session, now)
         if self._delete_removed():
             sender.send(session, now)

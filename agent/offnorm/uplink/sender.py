@@ -76,11 +76,11 @@ class Sender:
     def retain(self, topic: str, forms: Forms) -> None:
         self._retained[topic] = _Letter(topic, forms, retain=True)
 
-    def answer(self, payload: bytes) -> None:
+    def answer(self, forms: Forms) -> None:
         if len(self._answers) >= QUEUED_ANSWERS:
             self._answers.popleft()
             self.counts["answers_dropped"] += 1
-        self._answers.append(_Letter(topics.result(self._gateway), lambda: [payload]))
+        self._answers.append(_Letter(topics.result(self._gateway), forms))
 
     def send(self, session: Session, now: float) -> None:
         while session.room and self._has_room() and (letter := self._next(now)):
@@ -100,7 +100,7 @@ class Sender:
             self._refuse(letter.topic, refusal, now)
             if refusal in _SIZE_REFUSALS:
                 self._suspect_size(flight, now)
-            self._put_back(letter, refused=True)
+            self._put_back(letter)
             return
         self._safe_bytes = max(self._safe_bytes, flight.size)
         if self._refusals.pop(letter.topic, None):
@@ -111,14 +111,13 @@ class Sender:
 
     def disconnected(self, now: float) -> None:
         flights, self._flights = list(self._flights.values()), {}
-        blamed = self._singly and self._heard and len(flights) == 1
-        if blamed:
+        if self._singly and self._heard and len(flights) == 1:
             self._refuse(flights[0].letter.topic, "the connection breaks on it", now)
             self._suspect_size(flights[0], now)
         self._broken_connections += bool(flights)
         self._heard, self._safe_bytes = False, SAFE_BYTES
         for flight in reversed(flights):
-            self._put_back(flight.letter, refused=blamed)
+            self._put_back(flight.letter)
 
     def busy(self) -> bool:
         return bool(self._flights)
@@ -178,7 +177,7 @@ class Sender:
         payload = first_that_fits(chain([whole], forms), room)
         if len(payload) > allowed:
             self._refuse(topic, f"it takes no packet over {limit} bytes; raise that limit", now)
-            self._put_back(letter, refused=True)
+            self._put_back(letter)
             return
         ticket = session.publish(Message(topic, payload, 1, letter.retain))
         self._flights[ticket] = _Flight(letter, len(payload))
@@ -186,15 +185,13 @@ class Sender:
         if len(payload) < len(whole):
             self.counts["messages_shortened"] += 1
 
-    def _put_back(self, letter: _Letter, refused: bool) -> None:
+    def _put_back(self, letter: _Letter) -> None:
         if letter.event:
             self._backlog.put_back(letter.event)
             for flight in self._flights.values():
                 flight.overtook |= flight.letter.topic == letter.topic
         elif letter.retain:
             self._retained.setdefault(letter.topic, letter)
-        elif refused:
-            self.counts["answers_dropped"] += 1
         else:
             self._answers.appendleft(letter)
 

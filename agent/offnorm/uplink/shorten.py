@@ -8,7 +8,7 @@ from msgspec.structs import asdict, replace
 
 from offnorm.alarms.events import Event, MachineState
 from offnorm.config.settings import Severity
-from offnorm.uplink.payloads import Heartbeat, PublishedState
+from offnorm.uplink.payloads import Answer, Heartbeat, PublishedState
 
 _SHORT_TEXT = 100
 
@@ -50,6 +50,11 @@ def heartbeat_forms(heartbeat: Heartbeat) -> Iterator[bytes]:
     shelves = list(heartbeat.shelved.items())
     for count in _halving(len(shelves)):
         yield msgspec.json.encode(replace(heartbeat, shelved=dict(shelves[:count])))
+
+
+def answer_forms(answer: Answer) -> Iterator[bytes]:
+    yield msgspec.json.encode(answer)
+    yield msgspec.json.encode(replace(answer, message=_cut(answer.message)))
 
 
 def _halving(count: int) -> Iterator[int]:

@@ -55,7 +55,7 @@ class Uplink:
     def stop(self) -> None:
         flushed = self._publisher.flush()
         self._rouse()
-        if self._json.connected:
+        if self._json.problem in (None, CONNECTING):
             flushed.wait(FLUSH_S)
         for connection in self._connections:
             connection.stop()

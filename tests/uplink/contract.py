@@ -1,0 +1,32 @@
+"""What docs/ promises to consumers."""
+
+import json
+import re
+from functools import cache
+from pathlib import Path
+
+from jsonschema import Draft202012Validator
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def example(name):
+    """The code block of scada.md that is labelled with this name."""
+    (block,) = re.findall(rf"```\w+ {name}\n(.*?)```", (DOCS / "scada.md").read_text(), re.DOTALL)
+    return block
+
+
+@cache
+def validator(name):
+    schema = json.loads((DOCS / "schemas" / f"{name}.json").read_text())
+    Draft202012Validator.check_schema(schema)
+    return Draft202012Validator(schema)
+
+
+def check_messages(messages):
+    """Holds each against the schema of its topic, and returns the schemas that were used."""
+    used = set()
+    for message in messages:
+        used.add(name := message.topic.rpartition("/")[2])
+        validator(name).validate(json.loads(message.payload))
+    return used
