@@ -148,7 +148,8 @@ def test_a_wrong_option_is_a_usage_error(replay, options):
 
 
 def test_names_cannot_steer_the_terminal(replay):
-    result = replay(table("time,\x1b]0;a\x07,b", "{t:%F %T},{heat},\x1b]0;c\x07"))
+    rows = column([f"{x},idle" for x in NOISE], ",")[1:]
+    result = replay(["time,\x1b]0;a\x07,\x1b]0;b\x07", *rows], "--learn", "30d")
     assert result.exit_code == 0
     assert "\x1b" not in result.output
 

@@ -145,7 +145,7 @@ REFUSED = {
     'line 34: "soon" is not a date and time': [*LINES, *["soon,1,2"] * 11],
     "line 2: longer than 1,000,000 characters": [HEADER, "1" * 1_000_001],
     "more than 10,000 columns": [HEADER + ",x" * 10_000, BODY[0] + ",1" * 10_000],
-    "far fewer cells": [HEADER + "".join(f",s{n}" for n in range(500)), *BODY * 160],
+    "far fewer cells": [HEADER + "".join(f",s{n}" for n in range(2000)), *BODY * 50],
 }
 
 

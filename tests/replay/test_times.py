@@ -78,6 +78,14 @@ def test_elapsed_time_needs_its_unit(read):
     assert read(stamped([0, 0.5, 1]), time_unit="s").times("x") == [0, 500, 1000]
 
 
+@pytest.mark.parametrize(
+    "pattern", ["%FT%T.%fZ", "%F %T,%f", "%d.%m.%Y %I:%M:%S.%f %p", "%T.%f %F", "%F %H.%M.%S.%f"]
+)
+def test_rows_within_one_minute(read, pattern):
+    times = moments("2024-03-04T23:58", 200, 0.0125)
+    assert read(written(pattern, times)).times("x") == list(map(ms, times))
+
+
 def test_fractions_and_the_end_of_a_day(read):
     lines = stamped(["2024-03-04 23:59:59.123", "2024-03-04 24:00:00", "2024-03-05 00:00:00.5"])
     midnight = ms(datetime(2024, 3, 5, tzinfo=UTC))

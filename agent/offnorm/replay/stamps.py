@@ -22,6 +22,8 @@ NO_DAY = -1
 Kind = Literal["stamp", "date", "clock"]
 
 _CLOCK = re.compile(r"(?<!\d)(\d\d?):(\d\d?)(?::(\d\d?(?:[.,]\d+|:\d{3})?))?")
+_SECONDS = re.compile(r"[0-5][0-9](?:\.[0-9]+)?")
+_TO_THE_SECOND = re.compile(rf"[^:]*\d:\d\d:({_SECONDS.pattern})")
 _COMPACT_CLOCK = re.compile(r"(^\s*\d{8}[T_ -]?|\d[T ])(\d\d)(\d\d)(\d\d)(?!\d)")
 _DOTTED_CLOCK = re.compile(r"(\d[T _-])(\d\d?)[.h-](\d\d)(?:[.-](\d\d))?(?=[.,]\d+$|\s*\D*$)")
 _MERIDIEM = re.compile(r"(?<![a-z])([ap])\.? ?m\b\.?", re.IGNORECASE)
@@ -142,17 +144,32 @@ class StampReader:
             return _read_numbers(cells, self._unit)
         indexes, clocks = [], []
         previous, index, clock = None, NO_DAY, 0
+        minute, start, stop, minute_clock = None, 0, 0, 0
         for cell, line in zip(cells, lines, strict=True):
-            if cell != previous:  # a file with a row per tag repeats each time
-                previous, index, clock = cell, NO_DAY, 0
-                if (split := _split(cell)) and split[0].date:
-                    key, clock = split[0][:2], split[1]
-                    index = self._known[key] if key in self._known else self._add_day(key, line)
+            if cell == previous:  # a file with a row per tag repeats each time
+                pass
+            elif (cell[:start], cell[stop:]) == minute and _SECONDS.fullmatch(cell, start, stop):
+                clock = minute_clock + round(float(cell[start:stop]) * SECOND)
+            else:
+                index, clock = self._read_one(cell, line)
+                minute = None
+                # In a quick log, the next rows differ from this one in their seconds alone.
+                if index != NO_DAY and clock < DAY and (match := _TO_THE_SECOND.match(cell)):
+                    start, stop = match.span(1)
+                    minute = cell[:start], cell[stop:]
+                    minute_clock = clock - round(float(match[1]) * SECOND)
+            previous = cell
             indexes.append(index)
             clocks.append(clock)
         found = np.array(indexes, np.int64), np.array(clocks, np.int64)
         self._count(*found)
         return found
+
+    def _read_one(self, cell: str, line: int) -> tuple[int, int]:
+        if not (split := _split(cell)) or not split[0].date:
+            return NO_DAY, 0
+        key = split[0][:2]
+        return self._known[key] if key in self._known else self._add_day(key, line), split[1]
 
     def _add_day(self, key: tuple[str, str], line: int) -> int:
         if len(self.days) == MOST_DATES:
