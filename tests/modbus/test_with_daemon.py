@@ -17,7 +17,8 @@ def machine(url, unit_id=1, signal="address = 0"):
 def test_one_dead_unit_of_three_is_one_no_data_alarm_cleared_on_return(make_rig, tmp_path):
     rig = make_rig("rtu", {unit: numbered_unit(unit) for unit in (1, 2, 3)})
     rig.units[2].off = True
-    machines = {f"m{n}": machine(f"modbus-rtu://{rig.pair.near}", n) for n in (1, 2, 3)}
+    signal = 'address = 0\nstale_after = "3s"'
+    machines = {f"m{n}": machine(f"modbus-rtu://{rig.pair.near}", n, signal) for n in (1, 2, 3)}
     with Daemon(tmp_path / "gateway", machines) as daemon:
         wait_until(daemon.printed, "the alarm")
         rig.units[2].off = False
