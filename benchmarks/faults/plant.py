@@ -13,7 +13,8 @@ from offnorm_drivers.simulator.server import Server
 from offnorm_drivers.simulator.unit import Unit
 from tests.support.serial import SerialPair
 
-TRANSPORTS = ("tcp", "rtu", "rtu-tcp")
+# A lone unit is the harder case for a late reply, which then fits the very next request.
+TRANSPORTS = {"tcp": (1, 2), "rtu": (1, 2), "rtu-tcp": (1,)}
 TIMEOUT_S, QUIET_S = 0.2, 1.0
 # Far apart and of one size, so that each is a request whose reply would fit any other.
 ADDRESSES = {"swinging": 0, "held": 200, "learned": 400}
@@ -81,7 +82,7 @@ class Machine:
 
 
 class Plant(ExitStack):
-    """Two units on each Modbus transport, and one machine that publishes over MQTT."""
+    """Units on each Modbus transport, and one machine that publishes over MQTT."""
 
     def __init__(self, folder, mosquitto, seed):
         super().__init__()
@@ -94,7 +95,7 @@ class Plant(ExitStack):
             timing = f'poll = "50ms"\ntimeout = "{TIMEOUT_S}s"\n'
             timing += f'quiet = "{QUIET_S}s"\n' if transport != "tcp" else ""
             timing += "baudrate = 115200\n" if transport == "rtu" else ""
-            for unit in 1, 2:
+            for unit in TRANSPORTS[transport]:
                 source = f'url = "{url}"\nunit_id = {unit}\n{timing}'
                 server.units[unit] = Unit(self._add(f"{transport}-{unit}", seed, source).on_read)
         self._radio = self._add("radio", seed, f'url = "{mosquitto.url}"')
