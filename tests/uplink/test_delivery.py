@@ -1,9 +1,11 @@
+import random
 import time
 import tracemalloc
 
 import pytest
 
 from offnorm.uplink import backlog
+from offnorm_drivers.mqtt import connection
 from offnorm_drivers.mqtt.session import WINDOW
 from tests.support.mosquitto import Mosquitto
 from tests.support.waiting import wait_until
@@ -126,6 +128,26 @@ def test_queued_events_survive_reconnects_and_new_uplinks(mosquitto, link, gatew
     wait_until(lambda: first_seen(scada) == sent)
 
 
+def test_a_link_that_keeps_breaking_reorders_and_shortens_nothing(
+    mosquitto, link, gateways, monkeypatch
+):
+    monkeypatch.setattr(connection, "FIRST_RETRY_S", 0.0001)
+    chance = random.Random(1)
+    scada = mosquitto.record(EVENTS)
+    gateway = gateways(mosquitto.broker(port=link.port)).start()
+    sent = {"pump-1": [], "fan-2": []}
+    for _ in range(20):
+        gateway.wait_connected()
+        for machine in sent:
+            sent[machine] += gateway.emit(machine, 30, signals=signals(chance.randrange(15)))
+        time.sleep(chance.uniform(0, 0.005))
+        link.cut()
+    gateway.wait_drained()
+    wait_until(lambda: {machine: first_seen(scada, machine) for machine in sent} == sent)
+    assert gateway.count("connections") > 1
+    assert gateway.count("messages_shortened") == 0
+
+
 def test_a_denied_topic_waits_holds_up_nothing_and_resumes_in_order(tmp_path, gateways):
     with Mosquitto(tmp_path, acl=PUMP_DENIED, persistence=True) as mosquitto:
         scada = mosquitto.record(EVENTS, lasting=True)
@@ -161,7 +183,10 @@ def test_a_small_receive_maximum_is_honoured(tmp_path, gateways):
         ("max_packet_size 6000", "3.1.1"),  # hung up on
     ],
 )
-def test_an_event_too_large_for_the_broker_goes_shortened(tmp_path, gateways, limit, version):
+def test_an_event_too_large_for_the_broker_goes_shortened(
+    tmp_path, gateways, limit, version, monkeypatch
+):
+    monkeypatch.setattr(connection, "FIRST_RETRY_S", 0.05)
     with Mosquitto(tmp_path, config=limit) as mosquitto:
         scada = mosquitto.record(EVENTS)
         gateway = gateways(mosquitto.broker(version=version))

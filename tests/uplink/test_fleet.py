@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from offnorm.alarms.events import MachineState
 from offnorm.fleet.view import Fleet
+from offnorm.fleet.watcher import Watcher
 from offnorm.times import HOUR, MINUTE, parse_time
 from offnorm.uplink.payloads import Heartbeat
 from tests.support.certificates import Authority
@@ -90,6 +91,28 @@ def test_a_shared_name_shows_from_the_retained_topics(mosquitto, gateways):
     (gateway,) = fleet_json(mosquitto)["gateways"]
     assert gateway["name_clash"]
     assert "share this name" in gateway["problems"][0]
+
+
+def test_retained_states_that_the_broker_dropped_are_asked_for_again(mosquitto, gateways):
+    class Overflowing(Watcher):
+        dropped = 0
+
+        def message(self, session, message):
+            if message.topic.endswith("/state") and self.dropped < 3:
+                self.dropped += 1
+            else:
+                super().message(session, message)
+
+    gateway = gateways(mosquitto.broker())
+    gateway.set_state("pump-1", alarm())
+    gateway.start()
+    wait_until(lambda: len(retained(mosquitto)) == 4)
+    watcher = Overflowing(mosquitto.broker())
+    watcher.connection.start()
+    wait_until(lambda: watcher.settled)
+    (listed,) = watcher.report().gateways
+    watcher.connection.stop()
+    assert (len(listed.alarms), listed.problems) == (1, [])
 
 
 def test_seeing_nothing_is_said(mosquitto):

@@ -24,6 +24,10 @@ LONGEST_RETRY_S = 60.0
 GUESS_LASTS_S = 3600.0
 QUEUED_ANSWERS = 500
 SAFE_BYTES = 2048  # taken to be within any limit that a broker does not announce
+# Failures in a row on one topic before its message is halved. A poor link also causes some, so
+# far more are needed where the broker has taken a message of that size before.
+FAILURES_IF_LARGE, FAILURES_IF_USUAL = 2, 8
+EVENTS_TO_TRUST = 10  # once a connection has carried these, earlier breaks are forgotten
 _LARGEST_PACKET = 2**28
 _HEADER_BYTES = 10  # of a QoS 1 PUBLISH, at most, besides its topic
 _SIZE_REFUSALS = ("packet too large", "implementation specific error")
@@ -65,7 +69,8 @@ class Sender:
         self._guessed_room: dict[str, tuple[int, float]] = {}  # topic to bytes and their expiry
         self._broken_connections = 0  # in a row, each with messages in flight
         self._heard = False  # whether this connection has carried any PUBACK
-        self._safe_bytes = SAFE_BYTES  # or the largest payload that this connection has carried
+        self._safe_bytes = SAFE_BYTES  # or the largest payload that the broker has taken
+        self._events_carried = 0  # by this connection
         self.counts: Counter[str] = Counter()
 
     @property
@@ -85,9 +90,10 @@ class Sender:
     def send(self, session: Session, now: float) -> None:
         while session.room and self._has_room() and (letter := self._next(now)):
             self._publish(session, letter, now)
-        if not (self._flights or self._refusals):
+        if not self._flights or self._events_carried >= EVENTS_TO_TRUST:
             self._broken_connections = 0
-            self._wary.clear()
+        if not self._flights:
+            self._wary.intersection_update(self._refusals)
 
     def acknowledged(self, ticket: int, refusal: str | None, now: float) -> None:
         flight = self._flights.pop(ticket, None)
@@ -107,15 +113,18 @@ class Sender:
             log.info("the broker takes %s again", letter.topic)
         if letter.event:
             self._backlog.delivered(letter.event, now)
+            self._events_carried += 1
             self.counts["events_delivered"] += 1
 
     def disconnected(self, now: float) -> None:
         flights, self._flights = list(self._flights.values()), {}
-        if self._singly and self._heard and len(flights) == 1:
-            self._refuse(flights[0].letter.topic, "the connection breaks on it", now)
-            self._suspect_size(flights[0], now)
+        if self._heard and len(flights) == 1:
+            topic = flights[0].letter.topic
+            if self._singly or topic in self._refusals:
+                self._refuse(topic, "the connection breaks on it", now)
+                self._suspect_size(flights[0], now)
         self._broken_connections += bool(flights)
-        self._heard, self._safe_bytes = False, SAFE_BYTES
+        self._heard, self._events_carried = False, 0
         for flight in reversed(flights):
             self._put_back(flight.letter)
 
@@ -207,5 +216,6 @@ class Sender:
     def _suspect_size(self, flight: _Flight, now: float) -> None:
         """A broker need not announce its size limit, so repeated failure starts a search for it."""
         topic = flight.letter.topic
-        if self._refusals[topic].count >= 2:
+        needed = FAILURES_IF_LARGE if flight.size > self._safe_bytes else FAILURES_IF_USUAL
+        if self._refusals[topic].count >= needed:
             self._guessed_room[topic] = (flight.size // 2, now + GUESS_LASTS_S)
