@@ -20,7 +20,7 @@ lint: .venv/.development
 test-programs:
 	@.ci/need mosquitto:mosquitto mosquitto_pub:mosquitto-clients socat:socat mbpoll:mbpoll \
 		chromium:chromium openssl:openssl faketime:faketime unshare:util-linux \
-		systemd-analyze:systemd node:nodejs npm:npm git:git
+		systemd-analyze:systemd node:nodejs npm:npm git:git fakeroot:fakeroot
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("offnorm needs Python 3.11+")'

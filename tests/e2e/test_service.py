@@ -104,7 +104,6 @@ def test_state_replaced_by_text_is_set_aside_and_no_id_is_reused(tmp_path, url, 
     unit.set(LEVEL, 80)
     with Daemon(tmp_path, {"tank": tank(url)}) as daemon:
         wait_until(daemon.printed)
-        daemon.stop()
     (daemon.data_dir / "state.db").write_text("shopping list")
     with daemon:
         wait_until(lambda: len(daemon.printed()) == 3)

@@ -86,3 +86,12 @@ def test_a_newer_format_is_refused_untouched(tmp_path):
     with pytest.raises(InputError, match=r"state\.db was written by a newer offnorm"):
         StateStore(tmp_path)
     assert path.read_bytes() == before
+
+
+def test_closing_leaves_what_a_reader_without_write_access_needs(tmp_path):
+    store = StateStore(tmp_path)
+    store.commit(events=incidents(1))
+    store.close()
+    assert (tmp_path / "state.db-wal").stat().st_size == 0
+    assert (tmp_path / "state.db-shm").exists()
+    assert len(AlarmHistory(tmp_path).events()) == 2

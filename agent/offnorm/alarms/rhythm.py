@@ -11,7 +11,6 @@ from offnorm.times import MINUTE, SECOND
 from offnorm_drivers.modbus.settings import ModbusSource
 
 PERIODS = 5
-TIMEOUTS = 5  # one lost reply holds up a serial bus for three
 SHORTEST_WAIT_MS = 10 * SECOND
 PATIENCE_MS = 15 * MINUTE  # for a signal that has not yet shown its period
 FAILING_PATIENCE_MS = 30 * SECOND  # for such a signal whose source is known to be failing
@@ -87,7 +86,9 @@ def _bounds(signal: Signal, machine: Machine) -> tuple[float, float]:
     if signal.period_ms is None:
         return float(SHORTEST_WAIT_MS), np.inf
     source = machine.sources.get(signal.source)
-    stall = TIMEOUTS * source.timeout_ms if isinstance(source, ModbusSource) else 0
+    stall = 0.0
+    if isinstance(source, ModbusSource):  # what one lost reply can cost, with room to spare
+        stall = 3 * source.timeout_ms + 2 * source.quiet_s * SECOND + source.connect_pause_ms
     shortest = float(max(SHORTEST_WAIT_MS, PERIODS * signal.period_ms, stall))
     return shortest, max(shortest, LONGEST_STRETCH_MS)
 

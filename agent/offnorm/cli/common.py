@@ -11,7 +11,7 @@ from offnorm.times import parse_duration
 config_option = click.option(
     "--config",
     "config_dir",
-    type=click.Path(path_type=Path),
+    type=click.Path(path_type=Path, readable=False),
     default="/etc/offnorm",
     show_default=True,
     metavar="DIR",

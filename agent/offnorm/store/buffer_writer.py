@@ -12,7 +12,7 @@ from sqlite_utils import Database
 from offnorm.config.settings import MEBIBYTE, Machine, Storage
 from offnorm.store import chunks
 from offnorm.store.chunks import Band
-from offnorm.store.database import is_damage, open_for_writing, pragma, set_aside
+from offnorm.store.database import close_for_readers, is_damage, open_for_writing, pragma, set_aside
 from offnorm_drivers.block import Block
 
 log = logging.getLogger(__name__)
@@ -77,7 +77,7 @@ class BufferWriter:
 
     def close(self) -> None:
         if self._db:
-            self._db.close()
+            close_for_readers(self._db, self._path)
         self._db = None
 
     def _open(self, uptime_ms: int) -> Database:

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing, suppress
 from itertools import count
 from pathlib import Path
 from typing import Literal
@@ -14,6 +14,7 @@ from offnorm.errors import InputError, OffnormError
 # A file's schema version is the number of these that have run on it. Only ever append to a list.
 Migration = Callable[[Database], None]
 
+_HEADER = b"SQLite format 3\0"
 _PRIMARY_CODE = 0xFF
 _DAMAGED = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB}
 _NO_ROOM = {sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN}
@@ -58,7 +59,7 @@ def open_for_reading(path: Path, migrations: Sequence[Migration]) -> Database:
         raise OffnormError(f"{path} does not exist yet; `offnorm run` creates it.")
     with ExitStack() as on_failure:
         try:
-            connection = sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)
+            connection = _connect_read_only(path)
             on_failure.callback(connection.close)
             db = Database(connection, execute_plugins=False)
             version = _version(db, path, migrations)
@@ -71,6 +72,26 @@ def open_for_reading(path: Path, migrations: Sequence[Migration]) -> Database:
     return db
 
 
+def close_for_readers(db: Database, path: Path) -> None:
+    """Close, leaving the emptied log in place: someone who may only read cannot create it."""
+    with ExitStack() as stack, suppress(sqlite3.Error):
+        # The last connection to close deletes the log, unless it is read-only.
+        stack.callback(db.close)
+        db.execute("PRAGMA busy_timeout = 500").fetchall()
+        db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+        reader = stack.enter_context(closing(_connect_read_only(path)))
+        reader.execute("PRAGMA user_version").fetchall()
+        db.close()
+
+
+def is_foreign(path: Path) -> bool:
+    """Whether something else has taken the file's place. SQLite would lay its log over it."""
+    if not path.exists():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(_HEADER)) != _HEADER
+
+
 def set_aside(path: Path) -> Path:
     """Rename a damaged file, with its log, so that someone can still look into it."""
     names = (path.with_name(f"{path.name}.damaged-{number}") for number in count(1))
@@ -79,6 +100,10 @@ def set_aside(path: Path) -> Path:
         if (part := Path(f"{path}{suffix}")).exists():
             part.rename(f"{aside}{suffix}")
     return aside
+
+
+def _connect_read_only(path: Path) -> sqlite3.Connection:
+    return sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)
 
 
 def _version(db: Database, path: Path, migrations: Sequence[Migration]) -> int:

@@ -13,7 +13,13 @@ from offnorm.alarms.book import Ledger
 from offnorm.alarms.events import Alarm, Event
 from offnorm.alarms.orders import JournalEntry, OrderResult
 from offnorm.store import outbox
-from offnorm.store.database import is_damage, open_for_writing, set_aside
+from offnorm.store.database import (
+    close_for_readers,
+    is_damage,
+    is_foreign,
+    open_for_writing,
+    set_aside,
+)
 from offnorm.store.reserve import Reserve
 from offnorm.store.state_schema import FILE_NAME, MIGRATIONS
 from offnorm.times import parse_time
@@ -37,6 +43,8 @@ class StateStore:
         self._lock = RLock()
         self._path = data_dir / FILE_NAME
         try:
+            if is_foreign(self._path):
+                raise _DamageError
             self._db = self.reserve.backing(self._open)
         except _DamageError:
             self.set_aside_as = set_aside(self._path)
@@ -48,7 +56,7 @@ class StateStore:
 
     def close(self) -> None:
         with self._lock:
-            self._db.close()
+            close_for_readers(self._db, self._path)
 
     def ledgers(self) -> dict[str, Ledger]:
         with self._lock:
