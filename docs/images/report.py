@@ -31,7 +31,7 @@ def write_history(path: Path) -> None:
     random = np.random.default_rng(7)
     minutes = np.arange(21 * DAY)
     load = np.sin(2 * np.pi * minutes / DAY)[:, None] * [0.12, 0.9, 0.1]
-    values = [2.4, 21.5, 4.2] + load + random.normal(0, [0.05, 0.15, 0.03], (len(minutes), 3))
+    values = load + random.normal([2.4, 21.5, 4.2], [0.05, 0.15, 0.03], (len(minutes), 3))
     values[random.integers(4 * DAY, len(minutes), 25), 2] += 0.2
     values[9 * DAY + 600 : 9 * DAY + 660] += np.linspace(0.4, 1, 60)[:, None] * [1.3, 3.2, 0]
     values[17 * DAY + 300 : 17 * DAY + 420, 2] -= 0.9
