@@ -82,6 +82,13 @@ def test_a_quality_column_in_a_table(read, header):
     assert found.values("speed")[0] == (1400.5 if "heat quality" in header else None)
 
 
+def test_a_status_that_flags_some_rows_is_asked_about(read):
+    lines = ["time,tag,value,status", *with_qualities(["", "U"])[1:]]
+    with pytest.raises(InputError, match="--good-quality"):
+        read(lines)
+    assert read(lines, good_qualities=("",)).values("heat")[:2] == [20.25, None]
+
+
 def test_a_state_or_a_grade_is_no_quality(read):
     found = read(table("t,heat,status,quality", "{t:%F %T},{heat},Fault,97.5"))
     assert found.values("heat")[0] == 20.25

@@ -72,6 +72,11 @@ def test_numbers_as_times(read, spell):
     assert read(stamped(map(spell, TIMES))).times("x") == TIMES
 
 
+@pytest.mark.parametrize("name", ["ts ", "t [ms]", "TS_MS", "Unix time", ""])
+def test_names_of_a_column_of_numbers_as_times(read, name):
+    assert read([f"{name};x", *stamped(TIMES)[1:]]).times("x") == TIMES
+
+
 def test_elapsed_time_needs_its_unit(read):
     with pytest.raises(InputError, match="--time-unit"):
         read(stamped([0, 0.5, 1]))
@@ -200,6 +205,11 @@ def test_the_header_may_name_the_zone(read, local_zone):
     local_zone("Asia/Tokyo")
     _, *rows = written("%F %T", zone=timezone(timedelta(hours=1)))
     assert read(["Date Time, GMT+01:00;x", *rows]).times("x") == TIMES
+
+
+def test_the_offset_may_have_its_own_column(read):
+    _, *rows = written("%F %T;+02:00", zone=timezone(timedelta(hours=2)))
+    assert read(["time;zone;x", *rows]).times("x") == TIMES
 
 
 def test_an_unknown_zone_is_refused(read):

@@ -120,7 +120,7 @@ def command(
         raised, active = _record(replay.events(progress), out, None if as_json else progress)
         warnings = replay.caveats()
         if report and report_file:
-            report.write(report_file, _name(file.name), warnings + notes)
+            report.write(report_file, _name(file.name), notes, warnings)
     if as_json:
         print_json(_summary(history, match, raised, notes, warnings))
     else:

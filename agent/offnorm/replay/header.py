@@ -11,7 +11,8 @@ from offnorm.replay.stamps import is_number, kind_of
 from offnorm.replay.text import Rows
 
 TIME_NAME = re.compile(
-    r"time|date|datum|zeit|stamp|epoch|unix|fecha|hora|heure|temps|tijd|czas|utc|^(ts?|ora|data)$",
+    r"time|date|datum|zeit|stamp|epoch|unix|fecha|hora|heure|temps|tijd|czas|utc|"
+    r"^\s*(ts?|ora|data)(?![a-z0-9])[\s_\[(]*([mun]?s)?[\s\])]*$",
     re.IGNORECASE,
 )
 _ONLY_TIME = re.compile(

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import NamedTuple
 
 from offnorm.replay import numbers
@@ -17,14 +18,22 @@ HEAD_LINES = 1000
 SEPARATORS = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma"}  # the least likely first
 _HEAD_CHARACTERS = 4_000_000
 _PROBED_CELLS, _PROBED_CHARACTERS = 4000, 100_000
+_SUFFIX = re.compile(r"([AP]M|UTC|GMT|(UTC|GMT)?[+-]\d\d:\d\d) *", re.IGNORECASE)
 _HINT = re.compile(r'"?sep=([^\w"])', re.IGNORECASE)
 
 
 class TimeColumns(NamedTuple):
     columns: tuple[int, ...]  # one, or the date's and the clock's
     unit: TimeUnit | None = None  # where times are numbers
+    suffix: int | None = None  # a column that holds their AM and PM, or their offset
 
     def cells(self, columns: Sequence[Sequence[str]]) -> Sequence[str]:
+        cells = self._without_suffix(columns)
+        if self.suffix is None:
+            return cells
+        return [f"{cell} {end}" for cell, end in zip(cells, columns[self.suffix], strict=True)]
+
+    def _without_suffix(self, columns: Sequence[Sequence[str]]) -> Sequence[str]:
         if len(self.columns) == 1:
             return columns[self.columns[0]]
         pairs = zip(*(columns[at] for at in self.columns), strict=True)
@@ -33,7 +42,7 @@ class TimeColumns(NamedTuple):
     def found_in(self, row: Sequence[str]) -> bool:
         if len(row) <= max(self.columns):
             return False
-        cell = self.cells([[cell] for cell in row[: max(self.columns) + 1]])[0]
+        cell = self._without_suffix([[cell] for cell in row[: max(self.columns) + 1]])[0]
         return is_number(cell) if self.unit else kind_of(cell) in ("stamp", "date")
 
 
@@ -78,6 +87,9 @@ def find_layout(file: TextFile, options: ReadOptions) -> Layout:
             "--time-column, and --ignore for any signal that goes by another of them",
             header.line,
         )
+    after = max(time.columns) + 1
+    if not time.unit and after < width and all(map(_SUFFIX.fullmatch, sample[after])):
+        time = time._replace(suffix=after)
     return Layout(separator, time, header, rows.lines[start], sample)
 
 
@@ -125,7 +137,7 @@ def _find_times(rows: Rows, unit: TimeUnit | None) -> list[TimeColumns]:
         timed = seen.total() >= max(1, len(probe) / 4)
         if timed and (named or not at or not all(map(is_number, cells[-3:]))):
             kinds["stamp" if seen["stamp"] else seen.most_common(1)[0][0]].append(at)
-        elif named or not at:
+        elif named or (not at and (unit or not _first_column_is_named(rows))):
             found = unit or _usual_unit(cells)
             if found and (named or found != "excel") and any(map(is_number, cells)):
                 counts[at] = found
@@ -144,6 +156,12 @@ def _find_times(rows: Rows, unit: TimeUnit | None) -> list[TimeColumns]:
     if dates:
         return [TimeColumns((max(dates, key=lambda at: len(set(columns[at]))),))]
     raise _no_time(rows, bool(kinds["clock"]))
+
+
+def _first_column_is_named(rows: Rows) -> bool:
+    """A counter may be as large as a time, so a column with another name is not taken for one."""
+    above = takewhile(lambda row: not (row and is_number(row[0])), rows.cells)
+    return any(row[0].strip() for row in above if sum(map(bool, row)) > 1)
 
 
 def _clock_moves(cells: Sequence[str]) -> bool:

@@ -46,7 +46,8 @@ def _form(history: History) -> Iterator[str]:
 
 def _times(history: History) -> Iterator[str]:
     time = history.layout.time
-    parts = [" and ".join(quoted(history.layout.header.names[at]) for at in time.columns)]
+    columns = [at for at in (*time.columns, time.suffix) if at is not None]
+    parts = [" and ".join(quoted(history.layout.header.names[at]) for at in columns)]
     if time.unit:
         parts.append(_TIME_UNITS[time.unit])
     elif history.date_reason:

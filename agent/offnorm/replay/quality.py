@@ -62,8 +62,8 @@ class QualityColumn:
         # 0 is good in OPC UA and bad in classic OPC. A code that never changes tells nothing.
         if len(unknown) > 1 or (unknown and "" in self._lines):
             raise UnreadableError(
-                f"{quoted(self._name)} holds the qualities {listed(unknown)}; name the good "
-                "ones with --good-quality, or leave the column out with --ignore",
+                f"{quoted(self._name)} holds the qualities {listed(sorted(self._lines))}; name "
+                "the good ones with --good-quality, or leave the column out with --ignore",
                 max(self._lines[code] for code in unknown),
             )
         return None

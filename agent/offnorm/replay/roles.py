@@ -35,7 +35,8 @@ def find_roles(layout: Layout, options: ReadOptions) -> Roles:
     free = [
         at
         for at, name in enumerate(names)
-        if at not in layout.time.columns and not _repeats_the_time(name, sample[at])
+        if at not in (*layout.time.columns, layout.time.suffix)
+        and not _repeats_the_time(name, sample[at])
     ]
     unwanted = {fold(name) for name in options.ignored}
     if options.tag_column:
@@ -94,7 +95,8 @@ def _is_quality(name: str, cells: Sequence[str], tagged: bool, options: ReadOpti
     if not (match := _QUALITY.fullmatch(fold(name))):
         return False
     if tagged and not match[1]:
-        return match[2] != "status" or not _is_text(cells) or speaks_of_quality(cells)
+        is_state = match[2] == "status" and _is_text(cells) and "" not in cells
+        return not is_state or speaks_of_quality(cells)
     given = set(map(code_of, options.good_qualities)) & set(map(code_of, set(cells)))
     if match[2] == "status" and not match[1]:  # "OK" and "Fault" may be the machine's state
         return bool(given) or any(cell.lower().startswith(("good", "bad")) for cell in cells)
