@@ -12,7 +12,7 @@ from pathlib import Path
 
 import msgspec
 
-from offnorm.alarms.book import Changes
+from offnorm.alarms.ledger import Changes
 from offnorm.alarms.orders import Order, OrderResult
 from offnorm.config.load import load_gateway
 from offnorm.config.settings import Gateway
@@ -83,6 +83,8 @@ class Daemon:
         self._save()
         if self._uplink:
             self._uplink.stop()
+        if unsaved := len(self._engine.changes.events):
+            raise OffnormError(f"Stopped with {unsaved} event(s) that state.db would not take.")
         log.info("stopped")
 
     def _on_signal(self, number: int, _frame: object) -> None:
@@ -104,6 +106,9 @@ class Daemon:
         self._recorder.work()
         self._announce(self._recorder.commit_alarms())
         for reply, answer in answers:  # only now, so that what was confirmed is on disk
+            if self._recorder.problem and isinstance(answer, OrderResult):
+                caveat = f"{answer.message} A restart may undo it: {self._recorder.problem}."
+                answer = msgspec.structs.replace(answer, message=caveat)
             reply(answer)
 
     def _ingest(self) -> None:
@@ -142,17 +147,15 @@ class Daemon:
         )
 
     def _announce(self, committed: Changes) -> None:
-        for event in committed.events:
-            log.info("%s %s %s: %s", event.alarm, event.kind, event.event, event.message)
-            if not self._uplink:
-                sys.stdout.buffer.write(msgspec.json.encode(event) + b"\n")
-                sys.stdout.buffer.flush()
-        if self._uplink:
-            if committed.events:
-                self._uplink.wake()
-            # State that cannot be committed still goes out, or a dead disk would hide alarms.
-            for name in committed.ledgers or self._engine.changes.ledgers:
-                self._publish_state(self._uplink, name)
+        if not self._uplink:
+            sys.stdout.buffer.writelines(msgspec.json.encode(e) + b"\n" for e in committed.events)
+            sys.stdout.buffer.flush()
+            return
+        if committed.events:
+            self._uplink.wake()
+        # State that cannot be committed still goes out, or a dead disk would hide alarms.
+        for name in committed.ledgers or self._engine.changes.ledgers:
+            self._publish_state(self._uplink, name)
 
     def _publish_state(self, uplink: Uplink, name: str) -> None:
         if name in self._engine.removed():
@@ -210,8 +213,8 @@ class Daemon:
             uplink = self._uplink if same_uplink else self._make_uplink(gateway)
         except InputError as error:
             log.error("keeping the old config, because the new one is refused:\n%s", error)
-            first = str(error).splitlines()[0].rstrip(".")
-            message = f"The new config was refused and the old one still runs: {first}."
+            first = str(error).splitlines()[0]
+            message = f"The new config was refused and the old one still runs ({first})."
             self._engine.report_trouble("config", message, self._clock.now())
             return
         self._sources.stop(keep_for=gateway)

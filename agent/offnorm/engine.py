@@ -6,9 +6,10 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from offnorm.alarms.book import Book, Changes, Ledger
+from offnorm.alarms.book import Book
 from offnorm.alarms.events import Event
 from offnorm.alarms.findings import Finding
+from offnorm.alarms.ledger import Changes, Ledger
 from offnorm.alarms.orders import LONGEST_SHELF_MS, JournalEntry, Order, OrderResult
 from offnorm.alarms.rhythm import PATIENCE_MS
 from offnorm.config.settings import GATEWAY_MACHINE, Gateway, Machine
@@ -56,7 +57,7 @@ class Engine:
             self.monitors[machine.name] = monitor
             if baselines:
                 monitor.restore(baselines)
-                monitor.withdraw_orphans(now)
+                monitor.reconcile(now)
                 monitor.unsaved_decision = True
         for name in self.removed():
             book = self.books[name]

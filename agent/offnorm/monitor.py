@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from offnorm.alarms import silence
 from offnorm.alarms.book import Book
-from offnorm.alarms.findings import LEARNED_KINDS, Finding
-from offnorm.alarms.limits import LimitWatch
+from offnorm.alarms.findings import LEARNED_KINDS, Finding, Kind
+from offnorm.alarms.limit_watch import LimitWatch
 from offnorm.detect.detector import Detector
 from offnorm.detect.trace import Judged
 from offnorm.status import SignalState, SignalStatus
@@ -30,7 +30,9 @@ class Baselines(Struct, frozen=True):
     """What a machine has learned."""
 
     detector: bytes
-    usual_gaps: dict[str, float]
+    usual_gaps: dict[str, float] = {}
+    long_quiets: dict[str, int] = {}
+    standing: tuple[Finding, ...] = ()  # what the detector last said of each of its conditions
 
 
 class Monitor:
@@ -48,6 +50,7 @@ class Monitor:
         self.backlog: Iterator[Block] | None = None  # stored readings that are not yet judged
         self._limit_findings: list[Finding] = []
         self._learned_findings: list[Finding] = []
+        self._standing: dict[tuple[Kind, str], Finding] = {}
         self._advanced_to = now - 1
         # Machines take turns through the period, so that none waits for all the others.
         self._phase = zlib.crc32(self.machine.name.encode()) % self.machine.detection.every_ms
@@ -59,24 +62,38 @@ class Monitor:
     def restore(self, baselines: Baselines) -> None:
         """Raises ValueError if they are damaged."""
         self.detector.restore(baselines.detector)
-        self._silence.rhythm.recall(baselines.usual_gaps)
+        self._silence.recall(baselines.usual_gaps, baselines.long_quiets)
+        self._standing = {(found.kind, found.key): found for found in baselines.standing}
 
-    def withdraw_orphans(self, now: int) -> None:
-        """Clear the alarms that no check stands behind any more, since nothing else would."""
-        backed = self.detector.standing() | {("limit", key) for key in self._limits.standing()}
+    def reconcile(self, now: int) -> None:
+        """Make the book agree with the checks, after new settings or baselines older than it.
+
+        Otherwise an alarm could stand for ever, or a condition never be raised.
+        """
+        backed = self.detector.standing()
+        self._standing = {slot: found for slot, found in self._standing.items() if slot in backed}
+        unbooked = [f for f in self._standing.values() if f.key not in self.book.standing(f.kind)]
+        self._record(unbooked, now)
+        backed = backed | {("limit", key) for key in self._limits.standing()}
         if self._silence.standing:
             backed.add(("no_data", silence.KEY))
         for kind in (*sorted(LEARNED_KINDS), "limit", "no_data"):
             for key in self.book.standing(kind):
                 if (kind, key) not in backed:
-                    why = "its signal's settings changed or its baseline was lost"
+                    lost = " or its baseline was lost" if kind in LEARNED_KINDS else ""
+                    why = f"its signal's settings changed{lost}"
                     self.book.withdraw(kind, key, f"Withdrawn because {why}.", now)
 
     def baselines(self, now: int) -> Baselines:
         """Judges what is waiting first, so that they hold every reading ingested."""
         self.judge_waiting(now)
         self.unsaved_decision = False
-        return Baselines(self.detector.snapshot(), self._silence.rhythm.usual_gaps())
+        return Baselines(
+            self.detector.snapshot(),
+            self._silence.rhythm.usual_gaps(),
+            self._silence.long_quiets(now),
+            tuple(self._standing.values()),
+        )
 
     def ingest(self, block: Block, arrivals: NDArray[np.int64]) -> None:
         self._limit_findings += self._limits.ingest(block, arrivals)
@@ -123,6 +140,7 @@ class Monitor:
         """Judge the next piece of the readings that were stored after the last baselines."""
         if (block := next(self.backlog or iter(()), None)) is None:
             self.backlog = None
+            self.reconcile(now)
         else:
             self._record(self.detector.judge(_by_time(block), self._observer), now)
 
@@ -190,7 +208,11 @@ class Monitor:
     def _record(self, findings: Sequence[Finding], now: int) -> None:
         for finding in findings:
             self.book.record(finding, now)
-            self.unsaved_decision |= finding.kind in LEARNED_KINDS
+            if finding.kind in LEARNED_KINDS:
+                self.unsaved_decision = True
+                self._standing[finding.kind, finding.key] = finding
+                if finding.change == "cleared":
+                    del self._standing[finding.kind, finding.key]
 
 
 def _by_time(block: Block) -> Block:

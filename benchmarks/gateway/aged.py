@@ -31,7 +31,7 @@ def age(config_dir):
         for machine in gateway.machines:
             detector = Detector(machine)
             detector.judge(Block.from_rows(machine.name, times, rows))
-            body = msgspec.msgpack.encode(Baselines(detector.snapshot(), {}))
+            body = msgspec.msgpack.encode(Baselines(detector.snapshot()))
             state.commit(checkpoints={machine.name: Checkpoint(last_chunk, body)})
 
 

@@ -5,7 +5,7 @@ import itertools
 import msgspec
 import numpy as np
 
-from offnorm.alarms.book import Ledger
+from offnorm.alarms.ledger import Ledger
 from offnorm.alarms.orders import Order
 from offnorm.config.settings import Detection, Gateway, Machine, Signal
 from offnorm.engine import Engine
@@ -80,7 +80,7 @@ class Rig:
         self.engine = Engine(self.gateway, self.now, f"run{next(self._ids)}", ledgers=ledgers)
         for name, monitor in self.engine.monitors.items():
             monitor.restore(baselines[name])
-            monitor.withdraw_orphans(self.now)
+            monitor.reconcile(self.now)
 
     def story(self, kind):
         return [event.event for event in self.events if event.kind == kind]

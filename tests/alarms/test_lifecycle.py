@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from offnorm.alarms.summary import summarise
-from offnorm.config.settings import Limits
+from offnorm.config.settings import Gateway, Limits
 from offnorm.times import DAY, HOUR, MINUTE
 from tests.alarms.rig import BAD, START, Rig, learning, machine, noise, signal
 
@@ -183,3 +183,35 @@ def test_the_summary_finds_chatter_and_standing_alarms():
     assert [(o.signal, o.alarms) for o in report.worst] == [("a", 4), ("b", 1)]
     assert [o.signal for o in report.chattering] == ["a"]
     assert [alarm.signals[0].name for alarm in report.standing] == ["b"]
+
+
+def test_an_alarm_that_spreads_must_be_acknowledged_again():
+    rig = Rig(machine(signal("spare"), signal("speed")))
+    rig.feed([(BAD, 1)] * 12)
+    rig.order("ack", alarm=rig.events[0].alarm)
+    rig.wait(12)
+    assert rig.story("no_data") == ["raised", "acknowledged", "updated"]
+    assert [alarm.state for alarm in rig.engine.books["m"].alarms()] == ["active"]
+
+
+def test_boots_without_a_clock_do_not_renew_a_shelf():
+    rig = Rig(machine(signal(stale_after_ms=DAY)))
+    rig.order("shelve", duration_ms=7 * DAY)
+    shelved = []
+    for day in range(1, 9):
+        rig.now = 0
+        rig.restart()
+        rig.step_clock(START + day * DAY)
+        rig.wait(1)
+        shelved.append(bool(rig.engine.books["m"].shelf()))
+    assert shelved == [True] * 6 + [False] * 2
+
+
+def test_a_renamed_gateway_announces_its_active_alarms_again():
+    rig = Rig(LIMITED)
+    rig.feed([80] * 3)
+    rig.gateway = Gateway(name="h", machines=(LIMITED,))
+    rig.restart()
+    rig.feed([60] * 3)
+    story = [(event.gateway, event.event) for event in rig.events]
+    assert story == [("g", "raised"), ("h", "raised"), ("h", "cleared")]

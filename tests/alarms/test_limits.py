@@ -1,7 +1,8 @@
+import numpy as np
 import pytest
 
 from offnorm.config.settings import Detection, Limits, Running
-from tests.alarms.rig import BAD, Rig, machine, signal
+from tests.alarms.rig import BAD, Rig, machine, noise, signal
 
 
 def rig_with(period=1, **limits):
@@ -105,3 +106,45 @@ def test_a_sensor_whose_clock_lags_is_neither_silent_nor_excused_its_delay():
     rig.feed([80], lag=120)
     rig.wait(6)
     assert rig.times("limit") == [47]
+
+
+def test_a_float32_reading_equal_to_the_limit_is_not_beyond_it():
+    rig = rig_with(low=7.1)
+    rig.feed([np.float32(7.1)] * 10)
+    assert rig.events == []
+
+
+def test_noise_around_a_limit_of_zero_does_not_chatter():
+    rig = rig_with(high=0)
+    rig.feed(noise(3600, level=0) / 10)
+    assert 1 <= rig.story("limit").count("raised") <= 3
+
+
+def test_a_contact_clears_as_soon_as_it_opens():
+    rig = rig_with(high=0)
+    rig.feed([1] * 3 + [0] * 3)
+    assert rig.times("limit") == [3, 6]
+
+
+def test_time_spent_bad_does_not_count_towards_the_delay():
+    rig = rig_with(high=70, delay_ms=60_000)
+    rig.feed([71] + [BAD] * 100 + [71] * 70)
+    assert rig.times("limit") == [161]
+
+
+def test_a_gated_limit_waits_for_the_running_signal_after_a_restart():
+    flow = signal("flow", limits=Limits(low=5, only_running=True))
+    running = Detection(running=Running(signal="speed", above=100))
+    rig = Rig(machine(signal("speed"), flow, detection=running))
+    rig.feed([(0, 0)] * 5)
+    rig.restart()
+    rig.feed([(BAD, 0)] * 8)
+    assert rig.events == []
+
+
+def test_an_alarm_never_quotes_a_limit_that_has_been_moved():
+    rig = rig_with(high=70)
+    rig.feed([99.5] * 5)
+    rig.configure(machine(signal(limits=Limits(high=100, deadband=2))))
+    rig.feed([99.5] * 5)
+    assert rig.story("limit") == ["raised", "cleared"]

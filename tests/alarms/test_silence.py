@@ -58,7 +58,7 @@ def test_an_observed_period_sets_the_wait_and_survives_a_restart():
 def test_outages_are_not_learned_as_the_period():
     rig = Rig(machine(signal(period_ms=None)))
     for _ in range(4):
-        rig.feed([1] * 20)
+        rig.feed([1] * 100)
         rig.wait(60)
     assert rig.story("no_data").count("raised") == 4
 
@@ -92,3 +92,26 @@ def test_a_clock_step_neither_causes_nor_hides_silence(step):
     assert rig.events == []
     rig.wait(2)
     assert rig.story("no_data") == ["raised"]
+
+
+def test_reporting_in_bursts_is_learned_as_a_rhythm():
+    rig = Rig(machine(signal(period_ms=None)))
+    for _ in range(30):
+        rig.feed([1] * 30, period=0.1)
+        rig.wait(57)
+    assert max(rig.times("no_data")) < 5 * 60
+
+
+def test_restarts_do_not_put_off_a_long_wait():
+    rig = Rig(machine(signal(stale_after_ms=HOUR)))
+    for _ in range(3):
+        rig.wait(1500)
+        rig.restart()
+    assert rig.times("no_data") == [3600]
+
+
+def test_a_removed_signal_leaves_the_alarm():
+    rig = Rig(machine(signal("a"), signal("b")))
+    rig.wait(11)
+    rig.configure(machine(signal("a")))
+    assert [(e.event, len(e.signals)) for e in rig.events] == [("raised", 2), ("updated", 1)]

@@ -54,7 +54,6 @@ def test_a_step_on_modbus_is_one_anomaly_and_its_export_replays_alike(tmp_path, 
             "event",
             "state",
             "status",
-            "presence",
         }
 
     (tmp_path / "export.csv").write_text(daemon.run("export", "pump").stdout)

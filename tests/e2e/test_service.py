@@ -132,7 +132,7 @@ def test_a_bad_config_keeps_the_old_one_running_and_says_why(tmp_path, url, unit
         wait_until(lambda: story(daemon.printed()) == [("gateway", "raised"), RAISED])
         daemon.write_machine("tank", tank(url, more="high = 90\n"))
         daemon.reload()
-        wait_until(lambda: story(daemon.printed())[2:] == [("gateway", "cleared"), CLEARED])
+        wait_until(lambda: story(daemon.printed())[2:] == [CLEARED, ("gateway", "cleared")])
 
 
 def test_a_reload_clears_a_removed_machine_upstream_and_keeps_the_rest(tmp_path, url, unit):

@@ -1,5 +1,7 @@
 """A crash between checkpoints must cost no learning and repeat no alarm."""
 
+import sqlite3
+
 import numpy as np
 import pytest
 
@@ -7,6 +9,7 @@ from offnorm.config.settings import Gateway
 from offnorm.runtime.inbox import MOST_READINGS, Inbox
 from offnorm.runtime.recorder import Recorder
 from offnorm.store.history import AlarmHistory
+from offnorm.store.state import StateStore
 from offnorm_drivers.block import Block
 from tests.alarms.rig import START, learning, machine, noise, signal
 from tests.support.clock import VirtualClock
@@ -14,13 +17,13 @@ from tests.support.clock import VirtualClock
 SERIES = np.concatenate([noise(900), noise(100, 90, 1), noise(500, seed=2), noise(100, 10, 3)])
 
 
-def run(folder, crashes, machines=None):
+def run(folder, crashes, machines=None, series=SERIES):
     folder.mkdir(exist_ok=True)
     machines = machines or (machine(signal(), detection=learning(600)),)
     gateway, clock = Gateway(name="g", data_dir=folder, machines=machines), VirtualClock(START)
     recorder = Recorder(gateway, clock)
     recorder.commit_alarms()
-    for row, value in enumerate(SERIES):
+    for row, value in enumerate(series):
         clock.time += 1000
         block = Block.from_rows(machines[0].name, np.array([clock.time]), np.array([[value]]))
         recorder.engine.ingest(block)
@@ -57,3 +60,20 @@ def test_the_inbox_counts_what_it_has_no_room_for():
         inbox.deliver(Block.from_rows("m", np.arange(count), np.zeros((count, 1))))
     assert [len(block) for block, _ in inbox.take_blocks()] == [2 * count]
     assert inbox.readings_dropped == count
+
+
+def test_baselines_older_than_the_alarms_hide_no_fault(tmp_path):
+    run(tmp_path, set(), series=SERIES[:1000])
+    during_the_fault = StateStore(tmp_path).checkpoint("m")
+    run(tmp_path, set(), series=SERIES[1000:1500])
+    StateStore(tmp_path).commit(checkpoints={"m": during_the_fault._replace(through=10**6)})
+    story = [event[1] for event in run(tmp_path, set(), series=SERIES[900:1000])]
+    assert story[:3] == ["raised", "cleared", "raised"]
+    assert "cleared" not in story[3:]
+
+
+def test_an_unreadable_backlog_is_only_a_gap(tmp_path):
+    run(tmp_path, set(), series=SERIES[:200])
+    with sqlite3.connect(tmp_path / "readings.db") as db:
+        db.execute("UPDATE chunks SET body = CAST(x'ff' AS TEXT)")
+    assert [event[1] for event in run(tmp_path, set(), series=SERIES[:1000])] == ["raised"]

@@ -1,5 +1,7 @@
 import io
+import shutil
 import sqlite3
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -145,3 +147,24 @@ def test_a_newer_format_is_refused_untouched(tmp_path):
         with pytest.raises(InputError, match="newer offnorm"):
             use()
     assert path.read_bytes() == before
+
+
+def test_a_deleted_file_is_started_again(tmp_path):
+    buffer = writer(tmp_path)
+    store(buffer, [1], [(1, 2)])
+    (tmp_path / "readings.db").unlink()
+    store(buffer, [2], [(3, 4)])
+    assert exported(tmp_path)[1:] == ["3,4"]
+
+
+def test_on_a_small_disk_the_buffer_stops_growing_before_it_causes_an_alarm(tmp_path, monkeypatch):
+    def small_disk(_):
+        used = sum(file.stat().st_size for file in tmp_path.iterdir())
+        return SimpleNamespace(total=2 * MEBIBYTE, free=2 * MEBIBYTE - used)
+
+    monkeypatch.setattr(shutil, "disk_usage", small_disk)
+    buffer, random = writer(tmp_path), np.random.default_rng(0)
+    for commit in range(400):
+        store(buffer, np.arange(500) + commit * 500, random.normal(size=(500, 2)))
+        assert buffer.problem is None
+    assert 100 * 500 < len(exported(tmp_path)) < 300 * 500

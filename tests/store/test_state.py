@@ -95,3 +95,16 @@ def test_closing_leaves_what_a_reader_without_write_access_needs(tmp_path):
     assert (tmp_path / "state.db-wal").stat().st_size == 0
     assert (tmp_path / "state.db-shm").exists()
     assert len(AlarmHistory(tmp_path).events()) == 2
+
+
+@pytest.mark.parametrize("pattern", ["state.db", "state.db*"])
+def test_a_file_deleted_under_the_daemon_is_written_again_whole(tmp_path, pattern):
+    events, store = incidents(2), StateStore(tmp_path)
+    store.commit(events=events[:2])
+    assert not store.rewrite_if_gone()
+    for file in list(tmp_path.glob(pattern)):
+        file.unlink()
+    assert store.rewrite_if_gone()
+    store.commit(events=events[2:])
+    assert queued(store) == queued(StateStore(tmp_path))
+    assert [event["id"] for event in queued(store)] == [event.id for event in events]

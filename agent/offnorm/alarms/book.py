@@ -1,14 +1,13 @@
 """One machine's alarms through their life: raised, acknowledged, shelved and cleared."""
 
-from dataclasses import dataclass, field
 from typing import get_args
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from offnorm.alarms.events import Alarm, Event, EventName, MachineState, Shelf
-from offnorm.alarms.findings import LEARNED_KINDS, Evidence, Finding, Kind
-from offnorm.alarms.orders import JournalEntry, Order
+from offnorm.alarms.findings import LEARNED_KINDS, Finding, Kind
+from offnorm.alarms.ledger import Changes, Entry, Ledger, Shelving, Timer
+from offnorm.alarms.orders import Order
 from offnorm.config.settings import Machine, Severity
 from offnorm.times import format_time
 
@@ -22,53 +21,6 @@ DEFAULT_SEVERITY: dict[Kind, Severity] = {
     "limit": "critical",
 }
 UNACKNOWLEDGED_KEPT = 50
-
-
-class Timer(Struct):
-    ends: int
-    length: int
-
-
-class Entry(Struct):
-    alarm: Alarm
-    key: str
-    evidence: Evidence
-    announced: bool = False  # its raise has been sent, so its clear must be
-    timer: Timer | None = None  # for alarms that end by themselves
-
-
-class Shelving(Struct):
-    timer: Timer
-    order: Order
-
-
-class Ledger(Struct):
-    """All of a book that must survive a restart."""
-
-    machine: str
-    seq: int = 0
-    incidents: int = 0
-    active: dict[str, Entry] = {}
-    unacknowledged: dict[str, Entry] = {}  # cleared, by alarm id
-    shelving: Shelving | None = None
-
-
-@dataclass
-class Changes:
-    """What must be committed together."""
-
-    events: list[Event] = field(default_factory=list)
-    alarms: dict[str, Alarm] = field(default_factory=dict)
-    ledgers: dict[str, Ledger] = field(default_factory=dict)
-    journal: list[JournalEntry] = field(default_factory=list)
-
-    def __bool__(self) -> bool:
-        return bool(self.events or self.ledgers or self.journal)
-
-    def take(self) -> "Changes":
-        taken = Changes(self.events, self.alarms, self.ledgers, self.journal)
-        self.events, self.alarms, self.ledgers, self.journal = [], {}, {}, []
-        return taken
 
 
 class Book:
@@ -85,6 +37,10 @@ class Book:
         self._gateway, self._run_id, self._changes = gateway, run_id, changes
         for timer in self._timers():  # the clock may have gone back since these were set
             timer.ends = min(timer.ends, now + timer.length)
+        if ledger.gateway != gateway:  # under a new name, nobody has heard of these alarms
+            ledger.gateway = gateway
+            for entry in ledger.active.values():
+                self._note(entry, "raised" if entry.announced else None, now)
 
     def standing(self, kind: Kind) -> dict[str, Alarm]:
         return {e.key: e.alarm for e in self.ledger.active.values() if e.alarm.kind == kind}
@@ -95,7 +51,7 @@ class Book:
     def shelf(self) -> Shelf | None:
         if not (shelving := self.ledger.shelving):
             return None
-        order, until = shelving.order, format_time(shelving.timer.ends)
+        order, until = shelving.order, format_time(shelving.timer.due)
         return Shelf(until=until, limits=order.limits, by=order.by, reason=order.reason)
 
     def state(self) -> MachineState:
@@ -121,7 +77,7 @@ class Book:
         else:
             entry = self._raise(finding, now)
         if lasts_ms:
-            entry.timer = Timer(now + lasts_ms, lasts_ms)
+            entry.timer = self._timer(lasts_ms, now)
 
     def withdraw(self, kind: Kind, key: str, message: str, now: int) -> None:
         """Clear an alarm for a reason other than its readings."""
@@ -138,7 +94,7 @@ class Book:
         self._note(entry, "acknowledged" if entry.announced else None, now, order)
 
     def shelve(self, order: Order, duration_ms: int, now: int) -> None:
-        self.ledger.shelving = Shelving(Timer(now + duration_ms, duration_ms), order)
+        self.ledger.shelving = Shelving(self._timer(duration_ms, now), order)
         self._apply_shelf(now, order)
 
     def unshelve(self, order: Order | None, now: int) -> None:
@@ -146,15 +102,19 @@ class Book:
         self._apply_shelf(now, order)
 
     def expire(self, now: int) -> None:
-        if self.ledger.shelving and now >= self.ledger.shelving.timer.ends:
+        if self.ledger.shelving and now >= self.ledger.shelving.timer.due:
             self.unshelve(None, now)
-        for entry in [e for e in self.ledger.active.values() if e.timer and now >= e.timer.ends]:
+        for entry in [e for e in self.ledger.active.values() if e.timer and now >= e.timer.due]:
             self._clear(entry, f"Ended by itself: {entry.alarm.message}", now)
 
     def shift(self, step: int) -> None:
         for timer in self._timers():
             timer.ends += step
+            timer.deadline += step * (timer.run_id == self._run_id)
             self._changes.ledgers[self.machine.name] = self.ledger
+
+    def _timer(self, length: int, now: int) -> Timer:
+        return Timer(length, now + length, now + length, self._run_id)
 
     def _timers(self) -> list[Timer]:
         timers = [entry.timer for entry in self.ledger.active.values() if entry.timer]
@@ -184,6 +144,8 @@ class Book:
         if (entry.alarm.message, entry.alarm.signals) == (finding.message, finding.signals):
             return
         severity, action = self._priority(finding)
+        if {s.name for s in finding.signals} - {s.name for s in entry.alarm.signals}:
+            entry.alarm = _unacknowledged(entry.alarm)  # whoever did had not seen this much
         entry.evidence = finding.evidence
         entry.alarm = replace(
             entry.alarm,
@@ -219,7 +181,7 @@ class Book:
             if entry.announced:
                 self._note(entry, "shelved" if covered else "unshelved", now, order)
             elif not covered:
-                entry.announced = True
+                entry.announced, entry.alarm = True, _unacknowledged(entry.alarm)
                 self._note(entry, "raised", now)
 
     def _priority(self, finding: Finding) -> tuple[Severity, str | None]:
@@ -268,6 +230,10 @@ class Book:
                 reason=(order.reason or None) if order else None,
             )
         )
+
+
+def _unacknowledged(alarm: Alarm) -> Alarm:
+    return replace(alarm, acknowledged=None, acknowledged_by=None)
 
 
 def _slot(kind: Kind, key: str) -> str:

@@ -18,6 +18,8 @@ LONGEST_STRETCH_MS = 2 * MINUTE  # how far a crowded bus may stretch a polled si
 # The usual gap is the 4th longest of the last 64: irregular arrival is covered, while up to
 # three outages are not taken for the rhythm.
 GAPS_KEPT, RANK = 64, 4
+# Past the first few, one gap is kept in this time, or a burst would push out the pause before it.
+THINNING_MS = 5 * SECOND
 
 
 class Rhythm:
@@ -30,21 +32,27 @@ class Rhythm:
         self.shortest_wait, self._longest_wait = bounds[:, 0], bounds[:, 1]
 
     def observe(
-        self, signals: NDArray[np.intp], gaps: NDArray[np.int64], measured: NDArray[np.bool_]
+        self,
+        signals: NDArray[np.intp],
+        starts: NDArray[np.int64],
+        ends: NDArray[np.int64],
+        measured: NDArray[np.bool_],
     ) -> NDArray[np.float64]:
         """Learn from gaps, sorted by signal, and give the wait that each was held against."""
-        waits = self.shortest_wait[signals]
+        gaps, waits = ends - starts, self.shortest_wait[signals]
         long = gaps > waits
         learned = measured & (gaps > 0)
+        young = self._places(signals[learned]) < RANK * RANK
+        learned[learned.copy()] = young | (ends // THINNING_MS != starts // THINNING_MS)[learned]
         for position in set(signals[long].tolist()):
             own = slice(*np.searchsorted(signals, [position, position + 1]))
             earlier = np.roll(self._gaps[position], -self._count[position])
             history = np.concatenate([earlier, gaps[own][learned[own]].astype(np.float32)])
-            ends: NDArray[np.intp] = (np.cumsum(learned[own]) - learned[own])[long[own]]
-            windows = sliding_window_view(history, GAPS_KEPT)[ends]
+            kept: NDArray[np.intp] = (np.cumsum(learned[own]) - learned[own])[long[own]]
+            windows = sliding_window_view(history, GAPS_KEPT)[kept]
             waits[own][long[own]] = self._waits(np.array([position]), windows, self._patience)
         signals = signals[learned]
-        place = self._count[signals] + np.arange(len(signals)) - np.searchsorted(signals, signals)
+        place = self._places(signals)
         self._gaps[signals, place % GAPS_KEPT] = gaps[learned]
         self._count[signals] = place + 1
         return waits
@@ -60,6 +68,10 @@ class Rhythm:
     def recall(self, usual_gaps: Mapping[str, float]) -> None:
         for position, signal in enumerate(self._signals):
             self._gaps[position, -RANK * RANK :] = usual_gaps.get(_identity(signal), 0)
+
+    def _places(self, signals: NDArray[np.intp]) -> NDArray[np.int64]:
+        """How many gaps its signal would have had before each of these."""
+        return self._count[signals] + np.arange(len(signals)) - np.searchsorted(signals, signals)
 
     def _waits(
         self,

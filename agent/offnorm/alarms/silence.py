@@ -1,13 +1,13 @@
 """Signals that stay silent or bad, grouped into one `no_data` condition per machine."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from itertools import groupby
 
 import numpy as np
 from numpy.typing import NDArray
 
 from offnorm.alarms.findings import Change, Finding, SignalValue
-from offnorm.alarms.rhythm import Rhythm
+from offnorm.alarms.rhythm import PATIENCE_MS, Rhythm
 from offnorm.alarms.wording import name_list
 from offnorm.config.settings import Machine
 from offnorm.status import SignalState
@@ -18,7 +18,7 @@ KEY = "silent"
 
 
 class SilenceWatch:
-    def __init__(self, machine: Machine, now: int, patience_ms: int, silent: Iterable[str]) -> None:
+    def __init__(self, machine: Machine, now: int, patience_ms: int, silent: Sequence[str]) -> None:
         count, names = len(machine.signals), [signal.name for signal in machine.signals]
         self.rhythm = Rhythm(machine, patience_ms)
         self.last_good = np.full(count, now, np.int64)  # or when listening began
@@ -29,6 +29,7 @@ class SilenceWatch:
         self._source_problems: dict[str, str] = {}
         # Position to the time of its last good reading, first out first.
         self._reported = {names.index(name): now for name in silent if name in names}
+        self._names_gone = len(self._reported) < len(silent)
         self._silent = np.zeros(count, bool)
         self._silent[list(self._reported)] = True
         self._turns: list[tuple[int, int, int | None]] = []  # time, position, silent since
@@ -58,7 +59,7 @@ class SilenceWatch:
         before = np.where(first, self.last_good[signals], np.roll(times, 1))
         # The wait for a signal's first reading says nothing about its period.
         measured = ~(first & np.isnan(self.last_value[signals]))
-        waits = self.rhythm.observe(signals, times - before, measured)
+        waits = self.rhythm.observe(signals, before, times, measured)
         returning = first & self._silent[signals]
         for at in np.flatnonzero(returning | (times - before > waits)).tolist():
             position, since = int(signals[at]), int(before[at])
@@ -71,12 +72,13 @@ class SilenceWatch:
 
     def advance(self, now: int) -> list[Finding]:
         self._notice_silence(now)
-        if not self._turns:
-            return []
+        findings = (
+            [self._finding(now, self._reported)] if self._names_gone and self.standing else []
+        )
+        self._names_gone = False
         self._turns.sort(key=lambda turn: turn[:2])
         due = [turn for turn in self._turns if turn[0] <= now]
         del self._turns[: len(due)]
-        findings = []
         for time, turns in groupby(due, key=lambda turn: turn[0]):
             before = dict(self._reported)
             for _, position, since in turns:
@@ -87,6 +89,16 @@ class SilenceWatch:
             if before.keys() != self._reported.keys():
                 findings.append(self._finding(time, before))
         return findings
+
+    def long_quiets(self, now: int) -> dict[str, int]:
+        """Waits under way that restarts could otherwise keep from ever running out."""
+        quiet_for = now - self.last_good
+        waiting = np.flatnonzero((quiet_for > PATIENCE_MS) & ~self._silent).tolist()
+        return {self._machine.signals[at].name: int(quiet_for[at]) for at in waiting}
+
+    def recall(self, usual_gaps: Mapping[str, float], long_quiets: Mapping[str, int]) -> None:
+        self.rhythm.recall(usual_gaps)
+        self.last_good -= [long_quiets.get(signal.name, 0) for signal in self._machine.signals]
 
     def shift(self, step: int) -> None:
         self.last_good += step

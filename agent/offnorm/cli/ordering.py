@@ -31,7 +31,10 @@ def send(
         raise InputError(f"--by and --reason may each have at most {LONGEST_TEXT} characters.")
     _, data_dir = load_data_dir(config_dir)
     order = Order(id=secrets.token_hex(8), action=action, by=by, reason=reason, **details)
-    result = give_order(data_dir, order)
+    try:
+        result = give_order(data_dir, order)
+    except UnicodeEncodeError:
+        raise InputError("An argument is not UTF-8 text; set the terminal to UTF-8.") from None
     if as_json:
         print_json(result)
     if not result.ok:

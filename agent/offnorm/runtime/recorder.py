@@ -14,7 +14,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from offnorm.alarms.book import Changes
+from offnorm.alarms.ledger import Changes
 from offnorm.alarms.orders import OrderResult
 from offnorm.config.settings import Gateway
 from offnorm.engine import Engine
@@ -45,7 +45,7 @@ class Recorder:
         self._checkpoint_due: dict[str, int] = {}  # in uptime; a machine not listed is due now
         self._candidates: dict[Monitor, NDArray[np.int64]] = {}
         self._backlog_reader: BufferReader | None = None
-        self._events_dropped = 0
+        self._events_dropped = self._events_logged = 0
         try:
             self.state = StateStore(gateway.data_dir)
         except sqlite3.Error as error:
@@ -81,6 +81,9 @@ class Recorder:
         if self._commit_timer.due(self._gateway.storage.commit_every_ms) or self.buffer.full:
             self.commit_readings()
             self.state.reserve.refill()
+            with suppress(sqlite3.Error):  # with no room for the copy, the next turn tries again
+                if self.state.rewrite_if_gone():
+                    log.warning("state.db was deleted or replaced, and has been written again")
 
     def commit_readings(self) -> None:
         self.buffer.commit(self._clock.uptime())
@@ -136,14 +139,19 @@ class Recorder:
             )
             for m in monitors
         }
+        for event in changes.events[self._events_logged :]:  # now, in case the commit never comes
+            log.info("%s %s %s: %s", event.alarm, event.kind, event.event, event.message)
         saved = bool(checkpoints) and self._write(changes, checkpoints)
         wait = CHECKPOINT_MS if saved else CHECKPOINT_RETRY_MS
         self._checkpoint_due.update(dict.fromkeys(checkpoints, uptime + wait))
         if not (saved or (changes and self._write(changes, {}))):
             self._events_dropped += len(changes.events[:-MOST_UNCOMMITTED])
             del changes.events[:-MOST_UNCOMMITTED], changes.journal[:-MOST_UNCOMMITTED]
+            self._events_logged = len(changes.events) or self._events_logged
             return Changes()
         committed = changes.take()
+        if committed.events:
+            self._events_logged = 0
         if self.state.events_lost > self._events_lost:
             self._events_lost = self.state.events_lost
             self._notice(
@@ -198,12 +206,14 @@ class Recorder:
                     )
                 else:
                     learned_through[name] = checkpoint.through
-            monitor.withdraw_orphans(self._clock.now())
         # Without the buffer, the readings since each checkpoint are only a gap.
         with suppress(OffnormError, sqlite3.Error):
             reader = self._backlog_reader = BufferReader(self._gateway.data_dir)
             for name, backlog in reader.backlogs(self._gateway.machines, learned_through).items():
                 self.engine.monitors[name].backlog = backlog
+        for monitor in self.engine.monitors.values():
+            if not monitor.catching_up:
+                monitor.reconcile(self._clock.now())
 
     def _catch_up(self, reader: BufferReader) -> None:
         if monitor := next((m for m in self.engine.monitors.values() if m.catching_up), None):

@@ -1,6 +1,7 @@
 """Reading readings.db, from any process."""
 
 import logging
+import sqlite3
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -145,10 +146,11 @@ class BufferReader:
         ).fetchall()
 
     def _load(self, chunk: int, decode: Callable[[bytes], Decoded]) -> Decoded | None:
-        row = self._db.execute("SELECT body FROM chunks WHERE id = ?", [chunk]).fetchone()
         try:
+            row = self._db.execute("SELECT body FROM chunks WHERE id = ?", [chunk]).fetchone()
             return decode(row[0]) if row else None  # retention may have taken it meanwhile
-        except zlib.error as error:
+        except (zlib.error, sqlite3.Error) as error:
             self.damaged_chunks += 1
-            log.warning("%s: chunk %d is damaged and left out: %s", self._path, chunk, error)
+            if self.damaged_chunks == 1:
+                log.warning("%s: damaged readings are left out: %s", self._path, error)
             return None

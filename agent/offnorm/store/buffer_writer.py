@@ -12,7 +12,14 @@ from sqlite_utils import Database
 from offnorm.config.settings import MEBIBYTE, Machine, Storage
 from offnorm.store import chunks
 from offnorm.store.chunks import Band
-from offnorm.store.database import close_for_readers, is_damage, open_for_writing, pragma, set_aside
+from offnorm.store.database import (
+    close_for_readers,
+    file_identity,
+    is_damage,
+    open_for_writing,
+    pragma,
+    set_aside,
+)
 from offnorm_drivers.block import Block
 
 log = logging.getLogger(__name__)
@@ -32,6 +39,7 @@ class BufferWriter:
         self.set_aside_as: Path | None = None
         self._path, self._storage = data_dir / chunks.FILE_NAME, storage
         self._db: Database | None = None
+        self._identity: int | None = None
         self._machines: dict[str, Machine] = {}
         self._layouts: dict[str, int] = {}
         self._blocks: dict[str, list[Block]] = {}
@@ -60,9 +68,16 @@ class BufferWriter:
         """Write what is waiting and apply retention. `uptime_ms` counts from this run's start."""
         written = False
         try:
+            if self._db and file_identity(self._path) != self._identity:
+                log.warning("%s was deleted or replaced; starting it again", self._path)
+                self._db.close()
+                self._db, self._layouts = None, {}
+                for suffix in ("-wal", "-shm"):
+                    Path(f"{self._path}{suffix}").unlink(missing_ok=True)
             db = self._db = self._db or self._open(uptime_ms)
-            if written := self._has_room():
-                self._write(db, self._earlier_uptime + uptime_ms)
+            free, floor = self._measure_disk()
+            if written := free >= floor / 2:
+                self._write(db, self._earlier_uptime + uptime_ms, free, floor)
         except sqlite3.Error as error:
             written, self._layouts = False, {}
             self.problem = f"Readings are not being stored, because {self._path} failed: {error}."
@@ -82,14 +97,15 @@ class BufferWriter:
 
     def _open(self, uptime_ms: int) -> Database:
         db = open_for_writing(self._path, chunks.MIGRATIONS, "NORMAL")
+        self._identity = file_identity(self._path)
         newest = db.execute("SELECT id, uptime FROM chunks ORDER BY id DESC LIMIT 1").fetchone()
         if newest:
             self.last_chunk = max(self.last_chunk, newest[0])
             self._earlier_uptime = newest[1] - uptime_ms
         return db
 
-    def _has_room(self) -> bool:
-        """Below the floor the buffer stops growing, and below half of it nothing is written."""
+    def _measure_disk(self) -> tuple[int, int]:
+        """Free bytes, and the floor under them: below half of that, nothing is written."""
         disk = shutil.disk_usage(self._path.parent)
         floor = self._storage.min_free_bytes
         if floor is None:
@@ -98,18 +114,22 @@ class BufferWriter:
         self.short_of_space = disk.free < floor * (1.25 if self.short_of_space else 1)
         self.problem = None
         if self.short_of_space:
-            self.problem = (
-                f"The disk of {self._path.parent} is nearly full, so readings are being discarded "
-                "while alarms still work; free some space."
+            effect = (
+                "no readings are stored" if disk.free < floor / 2 else "fewer readings are kept"
             )
-        return disk.free >= floor / 2
+            self.problem = (
+                f"The disk of {self._path.parent} is nearly full, so {effect}, "
+                "though alarms still work; free some space."
+            )
+        return disk.free, floor
 
-    def _write(self, db: Database, uptime: int) -> None:
-        log_bytes = min(LARGEST_LOG_BYTES, self._storage.max_bytes // 8)
+    def _write(self, db: Database, uptime: int, free_bytes: int, floor: int) -> None:
+        log_bytes = min(LARGEST_LOG_BYTES, self._storage.max_bytes // 8, floor // 8 or MEBIBYTE)
         page_bytes = pragma(db, "page_size")
-        budget = (self._storage.max_bytes - 2 * log_bytes) // page_bytes
-        if self.short_of_space:
-            budget = min(budget, pragma(db, "page_count"))
+        # Growth stops well above the floor, so an alarm about the disk is never the buffer's doing.
+        may_add = max(0, free_bytes - floor * 3 // 2) // page_bytes
+        allowed = (self._storage.max_bytes - 2 * log_bytes) // page_bytes
+        budget = min(allowed, pragma(db, "page_count") + may_add)
         with db.atomic():
             if not self._layouts:
                 self._register_layouts(db)

@@ -1,5 +1,6 @@
 """Reading state.db from another process, whether or not the daemon runs."""
 
+import sqlite3
 from pathlib import Path
 from typing import Self, TypeVar
 
@@ -7,6 +8,7 @@ import msgspec
 
 from offnorm.alarms.events import Alarm, Event
 from offnorm.alarms.orders import JournalEntry
+from offnorm.errors import OffnormError
 from offnorm.store.database import open_for_reading
 from offnorm.store.state_schema import FILE_NAME, MIGRATIONS
 
@@ -19,13 +21,16 @@ class AlarmHistory:
     """Lists come oldest first; a limit keeps the newest."""
 
     def __init__(self, data_dir: Path) -> None:
-        self._db = open_for_reading(data_dir / FILE_NAME, MIGRATIONS)
+        self._path = data_dir / FILE_NAME
+        self._db = open_for_reading(self._path, MIGRATIONS)
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
         self.close()
+        if isinstance(error, sqlite3.Error | msgspec.DecodeError):
+            raise OffnormError(f"{self._path}: {error}") from None
 
     def close(self) -> None:
         self._db.close()

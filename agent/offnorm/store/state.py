@@ -9,12 +9,13 @@ from typing import NamedTuple
 import msgspec
 from sqlite_utils import Database
 
-from offnorm.alarms.book import Ledger
 from offnorm.alarms.events import Alarm, Event
+from offnorm.alarms.ledger import Ledger
 from offnorm.alarms.orders import JournalEntry, OrderResult
 from offnorm.store import outbox
 from offnorm.store.database import (
     close_for_readers,
+    file_identity,
     is_damage,
     is_foreign,
     open_for_writing,
@@ -49,6 +50,7 @@ class StateStore:
         except _DamageError:
             self.set_aside_as = set_aside(self._path)
             self._db = self.reserve.backing(self._open)
+        self._file = file_identity(self._path)
         self.reserve.refill()
         self.outbox = outbox.Outbox(self._db, self._lock, self.reserve, outbox_capacity)
         self.identity = self._fact("identity")
@@ -57,6 +59,20 @@ class StateStore:
     def close(self) -> None:
         with self._lock:
             close_for_readers(self._db, self._path)
+
+    def rewrite_if_gone(self) -> bool:
+        """Put the file back from the open connection, if it was deleted or replaced under it."""
+        with self._lock:
+            if file_identity(self._path) == self._file:
+                return False
+            copy = self._path.with_name(f"{FILE_NAME}.new")
+            copy.unlink(missing_ok=True)
+            self._db.execute("VACUUM INTO ?", [str(copy)])
+            self._db.close()
+            set_aside(self._path)
+            copy.rename(self._path)
+            self._db.conn, self._file = self._open().conn, file_identity(self._path)
+            return True
 
     def ledgers(self) -> dict[str, Ledger]:
         with self._lock:

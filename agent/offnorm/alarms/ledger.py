@@ -1,0 +1,65 @@
+"""What is kept of a machine's alarms, and the changes to it that await a commit."""
+
+from dataclasses import dataclass, field
+
+from msgspec import Struct
+
+from offnorm.alarms.events import Alarm, Event
+from offnorm.alarms.findings import Evidence
+from offnorm.alarms.orders import JournalEntry, Order
+
+
+class Timer(Struct):
+    """Runs out at the earlier of two times, so that no history of the clock can prolong it."""
+
+    length: int
+    ends: int  # follows every step of the clock, and is at most `length` after a start
+    deadline: int  # by the clock of the run that set it
+    run_id: str
+
+    @property
+    def due(self) -> int:
+        return min(self.ends, self.deadline)
+
+
+class Entry(Struct):
+    alarm: Alarm
+    key: str
+    evidence: Evidence
+    announced: bool = False  # its raise has been sent, so its clear must be
+    timer: Timer | None = None  # for alarms that end by themselves
+
+
+class Shelving(Struct):
+    timer: Timer
+    order: Order
+
+
+class Ledger(Struct):
+    """All of a book that must survive a restart."""
+
+    machine: str
+    gateway: str = ""  # the name under which its alarms were announced
+    seq: int = 0
+    incidents: int = 0
+    active: dict[str, Entry] = {}
+    unacknowledged: dict[str, Entry] = {}  # cleared, by alarm id
+    shelving: Shelving | None = None
+
+
+@dataclass
+class Changes:
+    """What must be committed together."""
+
+    events: list[Event] = field(default_factory=list)
+    alarms: dict[str, Alarm] = field(default_factory=dict)
+    ledgers: dict[str, Ledger] = field(default_factory=dict)
+    journal: list[JournalEntry] = field(default_factory=list)
+
+    def __bool__(self) -> bool:
+        return bool(self.events or self.ledgers or self.journal)
+
+    def take(self) -> "Changes":
+        taken = Changes(self.events, self.alarms, self.ledgers, self.journal)
+        self.events, self.alarms, self.ledgers, self.journal = [], {}, {}, []
+        return taken
