@@ -1,166 +1,213 @@
-"""Learned checks for one machine."""
+"""The learned checks of one machine: anomaly, drift and stuck.
 
-import math
-from collections.abc import Callable, Sequence
+Baselines change only at cuts, which fall where the readings themselves put them: when a signal
+has filled a segment, and at each new half-day. Between cuts every reading is judged against the
+same figures, so many can be judged at once and findings do not depend on how they arrive.
+"""
 
-import msgspec
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
 import numpy as np
-from msgspec import Struct
 from numpy.typing import NDArray
 
-from offnorm.alarms.findings import Change, Finding, Kind, SignalValue
-from offnorm.config.settings import Machine
+from offnorm.alarms.findings import Finding, Kind
+from offnorm.config.settings import Machine, Signal
+from offnorm.detect import daily, drift, explain, snapshot
+from offnorm.detect.baseline import Baselines
+from offnorm.detect.confirm import BURST_READINGS, Conditions, Confirmation
+from offnorm.detect.incidents import Moment
+from offnorm.detect.intake import Intake, Readings, Timeline, by_signal
+from offnorm.detect.state import Flags, Floats, Ints, Records, blank_records
 from offnorm.detect.trace import Judged
+from offnorm.detect.tuning import Tuning, View
+from offnorm.detect.views import Table, look
 from offnorm_drivers.block import Block
 
-MARGINS = {"low": 1.0, "normal": 0.6, "high": 0.3}
-
-
-class Band(Struct):
-    meaning: str
-    last: int | None = None
-    age: float = 0
-    count: int = 0
-    low: float = 0
-    high: float = 0
-    outside: int = 0
-    inside: int = 0
-    since: int = 0
-    candidates: int = 0
-    recent: list[float] = []
-
-
-class Saved(Struct):
-    version: int
-    bands: dict[str, Band]
-    members: list[str]
-    running_since: int | None
+Observer = Callable[[Judged], None]
 
 
 class Detector:
-    def __init__(self, machine: Machine) -> None:
-        self._machine = machine
-        self._state = Saved(0, {s.name: Band(s.meaning) for s in machine.signals}, [], None)
+    def __init__(self, machine: Machine, tuning: Tuning | None = None) -> None:
+        self._machine, self._tuning = machine, tuning or Tuning()
+        self._positions = {signal.name: index for index, signal in enumerate(machine.signals)}
+        self._intake = Intake(machine)
+        self._baselines = Baselines(machine, self._tuning)
+        self._records = blank_records(len(machine.signals))
+        self._timeline = Timeline()
+        self._half_day: int | None = None
+        self._conditions = Conditions()
 
-    def judge(
-        self, block: Block, observer: Callable[[Judged], None] | None = None
-    ) -> list[Finding]:
-        state, running, findings, rows = self._state, self._machine.detection.running, [], []
-        columns = block.times.tolist(), block.signals.tolist(), block.values.tolist()
-        for at, position, value in zip(*columns, strict=True):
-            signal = self._machine.signals[position]
-            if math.isnan(value):
-                continue
-            if running and signal.name == running.signal:
-                if value <= running.above:
-                    state.running_since = None
-                elif state.running_since is None:
-                    state.running_since = at
-            if not signal.detect or signal.counter or self._stopped(at):
-                continue
-            band, learn = state.bands[signal.name], self._machine.detection.learn_ms
-            if band.last is None:
-                band.low = band.high = value
-            else:
-                band.age += min(max(at - band.last, 0), learn / 50)
-            band.last, band.recent = at, [*band.recent[-19:], value]
-            low, high = self._range(position)
-            outside = value < low or value > high
-            rows.append((at, position, value, (low + high) / 2, low, high, outside))
-            if not outside:
-                band.low, band.high = min(band.low, value), max(band.high, value)
-                band.count += 1
-            band.candidates += outside
-            band.outside, band.inside = (band.outside + 1, 0) if outside else (0, band.inside + 1)
-            if band.outside == 1:
-                band.since = at
-            if band.outside == 6 and signal.name not in state.members:
-                state.members.append(signal.name)
-                if len(state.members) <= 3:
-                    change: Change = "raised" if len(state.members) == 1 else "updated"
-                    findings.append(self._finding(change, at))
-            if state.members and all(state.bands[name].inside >= 30 for name in state.members):
-                findings.append(self._finding("cleared", at))
-                state.members = []
-        if observer and rows:
-            observer(Judged(self._machine.name, *map(np.array, zip(*rows, strict=True))))
+    def judge(self, block: Block, observer: Observer | None = None) -> list[Finding]:
+        """Judge readings that are sorted by time. A bad reading is the same as none."""
+        readings = self._intake.admit(block, self._records, self._timeline)
+        if readings is None:
+            return []
+        records, findings = self._records, []
+        judged: list[tuple[NDArray[Any], ...]] = []
+        total, order = len(readings.times), by_signal(readings.signals)
+        left = np.bincount(readings.signals, minlength=len(records))
+        heads = left.cumsum() - left  # where each signal's next reading is in `order`
+        half_days = readings.times // daily.HALF_DAY
+        start = 0
+        while start < total:
+            if half_days[start] != self._half_day:
+                findings += self._close_half_day(readings, start)
+            stop = int(half_days.searchsorted(half_days[start], "right"))
+            room = records["segment_length"] - records["segment_readings"]
+            filling = np.flatnonzero(room <= left)
+            full = int(order[heads[filling] + room[filling] - 1].min(initial=total))
+            if cut := full < stop:
+                # The rest of that poll, but no flood of readings that share one time.
+                poll_end = int(readings.times.searchsorted(readings.times[full], "right"))
+                stop = min(poll_end, full + len(records))
+
+            counts = np.bincount(readings.signals[start:stop], minlength=len(records))
+            signals = np.flatnonzero(counts)
+            rows = np.minimum(np.arange(counts.max())[:, None], counts[signals] - 1)
+            with self._open(signals) as opened:
+                places, learn_ms = order[heads[signals] + rows], self._machine.detection.learn_ms
+                table = look(readings, signals, places, counts[signals], opened, learn_ms)
+                findings += self._confirm(table, opened, judged if observer else None)
+            if cut:
+                self._close_segments()
+            heads, left, start = heads + counts, left - counts, stop
+        if observer:
+            places, *columns = (np.concatenate(parts) for parts in zip(*judged, strict=True))
+            in_order = places.argsort()
+            given = readings.times, readings.signals, readings.values
+            observer(Judged(self._machine.name, *given, *(c[in_order] for c in columns)))
         return findings
 
     def states(self) -> list[str]:
-        bands = self._state.bands.values()
-        if self._stopped(None):
-            return ["stopped"] * len(bands)
-        return ["watching" if self._ready(band) else "learning" for band in bands]
+        if self._intake.stopped(self._timeline):
+            return ["stopped"] * len(self._records)
+        return ["watching" if ready else "learning" for ready in self._records["watching"]]
 
     def standing(self) -> set[tuple[Kind, str]]:
-        return {("anomaly", "1")} if self._state.members else set()
+        return {(incident.kind, incident.key) for incident in self._conditions.incidents.standing}
 
     def relearn(self, signals: Sequence[str], at: int) -> list[Finding]:
-        state = self._state
-        names = signals or list(state.bands)
-        left = [name for name in state.members if name not in names]
-        findings = [self._finding("cleared", at)] if state.members and not left else []
-        state.members = left
-        for name in names:
-            state.bands[name] = Band(state.bands[name].meaning)
-        return findings
+        """Forget these signals, or all if none is named. Returns the incidents that this clears."""
+        names = set(signals or self._positions)
+        self._records[self._marked(names)] = blank_records(1)
+        return self._forget(names, at)
 
-    def expectation(self) -> tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.int64]]:
-        bands = self._state.bands.values()
-        low, high = np.array([self._range(position) for position in range(len(bands))]).T
-        return low, high, np.array([band.candidates for band in bands])
+    def expectation(self) -> tuple[Floats, Floats, Ints]:
+        """The range in which each signal's level may lie now, and its candidates so far."""
+        records, timeline = self._records, self._timeline
+        around = daily.envelopes(records, np.full((1, len(records)), timeline.time or 0))[2:]
+        if timeline.clock < timeline.trusted_from:
+            around[:] = np.nan
+        judged = records["watching"] & (not self._intake.stopped(timeline))
+        low, high = _expected_range(records, around, judged)
+        return low[0], high[0], records["candidates"].copy()
 
     def snapshot(self) -> bytes:
-        return msgspec.msgpack.encode(self._state)
+        signals = [_identity(signal) for signal in self._machine.signals]
+        header = snapshot.Header(signals, self._timeline, self._half_day, self._conditions)
+        return snapshot.encode(header, self._records)
 
     def restore(self, data: bytes) -> None:
-        try:
-            saved = msgspec.msgpack.decode(data, type=Saved)
-        except msgspec.DecodeError as error:
-            raise ValueError(f"the saved baselines are damaged: {error}") from error
-        if saved.version != 0:
-            raise ValueError(f"the saved baselines have unknown version {saved.version}")
-        meanings = {signal.name: signal.meaning for signal in self._machine.signals}
-        kept = {name: b for name, b in saved.bands.items() if meanings.get(name) == b.meaning}
-        saved.bands = {name: kept.get(name, Band(meaning)) for name, meaning in meanings.items()}
-        saved.members = [name for name in saved.members if name in kept]
-        self._state = saved
+        """Signals that are new, or whose numbers now mean something else, learn afresh."""
+        header, saved = snapshot.decode(data)
+        places = {identity: place for place, identity in enumerate(header.signals)}
+        self._records[:] = blank_records(1)
+        lost = {name for name, _, _ in header.signals}
+        for position, signal in enumerate(self._machine.signals):
+            if signal.detect and (place := places.get(_identity(signal))) is not None:
+                self._records[position] = saved[place]
+                lost.remove(signal.name)
+        self._timeline, self._half_day = header.timeline, header.half_day
+        self._conditions = header.conditions
+        self._forget(lost, 0)
 
-    def _stopped(self, at: int | None) -> bool:
-        running, since = self._machine.detection.running, self._state.running_since
-        if running is None:
-            return False
-        return since is None or (at is not None and at - since < running.settle_ms)
+    def _forget(self, names: set[str], at: int) -> list[Finding]:
+        conditions = self._conditions
+        for name in names:
+            for known in (conditions.episodes, conditions.freezes, conditions.suspects):
+                known.pop(name, None)
+        return conditions.incidents.drop(names, at)
 
-    def _ready(self, band: Band) -> bool:
-        return band.count >= 100 and band.age >= self._machine.detection.learn_ms
+    def _marked(self, names: set[str]) -> Flags:
+        marked = np.zeros(len(self._records), np.bool_)
+        marked[[self._positions[name] for name in names]] = True
+        return marked
 
-    def _range(self, position: int) -> tuple[float, float]:
-        signal = self._machine.signals[position]
-        band = self._state.bands[signal.name]
-        if not self._ready(band):
-            return math.nan, math.nan
-        margin = MARGINS[signal.sensitivity] * (band.high - band.low)
-        return band.low - margin, band.high + margin
+    @contextmanager
+    def _open(self, signals: Ints) -> Iterator[Records]:
+        """Some signals' records, to be changed in place."""
+        first, last = int(signals[0]), int(signals[-1])
+        if last - first + 1 == len(signals):
+            yield self._records[first : last + 1]
+            return
+        # numpy copies plain bytes far faster than records.
+        raw = self._records.view(np.uint8).reshape(len(self._records), -1)
+        copy = raw[signals]
+        yield copy.view(self._records.dtype)[:, 0]
+        raw[signals] = copy
 
-    def _finding(self, change: Change, at: int) -> Finding:
-        bands = {name: self._state.bands[name] for name in self._state.members}
-        units = {signal.name: signal.units for signal in self._machine.signals}
-        first = self._state.members[0]
-        what = "is back in" if change == "cleared" else "has left"
-        return Finding(
-            change=change,
-            kind="anomaly",
-            key="1",
-            at=at,
-            since=bands[first].since,
-            message=f"{first} {what} its usual range.",
-            signals=tuple(
-                SignalValue(name, band.recent[-1], (band.low + band.high) / 2, units[name])
-                for name, band in bands.items()
-            ),
-            evidence={
-                "reasons": [f"{first} {what} its learned range."],
-                "trace": {first: bands[first].recent},
-            },
-        )
+    def _confirm(
+        self, table: Table, records: Records, judged: list[tuple[NDArray[Any], ...]] | None
+    ) -> list[Finding]:
+        conditions = self._conditions
+        confirmation = Confirmation(self._machine, self._tuning, conditions, table, records)
+        confirmation.run(self._marked({*conditions.episodes, *conditions.freezes})[table.signals])
+        records["candidates"] += confirmation.candidates.sum(axis=0)
+        daily.collect(records, table.times, table.views[View.READING], confirmation.normal)
+        if judged is not None:
+            low, high = _expected_range(records, table.around, table.watched)
+            expected = np.where(table.watched, table.forecasts, np.nan)
+            columns = table.places, expected, low, high, confirmation.candidates
+            judged.append(tuple(column[table.filled] for column in columns))
+        return confirmation.findings
+
+    def _close_segments(self) -> None:
+        records, episodes = self._records, self._conditions.episodes
+        # Signals that have missed a few polls keep in step with the rest.
+        due = 4 * records["segment_readings"] >= 3 * records["segment_length"]
+        for name, episode in list(episodes.items()):
+            position = self._positions[name]
+            if episode.ended is not None and due[position]:
+                self._baselines.end_episode(
+                    records[position : position + 1],
+                    burst=episode.readings_out < BURST_READINGS,
+                    weekly_due=episode.weekly_due(),
+                )
+                del episodes[name]
+        signals = np.flatnonzero(due)
+        with self._open(signals) as opened:
+            self._baselines.close_segment(opened, signals, self._marked(set(episodes))[signals])
+
+    def _close_half_day(self, readings: Readings, start: int) -> list[Finding]:
+        time, clock = int(readings.times[start]), int(readings.clocks[start])
+        ended, self._half_day = self._half_day, time // daily.HALF_DAY
+        if ended is None:
+            return []
+        records, incidents, findings = self._records, self._conditions.incidents, []
+        found = drift.update(records, ended, daily.close_half_day(records, ended))
+        tolerances = found.tolerance * self._baselines.strictness
+        for position in np.flatnonzero(records["watching"] & ~np.isnan(found.shift + tolerances)):
+            signal = self._machine.signals[position]
+            reference, shift = float(found.reference[position]), float(found.shift[position])
+            tolerance = float(tolerances[position])
+            if incidents.holds("drift", signal.name):
+                if abs(shift) < tolerance / 2:
+                    findings += incidents.release("drift", signal.name, reference + shift, time)
+            elif abs(shift) > tolerance:
+                member = explain.drift(signal, records[position], time, reference, shift, tolerance)
+                findings += incidents.add("drift", member, Moment(time, clock, 0), sudden=False)
+        return findings + incidents.announce(time, clock)
+
+
+def _identity(signal: Signal) -> tuple[str, str, bool]:
+    return signal.name, signal.meaning, signal.counter
+
+
+def _expected_range(records: Records, around: Floats, judged: Flags) -> tuple[Floats, Floats]:
+    margins = records["usual_margin"]
+    limits = records["usual"] + np.where(np.isinf(margins), np.nan, margins)[:, None]
+    high = np.fmin(limits[:, 0, View.LEVEL], around[1] + limits[:, 0, View.DAILY_LEVEL])
+    low = np.fmax(-limits[:, 1, View.LEVEL], around[0] - limits[:, 1, View.DAILY_LEVEL])
+    return np.where(judged, low, np.nan), np.where(judged, high, np.nan)

@@ -1,0 +1,187 @@
+"""Learning each view's range, and the margin by which a reading must pass it."""
+
+import math
+
+import numpy as np
+
+from offnorm.config.settings import Machine
+from offnorm.detect.state import HALVES, SEGMENT, Flags, Floats, Ints, Records
+from offnorm.detect.tuning import BRIEF, DAILY, STRICTNESS, SUDDEN, Tuning, View
+from offnorm.times import MINUTE
+
+LONGEST_SEGMENT = 256  # readings; an old baseline on a fast signal is updated less often
+LONGEST_SEGMENT_MS = 5 * MINUTE
+BLOCK_READINGS = 400  # a block holds a day, and at least this many
+LEAST_SAMPLES = 32  # before a view is judged
+LEAST_DAILY_AGE = 5  # half-days: one day to fill the profile, and one to see how well it fits
+
+MOST_YOUTH = 50.0
+MOST_GLITCH = 12.0
+GLITCH_FREE_MS = 5 * MINUTE  # a machine with one reading in this time is taken at its word
+BURST_GROWTH = 2.0  # widths that a range may gain from one episode
+CONSTANT_WIDTH = 0.05  # of the value, for a signal that has never changed
+COUNTER_WIDTH = 0.01  # of the rate: a large count has few digits left for its differences
+
+STUCK_READINGS = 30
+STUCK_FACTOR = 4  # times the longest that the signal has held still
+LIVE_CHANGES = 50
+
+
+class Baselines:
+    def __init__(self, machine: Machine, tuning: Tuning) -> None:
+        signals = machine.signals
+        self._tuning = tuning
+        self._size = max(1, sum(signal.detect for signal in signals))
+        crowd = 1 + tuning.crowd * math.log(self._size)
+        self._margins = crowd * np.array([tuning.margins[view] for view in View])
+        self.strictness = np.array([STRICTNESS[signal.sensitivity] for signal in signals])
+        self._least_width = np.array([COUNTER_WIDTH if s.counter else 1e-12 for s in signals])
+
+    def close_segment(self, records: Records, signals: Ints, in_episode: Flags) -> None:
+        """Learn the segment before the one now ending. The delay keeps a ramp from being learned
+        as it climbs, and the start of a fault from being learned before it is confirmed."""
+        normal, learning = ~in_episode, ~records["watching"]
+        _measure(records, normal)
+        fresh, waiting = records["open"], records["waiting"]
+        held = in_episode[:, None, None]
+        episode = np.maximum(records["episode"], np.maximum(fresh, waiting))
+        records["episode"] = np.where(held, episode, -np.inf)
+        waiting[learning] = np.maximum(waiting, fresh)[learning]
+        newest = records["blocks"][:, 0]
+        newest[:] = np.where(held, newest, np.maximum(newest, waiting))
+        records["waiting"] = np.where(held, -np.inf, fresh)
+        records["open"] = -np.inf
+
+        finest = np.where(learning, records["open_resolution"], records["waiting_resolution"])
+        records["resolution"] = np.minimum(records["resolution"], np.where(normal, finest, np.inf))
+        records["waiting_resolution"] = np.where(normal, records["open_resolution"], np.inf)
+        records["open_resolution"] = np.inf
+
+        records["block_readings"] += records["segment_readings"] * normal
+        records["segment_readings"] = 0
+        _age_blocks(records, normal)
+        longest = np.minimum(records["readings"] / 512, LONGEST_SEGMENT_MS / records["period"])
+        records["segment_length"] = (longest * normal).clip(SEGMENT, LONGEST_SEGMENT)
+        caution = 1 + self._tuning.youth * _youth(records)
+        self._set_margins(records, signals, normal, caution)
+        _set_stuck_limits(records, caution[:, View.READING] * self.strictness[signals])
+
+    def end_episode(self, record: Records, *, burst: bool, weekly_due: int | None) -> None:
+        """Decide how much of one signal's finished episode is normal from now on.
+
+        A fault is forgotten, so that it alarms when it returns. Spikes and short bursts are part of
+        life for many signals: a spike is learned at once, and a burst when it comes a second time.
+        """
+        episode = np.maximum(record["episode"], np.maximum(record["open"], record["waiting"]))[0]
+        usual, bursts = record["usual"][0], record["bursts"][0]
+        learned = np.minimum(episode, bursts) if burst else np.full_like(episode, -np.inf)
+        learned[:, BRIEF] = episode[:, BRIEF]
+        resolution = np.nan_to_num(record["resolution"][0], posinf=0)
+        learned = np.minimum(learned, usual + BURST_GROWTH * np.maximum(_width(usual), resolution))
+        if not self._tuning.forget_faults:
+            learned = episode
+        newest = record["blocks"][0, 0]
+        np.maximum(newest, learned, out=newest)
+        if burst:
+            np.maximum(bursts, episode, out=bursts)
+        if weekly_due is not None:
+            record["weekly"] = np.maximum(record["weekly"], episode)
+            record["weekly_due"] = record["weekly_due"][0] or weekly_due
+        record["open"] = record["waiting"] = -np.inf
+        record["open_resolution"] = record["waiting_resolution"] = np.inf
+
+    def _set_margins(self, records: Records, signals: Ints, normal: Flags, caution: Floats) -> None:
+        tuning, blocks = self._tuning, records["blocks"]
+        usual = blocks.max(axis=1)
+        usual[:, :, SUDDEN] = usual[:, :, SUDDEN].max(axis=1, keepdims=True)  # steps get undone
+        width = _width(usual)
+        samples = np.maximum(records["samples"], 1)
+
+        days = blocks[:, 1:].sum(axis=2)
+        full = (days >= 0).sum(axis=1)
+        typical = np.maximum(days, 0).sum(axis=1) / np.maximum(full, 1)
+        filling = np.divide(typical, width, out=np.ones_like(width), where=width > 0)
+        unevenness = 1 + tuning.unevenness * np.where(full > 1, 1 - filling, 0.5)
+
+        # Glitches come with the number of readings, and faults do not.
+        rate = self._size * GLITCH_FREE_MS / records["period"]
+        glitches = np.sqrt(rate).clip(1, MOST_GLITCH)[:, None]
+
+        share = self._margins * caution * unevenness
+        share[:, BRIEF] = self._margins[BRIEF] * (1 + tuning.youth * 100 / samples[:, BRIEF])
+        share[:, BRIEF] += tuning.glitch * (glitches - 1) * caution[:, BRIEF]
+        share *= self.strictness[signals, None]
+
+        size = np.abs(np.nan_to_num(usual[:, 0, View.LEVEL], neginf=0))
+        constant = np.isinf(records["resolution"])
+        finest = np.where(constant, CONSTANT_WIDTH * size, records["resolution"])
+        finest = np.maximum(finest, self._least_width[signals] * size + 1e-300)
+        least = np.minimum(width[:, [View.READING]], tuning.spikiness / glitches * width)
+        least[:, BRIEF] = 0
+        least = np.maximum(least, finest[:, None])
+
+        unjudged = (samples < LEAST_SAMPLES) | np.isinf(usual[:, 0])
+        unjudged[records["age"] < LEAST_DAILY_AGE, DAILY] = True
+        unjudged[constant, BRIEF] = True
+        share[unjudged] = np.inf
+        records["reach"] = reach = np.maximum(usual, records["episode"])
+        records["margin"] = margin = share * np.maximum(_width(reach), least)
+        records["usual"][normal] = usual[normal]
+        records["usual_margin"][normal] = margin[normal]
+        records["reach"][np.isinf(reach)] = np.nan
+
+
+def _youth(records: Records) -> Floats:
+    """How little stands behind each view's range: 1 after 100 independent readings.
+
+    A smooth signal repeats itself, so its readings say less about where it may wander.
+    """
+    freshness = np.maximum(records["freshness_sum"] / np.maximum(records["segments"], 1), 0.05)
+    youth: Floats = np.sqrt(100 / np.maximum(records["samples"], 1)) / freshness[:, None] ** 2
+    return youth.clip(max=MOST_YOUTH)
+
+
+def _set_stuck_limits(records: Records, caution: Floats) -> None:
+    longest, still, limit = records["longest_still"], records["still"], records["stuck_after"]
+    # Stillness that could not have raised an alarm is normal, even before it ends.
+    unjudged = np.isinf(limit) | ~records["watching"]
+    longest[unjudged] = np.maximum(longest, still)[unjudged]
+    # A setpoint is not live, however often it was once moved.
+    live = (records["changes"] >= LIVE_CHANGES) & (10 * longest <= records["readings"])
+    wanted = np.ceil(np.maximum(STUCK_READINGS, STUCK_FACTOR * longest) * caution)
+    limit[:] = np.where((still >= limit) & ~unjudged, limit, np.where(live, wanted, np.inf))
+
+
+def _width(ranges: Floats) -> Floats:
+    width: Floats = np.maximum(ranges[..., 0, :] + ranges[..., 1, :], 0)
+    return width
+
+
+def _measure(records: Records, normal: Flags) -> None:
+    """Take the period, the noise and the freshness from the latest readings."""
+    intervals = np.sort(np.abs(records["intervals"]), axis=1)[:, :-2]  # less a gap or two
+    records["period"] = np.maximum(intervals.mean(axis=1, dtype=np.float64), 1)
+    move = np.abs(np.diff(records["values"][:, -SEGMENT - 1 :])).mean(axis=1)
+    error = np.abs(records["errors"][:, -SEGMENT:]).mean(axis=1, dtype=np.float64)
+    known = normal & ~np.isnan(error)
+    # 1 where each reading is news, and near 0 where the last reading predicts far better than WTM.
+    freshness = np.divide(move, error, out=np.ones_like(move), where=error > move)
+    noise = np.minimum(move, _width(records["open"])[:, View.LEVEL] * 4)  # bounds a glitch
+    records["segments"] += known
+    records["freshness_sum"] += np.where(known, freshness, 0)
+    records["noise_sum"] += np.where(known, noise, 0)
+
+
+def _age_blocks(records: Records, normal: Flags) -> None:
+    blocks, age = records["blocks"], records["age"]
+    full = (age - records["block_began"] >= 2) & (records["block_readings"] >= BLOCK_READINGS)
+    if (full := full & normal).any():
+        blocks[full, 1:] = blocks[full, :-1]
+        blocks[full, 0] = -np.inf
+        records["block_began"][full] = age[full]
+        records["block_readings"][full] = 0
+        records["longest_still"][full] *= 1 - 0.5 / HALVES
+    if (due := normal & (records["weekly_due"] > 0) & (age >= records["weekly_due"])).any():
+        blocks[due, 0] = np.maximum(blocks[due, 0], records["weekly"][due])
+        records["weekly"][due] = -np.inf
+        records["weekly_due"][due] = 0
