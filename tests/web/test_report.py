@@ -58,17 +58,19 @@ def test_a_flood_of_alarms_is_counted_in_full_and_kept_in_part(monkeypatch):
 
 def test_an_alarm_keeps_what_raised_it_and_gains_the_signals_that_join():
     report = Report(machine("flow", "head"), START, START + HOUR)
+    later = {"reasons": ["first", "second"], "trace": {"flow": [2], "head": [3]}}
     report.add_events(
         [
-            event(START + 1000, evidence={"reasons": ["first"]}),
-            event(START + 2000, "updated", signal="head", evidence={"reasons": ["second"]}),
+            event(START + 1000, evidence={"reasons": ["first"], "trace": {"flow": [1]}}),
+            event(START + 2000, "updated", signal="head", evidence=later),
             event(START + 3000, "cleared", message="back to normal"),
         ]
     )
     (incident,) = report.data("", []).incidents
     assert [signal.name for signal in incident.signals] == ["flow", "head"]
     assert incident.message == "flow is higher than expected"
-    assert (incident.evidence, incident.cleared) == ({"reasons": ["first"]}, START + 3000)
+    assert incident.evidence == later | {"trace": {"flow": [1], "head": [3]}}
+    assert incident.cleared == START + 3000
 
 
 def test_learning_lasts_until_there_is_something_to_expect():

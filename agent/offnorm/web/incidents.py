@@ -10,6 +10,7 @@ from offnorm.config.settings import Severity
 from offnorm.times import MINUTE, parse_time
 
 MAX_INCIDENTS = 2000
+_MOST_REASONS = 24
 # Only the browser knows where its days begin, but every zone's begin on a quarter of an hour.
 _QUARTER = 15 * MINUTE
 
@@ -45,6 +46,13 @@ def incident_of(alarm: Alarm) -> Incident:
     )
 
 
+def _with_later(first: Evidence, later: Evidence) -> Evidence:
+    """What raised the alarm stands; signals that joined add their reasons and lead-ups."""
+    reasons = dict.fromkeys([*first.get("reasons", ()), *later.get("reasons", ())])
+    trace = later.get("trace", {}) | first.get("trace", {})
+    return first | {"reasons": list(reasons)[:_MOST_REASONS], "trace": trace}
+
+
 class Tally:
     """How many alarms were raised in each quarter of an hour, by severity."""
 
@@ -74,7 +82,9 @@ class Incidents:
             incident.cleared = parse_time(event.time)
         elif event.event == "updated":
             known = {signal.name for signal in incident.signals}
-            incident.signals += [signal for signal in event.signals if signal.name not in known]
+            if joined := [signal for signal in event.signals if signal.name not in known]:
+                incident.signals += joined
+                incident.evidence = _with_later(incident.evidence, event.evidence)
             incident.severity = event.severity
 
     def _raise(self, event: Event) -> None:

@@ -2,6 +2,7 @@
 
 const SEVERITIES = ["advisory", "warning", "critical"];
 const MOST_BARS = 120;
+const REASONS_SHOWN = 3;
 
 const rank = ({ severity }) => SEVERITIES.indexOf(severity);
 const worst = (alarms) => SEVERITIES.findLast((name) => alarms.some((a) => a.severity === name));
@@ -63,6 +64,13 @@ function evidenceText(value) {
   return Object.entries(value).map(([key, inner]) => `${key}: ${evidenceText(inner)}`).join("; ");
 }
 
+/** Later reasons are folded away, so that the charts stay on the screen. */
+function reasonList(reasons) {
+  const items = reasons.map((text) => el("li", text));
+  const later = items.splice(REASONS_SHOWN);
+  return [el("ul", items), later.length > 0 && el("details", el("summary", `${later.length} more`), el("ul", later))];
+}
+
 function explanation(incident, controls, stillActive) {
   const { reasons = [], trace = {}, ...other } = incident.evidence;
   const { since, raised, cleared } = incident;
@@ -92,7 +100,7 @@ function explanation(incident, controls, stillActive) {
       !measured && values.length > 0 && el("div", el("h4", "Signals"), values.map(([name]) => name).join(", ")),
       measured && table(["Signal", "Observed", incident.kind === "limit" ? "Limit" : "Expected", traces.size > 0 && "Lead-up"], values),
       reasons.length + more.length > 0 &&
-        el("div", el("h4", "Why it was raised"), el("ul", reasons.map((text) => el("li", text))), el("dl", more)),
+        el("div", el("h4", "Why it was raised"), reasonList(reasons), el("dl", more)),
     ),
   );
 }

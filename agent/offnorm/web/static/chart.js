@@ -234,7 +234,7 @@ class Chart {
     const px = uPlot.pxRatio;
     const y = this.plot.valToPos(limit, "y", true);
     const arrow = y < bbox.top ? " ↑" : y > bbox.top + bbox.height ? " ↓" : "";
-    Object.assign(ctx, { strokeStyle: colour("line"), lineWidth: px, textAlign: "center" });
+    Object.assign(ctx, { strokeStyle: colour("line"), lineWidth: px, textAlign: "left" });
     if (!arrow) {
       ctx.setLineDash([6 * px, 4 * px]);
       ctx.stroke(new Path2D(`M${bbox.left} ${y}h${bbox.width}`));
@@ -243,8 +243,8 @@ class Chart {
     const text = `${side} limit ${numberText(limit, 15)}${arrow}`;
     const top = Math.min(Math.max(y + 3 * px, bbox.top + 3 * px), bbox.top + bbox.height - 13 * px);
     Object.assign(ctx, { strokeStyle: colour("panel"), lineWidth: 3 * px, fillStyle: colour("text") });
-    ctx.strokeText(text, bbox.left + bbox.width / 2, top);
-    ctx.fillText(text, bbox.left + bbox.width / 2, top);
+    ctx.strokeText(text, bbox.left + 64 * px, top);
+    ctx.fillText(text, bbox.left + 64 * px, top);
   }
 }
 
