@@ -78,7 +78,7 @@ def test_every_gateway_is_listed_online_or_not(mosquitto, link, gateways):
     text = offnorm("fleet", "--broker", mosquitto.url).stdout
     lines = [" ".join(line.split()) for line in text.splitlines()]
     assert "hall-a online 1.2.3 c0ffee 5 1 learning 1 0" in lines
-    assert "hall-c offline (lost) 1.2.3 c0ffee 5 all 1 0" in lines
+    assert "hall-c offline (lost) 1.2.3 c0ffee 5 all 1" in lines
     assert f"hall-a: fan-2 is shelved until {TIME}" in lines
     assert "(last known)" in text
     assert "High\\x1b[2J." in text

@@ -7,8 +7,9 @@ from msgspec.structs import replace
 from offnorm.status import Vitals
 from offnorm.uplink import heartbeat, vitals
 from offnorm.uplink.heartbeat import Pulse
+from tests.support.mosquitto import Mosquitto
 from tests.support.waiting import wait_until
-from tests.uplink.bench import STATUS, latest, now, retained
+from tests.uplink.bench import STATUS, TIME, latest, now, retained
 
 HEALTHY = Vitals(
     version="1.2.3",
@@ -177,3 +178,14 @@ def test_a_foreign_status_is_counted_and_written_over(mosquitto, gateways):
     assert latest(scada)["online"]
     wait_until(lambda: gateway.count("foreign_messages") == 1)
     assert gateway.problems() == ""
+
+
+def test_many_shelves_do_not_make_the_will_too_large_to_connect(tmp_path, gateways):
+    with Mosquitto(tmp_path, config="max_packet_size 1500") as mosquitto:
+        scada = mosquitto.record(STATUS)
+        gateway = gateways(mosquitto.broker())
+        gateway.set_vitals(shelved={f"compressor-{n}": TIME for n in range(40)})
+        gateway.start()
+        assert wait_until(scada.json, "a heartbeat", timeout=10)[0]["shelved"]
+        gateway.stop()
+        wait_until(lambda: latest(scada)["reason"] == "stopped")

@@ -157,7 +157,7 @@ def _report(name: str, gateway: _Gateway, now: int) -> GatewayReport:
         signals=status.signals,
         unwatched=sum(status.signals.values()) - watched,
         shelved=status.shelved,
-        queued_events=status.queued_events,
+        queued_events=None if presence == "lost" else status.queued_events,  # a will's is old
         lost_events=status.lost_events,
         name_clash=clash,
         alarms=alarms,

@@ -56,7 +56,9 @@ class Pulse:
         return heartbeat
 
     def offline(self, vitals: Vitals, reason: Literal["stopped", "lost"]) -> Heartbeat:
-        return replace(self._heartbeat(unknown(vitals)), online=False, reason=reason, twins=())
+        """Without shelves, which go out of date and could make a will too large to connect."""
+        last = self._heartbeat(unknown(vitals))
+        return replace(last, online=False, reason=reason, shelved={}, twins=())
 
     def heard(self, status: Heartbeat, retained: bool, now: float) -> None:
         """Takes a message from the gateway's own status topic."""
