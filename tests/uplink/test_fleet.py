@@ -8,11 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from offnorm.alarms.events import MachineState
 from offnorm.fleet.view import Fleet
 from offnorm.fleet.watcher import Watcher
 from offnorm.times import HOUR, MINUTE, parse_time
-from offnorm.uplink.payloads import Heartbeat
+from offnorm.uplink.payloads import Heartbeat, PublishedState
 from tests.support.certificates import Authority
 from tests.support.daemon import OFFNORM, offnorm
 from tests.support.mosquitto import Mosquitto
@@ -91,6 +90,15 @@ def test_a_shared_name_shows_from_the_retained_topics(mosquitto, gateways):
     (gateway,) = fleet_json(mosquitto)["gateways"]
     assert gateway["name_clash"]
     assert "share this name" in gateway["problems"][0]
+
+
+def test_a_machine_that_only_a_replaced_gateway_watched_is_pointed_out(mosquitto, gateways):
+    gateways(mosquitto.broker(), instance="old", machines=("pump-1", "press-3")).start().stop()
+    gateways(mosquitto.broker(), instance="new").start()
+    wait_until(lambda: sum(b'"new"' in payload for payload in retained(mosquitto).values()) == 4)
+    (gateway,) = fleet_json(mosquitto)["gateways"]
+    (problem,) = gateway["problems"]
+    assert "the state of press-3 is left from another installation" in problem
 
 
 def test_retained_states_that_the_broker_dropped_are_asked_for_again(mosquitto, gateways):
@@ -199,10 +207,12 @@ def test_gateways_that_take_turns_clash_and_a_replacement_does_not():
 
 def test_missing_parts_are_named_and_deleted_gateways_vanish():
     fleet, topic = Fleet(), "offnorm/hall-a/pump-1/state"
-    state = MachineState(gateway="hall-a", machine="pump-1", seq=1, alarms=(alarm(),))
+    state = PublishedState(
+        gateway="hall-a", machine="pump-1", seq=1, alarms=(alarm(),), instance="one", unwatched=None
+    )
     fleet.hear(topic, msgspec.json.encode(state), True, NOW)
     assert (only(fleet).state, len(only(fleet).alarms)) == ("unknown", 1)
-    fleet.hear(STATUS, beat(machines=2), True, NOW)
+    fleet.hear(STATUS, beat(machines=1), True, NOW)
     assert "no state for 1 of its machines" in only(fleet).problems[0]
     fleet.hear(topic, b"", False, NOW)
     fleet.hear(STATUS, b"", False, NOW)

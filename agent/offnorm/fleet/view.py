@@ -6,7 +6,6 @@ from typing import Literal
 from msgspec import Struct
 
 from offnorm.alarms.events import Alarm
-from offnorm.config.settings import GATEWAY_MACHINE
 from offnorm.status import SignalState
 from offnorm.times import MINUTE, SECOND, format_time, parse_time, rough_duration
 from offnorm.uplink.payloads import MISSED_HEARTBEATS, Heartbeat, PublishedState, decode
@@ -55,8 +54,13 @@ class _Gateway:
     clash_until: int = 0
 
     def missing_states(self) -> int:
-        expected = self.status.machines if self.status else 0
-        return max(0, expected - len(self.states.keys() - {GATEWAY_MACHINE}))
+        expected = self.status.machines + 1 if self.status else 0  # and the gateway's own
+        return max(0, expected - len(self.states) + len(self.left_over()))
+
+    def left_over(self) -> list[str]:
+        """Machines whose state was written by another installation of this name."""
+        own = self.status and self.status.instance
+        return sorted(name for name, state in self.states.items() if own and state.instance != own)
 
 
 class Fleet:
@@ -183,6 +187,11 @@ def _problems(
         problems.append(f"events lost: {status.lost_events}")
     if missing := gateway.missing_states():
         problems.append(f"no state for {missing} of its machines, so alarms may be missing")
+    if left_over := gateway.left_over():
+        problems.append(
+            f"the state of {', '.join(left_over)} is left from another installation of this name, "
+            "and is not kept up to date"
+        )
     if omitted := sum(state.omitted for state in gateway.states.values()):
         problems.append(f"alarms left out to fit the broker's packet size: {omitted}")
     return problems

@@ -31,7 +31,7 @@ class Pulse:
         """`on_copy` is called when another process seems to have this very instance id."""
         self._on_copy = on_copy
         self._gateway = gateway
-        self._instance = instance
+        self.instance = instance
         self._period_ms = period_ms
         self._clock = clock
         self._started = format_time(clock())
@@ -63,10 +63,10 @@ class Pulse:
     def heard(self, status: Heartbeat, retained: bool, now: float) -> None:
         """Takes a message from the gateway's own status topic."""
         sender = (status.instance, status.started)
-        if sender == (self._instance, self._started):
+        if sender == (self.instance, self._started):
             self._overwritten |= not (status.online or retained)  # an old connection's will
             return
-        if status.instance == self._instance and (not retained or status.started > self._started):
+        if status.instance == self.instance and (not retained or status.started > self._started):
             self._on_copy()
         if retained:
             return  # it may be all that is left of a gateway that this one replaced
@@ -77,7 +77,7 @@ class Pulse:
             if not self._twins:
                 log.error("another gateway is running under the name %s", self._gateway)
             self._twins[sender] = now + MISSED_HEARTBEATS * status.period_ms / SECOND
-            self._overwritten |= self._instance not in status.twins
+            self._overwritten |= self.instance not in status.twins
 
     def overwritten(self) -> None:
         """Something that is no heartbeat was published over the status."""
@@ -100,7 +100,7 @@ class Pulse:
             online=True,
             time=format_time(self._clock()),
             started=self._started,
-            instance=self._instance,
+            instance=self.instance,
             period_ms=self._period_ms,
             version=vitals.version,
             config_hash=vitals.config_hash,

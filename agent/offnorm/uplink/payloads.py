@@ -40,6 +40,8 @@ class Heartbeat(Struct, frozen=True, kw_only=True):
 class PublishedState(MachineState, frozen=True, kw_only=True):
     """A machine's active alarms as of event `seq`."""
 
+    instance: Word  # as in the status; any other is left over from an earlier installation
+    unwatched: dict[SignalState, Count] | None  # None where there are no counts
     omitted: Count = 0  # alarms left out to fit the broker's packet size
 
 

@@ -6,18 +6,20 @@ from collections import Counter
 from functools import partial
 
 import msgspec
+from msgspec.structs import asdict
 from paho.mqtt.subscribeoptions import SubscribeOptions
 
 from offnorm.alarms.events import MachineState
+from offnorm.status import Vitals
 from offnorm.store.outbox import Outbox
 from offnorm.uplink import topics
 from offnorm.uplink.backlog import Backlog
 from offnorm.uplink.heartbeat import Pulse
 from offnorm.uplink.orders import OrderDesk
-from offnorm.uplink.payloads import Heartbeat, decode
+from offnorm.uplink.payloads import Heartbeat, PublishedState, decode
 from offnorm.uplink.sender import Sender
 from offnorm.uplink.shorten import answer_forms, heartbeat_forms, state_forms
-from offnorm.uplink.vitals import LatestVitals
+from offnorm.uplink.vitals import LatestVitals, unwatched
 from offnorm_drivers.mqtt.connection import Handler, Message, Session
 
 
@@ -41,6 +43,7 @@ class Publisher(Handler):
         self._subscription_problems: dict[str, str] = {}
         self._counts: Counter[str] = Counter()
         self._config_in_will = ""
+        self._published: dict[str, PublishedState] = {}  # on this connection
         self._lock = threading.Lock()  # guards the five fields below
         self._states: dict[str, MachineState] = {}
         self._changed: set[str] = set()
@@ -52,8 +55,7 @@ class Publisher(Handler):
 
     def set_state(self, state: MachineState) -> None:
         with self._lock:
-            if state != self._states.get(state.machine):
-                self._changed.add(state.machine)
+            self._changed.add(state.machine)
             self._states[state.machine] = state
             self._removed.discard(state.machine)
 
@@ -84,20 +86,21 @@ class Publisher(Handler):
             options = SubscribeOptions(qos=1, retainAsPublished=True)
             session.subscribe(topics.order(self._gateway), 1, options)
         self._pulse.connected()
-        with self._lock:
-            self._changed.update(self._states)  # the broker may have lost what it retained
+        self._published.clear()  # the broker may have lost what it retained
 
     def tick(self, session: Session) -> None:
         now, vitals, sender = time.monotonic(), self._vitals.get(), self._sender
         if heartbeat := self._pulse.beat(vitals, now):
             sender.retain(topics.status(self._gateway), partial(heartbeat_forms, heartbeat))
         with self._lock:
-            changed = [self._states[machine] for machine in sorted(self._changed)]
+            # Signal counts are brought up to date with each heartbeat, which limits their rate.
+            due = self._states.keys() if heartbeat else self._changed
+            states = [self._states[machine] for machine in sorted(due)]
             self._changed.clear()
             new_events, self._new_events = self._new_events, False
             flush = self._flush
-        for state in changed:
-            sender.retain(topics.state(self._gateway, state.machine), partial(state_forms, state))
+        for state in states:
+            self._retain_state(state, vitals)
         if new_events:
             self._backlog.refresh()
         for answer in self._desk.take_answers() if self._desk else ():
@@ -155,6 +158,14 @@ class Publisher(Handler):
     def _status(self, status: Heartbeat) -> Message:
         return Message(topics.status(self._gateway), msgspec.json.encode(status), 1, retain=True)
 
+    def _retain_state(self, state: MachineState, vitals: Vitals) -> None:
+        counts = unwatched(vitals, state.machine)
+        whole = PublishedState(**asdict(state), instance=self._pulse.instance, unwatched=counts)
+        if whole != self._published.get(state.machine):
+            self._published[state.machine] = whole
+            topic = topics.state(self._gateway, state.machine)
+            self._sender.retain(topic, partial(state_forms, whole))
+
     def _delete_removed(self) -> bool:
         with self._lock:
             if self._new_events:
@@ -164,6 +175,7 @@ class Publisher(Handler):
             self._changed -= gone
             for name in gone:
                 self._states.pop(name, None)
+                self._published.pop(name, None)
                 self._sender.retain(topics.state(self._gateway, name), lambda: [b""])
         return bool(gone)
 

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 from typing import get_args
 
 import msgspec
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
-from offnorm.alarms.events import Event, MachineState
+from offnorm.alarms.events import Event
 from offnorm.config.settings import Severity
 from offnorm.uplink.payloads import Answer, Heartbeat, PublishedState
 
@@ -34,9 +34,8 @@ def event_forms(payload: bytes) -> Iterator[bytes]:
     )
 
 
-def state_forms(state: MachineState) -> Iterator[bytes]:
-    whole = PublishedState(**asdict(state))
-    alarms = list(state.alarms)
+def state_forms(whole: PublishedState) -> Iterator[bytes]:
+    alarms = list(whole.alarms)
     for count in _halving(max((len(alarm.signals) for alarm in alarms), default=0)):
         alarms = [replace(alarm, signals=alarm.signals[:count]) for alarm in alarms]
         yield msgspec.json.encode(replace(whole, alarms=tuple(alarms)))

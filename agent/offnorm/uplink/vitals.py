@@ -27,6 +27,13 @@ def count_signals(vitals: Vitals) -> dict[SignalState, int]:
     return {state: total[state] for state in get_args(SignalState)}
 
 
+def unwatched(vitals: Vitals, machine: str) -> dict[SignalState, int] | None:
+    """Stopped signals are left out, or a machine that cycles would fill the link."""
+    if (counts := vitals.signals.get(machine)) is None:
+        return None
+    return {state: counts.get(state, 0) for state in ("learning", "stale", "bad")}
+
+
 def unknown(vitals: Vitals) -> Vitals:
     """What can be said of a gateway that has gone quiet: every signal is stale."""
     signals: dict[str, dict[SignalState, int]] = {
