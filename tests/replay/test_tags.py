@@ -93,3 +93,45 @@ def test_a_state_or_a_grade_is_no_quality(read):
     found = read(table("t,heat,status,quality", "{t:%F %T},{heat},Fault,97.5"))
     assert found.values("heat")[0] == 20.25
     assert found.values("quality")[0] == 97.5
+
+
+def on_change(header):
+    """A fast tag and a slow one, which never share a time."""
+    cells = [f"{'slow' if n % 6 == 0 else 'fast'},{n}" for n in range(30)]
+    return [header, *column(cells, ",")[1:]]
+
+
+@pytest.mark.parametrize("tag", ["path", "Data Source"])
+def test_tags_logged_on_change_are_kept_apart(read, tag):
+    assert read(on_change(f"time,{tag},value")).values("slow") == [0, 6, 12, 18, 24]
+
+
+def test_tags_logged_on_change_under_an_odd_name_are_asked_about(read):
+    with pytest.raises(InputError, match='--tag-column "what"'):
+        read(on_change("time,what,value"))
+    assert len(read(on_change("time,mode,value")).values("value")) == 30
+
+
+@pytest.mark.parametrize("owner", ["machine", "where"])
+def test_machines_that_share_tag_names_are_kept_apart(read, owner):
+    rows = [f"{row},{pump}" for row in BY_TIME for pump in ("P1", "P2")]
+    found = read([f"time,tag,value,{owner}", *rows])
+    assert list(found.units) == ["P1 heat", "P1 speed", "P2 heat", "P2 speed"]
+    assert found.values("P2 heat") == [value for _, _, value in CLEAN[::2]]
+    assert read([f"time,tag,value,{owner}", *rows], ignored=("P2",)).readings == CLEAN
+
+
+def test_numbered_machines_are_never_blended(read):
+    rows = [f"{row},{number}" for number in (1, 2) for row in table()[1:]]
+    names = ["1 heat", "1 speed", "2 heat", "2 speed"]
+    assert list(read(["time,heat,speed,machineID", *rows]).units) == names
+    with pytest.raises(InputError, match='--tag-column "unit"'):
+        read(["time,heat,speed,unit", *rows])
+    assert list(read(["time,heat,speed,unit", *rows], tag_column="unit").units) == names
+
+
+def test_tags_by_number_with_a_value_column_for_each_type(read):
+    cells = [("1,NULL,2.5", "2,7,NULL")[n % 2] for n in range(20)]
+    found = read(["t_stamp,tagid,intvalue,floatvalue", *column(cells, ",")[1:]])
+    assert found.values("1 floatvalue") == [2.5] * 10
+    assert found.values("2 intvalue") == [7] * 10

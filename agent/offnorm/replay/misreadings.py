@@ -1,16 +1,19 @@
 """Files that read without error, but whose times betray that they mean something else."""
 
+import re
+from collections.abc import Collection
 from itertools import pairwise
 
 from offnorm.replay.layout import Layout
 from offnorm.replay.problems import UnreadableError, listed, quoted
-from offnorm.replay.roles import is_value_name
+from offnorm.replay.roles import is_value_name, tells_apart
 from offnorm.replay.scan import Scan
 from offnorm.replay.survey import Survey
 from offnorm.replay.timeline import Arrangement
 from offnorm.times import HOUR
 
 _FEWEST_ROWS = 10  # to see a pattern in
+_STATE = re.compile("stat|mode|shift|label|day", re.IGNORECASE)
 
 
 def refuse_misreadings(layout: Layout, scan: Scan, order: Arrangement, survey: Survey) -> None:
@@ -18,7 +21,7 @@ def refuse_misreadings(layout: Layout, scan: Scan, order: Arrangement, survey: S
     if scan.tags or rows < _FEWEST_ROWS:
         return
     starts_over = 4 * order.rows_behind >= rows and 20 * order.steps_back <= max(rows, 40)
-    _refuse_unnamed_tags(layout, scan, order.steps_back if starts_over and order.sorted else 0)
+    _refuse_unnamed_tags(layout, scan, order.steps_back if starts_over else 0)
     if layout.time.unit:
         return
     earliest, latest = min(day.earliest for day in days), max(day.latest for day in days)
@@ -37,22 +40,32 @@ def _refuse_unnamed_tags(layout: Layout, scan: Scan, fresh_starts: int) -> None:
     """Several signals must not be blended into one because their tag column has an odd name."""
     names = layout.header.names
     numeric = [at for at, column in scan.columns.items() if column.is_numeric]
+    value = numeric[0] if len(numeric) == 1 and is_value_name(names[numeric[0]]) else None
+    times = layout.time.cells(layout.sample)
     for at, column in scan.columns.items():
-        if column.is_numeric or len(column.words) < 2:
-            continue
         cells = layout.sample[at]
-        grouped = len(column.words) <= fresh_starts + 1
-        taking_turns = (
-            len(numeric) == 1
-            and is_value_name(names[numeric[0]])
-            and "" not in cells
-            and 2 * len(set(cells)) <= len(cells)
-            and sum(one != other for one, other in pairwise(cells)) >= 0.7 * len(cells)
-        )
-        if grouped or taking_turns:
+        if column.is_numeric:
+            # As many different numbers as there are rows to a time: they number the machines.
+            held: Collection[str] = sorted(set(cells))
+            is_tag = (
+                len(held) * len(set(times)) <= 1.1 * len(times)
+                and all(map(str.isdecimal, held))
+                and tells_apart(cells, times)
+            )
+        else:
+            held = column.words
+            repeats = "" not in cells and 2 * len(set(cells)) <= len(cells)
+            taking_turns = sum(one != other for one, other in pairwise(cells)) >= 0.7 * len(cells)
+            # A key stands before its value, and a remark or a state after it.
+            is_key = value is not None and at < value and not _STATE.search(names[at])
+            is_tag = len(held) > 1 and (
+                len(held) <= fresh_starts + 1
+                or (value is not None and repeats and (taking_turns or is_key))
+            )
+        if is_tag and len(scan.columns) > 1:
             name = quoted(names[at])
             raise UnreadableError(
-                f"{name} holds {listed(column.words)}; if it names the signal or machine of "
+                f"{name} holds {listed(held)}; if it names the signal or machine of "
                 f"each row, pass --tag-column {name}, or else --ignore {name}",
                 layout.header.line,
             )

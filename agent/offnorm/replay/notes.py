@@ -39,7 +39,8 @@ def _form(history: History) -> Iterator[str]:
         f"data from line {layout.first_line}."
     )
     if roles.tag is not None:
-        yield f"Signals: a row per tag and time, with the tag in {quoted(names[roles.tag])}."
+        parts = " and ".join(quoted(names[at]) for at in (*roles.owners, roles.tag))
+        yield f"Signals: a row per tag and time, with the tag in {parts}."
     if judging := [names[at] for at, judged in roles.qualities.items() if judged]:
         yield f"Quality: a reading is bad unless it is good by {listed(judging)}."
 

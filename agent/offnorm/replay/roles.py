@@ -1,7 +1,7 @@
 """What each column is for: values, the tag that names them, or their quality."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from offnorm.replay import numbers
@@ -14,9 +14,15 @@ from offnorm.replay.stamps import kind_of, unit_of
 
 _TAG = re.compile(
     r"(tag|signal|point|datapoint|item|var|variable|sensor|channel|parameter|metric|field|node|"
-    r"topic|entity|measurement|messstelle|kanal)(name|id|path|index)?|name"
+    r"topic|entity|measurement|messstelle|kanal)(name|id|path|index)?|name|path|datasource|valueid"
 )
-_VALUE = re.compile(r"(var|tag|num|numeric|raw|v|float|mess)?(value|val|wert|valeur|valor)|reading")
+_OWNER = re.compile(
+    r"(machine|asset|device|equipment|turbine|station|site|host|measurement|maschine|anlage)"
+    r"(name|id|no|nr|number)?"
+)
+_VALUE = re.compile(
+    r"(var|tag|num|numeric|raw|v|float|real|double|int|mess)?(value|val|wert|valeur|valor)|reading"
+)
 _QUALITY = re.compile(
     r"(.*?)(?:opc|data)?(quality|qualität|qualitaet|validity|qual|status)(?:code|flag|text)?\d*"
 )
@@ -26,6 +32,7 @@ _QUALITY = re.compile(
 class Roles:
     values: list[int]  # every column that may turn out to hold numbers
     tag: int | None  # where the file has a row per tag and time
+    owners: list[int]  # further parts of the tag, such as the machine that it belongs to
     qualities: dict[int, list[int]]  # the columns of values that each one speaks for
     ignored_tags: frozenset[str]
 
@@ -49,12 +56,15 @@ def find_roles(layout: Layout, options: ReadOptions) -> Roles:
     if tag is None:
         ignored = {find_column(names, name, "--ignore") for name in options.ignored}
     free = [at for at in free if at != tag and at not in ignored]
+    owners = [] if tag is None else _find_owners(layout, tag, free)
+    free = [at for at in free if at not in owners]
     verdicts = [at for at in free if _is_quality(names[at], sample[at], tag is not None, options)]
     values = [at for at in free if at not in verdicts]
     if tag is not None:
-        values = [at for at in values if is_value_name(names[at])] or values
+        plain = [at for at in values if fold(names[at]) == "value"]
+        values = plain or [at for at in values if is_value_name(names[at])] or values
     qualities = {at: _judged(at, names, values, len(verdicts)) for at in verdicts}
-    return Roles(values, tag, qualities, frozenset(unwanted))
+    return Roles(values, tag, owners, qualities, frozenset(unwanted))
 
 
 def _repeats_the_time(name: str, cells: Sequence[str]) -> bool:
@@ -76,19 +86,44 @@ def _find_tag(layout: Layout, free: list[int]) -> int | None:
     texts = [at for at in free if _is_text(sample[at]) and not speaks_of_quality(sample[at])]
     named = [at for at in free if _TAG.fullmatch(fold(names[at]))]
     times = layout.time.cells(sample)
-    moments = len(set(times))
     # Whatever it is called, a tag is what tells rows with the same time apart.
-    for at in [*named, *texts] if 4 * moments <= 3 * len(times) else ():
-        apart = len(set(zip(times, sample[at], strict=True))) >= 0.9 * len(times)
-        if apart and "" not in sample[at] and 2 * len(set(sample[at])) <= len(times):
+    for at in [*named, *texts]:
+        if tells_apart(sample[at], times):
             return at
+    # A bare "machine" may hold its state, but "machine id" cannot.
+    owners = (at for at in free if (match := _OWNER.fullmatch(fold(names[at]))) and match[2])
+    owner = next((at for at in owners if "" not in sample[at]), None)
     if any(is_value_name(names[at]) for at in free):
         # Numbers under "channel" may be a signal beside "value", but not under "tag" or an id.
         keyed = (at for at in named if re.search("^tag|id$|index$", fold(names[at])))
-        return next((at for at in named if at in texts), next(keyed, None))
+        return next((at for at in named if at in texts), next(keyed, owner))
     # Beside named values, a bare "name" is more likely that of an operator or a recipe.
     named = [at for at in named if fold(names[at]) != "name" and "" not in sample[at]]
-    return next((at for at in named if at in texts), None)
+    return next((at for at in named if at in texts), owner)
+
+
+def _find_owners(layout: Layout, tag: int, free: list[int]) -> list[int]:
+    """Two machines may each have a tag of the same name."""
+    names, sample = layout.header.names, layout.sample
+    keys = list(zip(layout.time.cells(sample), sample[tag], strict=True))
+    one_value = any(is_value_name(names[at]) for at in free)
+    return [
+        at
+        for at in free
+        if (one_value and _OWNER.fullmatch(fold(names[at])))
+        or (_is_text(sample[at]) and tells_apart(sample[at], keys))
+    ]
+
+
+def tells_apart(cells: Sequence[str], keys: Sequence[Hashable]) -> bool:
+    """Whether many rows share a key, and a few different cells make nearly all of them distinct."""
+    rows = len(keys)
+    return (
+        4 * len(set(keys)) <= 3 * rows
+        and "" not in cells
+        and 2 * len(set(cells)) <= rows
+        and len(set(zip(keys, cells, strict=True))) >= 0.9 * rows
+    )
 
 
 def _is_quality(name: str, cells: Sequence[str], tagged: bool, options: ReadOptions) -> bool:

@@ -40,7 +40,7 @@ class Scan:
         self.stamps = StampReader(layout.time.unit)
         self.columns = {at: NumberColumn(spellings[at]) for at in roles.values}
         self.qualities = {at: QualityColumn(self._names[at], good[at]) for at in roles.qualities}
-        self.tags: dict[str, int] = {}
+        self.tags: dict[tuple[str, ...], int] = {}  # by their owners, then their own name
         self.untimed, self.overlong, self.short, self.untagged = Tally(), Tally(), Tally(), Tally()
         self.empty, self.headers = Tally(), Tally()
         self._lost_values, self._lost_time = Tally(), ""
@@ -87,7 +87,8 @@ class Scan:
             self._skip(rows.cells[at], lines[at], stamps[at])
         tags = np.zeros(len(lines), np.int32)
         if self._roles.tag is not None:
-            cells = list(compress(columns[self._roles.tag], kept))
+            parts = (columns[at] for at in (*self._roles.owners, self._roles.tag))
+            cells = list(compress(zip(*parts, strict=True), kept))
             tags[kept] = self._read_tags(cells, list(compress(lines, kept)))
             kept &= tags >= 0
         if not kept.all():
@@ -107,18 +108,24 @@ class Scan:
                 values[bad & ((values != EMPTY) | (self._roles.tag is not None))] = np.nan
         self.spool.append(page)
 
-    def _read_tags(self, cells: Sequence[str], lines: Sequence[int]) -> list[int]:
+    def tag_names(self) -> dict[str, int]:
+        """An owner is named only where the file has several."""
+        several = [len(set(part)) > 1 for part in zip(*self.tags, strict=True)]
+        return {
+            " ".join([*compress(key[:-1], several), key[-1]]).strip(): index
+            for key, index in self.tags.items()
+        }
+
+    def _read_tags(self, cells: Sequence[tuple[str, ...]], lines: Sequence[int]) -> list[int]:
         indexes = {}
         for cell in dict.fromkeys(cells):
-            if (
-                not (name := " ".join(clean(cell).split()))
-                or fold(name) in self._roles.ignored_tags
-            ):
+            key = tuple(" ".join(clean(part).split()) for part in cell)
+            if not (name := key[-1]) or not self._roles.ignored_tags.isdisjoint(map(fold, key)):
                 indexes[cell] = -1
                 if not name:
                     self.untagged.add(lines[cells.index(cell)], cells.count(cell))
                 continue
-            indexes[cell] = self.tags.setdefault(name, len(self.tags))
+            indexes[cell] = self.tags.setdefault(key, len(self.tags))
             if len(self.tags) * len(self.columns) > MOST_COLUMNS:
                 cause = f"more than {MOST_COLUMNS:,} signals; export fewer, or check --tag-column"
                 raise UnreadableError(cause, lines[cells.index(cell)])

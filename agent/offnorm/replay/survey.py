@@ -71,7 +71,7 @@ class Survey:
                 self.bad_words += column.words
             elif column.words or header.names[at] != f"column {at + 1}":
                 self.without_numbers.append(header.names[at])
-        for tag, row in sorted(scan.tags.items()) or [("", 0)]:
+        for tag, row in sorted(scan.tag_names().items()) or [("", 0)]:
             for place, name, units in numeric:
                 if len(scan.tags) > 1 or (tag and tag_names_values):
                     name = f"{tag} {name}" if len(numeric) > 1 else tag
