@@ -135,3 +135,29 @@ def test_tags_by_number_with_a_value_column_for_each_type(read):
     found = read(["t_stamp,tagid,intvalue,floatvalue", *column(cells, ",")[1:]])
     assert found.values("1 floatvalue") == [2.5] * 10
     assert found.values("2 intvalue") == [7] * 10
+
+
+@pytest.mark.parametrize(
+    ("header", "good", "bad"),
+    [
+        ("time,tag,value,dataintegrity", "192", "0"),
+        ("time,tag,value,Good", "True", "False"),
+        ("time,tag,value,Quality,OPCQuality", "0,192", "1,24"),
+    ],
+)
+def test_the_quality_columns_of_historians(read, header, good, bad):
+    found = read([header, *with_qualities([good, bad])[1:]])
+    assert found.values("heat")[:3] == [20.25, None, 22.25]
+
+
+def test_a_status_letter_beside_each_value(read):
+    lines = table("t,heat,Sts_00,speed,Sts_01", "{t:%F %T},{heat}, ,{speed}, ")
+    lines[1] = lines[1].replace(", ,", ",E,")
+    with pytest.raises(InputError, match=r'"Sts_00".*--good-quality'):
+        read(lines)
+    assert read(lines, good_qualities=("",)).readings == [(*CLEAN[0][:2], None), *CLEAN[1:]]
+
+
+def test_the_marks_in_a_wincc_log_are_no_tags(read):
+    rows = [*(f"{row},1" for row in BY_TIME), f"{CLEAN[-1][0]},$RT_OFF$,0,2"]
+    assert read(["time,VarName,VarValue,Validity", *rows]).readings == CLEAN

@@ -24,8 +24,11 @@ _VALUE = re.compile(
     r"(var|tag|num|numeric|raw|v|float|real|double|int|mess)?(value|val|wert|valeur|valor)|reading"
 )
 _QUALITY = re.compile(
-    r"(.*?)(?:opc|data)?(quality|qualität|qualitaet|validity|qual|status)(?:code|flag|text)?\d*"
+    r"(.*?)(?:opc|data|^i)?(quality|qualität|qualitaet|validity|integrity|qual|status|sts|^good$)"
+    r"(?:code|flag|text)?\d*"
 )
+
+_LOG_MARKS = {"rtoff", "rtdis", "rterr", "rtcount"}  # WinCC's $RT_OFF$ and the like are no tags
 
 
 @dataclass(frozen=True)
@@ -58,13 +61,18 @@ def find_roles(layout: Layout, options: ReadOptions) -> Roles:
     free = [at for at in free if at != tag and at not in ignored]
     owners = [] if tag is None else _find_owners(layout, tag, free)
     free = [at for at in free if at not in owners]
-    verdicts = [at for at in free if _is_quality(names[at], sample[at], tag is not None, options)]
+    tagged = tag is not None and not _OWNER.fullmatch(fold(names[tag]))
+    tagged |= tag is not None and any(is_value_name(names[at]) for at in free)
+    verdicts = [at for at in free if _is_quality(names[at], sample[at], tagged, options)]
     values = [at for at in free if at not in verdicts]
+    if tagged and not options.good_qualities:
+        # A historian may give its own codes beside OPC's, which need no explaining.
+        verdicts = [at for at in verdicts if speaks_of_quality(sample[at])] or verdicts
     if tag is not None:
         plain = [at for at in values if fold(names[at]) == "value"]
         values = plain or [at for at in values if is_value_name(names[at])] or values
     qualities = {at: _judged(at, names, values, len(verdicts)) for at in verdicts}
-    return Roles(values, tag, owners, qualities, frozenset(unwanted))
+    return Roles(values, tag, owners, qualities, frozenset(unwanted | _LOG_MARKS))
 
 
 def _repeats_the_time(name: str, cells: Sequence[str]) -> bool:
@@ -129,6 +137,10 @@ def tells_apart(cells: Sequence[str], keys: Sequence[Hashable]) -> bool:
 def _is_quality(name: str, cells: Sequence[str], tagged: bool, options: ReadOptions) -> bool:
     if not (match := _QUALITY.fullmatch(fold(name))):
         return False
+    if match[2] == "good":
+        return set(map(code_of, cells)) <= {"true", "false", ""}
+    if match[2] == "sts" and not match[1]:  # FactoryTalk's letter beside a value, blank if good
+        return all(not code or (len(code) == 1 and code.isalpha()) for code in map(code_of, cells))
     if tagged and not match[1]:
         is_state = match[2] == "status" and _is_text(cells) and "" not in cells
         return not is_state or speaks_of_quality(cells)
