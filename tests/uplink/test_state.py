@@ -1,7 +1,9 @@
 """A retained state must never pass for a healthy machine when it is not one."""
 
+import json
+
 from tests.support.waiting import wait_until
-from tests.uplink.bench import latest
+from tests.uplink.bench import alarm, latest, retained
 
 PUMP, FAN = "offnorm/hall-a/pump-1/state", "offnorm/hall-a/fan-2/state"
 
@@ -19,3 +21,15 @@ def test_a_state_says_what_is_not_being_watched(mosquitto, gateways):
 
     gateway.set_state("press-3")
     assert wait_until(lambda: latest(scada, "offnorm/hall-a/press-3/state"))["unwatched"] is None
+
+
+def test_what_a_twin_wrote_over_is_put_back_when_it_goes(mosquitto, gateways):
+    scada = mosquitto.record("offnorm/#")
+    first = gateways(mosquitto.broker())
+    first.set_state("pump-1", alarm())
+    first.start()
+    wait_until(lambda: latest(scada, PUMP))
+    twin = gateways(mosquitto.broker(), instance="two").start()
+    wait_until(lambda: first.problems() and not latest(scada, PUMP)["alarms"])
+    twin.stop()
+    wait_until(lambda: json.loads(retained(mosquitto)[PUMP])["alarms"], "the alarm", timeout=10)

@@ -39,6 +39,7 @@ class Pulse:
         self._due = -inf
         self._prompts = Allowance(PROMPT_BURST, 1 / PROMPT_EVERY_S)
         self._overwritten = False
+        self.twins_gone = 0
         self._twins: dict[tuple[str, str], float] = {}  # to the time at which each counts as gone
 
     def connected(self) -> None:
@@ -91,6 +92,7 @@ class Pulse:
     def _forget(self, twins: list[tuple[str, str]]) -> None:
         for twin in twins:
             del self._twins[twin]
+            self.twins_gone += 1
         if twins and not self._twins:
             log.info("no other gateway is running under the name %s any more", self._gateway)
 

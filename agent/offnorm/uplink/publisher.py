@@ -44,6 +44,7 @@ class Publisher(Handler):
         self._counts: Counter[str] = Counter()
         self._config_in_will = ""
         self._published: dict[str, PublishedState] = {}  # on this connection
+        self._twins_gone = 0
         self._lock = threading.Lock()  # guards the five fields below
         self._states: dict[str, MachineState] = {}
         self._changed: set[str] = set()
@@ -92,6 +93,9 @@ class Publisher(Handler):
         now, vitals, sender = time.monotonic(), self._vitals.get(), self._sender
         if heartbeat := self._pulse.beat(vitals, now):
             sender.retain(topics.status(self._gateway), partial(heartbeat_forms, heartbeat))
+            if self._twins_gone != self._pulse.twins_gone:
+                self._twins_gone = self._pulse.twins_gone
+                self._published.clear()  # the twin may have written over them
         with self._lock:
             # Signal counts are brought up to date with each heartbeat, which limits their rate.
             due = self._states.keys() if heartbeat else self._changed
