@@ -155,3 +155,20 @@ REFUSED = {
 def test_a_refusal_names_the_file_and_the_cause(read, cause):
     with pytest.raises(InputError, match=r"export\.csv: .*" + cause):
         read(REFUSED[cause])
+
+
+@pytest.mark.parametrize("name", ["", "#", "No.", "RECORD", "SeqNo", "id", "pump_ndx"])
+def test_row_numbers_are_no_signal(read, name):
+    found = read([f"{name},{HEADER}", *(f"{n},{row}" for n, row in enumerate(BODY, 500))])
+    assert found.readings == CLEAN
+    assert "only number the rows" in found.notes
+
+
+def test_a_count_or_an_index_that_is_measured_is_a_signal(read):
+    rows = (f"{row},{n},{n % 3}" for n, row in enumerate(BODY))
+    assert list(read([f"{HEADER},parts,index", *rows]).units)[2:] == ["parts", "index"]
+
+
+def test_the_time_again_as_a_number_is_no_signal(read):
+    lines = table("TimeInt,TimeStr,heat,speed", "{t:%s},{t:%F %T},{heat},{speed}")
+    assert read(lines).readings == CLEAN

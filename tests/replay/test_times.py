@@ -215,3 +215,11 @@ def test_the_offset_may_have_its_own_column(read):
 def test_an_unknown_zone_is_refused(read):
     with pytest.raises(InputError, match="is not a zone"):
         read(written("%F %T"), timezone="Europe/Atlantis")
+
+
+@pytest.mark.parametrize("clock", ["{t:%T}", "{t:%I:%M:%S %p}"])
+@pytest.mark.parametrize("name", ["ms", "Millitm", "Millisecond"])
+def test_milliseconds_in_their_own_column(read, name, clock):
+    rows = [f"{t:%F},{clock.format(t=t)},{part},7" for t in MOMENTS for part in (5, 250)]
+    found = read([f"Date,Time,{name},x", *rows])
+    assert found.readings == [(time + part, "x", 7) for time in TIMES for part in (5, 250)]

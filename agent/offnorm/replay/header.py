@@ -16,7 +16,7 @@ TIME_NAME = re.compile(
     re.IGNORECASE,
 )
 _ONLY_TIME = re.compile(
-    r"(unix|epoch|utc)*(t|ts|time|timestamp|datetime)?(unix|epoch|utc|[mun]?s)*"
+    r"(unix|epoch|utc)*(t|ts|time|timestamp|datetime)?(unix|epoch|utc|int|[mun]?s)*"
 )
 _UNIT = re.compile(
     r"[\[(].*[\])]|-+|.?[%°º‰].{0,4}|\S{1,8}/\S{1,8}|deg ?[CF]?|[^\x00-\x7f][CF]|"

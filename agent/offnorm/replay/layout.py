@@ -8,7 +8,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from offnorm.replay import numbers
-from offnorm.replay.header import TIME_NAME, Header, find_column, names_the_time, read_header
+from offnorm.replay.header import TIME_NAME, Header, find_column, fold, names_the_time, read_header
 from offnorm.replay.options import ReadOptions, TimeUnit
 from offnorm.replay.problems import UnreadableError, listed, quoted
 from offnorm.replay.stamps import is_number, kind_of, unit_of, without_clock
@@ -19,6 +19,9 @@ SEPARATORS = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma"}  # the le
 _HEAD_CHARACTERS = 4_000_000
 _PROBED_CELLS, _PROBED_CHARACTERS = 4000, 100_000
 _SUFFIX = re.compile(r"([AP]M|UTC|GMT|(UTC|GMT)?[+-]\d\d:\d\d) *", re.IGNORECASE)
+_MILLISECONDS = re.compile(r"ms|msecs?|milli(s|tm|secs?|seconds?|sekunden?)")
+_THOUSANDTHS = re.compile(r"[0-9]{1,3} *")
+_WHOLE_SECONDS = re.compile(r"\d:\d\d:\d\d(?![\d.,:])")
 _HINT = re.compile(r'"?sep=([^\w"])', re.IGNORECASE)
 
 
@@ -26,9 +29,16 @@ class TimeColumns(NamedTuple):
     columns: tuple[int, ...]  # one, or the date's and the clock's
     unit: TimeUnit | None = None  # where times are numbers
     suffix: int | None = None  # a column that holds their AM and PM, or their offset
+    milliseconds: int | None = None  # a column that holds those
+
+    @property
+    def parts(self) -> list[int]:
+        return [at for at in (*self.columns, self.suffix, self.milliseconds) if at is not None]
 
     def cells(self, columns: Sequence[Sequence[str]]) -> Sequence[str]:
         cells = self._without_suffix(columns)
+        if self.milliseconds is not None:
+            cells = list(map(_with_milliseconds, cells, columns[self.milliseconds]))
         if self.suffix is None:
             return cells
         return [f"{cell} {end}" for cell, end in zip(cells, columns[self.suffix], strict=True)]
@@ -90,7 +100,20 @@ def find_layout(file: TextFile, options: ReadOptions) -> Layout:
     after = max(time.columns) + 1
     if not time.unit and after < width and all(map(_SUFFIX.fullmatch, sample[after])):
         time = time._replace(suffix=after)
+        after += 1
+    if not time.unit and after < width and _holds_milliseconds(header.names[after], sample[after]):
+        time = time._replace(milliseconds=after)
     return Layout(separator, time, header, rows.lines[start], sample)
+
+
+def _holds_milliseconds(name: str, cells: Sequence[str]) -> bool:
+    return bool(_MILLISECONDS.fullmatch(fold(name))) and all(map(_THOUSANDTHS.fullmatch, cells))
+
+
+def _with_milliseconds(cell: str, count: str) -> str:
+    if not (_THOUSANDTHS.fullmatch(count) and (clock := _WHOLE_SECONDS.search(cell))):
+        return cell
+    return f"{cell[: clock.end()]}.{int(count):03}{cell[clock.end() :]}"
 
 
 def _parse(head: list[str], separator: str) -> Rows:

@@ -47,8 +47,7 @@ def _form(history: History) -> Iterator[str]:
 
 def _times(history: History) -> Iterator[str]:
     time = history.layout.time
-    columns = [at for at in (*time.columns, time.suffix) if at is not None]
-    parts = [" and ".join(quoted(history.layout.header.names[at]) for at in columns)]
+    parts = [" and ".join(quoted(history.layout.header.names[at]) for at in time.parts)]
     if time.unit:
         parts.append(_TIME_UNITS[time.unit])
     elif history.date_reason:
@@ -108,5 +107,7 @@ def _left_out(history: History) -> Iterator[str]:
     if bad := sum(series.bad for series in history.survey.series):
         words = [word for word, _ in history.survey.bad_words.most_common(5)]
         yield f"Bad readings: {bad:,}{f', such as {listed(words)}' if words else ''}."
+    if numbering := [history.layout.header.names[at] for at in history.roles.row_numbers]:
+        yield f"Not judged, as they only number the rows: {listed(numbering)}."
     if history.survey.without_numbers:
         yield f"Not judged, for want of numbers: {listed(history.survey.without_numbers)}."

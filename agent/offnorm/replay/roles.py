@@ -4,13 +4,15 @@ import re
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from offnorm.replay import numbers
 from offnorm.replay.header import find_column, fold, names_the_time, without_units
 from offnorm.replay.layout import Layout
 from offnorm.replay.options import ReadOptions
 from offnorm.replay.problems import UnreadableError
 from offnorm.replay.quality import code_of, speaks_of_quality
-from offnorm.replay.stamps import kind_of, unit_of
+from offnorm.replay.stamps import is_number, kind_of, unit_of
 
 _TAG = re.compile(
     r"(tag|signal|point|datapoint|item|var|variable|sensor|channel|parameter|metric|field|node|"
@@ -28,6 +30,10 @@ _QUALITY = re.compile(
     r"(?:code|flag|text)?\d*"
 )
 
+_ROW_NUMBER = re.compile(
+    r"(rec|record|row|line|seq|sequence|sample|scan|lfd)?(no|nr|num|number|id)?|"
+    r"n|idx|index|.*ndx|column1|unnamed0"
+)
 _LOG_MARKS = {"rtoff", "rtdis", "rterr", "rtcount"}  # WinCC's $RT_OFF$ and the like are no tags
 
 
@@ -37,6 +43,7 @@ class Roles:
     tag: int | None  # where the file has a row per tag and time
     owners: list[int]  # further parts of the tag, such as the machine that it belongs to
     qualities: dict[int, list[int]]  # the columns of values that each one speaks for
+    row_numbers: list[int]
     ignored_tags: frozenset[str]
 
 
@@ -45,8 +52,7 @@ def find_roles(layout: Layout, options: ReadOptions) -> Roles:
     free = [
         at
         for at, name in enumerate(names)
-        if at not in (*layout.time.columns, layout.time.suffix)
-        and not _repeats_the_time(name, sample[at])
+        if at not in layout.time.parts and not _repeats_the_time(name, sample[at])
     ]
     unwanted = {fold(name) for name in options.ignored}
     if options.tag_column:
@@ -71,12 +77,23 @@ def find_roles(layout: Layout, options: ReadOptions) -> Roles:
     if tag is not None:
         plain = [at for at in values if fold(names[at]) == "value"]
         values = plain or [at for at in values if is_value_name(names[at])] or values
+    numbering = [at for at in values if _numbers_the_rows(names[at], sample[at])]
+    numbering = numbering if numbering != values else []
+    values = [at for at in values if at not in numbering]
     qualities = {at: _judged(at, names, values, len(verdicts)) for at in verdicts}
-    return Roles(values, tag, owners, qualities, frozenset(unwanted | _LOG_MARKS))
+    return Roles(values, tag, owners, qualities, numbering, frozenset(unwanted | _LOG_MARKS))
 
 
 def _repeats_the_time(name: str, cells: Sequence[str]) -> bool:
     return len(name) > 1 and names_the_time(name) and unit_of(cells[0]) not in (None, "excel")
+
+
+def _numbers_the_rows(name: str, cells: Sequence[str]) -> bool:
+    """By name too, as a count of parts or of minutes run may also go up by one in each row."""
+    if not _ROW_NUMBER.fullmatch(fold(name)) or not all(map(is_number, cells)):
+        return False
+    steps = np.diff([float(cell.replace(",", ".")) for cell in cells])
+    return len(steps) > 0 and bool(max((steps == 1).mean(), (steps == -1).mean()) >= 0.9)
 
 
 def is_value_name(name: str) -> bool:
