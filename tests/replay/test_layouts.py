@@ -172,3 +172,10 @@ def test_a_count_or_an_index_that_is_measured_is_a_signal(read):
 def test_the_time_again_as_a_number_is_no_signal(read):
     lines = table("TimeInt,TimeStr,heat,speed", "{t:%s},{t:%F %T},{heat},{speed}")
     assert read(lines).readings == CLEAN
+
+
+def test_units_in_words_are_not_taken_for_the_names(read):
+    header = ["TOA5,mast,CR1000", "TIMESTAMP,RECORD,heat,speed", "TS,RN,Deg C,Volts", ",,Avg,Min"]
+    found = read([*header, *(row.replace(",", f",{n},", 1) for n, row in enumerate(BODY))])
+    assert found.readings == CLEAN
+    assert found.units == {"heat": "Deg C", "speed": "Volts"}

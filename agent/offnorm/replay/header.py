@@ -19,9 +19,10 @@ _ONLY_TIME = re.compile(
     r"(unix|epoch|utc)*(t|ts|time|timestamp|datetime)?(unix|epoch|utc|int|[mun]?s)*"
 )
 _UNIT = re.compile(
-    r"[\[(].*[\])]|-+|.?[%°º‰].{0,4}|\S{1,8}/\S{1,8}|deg ?[CF]?|[^\x00-\x7f][CF]|"
+    r"[\[(].*[\])]|-+|.?[%°º‰].{0,4}|\S{1,8}/\S{1,8}|[Dd]eg ?[CF]?|[^\x00-\x7f][CF]|"
     r"[mkMGhµμ]?(?:Wh?|VAh?|[vV][aA][rR]h?|V|Ah?|Pa|Hz|bar|g|m|s|l|L|Nm?|J|S)|"
-    r"[CFK]|rpm|RPM|psi|ppm|mph|dB|min|h|pH|NTU|m[3³]"
+    r"[CFK]|rpm|RPM|psi|ppm|mph|dB|min|h|pH|NTU|m[3³]|RN|"
+    r"(?i:volts|amps|watts|ohms|degrees|meters|seconds|percent|unitless)"
 )
 _AGGREGATIONS = {"smp", "avg", "std", "max", "min", "tot", "counter", "analog", "mean"}
 _UNITS_IN_NAME = re.compile(r"\[\s*([^\[\]]{1,16}?)\s*\]$|\(\s*([^()]{1,16}?)\s*\)$")

@@ -25,7 +25,7 @@ _OTHER = {".": ",", ",": "."}
 _BOOLEANS = {"true": 1.0, "false": 0.0, "wahr": 1.0, "falsch": 0.0}
 _SWITCHES = {"on": 1.0, "off": 0.0, "yes": 1.0, "no": 0.0, "ein": 1.0, "aus": 0.0}
 _NUMBER = re.compile(
-    r"(?P<sign>[+-]?)(?P<digits>[.,]?\d(?:[\d.,]|[ '\u2019](?=\d{3}))*)(?P<power>[eE][+-]?\d+)?"
+    r"(?P<sign>[+-]?) *(?P<digits>[.,]?\d(?:[\d.,]|[ '\u2019](?=\d{3}))*)(?P<power>[eE][+-]?\d+)?"
     r"(?P<minus>-?) ?(?P<unit>(?:[^\W\d_]|[%°])\S{0,11})?"
 )
 _GROUPED = re.compile(r"([1-9]\d{0,2}(?:([., '\u2019])\d{3})(?:\2\d{3})*)(?:(?!\2)([.,])(\d*))?")
