@@ -161,3 +161,8 @@ def test_a_status_letter_beside_each_value(read):
 def test_the_marks_in_a_wincc_log_are_no_tags(read):
     rows = [*(f"{row},1" for row in BY_TIME), f"{CLEAN[-1][0]},$RT_OFF$,0,2"]
     assert read(["time,VarName,VarValue,Validity", *rows]).readings == CLEAN
+
+
+def test_true_and_false_in_a_table_are_signals(read):
+    found = read(table("t,heat,heat status,Good", "{t:%F %T},{heat},False,False"))
+    assert [value for _, _, value in found.readings[:3]] == [20.25, 0, 0]

@@ -10,10 +10,9 @@ from numpy.typing import NDArray
 from offnorm.replay.problems import UnreadableError, listed, quoted
 
 _MOST_CODES = 1000
-_GOOD = re.compile(r"good|ok$|gut$|valid$|true$", re.IGNORECASE)
+_GOOD = re.compile(r"good|ok$|gut$|valid$", re.IGNORECASE)
 _BAD = re.compile(
-    r"bad|uncertain|questionable|invalid|schlecht|unsicher|err|fail|fault|stale|no ?data|nok$|"
-    r"false$",
+    r"bad|uncertain|questionable|invalid|schlecht|unsicher|err|fail|fault|stale|no ?data|nok$",
     re.IGNORECASE,
 )
 _OPC_GOOD = {str(code) for code in range(192, 220)}

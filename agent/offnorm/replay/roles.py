@@ -26,7 +26,7 @@ _VALUE = re.compile(
     r"(var|tag|num|numeric|raw|v|float|real|double|int|mess)?(value|val|wert|valeur|valor)|reading"
 )
 _QUALITY = re.compile(
-    r"(.*?)(?:opc|data|^i)?(quality|qualität|qualitaet|validity|integrity|qual|status|sts|^good$)"
+    r"(.*?)(?:opc|data|^i)?(quality|qualität|qualitaet|validity|integrity|qual|status|sts)"
     r"(?:code|flag|text)?\d*"
 )
 
@@ -67,9 +67,15 @@ def find_roles(layout: Layout, options: ReadOptions) -> Roles:
     free = [at for at in free if at != tag and at not in ignored]
     owners = [] if tag is None else _find_owners(layout, tag, free)
     free = [at for at in free if at not in owners]
-    tagged = tag is not None and not _OWNER.fullmatch(fold(names[tag]))
-    tagged |= tag is not None and any(is_value_name(names[at]) for at in free)
-    verdicts = [at for at in free if _is_quality(names[at], sample[at], tagged, options)]
+    one_value = any(is_value_name(names[at]) for at in free)
+    # Rows of several machines are still a table, in which "status" may be a signal.
+    tagged = tag is not None and (one_value or not _OWNER.fullmatch(fold(names[tag])))
+    verdicts = [
+        at
+        for at in free
+        if _is_quality(names[at], sample[at], tagged, options)
+        or (one_value and _is_good_flag(names[at], sample[at]))
+    ]
     values = [at for at in free if at not in verdicts]
     if tagged and not options.good_qualities:
         # A historian may give its own codes beside OPC's, which need no explaining.
@@ -154,8 +160,6 @@ def tells_apart(cells: Sequence[str], keys: Sequence[Hashable]) -> bool:
 def _is_quality(name: str, cells: Sequence[str], tagged: bool, options: ReadOptions) -> bool:
     if not (match := _QUALITY.fullmatch(fold(name))):
         return False
-    if match[2] == "good":
-        return set(map(code_of, cells)) <= {"true", "false", ""}
     if match[2] == "sts" and not match[1]:  # FactoryTalk's letter beside a value, blank if good
         return all(not code or (len(code) == 1 and code.isalpha()) for code in map(code_of, cells))
     if tagged and not match[1]:
@@ -165,6 +169,10 @@ def _is_quality(name: str, cells: Sequence[str], tagged: bool, options: ReadOpti
     if match[2] == "status" and not match[1]:  # "OK" and "Fault" may be the machine's state
         return bool(given) or any(cell.lower().startswith(("good", "bad")) for cell in cells)
     return bool(given) or speaks_of_quality(cells)
+
+
+def _is_good_flag(name: str, cells: Sequence[str]) -> bool:
+    return fold(name) == "good" and set(map(code_of, cells)) <= {"true", "false"}
 
 
 def _judged(quality: int, names: list[str], values: list[int], verdicts: int) -> list[int]:

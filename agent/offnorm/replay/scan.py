@@ -191,7 +191,10 @@ def scan_file(
     """Read the file, and again if its later rows show that earlier ones meant something else."""
     spellings = dict.fromkeys(roles.values, Spelling(options.decimal))
     given = frozenset(map(code_of, options.good_qualities)) or None
-    good = dict.fromkeys(roles.qualities, given)
+    good = {
+        at: frozenset({"true"}) if fold(layout.header.names[at]) == "good" else given
+        for at in roles.qualities
+    }
     while True:  # ends, because a spelling only ever gains a mark, a unit or its switch words
         scan = Scan(layout, roles, store, spellings, good)
         scan.read(file, progress)
