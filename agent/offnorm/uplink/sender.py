@@ -27,6 +27,7 @@ SAFE_BYTES = 2048  # taken to be within any limit that a broker does not announc
 # Failures in a row on one topic before its message is halved. A poor link also causes some, so
 # far more are needed where the broker has taken a message of that size before.
 FAILURES_IF_LARGE, FAILURES_IF_USUAL = 2, 8
+SMALLEST_GUESS = 1024  # holds a state's worst alarm, which a poor link must never cost
 EVENTS_TO_TRUST = 10  # once a connection has carried these, earlier breaks are forgotten
 _LARGEST_PACKET = 2**28
 _HEADER_BYTES = 10  # of a QoS 1 PUBLISH, at most, besides its topic
@@ -218,4 +219,4 @@ class Sender:
         topic = flight.letter.topic
         needed = FAILURES_IF_LARGE if flight.size > self._safe_bytes else FAILURES_IF_USUAL
         if self._refusals[topic].count >= needed:
-            self._guessed_room[topic] = (flight.size // 2, now + GUESS_LASTS_S)
+            self._guessed_room[topic] = (max(flight.size // 2, SMALLEST_GUESS), now + GUESS_LASTS_S)

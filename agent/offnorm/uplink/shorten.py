@@ -40,6 +40,9 @@ def state_forms(whole: PublishedState) -> Iterator[bytes]:
         alarms = [replace(alarm, signals=alarm.signals[:count]) for alarm in alarms]
         yield msgspec.json.encode(replace(whole, alarms=tuple(alarms)))
     alarms.sort(key=lambda alarm: get_args(Severity).index(alarm.severity), reverse=True)
+    alarms = [replace(alarm, message=_cut(alarm.message), action=None) for alarm in alarms]
+    shelf = whole.shelf and replace(whole.shelf, reason=_cut(whole.shelf.reason))
+    whole = replace(whole, shelf=shelf)
     for count in [*_halving(len(alarms)), 0]:
         kept = tuple(alarms[:count])
         yield msgspec.json.encode(replace(whole, alarms=kept, omitted=len(alarms) - len(kept)))
