@@ -12,6 +12,7 @@ from tests.uplink.bench import STATUS, now, reload_acl
 
 ORDER, RESULT = "offnorm/hall-a/order", "offnorm/hall-a/result"
 ACK = {"id": "o1", "action": "ack", "by": "ana", "alarm": "a1"}
+SHELVE = {"id": "o2", "action": "shelve", "by": "ana", "machine": "pump-1", "duration_ms": 60_000}
 
 
 def listening(mosquitto, gateways, version="5", **settings):
@@ -68,6 +69,10 @@ def test_bad_orders_are_refused_with_the_cause_and_counted(mosquitto, gateways):
         (ACK | {"alram": "a1"}, "alram"),
         (ACK | {"id": ""}, "$.id"),
         (ACK | {"by": "x" * 129}, "$.by"),
+        (ACK | {"alarm": None}, "ack needs `alarm`"),
+        (ACK | {"action": "unshelve"}, "unshelve needs `machine`"),
+        (SHELVE | {"signals": ["level"]}, "`signals` is only for relearn"),
+        (SHELVE | {"alarm": "a1"}, "`alarm` is only for ack"),
         ('{"deep":' + "[" * 50_000, "deep"),
         (b" " * (LARGEST_ORDER + 1), "at most 65536 bytes"),
         (b"x" * 2_000_000, "at most 65536 bytes"),

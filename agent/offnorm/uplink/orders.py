@@ -8,7 +8,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 from msgspec.structs import asdict
 
-from offnorm.alarms.orders import Order, OrderResult
+from offnorm.alarms.orders import Action, Order, OrderResult
 from offnorm.times import format_time
 from offnorm.uplink.allowance import Allowance
 from offnorm.uplink.payloads import Answer, decode
@@ -21,6 +21,14 @@ LARGEST_ORDER = 64 * 1024
 ORDERS_PER_S = 5
 ORDER_BURST = 100
 _LONGEST_CAUSE = 200
+_NEEDS: dict[Action, tuple[str, ...]] = {"ack": ("alarm",), "shelve": ("machine", "duration_ms")}
+# Ignoring one of these would do more than was meant, such as shelve a machine for one signal.
+_ONLY_FOR: dict[str, Action] = {
+    "alarm": "ack",
+    "duration_ms": "shelve",
+    "limits": "shelve",
+    "signals": "relearn",
+}
 
 
 class RemoteOrder(Order, frozen=True, kw_only=True):
@@ -31,6 +39,14 @@ class RemoteOrder(Order, frozen=True, kw_only=True):
     reason: Annotated[str, Meta(max_length=1000)] = ""
     alarm: Annotated[str, Meta(max_length=512)] | None = None
     machine: Name | None = None
+
+    def __post_init__(self) -> None:
+        for name in _NEEDS.get(self.action, ("machine",)):
+            if getattr(self, name) is None:
+                raise ValueError(f"{self.action} needs `{name}`")
+        for name, action in _ONLY_FOR.items():
+            if getattr(self, name) and action != self.action:
+                raise ValueError(f"`{name}` is only for {action}; leave it out of {self.action}")
 
 
 class _Identified(Struct):
