@@ -43,9 +43,9 @@ def test_births_declare_current_values_and_a_stop_is_a_death(mosquitto, gateways
     assert (pump["Alarms/limit/Since"], pump["Alarms/drift/Since"]) == (parse_time(TIME), None)
     assert pump["Alarms/Severity"] == "critical"
     gateway.stop()
-    assert host.wait_for("NDEATH").values == {"bdSeq": 0}
+    host.wait_for("NDEATH", 2)  # its own, and the will, which it may not cancel
+    assert [death.values for death in host.heard("NDEATH")] == [{"bdSeq": 0}] * 2
     assert not retained(mosquitto, "spBv1.0/#")
-    assert len(host.heard("NDEATH")) == 1
     host.check_rules()
 
 

@@ -92,6 +92,8 @@ class EdgeNode(Handler):
 
     def closing(self, session: Session) -> None:
         session.publish(self._death())
+        # On MQTT 5, Sparkplug forbids a DISCONNECT that cancels the will. None is needed.
+        session.abandon("the edge node went offline")
 
     def _hear_host(self, session: Session, payload: bytes) -> None:
         try:
