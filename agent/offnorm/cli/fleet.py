@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import logging
 import time
 from pathlib import Path
 from typing import Literal
@@ -76,7 +75,6 @@ def command(
     if key_file and not cert_file:
         raise InputError("--key-file needs --cert-file")
 
-    logging.getLogger("offnorm_drivers").setLevel(logging.ERROR)  # the report says it all
     watcher = Watcher(broker)
     watcher.connection.start()
     try:

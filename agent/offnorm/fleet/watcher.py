@@ -20,7 +20,7 @@ _FILTERS = (topics.status("+"), topics.state("+", "+"))
 class Watcher(Handler):
     def __init__(self, broker: Broker) -> None:
         client_id = f"offnorm-fleet-{secrets.token_hex(4)}"
-        self.connection = Connection(broker, client_id, self, tick_s=0.1, max_retry_s=5)
+        self.connection = Connection(broker, client_id, self, tick_s=0.1, max_retry_s=5, quiet=True)
         self.settled = False
         self._lock = threading.Lock()  # guards the fleet
         self._fleet = Fleet()
