@@ -91,6 +91,14 @@ def test_polls_that_cannot_fit_a_serial_bus(folder, tmp_path):
         ("pump-2.toml", PUMP, "move it to machines/"),
         ("machines/pump-2.toml", PUMP, "same values as pump-1"),
         ("machines/pump-2.toml", PUMP.replace("tcp://192.0.2.10", "rtu:///dev/no"), "no such port"),
+        ("machines/pump-1.toml", PUMP.replace("= 100", "= 40101"), "use the key reference"),
+        ("machines/pump-1.toml", f"{PUMP}low = -5", "low = -5 can never be passed"),
+        ("machines/pump-1.toml", f"{PUMP}scale = 0.01\nhigh = 700", "from 0 to 655.35"),
+        (
+            "machines/pump-1.toml",
+            f'{PUMP}bit = 2\n[detection]\nrunning = {{ signal = "speed", above = 1 }}',
+            "running.above = 1 can never be passed",
+        ),
     ],
 )
 def test_warnings(folder, file, content, warning):
@@ -102,3 +110,13 @@ def test_a_terminal_without_unicode(folder):
     ascii_only = os.environ | {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
     folder.machine(PUMP + 'units = "°C"')
     assert "is valid" in offnorm("check", "--config", folder.path, env=ascii_only).stdout
+
+
+def test_limits_within_reach_are_not_warned_of(folder):
+    signal = f'{PUMP}type = "int16"\nscale = -0.1\nlow = -5\nhigh = 3000'
+    assert warnings(folder.gateway(UPLINK).machine(signal)) == []
+
+
+@pytest.mark.parametrize("word", ["INT", "float"])
+def test_a_width_is_never_guessed(folder, word):
+    assert "write one of bit, int16" in check(folder.machine(f'{PUMP}type = "{word}"')).stderr

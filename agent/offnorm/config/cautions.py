@@ -4,11 +4,14 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
+
 from offnorm.config.brokers import credentials_directory
 from offnorm.config.load import GATEWAY_FILE
-from offnorm.config.settings import SERVICE_CONFIG_DIR, SERVICE_DATA_DIR, Gateway
+from offnorm.config.settings import SERVICE_CONFIG_DIR, SERVICE_DATA_DIR, Gateway, Machine
 from offnorm_drivers.modbus.bus_load import bus_loads
 from offnorm_drivers.modbus.endpoints import endpoint_identity
+from offnorm_drivers.modbus.settings import BIT_TABLES, ModbusPoint
 from offnorm_drivers.mqtt.address import broker_url
 from offnorm_drivers.mqtt.settings import Broker
 from offnorm_drivers.mqtt.tls import CredentialsError, make_context
@@ -16,6 +19,8 @@ from offnorm_drivers.mqtt.tls import CredentialsError, make_context
 
 def cautions(gateway: Gateway, directory: Path) -> list[str]:
     found = [*_folders(gateway, directory), *_serial_ports(gateway), *_copies(gateway)]
+    for machine in gateway.machines:
+        found += [*_references_as_addresses(machine), *_levels_out_of_reach(machine)]
     if gateway.uplink is None:
         found.append(f"{GATEWAY_FILE}: there is no [uplink], so alarms stay on this gateway")
     else:
@@ -80,6 +85,43 @@ def _copies(gateway: Gateway) -> Iterator[str]:
                 f"machines/{machine}.toml: reads the very same values as {first}; "
                 "if it is a copy, change its url, unit_id or topics"
             )
+
+
+def _references_as_addresses(machine: Machine) -> Iterator[str]:
+    """Some devices do use such addresses, so the first of a machine is enough."""
+    for signal in machine.signals:
+        point = signal.point
+        if not isinstance(point, ModbusPoint) or point.table in BIT_TABLES:
+            continue
+        if 30_000 < point.address < 50_000:
+            yield (
+                f"machines/{machine.name}.toml: signals.{signal.name}: {point.address} is sent on "
+                "the wire as it is; if the manual counts from 30001 or 40001, use the key reference"
+            )
+            return
+
+
+def _levels_out_of_reach(machine: Machine) -> Iterator[str]:
+    """A limit that no reading can pass looks like a healthy machine."""
+    running = machine.detection.running
+    for signal in machine.signals:
+        if not isinstance(point := signal.point, ModbusPoint) or point.type.startswith("float"):
+            continue
+        is_bit = point.type == "bit" or point.bit is not None
+        ends = (0, 1) if is_bit else (np.iinfo(point.type).min, np.iinfo(point.type).max)
+        least, most = sorted(end * point.scale + point.offset for end in ends)
+        levels = {
+            "high": signal.limits.high if signal.limits else None,
+            "low": signal.limits.low if signal.limits else None,
+            "running.above": running.above if running and running.signal == signal.name else None,
+        }
+        for key, level in levels.items():
+            if level is not None and (level <= least if key == "low" else level >= most):
+                yield (
+                    f"machines/{machine.name}.toml: signals.{signal.name}: {key} = {level:g} can "
+                    f"never be passed, as this {'bit' if is_bit else point.type} reads from "
+                    f"{least:g} to {most:g}; correct it, the type or the scale"
+                )
 
 
 def _login(broker: Broker) -> Iterator[str]:

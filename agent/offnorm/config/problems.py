@@ -1,7 +1,7 @@
 """Mistakes in config, gathered so that one run reports them all."""
 
 from collections.abc import Iterable
-from difflib import get_close_matches
+from difflib import SequenceMatcher, get_close_matches
 from itertools import islice
 
 from offnorm.errors import InputError
@@ -31,7 +31,10 @@ class Problems:
 def suggest(found: str, options: Iterable[str]) -> str:
     """The remedy for a word that is none of `options`."""
     by_folded = {option.casefold(): option for option in islice(options, _MAX_OPTIONS)}
-    if close := get_close_matches(found.casefold()[:200], by_folded, n=1, cutoff=0.7):
+    word = found.casefold()[:200]
+    close = get_close_matches(word, by_folded, n=2, cutoff=0.7)
+    # "int" is as near to int16 as to int64, and a wrong guess would be copied into the config.
+    if close and len({SequenceMatcher(a=one, b=word).ratio() for one in close}) == len(close):
         return f'did you mean "{by_folded[close[0]]}"?'
     names = list(by_folded.values())
     return f"write one of {', '.join(names[:30])}{', ...' if names[30:] else ''}"
