@@ -190,6 +190,7 @@ def test_the_input_is_left_alone():
     [
         ([[1], [np.nan]], "NaN"),
         ([[1], [np.inf]], "infinity"),
+        (np.ma.masked_equal([[1], [-999]], -999), "masked values"),
         ([1, 2, 3], "Expected 2D array"),
         (np.zeros((3, 3, 3)), "dim 3"),
         (np.zeros((0, 3)), "0 sample"),

@@ -172,6 +172,8 @@ class MGTree(_TreeDetector):
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Find the anomalies among the rows of a table of shape (rows, columns)."""
+        if isinstance(X, np.ma.MaskedArray) and X.mask.any():  # scikit-learn drops the mask
+            raise ValueError("The table contains masked values; drop or fill them first")
         # scikit-learn's quick test for infinities is a sum, which the largest floats overflow.
         with np.errstate(invalid="ignore"):
             table = validate_data(self, X, dtype=np.float64)
