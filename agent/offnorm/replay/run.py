@@ -53,8 +53,8 @@ class Replay:
         ]
         if span < learn:
             found.append(
-                f"Nothing was judged for anomalies: the file covers {rough_duration(span)}, less "
-                f"than the {format_duration(learn)} of learning. Pass a shorter --learn."
+                f"Nothing was judged for anomalies: the file ends, after {rough_duration(span)}, "
+                f"within the {format_duration(learn)} of learning. Pass a shorter --learn."
             )
         elif learning:
             found.append(f"Still learning at the end of the file: {listed(learning)}.")
