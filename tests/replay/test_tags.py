@@ -166,3 +166,13 @@ def test_the_marks_in_a_wincc_log_are_no_tags(read):
 def test_true_and_false_in_a_table_are_signals(read):
     found = read(table("t,heat,heat status,Good", "{t:%F %T},{heat},False,False"))
     assert [value for _, _, value in found.readings[:3]] == [20.25, 0, 0]
+
+
+def test_the_id_of_one_device_changes_nothing(read):
+    found = read(table("time,device_id,value,speed", "{t:%F %T},A7,{heat},{speed}"))
+    assert list(found.units) == ["value", "speed"]
+
+
+def test_a_clock_set_back_does_not_make_a_state_a_tag(read):
+    _, *rows = column([f"{n},{'Auto' if n % 7 else 'Manual'}" for n in range(40)], ",")
+    assert len(read(["time,heat,control", *rows[:30], *rows[10:]]).values("heat")) == 60

@@ -17,7 +17,7 @@ from offnorm.replay.misreadings import refuse_misreadings
 from offnorm.replay.numbers import EMPTY
 from offnorm.replay.options import DateOrder, ReadOptions
 from offnorm.replay.problems import Tally, UnreadableError
-from offnorm.replay.roles import find_roles, is_value_name
+from offnorm.replay.roles import find_roles
 from offnorm.replay.scan import Progress, scan_file
 from offnorm.replay.spool import Page, temporary_file
 from offnorm.replay.survey import Survey
@@ -49,9 +49,7 @@ class History:
         self._settle_times()
         self.rows = self._spool.rows
         self.period = measure_steps(self._spool).period
-        header = self.layout.header
-        tag_names_values = any(is_value_name(header.names[at]) for at in self.roles.values)
-        self.survey = Survey(self.scan, header, tag_names_values)
+        self.survey = Survey(self.scan, self.layout.header, self.roles.tag_names_values)
         refuse_misreadings(self.layout, self.scan, self.arrangement, self.survey)
 
     def blocks(self, machine: str, positions: Mapping[int, int]) -> Iterator[tuple[Block, int]]:

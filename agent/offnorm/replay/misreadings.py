@@ -13,7 +13,7 @@ from offnorm.replay.timeline import Arrangement
 from offnorm.times import HOUR
 
 _FEWEST_ROWS = 10  # to see a pattern in
-_STATE = re.compile("stat|mode|shift|label|day", re.IGNORECASE)
+_STATE = re.compile("stat|mode|shift|label|day|batch|recipe", re.IGNORECASE)
 
 
 def refuse_misreadings(layout: Layout, scan: Scan, order: Arrangement, survey: Survey) -> None:
@@ -21,7 +21,7 @@ def refuse_misreadings(layout: Layout, scan: Scan, order: Arrangement, survey: S
     if scan.tags or rows < _FEWEST_ROWS:
         return
     starts_over = 4 * order.rows_behind >= rows and 20 * order.steps_back <= max(rows, 40)
-    _refuse_unnamed_tags(layout, scan, order.steps_back if starts_over else 0)
+    _refuse_unnamed_tags(layout, scan, order.steps_back if starts_over and order.sorted else 0)
     if layout.time.unit:
         return
     earliest, latest = min(day.earliest for day in days), max(day.latest for day in days)

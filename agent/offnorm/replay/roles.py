@@ -34,13 +34,14 @@ _ROW_NUMBER = re.compile(
     r"(rec|record|row|line|seq|sequence|sample|scan|lfd)?(no|nr|num|number|id)?|"
     r"n|idx|index|.*ndx|column1|unnamed0"
 )
-_LOG_MARKS = {"rtoff", "rtdis", "rterr", "rtcount"}  # WinCC's $RT_OFF$ and the like are no tags
+_MARKS = {"rtoff", "rtdis", "rterr", "rtcount"}  # WinCC's $RT_OFF$ and the like are no tags
 
 
 @dataclass(frozen=True)
 class Roles:
     values: list[int]  # every column that may turn out to hold numbers
     tag: int | None  # where the file has a row per tag and time
+    tag_names_values: bool  # the column of values has no name of its own but "value"
     owners: list[int]  # further parts of the tag, such as the machine that it belongs to
     qualities: dict[int, list[int]]  # the columns of values that each one speaks for
     row_numbers: list[int]
@@ -68,8 +69,9 @@ def find_roles(layout: Layout, options: ReadOptions) -> Roles:
     owners = [] if tag is None else _find_owners(layout, tag, free)
     free = [at for at in free if at not in owners]
     one_value = any(is_value_name(names[at]) for at in free)
-    # Rows of several machines are still a table, in which "status" may be a signal.
-    tagged = tag is not None and (one_value or not _OWNER.fullmatch(fold(names[tag])))
+    # Rows of several machines are still a table, whose columns name the signals.
+    names_signals = tag is not None and not _names_machines(names[tag])
+    tagged = names_signals or (tag is not None and one_value)
     verdicts = [
         at
         for at in free
@@ -80,14 +82,19 @@ def find_roles(layout: Layout, options: ReadOptions) -> Roles:
     if tagged and not options.good_qualities:
         # A historian may give its own codes beside OPC's, which need no explaining.
         verdicts = [at for at in verdicts if speaks_of_quality(sample[at])] or verdicts
-    if tag is not None:
+    if names_signals:
         plain = [at for at in values if fold(names[at]) == "value"]
         values = plain or [at for at in values if is_value_name(names[at])] or values
     numbering = [at for at in values if _numbers_the_rows(names[at], sample[at])]
     numbering = numbering if numbering != values else []
     values = [at for at in values if at not in numbering]
     qualities = {at: _judged(at, names, values, len(verdicts)) for at in verdicts}
-    return Roles(values, tag, owners, qualities, numbering, frozenset(unwanted | _LOG_MARKS))
+    unnamed = names_signals and one_value
+    return Roles(values, tag, unnamed, owners, qualities, numbering, frozenset(unwanted | _MARKS))
+
+
+def _names_machines(name: str) -> bool:
+    return bool(_OWNER.fullmatch(fold(name))) and not _TAG.fullmatch(fold(name))
 
 
 def _repeats_the_time(name: str, cells: Sequence[str]) -> bool:
@@ -138,12 +145,14 @@ def _find_owners(layout: Layout, tag: int, free: list[int]) -> list[int]:
     names, sample = layout.header.names, layout.sample
     keys = list(zip(layout.time.cells(sample), sample[tag], strict=True))
     one_value = any(is_value_name(names[at]) for at in free)
-    return [
-        at
-        for at in free
-        if (one_value and _OWNER.fullmatch(fold(names[at])))
-        or (_is_text(sample[at]) and tells_apart(sample[at], keys))
-    ]
+
+    def is_owner(at: int) -> bool:
+        named = _OWNER.fullmatch(fold(names[at])) if one_value else None
+        if _is_text(sample[at]):
+            return bool(named) or tells_apart(sample[at], keys)
+        return bool(named and (named[2] or tells_apart(sample[at], keys)))
+
+    return list(filter(is_owner, free))
 
 
 def tells_apart(cells: Sequence[str], keys: Sequence[Hashable]) -> bool:

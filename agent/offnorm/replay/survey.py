@@ -26,7 +26,6 @@ class Series:
 
 class Survey:
     def __init__(self, scan: Scan, header: Header, tag_names_values: bool) -> None:
-        """`tag_names_values` where the column of values has no name of its own but "value"."""
         shape = (max(len(scan.tags), 1), len(scan.columns))
         self._good, self._bad = np.zeros(shape, np.int64), np.zeros(shape, np.int64)
         self._low, self._high = np.full(shape, np.nan), np.full(shape, np.nan)
