@@ -179,3 +179,13 @@ def test_units_in_words_are_not_taken_for_the_names(read):
     found = read([*header, *(row.replace(",", f",{n},", 1) for n, row in enumerate(BODY))])
     assert found.readings == CLEAN
     assert found.units == {"heat": "Deg C", "speed": "Volts"}
+
+
+def test_columns_of_times_that_part_late_in_the_file(read):
+    rows = [f"{row},{row}" for row in column(range(1200), ",")[1:]]
+    header = "a time,a,b time,b"
+    ends_early = rows[-1].rsplit(",", 2)[0] + ",,"
+    assert read([header, *rows[:-1], ends_early]).values("b") == list(range(1199))
+    rows[1100] = rows[1100].replace(":00,", ":30,", 1)
+    with pytest.raises(InputError, match=r"line 1102: .*hold different times"):
+        read([header, *rows])

@@ -63,6 +63,7 @@ class Layout:
     header: Header
     first_line: int  # of the data
     sample: list[tuple[str, ...]]  # the first cells of each column
+    twins: list[int]  # other columns of times, which the scan holds against the chosen one
 
 
 def find_layout(file: TextFile, options: ReadOptions) -> Layout:
@@ -90,20 +91,14 @@ def find_layout(file: TextFile, options: ReadOptions) -> Layout:
     if max(time.columns) >= (width := len(header.names)):
         raise UnreadableError("fewer names than columns; pass --header-line", header.line)
     sample = list(zip(*((row + [""] * width)[:width] for row in data), strict=True))
-    rivals = [c.columns[0] for c in choices if c.columns[0] < width]
-    if any(sample[at] != sample[rivals[0]] for at in rivals):
-        raise UnreadableError(
-            f"columns {listed([header.names[at] for at in rivals])} hold different times; pass "
-            "--time-column, and --ignore for any signal that goes by another of them",
-            header.line,
-        )
+    twins = [c.columns[0] for c in choices[1:] if c.columns[0] < width]
     after = max(time.columns) + 1
     if not time.unit and after < width and all(map(_SUFFIX.fullmatch, sample[after])):
         time = time._replace(suffix=after)
         after += 1
     if not time.unit and after < width and _holds_milliseconds(header.names[after], sample[after]):
         time = time._replace(milliseconds=after)
-    return Layout(separator, time, header, rows.lines[start], sample)
+    return Layout(separator, time, header, rows.lines[start], sample, twins)
 
 
 def _holds_milliseconds(name: str, cells: Sequence[str]) -> bool:

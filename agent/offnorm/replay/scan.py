@@ -11,11 +11,11 @@ from offnorm.replay.header import clean, fold
 from offnorm.replay.layout import Layout
 from offnorm.replay.numbers import EMPTY, NumberColumn, Spelling
 from offnorm.replay.options import ReadOptions
-from offnorm.replay.problems import Tally, UnreadableError, counted, quoted
+from offnorm.replay.problems import Tally, UnreadableError, counted, listed, quoted
 from offnorm.replay.quality import QualityColumn, code_of
 from offnorm.replay.roles import Roles
 from offnorm.replay.spool import Spool
-from offnorm.replay.stamps import NO_DAY, StampReader
+from offnorm.replay.stamps import NO_DAY, StampReader, kind_of
 from offnorm.replay.text import MOST_COLUMNS, Rows, TextFile, pages_of_rows
 
 Progress = Callable[[str, float], None]  # the stage, and the share of it that is done
@@ -83,6 +83,7 @@ class Scan:
         stamps = self._layout.time.cells(columns)
         days, times = self.stamps.read(stamps, lines)
         kept = days != NO_DAY
+        self._refuse_other_times(columns, lines)
         for at in np.flatnonzero(~kept).tolist():
             self._skip(rows.cells[at], lines[at], stamps[at])
         tags = np.zeros(len(lines), np.int32)
@@ -107,6 +108,19 @@ class Scan:
                 values = page["values"][:, places[judged]]
                 values[bad & ((values != EMPTY) | (self._roles.tag is not None))] = np.nan
         self.spool.append(page)
+
+    def _refuse_other_times(self, columns: Sequence[Sequence[str]], lines: Sequence[int]) -> None:
+        """Signals that each have a column of times may part at any row. A twin may end early."""
+        chosen = self._layout.time.columns[0]
+        for twin in self._layout.twins:
+            for one, other, line in zip(columns[chosen], columns[twin], lines, strict=True):
+                if other != one and kind_of(other):
+                    raise UnreadableError(
+                        f"columns {listed([self._names[chosen], self._names[twin]])} hold "
+                        "different times; pass --time-column, and --ignore for any signal that "
+                        "goes by another of them",
+                        line,
+                    )
 
     def tag_names(self) -> dict[str, int]:
         """An owner is named only where the file has several."""
