@@ -135,6 +135,7 @@ def test_tags_by_number_with_a_value_column_for_each_type(read):
     found = read(["t_stamp,tagid,intvalue,floatvalue", *column(cells, ",")[1:]])
     assert found.values("1 floatvalue") == [2.5] * 10
     assert found.values("2 intvalue") == [7] * 10
+    assert 'tag in "tagid" and values in "intvalue", "floatvalue"' in found.notes
 
 
 @pytest.mark.parametrize(

@@ -40,7 +40,8 @@ def _form(history: History) -> Iterator[str]:
     )
     if roles.tag is not None:
         parts = " and ".join(quoted(names[at]) for at in (*roles.owners, roles.tag))
-        yield f"Signals: a row per tag and time, with the tag in {parts}."
+        values = listed([names[at] for at in roles.values])
+        yield f"Signals: a row per tag and time, with the tag in {parts} and values in {values}."
     if judging := [names[at] for at, judged in roles.qualities.items() if judged]:
         yield f"Quality: a reading is bad unless it is good by {listed(judging)}."
 
