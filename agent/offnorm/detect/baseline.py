@@ -11,16 +11,22 @@ from offnorm.times import MINUTE
 
 LONGEST_SEGMENT = 256  # readings; an old baseline on a fast signal is updated less often
 LONGEST_SEGMENT_MS = 5 * MINUTE
-BLOCK_READINGS = 400  # a block holds a day, and at least this many
+BLOCK_READINGS = 500  # a block holds a day, and at least this many
 LEAST_SAMPLES = 32  # before a view is judged
 LEAST_DAILY_AGE = 5  # half-days: one day to fill the profile, and one to see how well it fits
+
+WEEKLY_DELAY = 3  # half-days: too late for a fault that returns tomorrow, in time for a weekend
 
 MOST_YOUTH = 50.0
 MOST_GLITCH = 12.0
 GLITCH_FREE_MS = 5 * MINUTE  # a machine with one reading in this time is taken at its word
 BURST_GROWTH = 2.0  # widths that a range may gain from one episode
-CONSTANT_WIDTH = 0.05  # of the value, for a signal that has never changed
-COUNTER_WIDTH = 0.01  # of the rate: a large count has few digits left for its differences
+# The least margins
+COUNTS = 1.25  # of the smallest change seen, so that one count is never enough
+CONSTANT_MARGIN = 0.05  # of the value, for a signal that has never changed
+COUNTER_MARGIN = 0.01  # of the rate: a large count has few digits left for its differences
+FINENESS = np.array([0.5 if view in (View.MEAN, View.DAILY_MEAN) else 1 for view in View])
+MEDIANS = [view for view in View if view != View.SLOW_LEVEL]
 
 STUCK_READINGS = 30
 STUCK_FACTOR = 4  # times the longest that the signal has held still
@@ -35,7 +41,7 @@ class Baselines:
         crowd = 1 + tuning.crowd * math.log(self._size)
         self._margins = crowd * np.array([tuning.margins[view] for view in View])
         self.strictness = np.array([STRICTNESS[signal.sensitivity] for signal in signals])
-        self._least_width = np.array([COUNTER_WIDTH if s.counter else 1e-12 for s in signals])
+        self._least_margin = np.array([COUNTER_MARGIN if s.counter else 1e-12 for s in signals])
 
     def close_segment(self, records: Records, signals: Ints, in_episode: Flags) -> None:
         """Learn the segment before the one now ending. The delay keeps a ramp from being learned
@@ -62,11 +68,11 @@ class Baselines:
         _age_blocks(records, normal)
         longest = np.minimum(records["readings"] / 512, LONGEST_SEGMENT_MS / records["period"])
         records["segment_length"] = (longest * normal).clip(SEGMENT, LONGEST_SEGMENT)
-        caution = 1 + self._tuning.youth * _youth(records)
+        caution = 1 + self._tuning.youth * _youth(records, self._tuning.smoothness)
         self._set_margins(records, signals, normal, caution)
         _set_stuck_limits(records, caution[:, View.READING] * self.strictness[signals])
 
-    def end_episode(self, record: Records, *, burst: bool, weekly_due: int | None) -> None:
+    def end_episode(self, record: Records, *, burst: bool, weekly: bool) -> None:
         """Decide how much of one signal's finished episode is normal from now on.
 
         A fault is forgotten, so that it alarms when it returns. Spikes and short bursts are part of
@@ -84,9 +90,9 @@ class Baselines:
         np.maximum(newest, learned, out=newest)
         if burst:
             np.maximum(bursts, episode, out=bursts)
-        if weekly_due is not None:
+        if weekly:
             record["weekly"] = np.maximum(record["weekly"], episode)
-            record["weekly_due"] = record["weekly_due"][0] or weekly_due
+            record["weekly_due"] = record["weekly_due"][0] or record["age"] + WEEKLY_DELAY
         record["open"] = record["waiting"] = -np.inf
         record["open_resolution"] = record["waiting_resolution"] = np.inf
 
@@ -112,32 +118,38 @@ class Baselines:
         share[:, BRIEF] += tuning.glitch * (glitches - 1) * caution[:, BRIEF]
         share *= self.strictness[signals, None]
 
+        # Medians hide spikes and flicker, and so can make a range too narrow to measure by.
+        least = np.minimum(width[:, [View.READING]], tuning.spikiness / glitches * width)
+        least[:, MEDIANS] = np.maximum(least[:, MEDIANS], noise(records)[:, None])
+        least[:, BRIEF] = np.nan_to_num(records["resolution"], posinf=0)[:, None]
         size = np.abs(np.nan_to_num(usual[:, 0, View.LEVEL], neginf=0))
         constant = np.isinf(records["resolution"])
-        finest = np.where(constant, CONSTANT_WIDTH * size, records["resolution"])
-        finest = np.maximum(finest, self._least_width[signals] * size + 1e-300)
-        least = np.minimum(width[:, [View.READING]], tuning.spikiness / glitches * width)
-        least[:, BRIEF] = 0
-        least = np.maximum(least, finest[:, None])
+        finest = np.where(constant, CONSTANT_MARGIN * size, COUNTS * records["resolution"])
+        finest = np.maximum(finest, self._least_margin[signals] * size + 1e-300)[:, None] * FINENESS
 
         unjudged = (samples < LEAST_SAMPLES) | np.isinf(usual[:, 0])
         unjudged[records["age"] < LEAST_DAILY_AGE, DAILY] = True
+        unjudged[records["age"] <= HALVES, View.DAILY_LEVEL] = True  # the weekend may be to come
+        unjudged[:, tuning.ignored] = True
         unjudged[constant, BRIEF] = True
-        share[unjudged] = np.inf
         records["reach"] = reach = np.maximum(usual, records["episode"])
-        records["margin"] = margin = share * np.maximum(_width(reach), least)
+        margin = np.maximum(share * np.maximum(_width(reach), least), finest)
+        margin[unjudged] = np.inf
+        records["margin"] = margin
         records["usual"][normal] = usual[normal]
         records["usual_margin"][normal] = margin[normal]
         records["reach"][np.isinf(reach)] = np.nan
 
 
-def _youth(records: Records) -> Floats:
+def _youth(records: Records, smoothness: float) -> Floats:
     """How little stands behind each view's range: 1 after 100 independent readings.
 
     A smooth signal repeats itself, so its readings say less about where it may wander.
     """
     freshness = np.maximum(records["freshness_sum"] / np.maximum(records["segments"], 1), 0.05)
-    youth: Floats = np.sqrt(100 / np.maximum(records["samples"], 1)) / freshness[:, None] ** 2
+    youth: Floats = (
+        np.sqrt(100 / np.maximum(records["samples"], 1)) / freshness[:, None] ** smoothness
+    )
     return youth.clip(max=MOST_YOUTH)
 
 
@@ -161,15 +173,26 @@ def _measure(records: Records, normal: Flags) -> None:
     """Take the period, the noise and the freshness from the latest readings."""
     intervals = np.sort(np.abs(records["intervals"]), axis=1)[:, :-2]  # less a gap or two
     records["period"] = np.maximum(intervals.mean(axis=1, dtype=np.float64), 1)
-    move = np.abs(np.diff(records["values"][:, -SEGMENT - 1 :])).mean(axis=1)
+    moves = np.sort(np.abs(np.diff(records["values"][:, -SEGMENT - 1 :])), axis=1)
+    move = moves.mean(axis=1)
     error = np.abs(records["errors"][:, -SEGMENT:]).mean(axis=1, dtype=np.float64)
     known = normal & ~np.isnan(error)
     # 1 where each reading is news, and near 0 where the last reading predicts far better than WTM.
     freshness = np.divide(move, error, out=np.ones_like(move), where=error > move)
-    noise = np.minimum(move, _width(records["open"])[:, View.LEVEL] * 4)  # bounds a glitch
+    so_far = noise(records)
+    large = np.minimum(moves[:, -5], np.where(so_far > 0, 8 * so_far, np.inf))
     records["segments"] += known
     records["freshness_sum"] += np.where(known, freshness, 0)
-    records["noise_sum"] += np.where(known, noise, 0)
+    records["noise_sum"] += np.where(known, large, 0)
+
+
+def noise(records: Records) -> Floats:
+    """The usual fifth largest of 32 moves: two deviations of normal noise, or one count of flicker.
+
+    It leaves out two glitches, and a worse run of them is cut down to size.
+    """
+    mean: Floats = records["noise_sum"] / np.maximum(records["segments"], 1)
+    return mean
 
 
 def _age_blocks(records: Records, normal: Flags) -> None:

@@ -9,7 +9,7 @@ from offnorm.alarms.findings import Finding
 from offnorm.config.settings import Machine, Signal
 from offnorm.detect import explain
 from offnorm.detect.incidents import GATHER, Incidents, Moment
-from offnorm.detect.state import HALVES, MEAN, MEDIAN, STEP, TREE, Flags, Floats, Records
+from offnorm.detect.state import HALVES, MEAN, MEDIAN, SLOW, TREE, Flags, Floats, Records
 from offnorm.detect.tuning import ABRUPT, LASTING, SUSTAINED, Tuning, View
 from offnorm.detect.views import LONGEST_SPAN, Table
 from offnorm.methods.exact import cornered
@@ -31,17 +31,17 @@ class Episode(Struct):
 
     clock: int
     age: int
-    anchor: float | None  # the level before a step that has not been undone
-    step: float = 0
+    before: float  # what WTM expected
+    step: float = 0  # from there, until it is undone
     readings: int = 0
     readings_out: int = 0
     calm: int = 0
     ended: int | None = None  # it is kept until its range has been dealt with
 
-    def weekly_due(self) -> int | None:
+    @property
+    def may_be_weekly(self) -> bool:
         """In the first week, a long episode that ends by itself may be the weekend."""
-        lasted = (self.ended or 0) - self.clock
-        return self.age + HALVES - 3 if self.age <= FIRST_WEEK and lasted >= WEEKLY_LENGTH else None
+        return self.age <= FIRST_WEEK and (self.ended or 0) - self.clock >= WEEKLY_LENGTH
 
 
 class Freeze(Struct):
@@ -154,13 +154,14 @@ class Confirmation:
             return
         if episode:
             scores = scores[LASTING]
-        self.candidates[cell] = candidate = self._is_cornered(cell)
+        self.candidates[cell] = candidate = self._tuning.tree and self._is_cornered(cell)
         weight = 1 if candidate else self._tuning.uncornered
         if scores.max() * weight < 1 and not (agreed and candidate):
             return
         if not episode:
-            anchor = explain.before_onset(self._table, *cell) if away[View.STEP] else math.nan
-            episode = Episode(now.clock, int(record["age"]), None if math.isnan(anchor) else anchor)
+            before = explain.before_onset(self._table, *cell)
+            episode = Episode(now.clock, int(record["age"]), before)
+            self._follow_step(cell, now, episode)
             if earlier := conditions.episodes.get(signal.name):
                 episode.readings_out = earlier.readings_out
             conditions.episodes[signal.name] = episode
@@ -195,9 +196,9 @@ class Confirmation:
         table = self._table
         self.normal[cell] = False
         episode.readings += 1
-        if episode.anchor is not None:
-            self._follow_step(cell, now, episode, episode.anchor)
-        stepped = episode.anchor is not None
+        if episode.step or episode.readings <= MEDIAN:
+            self._follow_step(cell, now, episode)
+        stepped = episode.step != 0
         episode.readings_out += out or stepped
         if outside or stepped:
             episode.calm = 0
@@ -210,19 +211,19 @@ class Confirmation:
                 "anomaly", signal.name, value, now.time
             )
 
-    def _follow_step(
-        self, cell: tuple[int, int], now: Moment, episode: Episode, anchor: float
-    ) -> None:
+    def _follow_step(self, cell: tuple[int, int], now: Moment, episode: Episode) -> None:
         """The forecast soon follows a step, which stands all the same until it is half undone."""
-        views = self._table.views
-        offset, change = float(views[View.LEVEL][cell]) - anchor, float(views[View.STEP][cell])
-        if episode.readings <= STEP and abs(offset) > abs(episode.step):
-            episode.step = offset
-            return
+        views, record = self._table.views, self._records[cell[1]]
+        offset = float(views[View.LEVEL][cell]) - episode.before
+        change = float(views[View.STEP][cell])
+        if episode.readings <= MEDIAN and abs(offset) > abs(episode.step):
+            usual = record["usual"][0, View.STEP] + CLEAR_MARGIN * record["usual_margin"][View.STEP]
+            if abs(change) > usual:
+                episode.step = offset
         half, direction = abs(episode.step) / 2, math.copysign(1, episode.step)
         undone = offset * direction <= half or change * direction <= -half
         if undone or now.clock - episode.clock > LONGEST_STEP_HOLD:
-            episode.anchor = None
+            episode.step = 0
 
     def _follow_freeze(
         self, signal: Signal, cell: tuple[int, int], now: Moment, episode: Episode | None
@@ -233,7 +234,7 @@ class Confirmation:
             began = now.clock - round(still * now.period)
             freeze = conditions.freezes[signal.name] = Freeze(began, still)
             # A jump to a fixed value is one fault, and has been raised.
-            if not episode or began - episode.clock > GATHER * now.period:
+            if not episode or not -SLOW <= (began - episode.clock) / now.period <= GATHER:
                 member = explain.stuck(signal, table, cell, record)
                 together = any(
                     abs(other.clock - began) <= GATHER * now.period and other is not freeze

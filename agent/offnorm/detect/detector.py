@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from offnorm.alarms.findings import Finding, Kind
 from offnorm.config.settings import Machine, Signal
 from offnorm.detect import daily, drift, explain, snapshot
-from offnorm.detect.baseline import Baselines
+from offnorm.detect.baseline import Baselines, noise
 from offnorm.detect.confirm import BURST_READINGS, Conditions, Confirmation
 from offnorm.detect.incidents import Moment
 from offnorm.detect.intake import Intake, Readings, Timeline, by_signal
@@ -95,7 +95,7 @@ class Detector:
         return self._forget(names, at)
 
     def expectation(self) -> tuple[Floats, Floats, Ints]:
-        """The range in which each signal's level may lie now, and its candidates so far."""
+        """The range in which each signal is expected now, and its candidates so far."""
         records, timeline = self._records, self._timeline
         around = daily.envelopes(records, np.full((1, len(records)), timeline.time or 0))[2:]
         if timeline.clock < timeline.trusted_from:
@@ -173,7 +173,7 @@ class Detector:
                 self._baselines.end_episode(
                     records[position : position + 1],
                     burst=episode.readings_out < BURST_READINGS,
-                    weekly_due=episode.weekly_due(),
+                    weekly=episode.may_be_weekly,
                 )
                 del episodes[name]
         signals = np.flatnonzero(due)
@@ -206,7 +206,8 @@ def _identity(signal: Signal) -> tuple[str, str, bool]:
 
 
 def _expected_range(records: Records, around: Floats, judged: Flags) -> tuple[Floats, Floats]:
-    margins = records["usual_margin"]
+    """The limits of the level, or wider where noise would carry healthy readings past them."""
+    margins = np.maximum(records["usual_margin"], 1.5 * noise(records)[:, None])
     limits = records["usual"] + np.where(np.isinf(margins), np.nan, margins)[:, None]
     high = np.fmin(limits[:, 0, View.LEVEL], around[1] + limits[:, 0, View.DAILY_LEVEL])
     low = np.fmax(-limits[:, 1, View.LEVEL], around[0] - limits[:, 1, View.DAILY_LEVEL])

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from offnorm.detect.baseline import noise
 from offnorm.detect.daily import middle
 from offnorm.detect.state import HALVES, Floats, Records
 
-NOISE_DEVIATIONS = 2.0
-WANDERS = 8.0  # times the usual difference between the same half-day of the first two weeks
+WANDERS = 6.0  # times the wander from day to day in the first two weeks
 LEAST_HALVES = 5
 
 
@@ -32,17 +32,20 @@ def update(records: Records, half_day: int, means: Floats) -> Drift:
         empty = building & seen & wanted & np.isnan(week[:, position])
         week[empty, position] = means[empty]
     records["reference_age"] += building & (records["age"] > 0)
-    noise = 0.89 * records["noise_sum"] / np.maximum(records["segments"], 1)  # as for normal noise
-    records["reference_noise"][building] = noise[building]
+    records["reference_noise"][building] = noise(records)[building]
     records["week"][:, position] = means
 
     reference = (first.astype(np.float64) + second) / 2
     weekly = second.astype(np.float64) - first
-    wander = middle(np.abs(weekly - middle(weekly)[:, None]))
+    # Taken from one day to the next, so that wear within the reference is no wander.
+    moves = weekly - np.roll(weekly, 2, axis=1)
+    wander = middle(np.abs(moves - middle(moves)[:, None]))
+    # One week above the other is more wander in a signal that wanders, but wear in a steady one.
+    wander += np.minimum(np.abs(middle(weekly)), wander) / 2
     shifts = records["week"] - reference
     known = ~building & ((~np.isnan(shifts)).sum(axis=1) >= LEAST_HALVES)
     resolution = np.nan_to_num(records["resolution"], posinf=np.nan)
-    tolerance = np.maximum(NOISE_DEVIATIONS * records["reference_noise"], WANDERS * wander)
+    tolerance = np.maximum(records["reference_noise"], WANDERS * wander)
     return Drift(
         records["origin"] + middle(reference),
         np.where(known, middle(shifts), np.nan),

@@ -17,12 +17,11 @@ TRACE = 20  # readings
 VIEW_NAMES = {
     View.READING: "reading",
     View.MEAN: "mean of 12 readings",
-    View.DAILY_READING: "distance from the usual for the time of day",
-    View.DAILY_MEAN: "mean distance from the usual for the time of day",
-    View.DAILY_LEVEL: "level's distance from the usual for the time of day",
-    View.LEVEL: "level (the median of 9 readings)",
+    View.DAILY_MEAN: "mean distance from the usual for this time of day",
+    View.DAILY_LEVEL: "distance from the usual level for this time of day",
+    View.LEVEL: "median of 9 readings",
     View.SLOW_LEVEL: "level over 32 readings",
-    View.ROUGHNESS: "movement between readings",
+    View.ROUGHNESS: "typical move between readings",
     View.ERROR: "distance from the WTM forecast",
     View.STEP: "change of level over 5 readings",
 }
@@ -58,22 +57,24 @@ def anomaly(
     reasons = []
     for view in np.argsort(-scores, kind="stable")[:2].tolist():
         if view == leading or scores[view] >= 1:
-            top, bottom = record["reach"][:, view] * (1, -1)
-            found, bottom, top = _figures(table.views[view, row, column], bottom, top)
+            top, bottom = (record["reach"][:, view] + record["margin"][view]) * (1, -1)
+            seen = table.views[view, row, column]
+            above = seen > (top + bottom) / 2
+            found, limit = _figures(seen, top if above else bottom)
             reasons.append(
-                f"{signal.name}: the {VIEW_NAMES[View(view)]} is {found}, outside the {bottom} to "
-                f"{top} seen before by {scores[view]:.1f} times the margin."
+                f"{signal.name}: the {VIEW_NAMES[View(view)]} is {found}, and the "
+                f"{'highest' if above else 'lowest'} that its baseline allows is {limit}."
             )
     if cornered:
-        reasons.append(f"{signal.name}: MGTree cornered its WTM error.")
+        reasons.append(f"{signal.name}: MGTree singled out its error against the WTM forecast.")
     if agreed:
-        reasons.append(f"{signal.name}: another signal jumped at the same time.")
+        reasons.append(f"{signal.name}: another signal jumped at the same time, so less is needed.")
 
     # The onset is where the unbroken run of readings at least half as far out as now began.
     away = np.abs(recent - expected) >= abs(value - expected) / 2
     length = int(np.append(~away[::-1], True).argmax())
     if leading == View.ROUGHNESS:
-        length = MEDIAN // 2 + 1
+        length = MEDIAN
     waits = table.until(table.intervals, row, column, length - 1)
     now, usual = _figures(value, expected)
     units = _units(signal)

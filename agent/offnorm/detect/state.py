@@ -37,7 +37,7 @@ _FIELDS: list[tuple[str, str, tuple[int, ...], Any]] = [
     ("was_stopped", "?", (), False),
     # The latest judged readings, oldest first
     ("values", "<f8", (WINDOW,), np.nan),
-    ("levels", "<f8", (SLOW - 1,), np.nan),
+    ("levels", "<f8", (WINDOW,), np.nan),
     ("errors", "<f4", (TREE,), np.nan),
     ("residuals", "<f4", (MEAN - 1,), np.nan),
     ("intervals", "<f4", (SEGMENT,), 0),

@@ -5,32 +5,34 @@ element-wise and in a fixed order: how readings are batched cannot change a digi
 """
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from offnorm.detect import daily
+from offnorm.detect.baseline import STUCK_FACTOR
 from offnorm.detect.intake import Readings
 from offnorm.detect.state import MEAN, MEDIAN, SLOW, STEP, Flags, Floats, Ints, Records
-from offnorm.detect.tuning import View
+from offnorm.detect.tuning import DAILY, View
 from offnorm.methods.wtm import WINDOW, forecast_windows
 
 GAP = 8  # usual periods
 LEAST_LEARNED = 100  # readings
 LEARNING_STEPS = 50  # no single interval counts for more than one such share of learning
 
-# The unbroken readings that each view needs.
+# The unbroken readings that a forecast and each view need.
+FORECAST_SPAN = MEDIAN + WINDOW
 SPANS = {
     View.READING: 1,
     View.MEAN: MEAN,
-    View.DAILY_READING: 1,
     View.DAILY_MEAN: MEAN,
     View.DAILY_LEVEL: MEDIAN,
     View.LEVEL: MEDIAN,
     View.SLOW_LEVEL: MEDIAN + SLOW - 1,
-    View.ROUGHNESS: MEDIAN + 1,
-    View.ERROR: WINDOW + MEDIAN,
+    View.ROUGHNESS: 2 * MEDIAN,
+    View.ERROR: FORECAST_SPAN + MEDIAN - 1,
     View.STEP: MEDIAN + STEP,
 }
 LONGEST_SPAN = max(SPANS.values())
@@ -89,7 +91,7 @@ def look(
 
     new, times, waits = readings.values[places], readings.times[places], readings.intervals[places]
     values, intervals = extend("values", new), extend("intervals", waits)
-    moves = np.abs(values[-length - MEDIAN + 1 :] - values[-length - MEDIAN : -1])
+    moves = np.abs(np.diff(values[-length - 2 * MEDIAN + 1 :], axis=0))
     changed = (moves[-length:] > 0) & filled
     finest = np.where(changed, moves[-length:], np.inf).min(axis=0)
     records["open_resolution"] = np.minimum(records["open_resolution"], finest)
@@ -105,15 +107,17 @@ def look(
     gaps = (waits < 0) | (waits > GAP * records["period"]) | readings.resumed[places]
     unbroken = since(gaps | thawed | frozen, "unbroken")
 
-    forecasts = np.where(unbroken > WINDOW, forecast_windows(values[:-1]), np.nan)
-    errors = extend("errors", new - forecasts)
     views = np.empty((len(View), length, len(columns)))
     views[View.READING] = new
     views[View.MEAN] = _means(values, MEAN, length)
     views[View.LEVEL] = level = _medians(values, length)
     levels = extend("levels", level)
     views[View.SLOW_LEVEL] = _means(levels, SLOW, length)
-    views[View.ROUGHNESS] = _medians(moves, length)
+    # A glitch makes two large moves, of which every other move takes in only one.
+    views[View.ROUGHNESS] = _medians(moves, length, stride=2)
+    # WTM is given the levels: given a glitch, it would be wrong for the next 40 readings.
+    forecasts = np.where(unbroken >= FORECAST_SPAN, forecast_windows(levels[:-1]), np.nan)
+    errors = extend("errors", new - forecasts)
     views[View.ERROR] = _medians(errors, length)
     views[View.STEP] = level - levels[-length - STEP : -STEP]
 
@@ -121,10 +125,11 @@ def look(
     if not (trusted := readings.trusted[places]).all():
         envelopes[:, ~trusted] = np.nan
     residuals = extend("residuals", new - np.minimum(np.maximum(new, envelopes[0]), envelopes[1]))
-    views[View.DAILY_READING] = residuals[-length:]
     views[View.DAILY_MEAN] = _means(residuals, MEAN, length)
     views[View.DAILY_LEVEL] = level - np.minimum(np.maximum(level, envelopes[2]), envelopes[3])
 
+    # A signal that may have frozen is left to the check for that, which says more.
+    views[DAILY, STUCK_FACTOR * still >= records["stuck_after"]] = np.nan
     usable = np.where(filled & ~frozen, unbroken, 0)
     if usable.min() < LONGEST_SPAN:
         views[usable < _SPANS] = np.nan
@@ -160,17 +165,19 @@ def _means(series: NDArray[Any], window: int, count: int) -> Floats:
     return total / window
 
 
-def _medians(series: NDArray[Any], count: int) -> NDArray[Any]:
+def _medians(series: NDArray[Any], count: int, stride: int = 1) -> NDArray[Any]:
     """The last `count` running medians of nine, from sorted threes: far quicker than sorting."""
-    series = series[len(series) - count - MEDIAN + 1 :]
-    smaller, larger = np.minimum(series[:-2], series[1:-1]), np.maximum(series[:-2], series[1:-1])
-    low, high = np.minimum(smaller, series[2:]), np.maximum(larger, series[2:])
-    middle = np.maximum(smaller, np.minimum(larger, series[2:]))
+    a, b, c = _threes(series[len(series) - count - (MEDIAN - 1) * stride :], stride)
+    low, high = np.minimum(np.minimum(a, b), c), np.maximum(np.maximum(a, b), c)
     return _middle(
-        np.maximum(np.maximum(low[:-6], low[3:-3]), low[6:]),
-        _middle(middle[:-6], middle[3:-3], middle[6:]),
-        np.minimum(np.minimum(high[:-6], high[3:-3]), high[6:]),
+        reduce(np.maximum, _threes(low, 3 * stride)),
+        _middle(*_threes(_middle(a, b, c), 3 * stride)),
+        reduce(np.minimum, _threes(high, 3 * stride)),
     )
+
+
+def _threes(series: NDArray[Any], apart: int) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+    return series[: -2 * apart], series[apart:-apart], series[2 * apart :]
 
 
 def _middle(a: NDArray[Any], b: NDArray[Any], c: NDArray[Any]) -> NDArray[Any]:
