@@ -13,6 +13,7 @@ class Evidence:
     stored: dict[tuple[str, str], list[float]] = field(default_factory=dict)
     excursions: dict[tuple[str, str], int] = field(default_factory=dict)  # each held until raised
     exits: list[int] = field(default_factory=list)  # statuses, where nobody had killed it
+    problems: list[str] = field(default_factory=list)  # in status, once all faults had ended
 
     def events(self):
         """Without resends, in order of first arrival."""
@@ -92,6 +93,10 @@ def daemon_never_exited(evidence):
     return [f"it exited with status {status}" for status in evidence.exits]
 
 
+def healthy_in_the_end(evidence):
+    return evidence.problems
+
+
 CHECKS = (
     no_committed_event_lost,
     events_in_order_with_no_gap,
@@ -100,6 +105,7 @@ CHECKS = (
     each_excursion_raised_once,
     only_served_values_stored,
     daemon_never_exited,
+    healthy_in_the_end,
 )
 
 

@@ -46,6 +46,11 @@ def run_faults(folder, count, seed):
         return run.evidence, run.dealt
 
 
+def _problems(status):
+    """Whether 50 ms polls keep up depends on the load of the computer, not on the faults."""
+    return [problem for problem in status.problems if "polls are being skipped" not in problem]
+
+
 class _Run:
     def __init__(self, seed, daemon, plant, mosquitto, link, heard):
         self.evidence, self.dealt = Evidence(), Counter()
@@ -88,10 +93,11 @@ class _Run:
         for machine in self._plant.machines.values():
             machine.calm = True
         # Twice, because a reading taken just before the calm may still raise an alarm.
-        if self._pass(SETTLE_S, until=self._quiet):
+        if self._pass(SETTLE_S, until=self._quiet, step_s=0.2):
             self._pass(1)
-            self._pass(SETTLE_S, until=self._quiet)
+            self._pass(SETTLE_S, until=self._quiet, step_s=0.2)
         assert not any(server.faults_waiting for server in self._plant.servers.values())
+        self.evidence.problems = _problems(self._daemon.status())
         self._daemon.stop()
         self._note_committed()
         self._pass(5, until=lambda: self._committed.keys() <= self._seen, running=False)
@@ -109,7 +115,7 @@ class _Run:
             and not any(server.faults_waiting for server in self._plant.servers.values())
             and not every_raise_cleared(self.evidence)
             and (status := self._daemon.status())
-            and (status.health, status.queued_events) == ("ok", 0)
+            and not (_problems(status) or status.queued_events)
             and not any(machine.alarms for machine in status.machines)
         )
 

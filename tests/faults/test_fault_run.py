@@ -54,6 +54,7 @@ def test_a_resend_and_a_reading_that_was_not_stored_are_no_violation():
         (checks.only_served_values_stored, {"stored": {HELD: [1.0, 3.0], OTHER: [3.0]}}),
         (checks.only_served_values_stored, {"stored": {HELD: [1.0]}}),
         (checks.daemon_never_exited, {"exits": [1]}),
+        (checks.healthy_in_the_end, {"problems": ["uplink: not connected"]}),
     ],
 )
 def test_each_check_can_fail(check, changes):
