@@ -14,7 +14,6 @@ import msgspec
 
 from offnorm.alarms.ledger import Changes
 from offnorm.alarms.orders import Order, OrderResult
-from offnorm.config.load import load_gateway
 from offnorm.config.settings import Gateway
 from offnorm.control import Request
 from offnorm.errors import InputError, OffnormError
@@ -23,6 +22,7 @@ from offnorm.runtime.clock import Every, SteadyClock
 from offnorm.runtime.control_server import ControlServer
 from offnorm.runtime.inbox import Inbox
 from offnorm.runtime.recorder import NOTICE_MS, Recorder
+from offnorm.runtime.settings_reader import read_settings
 from offnorm.runtime.sources import Sources
 from offnorm.status import Status
 from offnorm.times import SECOND
@@ -34,8 +34,7 @@ LONGEST_TURN_MS = 200
 WORKER_GRACE_MS = 5 * SECOND  # a worker looks hung for a moment after the whole process was paused
 
 
-def run(config_dir: Path) -> None:
-    gateway = load_gateway(config_dir)
+def run(config_dir: Path, gateway: Gateway) -> None:
     with data_folder.claim(gateway.data_dir), ExitStack() as cleanup:
         Daemon(config_dir, gateway, cleanup).run()
 
@@ -205,13 +204,13 @@ class Daemon:
     def _reload(self) -> None:
         self._reloading = False
         try:
-            gateway = load_gateway(self._config_dir)
+            gateway = read_settings(self._config_dir)
             for key in ("name", "data_dir"):
                 if getattr(gateway, key) != getattr(self._gateway, key):
                     raise InputError(f"gateway.toml: {key}: a change needs a restart")
             same_uplink = gateway.uplink == self._gateway.uplink
             uplink = self._uplink if same_uplink else self._make_uplink(gateway)
-        except InputError as error:
+        except OffnormError as error:
             log.error("keeping the old config, because the new one is refused:\n%s", error)
             first = str(error).splitlines()[0]
             message = f"The new config was refused and the old one still runs ({first})."

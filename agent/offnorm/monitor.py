@@ -87,7 +87,6 @@ class Monitor:
     def baselines(self, now: int) -> Baselines:
         """Judges what is waiting first, so that they hold every reading ingested."""
         self.judge_waiting(now)
-        self.unsaved_decision = False
         return Baselines(
             self.detector.snapshot(),
             self._silence.rhythm.usual_gaps(),

@@ -4,15 +4,15 @@ import sqlite3
 import time
 from contextlib import closing
 
-import msgspec
 import numpy as np
 
 from benchmarks.gateway.plant import healthy
 from offnorm.config.load import load_gateway
 from offnorm.detect.detector import Detector
 from offnorm.monitor import Baselines
+from offnorm.runtime.recorder import to_checkpoint
 from offnorm.store.buffer_writer import BufferWriter
-from offnorm.store.state import Checkpoint, StateStore
+from offnorm.store.state import StateStore
 from offnorm.times import DAY, HOUR, MINUTE, SECOND
 from offnorm_drivers.block import Block
 
@@ -31,8 +31,8 @@ def age(config_dir):
         for machine in gateway.machines:
             detector = Detector(machine)
             detector.judge(Block.from_rows(machine.name, times, rows))
-            body = msgspec.msgpack.encode(Baselines(detector.snapshot()))
-            state.commit(checkpoints={machine.name: Checkpoint(last_chunk, body)})
+            checkpoint = to_checkpoint(Baselines(detector.snapshot()), last_chunk)
+            state.commit(checkpoints=[(machine.name, checkpoint)])
 
 
 def _fill_buffer(gateway, now):

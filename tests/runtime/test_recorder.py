@@ -66,7 +66,7 @@ def test_baselines_older_than_the_alarms_hide_no_fault(tmp_path):
     run(tmp_path, set(), series=SERIES[:1000])
     during_the_fault = StateStore(tmp_path).checkpoint("m")
     run(tmp_path, set(), series=SERIES[1000:1500])
-    StateStore(tmp_path).commit(checkpoints={"m": during_the_fault._replace(through=10**6)})
+    StateStore(tmp_path).commit(checkpoints=[("m", during_the_fault._replace(through=10**6))])
     story = [event[1] for event in run(tmp_path, set(), series=SERIES[900:1000])]
     assert story[:3] == ["raised", "cleared", "raised"]
     assert "cleared" not in story[3:]

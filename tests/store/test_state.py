@@ -36,7 +36,7 @@ def test_events_stay_queued_until_delivered_and_rows_are_never_reused(tmp_path):
 def test_a_commit_that_fails_part_way_leaves_nothing(tmp_path):
     store = StateStore(tmp_path)
     with pytest.raises(sqlite3.Error):
-        store.commit(events=incidents(1), checkpoints={"m": Checkpoint(1, object())})
+        store.commit(events=incidents(1), checkpoints=[("m", Checkpoint(1, object(), b""))])
     assert len(store.outbox) == 0
     assert AlarmHistory(tmp_path).events() == []
 

@@ -5,6 +5,8 @@ from pathlib import Path
 import click
 
 from offnorm.cli.common import config_option
+from offnorm.runtime import footprint
+from offnorm.runtime.settings_reader import read_settings
 
 
 @click.command()
@@ -12,11 +14,12 @@ from offnorm.cli.common import config_option
 @click.option("--verbose", is_flag=True, help="Log every detail.")
 def command(config_dir: Path, verbose: bool) -> None:
     """Run the daemon. SIGHUP reloads the config, and SIGTERM stops it cleanly."""
-    # Nothing here gains from linear algebra on several threads, and each one costs memory.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # In this order, so that the child that reads the config is gone before the large imports.
+    gateway = read_settings(config_dir)
+    footprint.keep_small()
     from offnorm import daemon
 
     stamp = "" if "JOURNAL_STREAM" in os.environ else "%(asctime)s "
     level = logging.DEBUG if verbose else logging.INFO
     logging.basicConfig(level=level, format=f"{stamp}%(levelname)s %(message)s")
-    daemon.run(config_dir)
+    daemon.run(config_dir, gateway)

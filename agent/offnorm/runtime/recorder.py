@@ -12,6 +12,7 @@ from contextlib import suppress
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from offnorm.alarms.ledger import Changes
@@ -110,7 +111,7 @@ class Recorder:
             self.commit_readings()
         for monitor in chosen:
             monitor.judge_waiting(self._clock.now())
-        # Decisions go in one transaction with their baselines; the rest one by one, to save memory.
+        # Decisions go in one transaction with their baselines; the rest one by one.
         decided = [monitor for monitor in chosen if monitor.unsaved_decision]
         if changes or decided:
             committed = self._commit(changes, decided)
@@ -132,19 +133,14 @@ class Recorder:
         self.state.close()
 
     def _commit(self, changes: Changes, monitors: list[Monitor]) -> Changes:
-        now, uptime = self._clock.now(), self._clock.uptime()
-        checkpoints = {
-            m.machine.name: Checkpoint(
-                self.buffer.last_chunk, msgspec.msgpack.encode(m.baselines(now))
-            )
-            for m in monitors
-        }
         for event in changes.events[self._events_logged :]:  # now, in case the commit never comes
             log.info("%s %s %s: %s", event.alarm, event.kind, event.event, event.message)
-        saved = bool(checkpoints) and self._write(changes, checkpoints)
+        saved = bool(monitors) and self._write(changes, monitors)
         wait = CHECKPOINT_MS if saved else CHECKPOINT_RETRY_MS
-        self._checkpoint_due.update(dict.fromkeys(checkpoints, uptime + wait))
-        if not (saved or (changes and self._write(changes, {}))):
+        for monitor in monitors:
+            monitor.unsaved_decision = False
+            self._checkpoint_due[monitor.machine.name] = self._clock.uptime() + wait
+        if not (saved or (changes and self._write(changes, []))):
             self._events_dropped += len(changes.events[:-MOST_UNCOMMITTED])
             del changes.events[:-MOST_UNCOMMITTED], changes.journal[:-MOST_UNCOMMITTED]
             self._events_logged = len(changes.events) or self._events_logged
@@ -161,14 +157,16 @@ class Recorder:
             )
         return committed
 
-    def _write(self, changes: Changes, checkpoints: dict[str, Checkpoint]) -> bool:
+    def _write(self, changes: Changes, monitors: list[Monitor]) -> bool:
+        now, through = self._clock.now(), self.buffer.last_chunk
+        checkpoints = ((m.machine.name, to_checkpoint(m.baselines(now), through)) for m in monitors)
         try:
             self.state.commit(
                 events=changes.events,
                 alarms=list(changes.alarms.values()),
                 ledgers=list(changes.ledgers.values()),
                 journal=changes.journal,
-                checkpoints=checkpoints,
+                checkpoints=checkpoints if monitors else None,
                 forget=self.engine.removed(),
                 queue=self._gateway.uplink is not None,
                 events_lost=self._events_dropped,
@@ -176,7 +174,7 @@ class Recorder:
         except sqlite3.Error as error:
             if is_damage(error):
                 raise OffnormError(f"state.db: {error}; a restart will set it aside.") from None
-            if not checkpoints and not self.problem:
+            if not monitors and not self.problem:
                 self.problem = f"alarms cannot be committed to state.db and wait in memory: {error}"
                 log.error(self.problem)
             return False
@@ -197,7 +195,7 @@ class Recorder:
         for name, monitor in self.engine.monitors.items():
             if checkpoint := self.state.checkpoint(name):
                 try:
-                    monitor.restore(msgspec.msgpack.decode(checkpoint.body, type=Baselines))
+                    monitor.restore(_from_checkpoint(checkpoint))
                 except (ValueError, msgspec.DecodeError) as error:
                     self._notice(
                         f"baselines/{name}",
@@ -233,3 +231,13 @@ class Recorder:
 
     def _notice(self, key: str, message: str) -> None:
         self.engine.report_trouble(key, message, self._clock.now(), NOTICE_MS)
+
+
+def to_checkpoint(baselines: Baselines, through: int) -> Checkpoint:
+    rest = msgspec.msgpack.encode(replace(baselines, detector=b""))
+    return Checkpoint(through, rest, baselines.detector)
+
+
+def _from_checkpoint(checkpoint: Checkpoint) -> Baselines:
+    rest = msgspec.msgpack.decode(checkpoint.body, type=Baselines)
+    return replace(rest, detector=checkpoint.detector)

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 
 from offnorm.config.settings import Gateway
 from offnorm_drivers.driver import Clock, Deliver, Driver, SourceHealth
-from offnorm_drivers.modbus.driver import ModbusDriver
-from offnorm_drivers.mqtt.driver import MqttDriver
 
 
 class Sources:
@@ -24,9 +22,14 @@ class Sources:
                 del self._running[protocol]
 
     def start(self, gateway: Gateway) -> None:
+        """A driver that no machine uses is not even imported, to save its memory."""
         if "modbus" not in self._running and (devices := gateway.modbus_devices()):
+            from offnorm_drivers.modbus.driver import ModbusDriver
+
             self._launch("modbus", devices, ModbusDriver(devices, self._deliver, self._clock))
         if "mqtt" not in self._running and (feeds := gateway.mqtt_feeds()):
+            from offnorm_drivers.mqtt.driver import MqttDriver
+
             driver = MqttDriver(feeds, self._deliver, self._clock, self._client_prefix)
             self._launch("mqtt", feeds, driver)
 

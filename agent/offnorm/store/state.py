@@ -1,7 +1,7 @@
 """The writer of state.db: alarms, the outbox, the journal and baselines."""
 
 import sqlite3
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from threading import RLock
 from typing import NamedTuple
@@ -31,6 +31,7 @@ HISTORY_ROWS = 20_000  # each of events, cleared alarms and orders
 class Checkpoint(NamedTuple):
     through: int  # the last chunk of readings that these baselines hold
     body: bytes
+    detector: bytes  # nearly all of its size
 
 
 class _DamageError(Exception):
@@ -80,9 +81,11 @@ class StateStore:
 
     def checkpoint(self, machine: str) -> Checkpoint | None:
         with self._lock:
-            query = "SELECT through, body FROM baselines WHERE machine = ?"
-            row = self._db.execute(query, [machine]).fetchone()
-        return Checkpoint(*row) if row else None
+            query = "SELECT rowid, through, body FROM baselines WHERE machine = ?"
+            if not (row := self._db.execute(query, [machine]).fetchone()):
+                return None
+            with self._db.conn.blobopen("baselines", "detector", row[0], readonly=True) as blob:
+                return Checkpoint(row[1], row[2], blob.read())
 
     def last_chunk_learned(self) -> int:
         with self._lock:
@@ -100,7 +103,7 @@ class StateStore:
         alarms: Sequence[Alarm] = (),
         ledgers: Sequence[Ledger] = (),
         journal: Sequence[JournalEntry] = (),
-        checkpoints: Mapping[str, Checkpoint] | None = None,
+        checkpoints: Iterable[tuple[str, Checkpoint]] | None = None,
         forget: Sequence[str] = (),
         queue: bool = True,
         events_lost: int = 0,
@@ -114,10 +117,9 @@ class StateStore:
                     "INSERT OR REPLACE INTO ledgers VALUES (?, ?)",
                     [(ledger.machine, msgspec.json.encode(ledger)) for ledger in ledgers],
                 )
-                self._many(
-                    "INSERT OR REPLACE INTO baselines VALUES (?, ?, ?)",
-                    [(machine, *checkpoint) for machine, checkpoint in (checkpoints or {}).items()],
-                )
+                for machine, checkpoint in checkpoints or ():
+                    self._write_checkpoint(machine, checkpoint)
+                    del checkpoint  # before the next is made
                 self._many("DELETE FROM baselines WHERE machine = ?", [(name,) for name in forget])
                 lost = events_lost + (self.outbox.trim() if events else 0)
                 if lost:
@@ -168,6 +170,14 @@ class StateStore:
                 f"DELETE FROM {table} WHERE row <= (SELECT max(row) FROM {table}) - ? AND {ended}",
                 [HISTORY_ROWS],
             )
+
+    def _write_checkpoint(self, machine: str, checkpoint: Checkpoint) -> None:
+        """Streamed, since SQLite would make two copies of a blob that is bound to a statement."""
+        statement = "INSERT OR REPLACE INTO baselines VALUES (?, ?, ?, zeroblob(?)) RETURNING rowid"
+        through, body, detector = checkpoint
+        [(row,)] = self._db.execute(statement, [machine, through, body, len(detector)]).fetchall()
+        with self._db.conn.blobopen("baselines", "detector", row) as blob:
+            blob.write(detector)
 
     def _many(self, statement: str, rows: Sequence[Sequence[object]]) -> None:
         self._db.conn.executemany(statement, rows)

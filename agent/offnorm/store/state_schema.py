@@ -12,7 +12,11 @@ FILE_NAME = "state.db"
 def _create(db: Database) -> None:
     db.create_table("facts", {"name": str, "value": str}, pk="name")
     db.create_table("ledgers", {"machine": str, "body": bytes}, pk="machine")
-    db.create_table("baselines", {"machine": str, "through": int, "body": bytes}, pk="machine")
+    db.create_table(
+        "baselines",
+        {"machine": str, "through": int, "body": bytes, "detector": bytes},
+        pk="machine",
+    )
     db.create_table(
         "events", {"row": int, "machine": str, "alarm": str, "time": int, "body": bytes}, pk="row"
     )
