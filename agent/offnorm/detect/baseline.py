@@ -129,7 +129,6 @@ class Baselines:
 
         unjudged = (samples < LEAST_SAMPLES) | np.isinf(usual[:, 0])
         unjudged[records["age"] < LEAST_DAILY_AGE, DAILY] = True
-        unjudged[records["age"] <= HALVES, View.DAILY_LEVEL] = True  # the weekend may be to come
         unjudged[:, tuning.ignored] = True
         unjudged[constant, BRIEF] = True
         records["reach"] = reach = np.maximum(usual, records["episode"])
@@ -138,6 +137,8 @@ class Baselines:
         records["margin"] = margin
         records["usual"][normal] = usual[normal]
         records["usual_margin"][normal] = margin[normal]
+        # Until a weekend has been seen, this view may hold an alarm but not raise one.
+        records["margin"][records["age"] <= HALVES, View.DAILY_LEVEL] = np.inf
         records["reach"][np.isinf(reach)] = np.nan
 
 
@@ -154,7 +155,11 @@ def _youth(records: Records, smoothness: float) -> Floats:
 
 
 def _set_stuck_limits(records: Records, caution: Floats) -> None:
-    longest, still, limit = records["longest_still"], records["still"], records["stuck_after"]
+    longest, limit = records["longest_still"], records["stuck_after"]
+    latest, rest = records["values"][:, -1], records["rest"]
+    rests = np.isnan(rest) & ~records["watching"] & (records["still"] >= STUCK_READINGS)
+    rest[rests] = latest[rests]
+    still = np.where(latest == rest, 0, records["still"])
     # Stillness that could not have raised an alarm is normal, even before it ends.
     unjudged = np.isinf(limit) | ~records["watching"]
     longest[unjudged] = np.maximum(longest, still)[unjudged]

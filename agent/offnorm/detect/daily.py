@@ -31,12 +31,15 @@ def envelopes(records: Records, times: Ints) -> Floats:
     return found
 
 
-def collect(records: Records, times: Ints, values: Floats, normal: Flags) -> None:
+def collect(records: Records, times: Ints, values: Floats, filled: Flags, normal: Flags) -> None:
     """Add a table of readings, all of one half-day, to that half-day's slots."""
     half = SLOTS // 2
-    cells = (np.arange(len(records)) * half + times // SLOT % half)[normal]
+    cells = np.arange(len(records)) * half + times // SLOT % half
+    # A fault spoils its slot and the one before, where it may have begun before it was confirmed.
+    spoiled, cells = cells[filled & ~normal], cells[normal]
     sums = records["slot_sums"].flatten()
     np.add.at(sums, cells, values[normal])  # adds in order, so batching cannot change a digit
+    sums[spoiled] = sums[spoiled - (spoiled % half > 0)] = np.nan
     records["slot_sums"] = sums.reshape(-1, half)
     records["slot_counts"] += np.bincount(cells, minlength=len(sums)).reshape(-1, half)
 
@@ -44,7 +47,7 @@ def collect(records: Records, times: Ints, values: Floats, normal: Flags) -> Non
 def close_half_day(records: Records, half_day: int) -> Floats:
     """Move the slots into the profile. Returns each signal's mean from its origin, or NaN."""
     counts = records["slot_counts"]
-    filled = counts > 0
+    filled = (counts > 0) & ~np.isnan(records["slot_sums"])
     slots = filled.sum(axis=1)
     means = np.where(filled, records["slot_sums"] / np.maximum(counts, 1), np.nan)
     records["origin"] = np.where(np.isnan(records["origin"]), middle(means), records["origin"])

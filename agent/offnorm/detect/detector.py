@@ -155,7 +155,8 @@ class Detector:
         confirmation = Confirmation(self._machine, self._tuning, conditions, table, records)
         confirmation.run(self._marked({*conditions.episodes, *conditions.freezes})[table.signals])
         records["candidates"] += confirmation.candidates.sum(axis=0)
-        daily.collect(records, table.times, table.views[View.READING], confirmation.normal)
+        values = table.views[View.READING]
+        daily.collect(records, table.times, values, table.filled, confirmation.normal)
         if judged is not None:
             low, high = _expected_range(records, table.around, table.watched)
             expected = np.where(table.watched, table.forecasts, np.nan)

@@ -54,6 +54,7 @@ _FIELDS: list[tuple[str, str, tuple[int, ...], Any]] = [
     ("freshness_sum", "<f8", (), 0),
     ("noise_sum", "<f8", (), 0),
     ("longest_still", "<f8", (), 0),
+    ("rest", "<f8", (), np.nan),  # a value that it was seen to rest at, such as 0 while stopped
     ("period", "<f8", (), np.inf),
     # The two latest segments, which are not learned yet
     ("segment_length", "<i8", (), SEGMENT),

@@ -99,8 +99,10 @@ def look(
 
     still_before = records["still"].copy()
     still = since(changed, "still")
-    frozen = (still >= records["stuck_after"]) & filled
-    stayed = np.concatenate([still_before[None], still[:-1]])
+    resting = values[-length - 1 :] == records["rest"]
+    stillness = np.where(resting, 0, np.concatenate([still_before[None], still]))
+    stayed, staying = stillness[:-1], stillness[1:]
+    frozen = (staying >= records["stuck_after"]) & filled
     thawed = stayed >= records["stuck_after"]
     longest = np.where(changed & ~thawed, stayed, 0).max(axis=0)
     records["longest_still"] = np.maximum(records["longest_still"], longest)
@@ -129,7 +131,7 @@ def look(
     views[View.DAILY_LEVEL] = level - np.minimum(np.maximum(level, envelopes[2]), envelopes[3])
 
     # A signal that may have frozen is left to the check for that, which says more.
-    views[DAILY, STUCK_FACTOR * still >= records["stuck_after"]] = np.nan
+    views[DAILY, STUCK_FACTOR * staying >= records["stuck_after"]] = np.nan
     usable = np.where(filled & ~frozen, unbroken, 0)
     if usable.min() < LONGEST_SPAN:
         views[usable < _SPANS] = np.nan
