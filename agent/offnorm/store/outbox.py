@@ -48,7 +48,7 @@ class Outbox:
         with self._lock:
             self._undeleted.update(rows)
             try:
-                self._reserve.backing(self._delete_delivered)
+                self._reserve.backing(self._delete_delivered, self._db)
             except sqlite3.Error as error:
                 # The worst that follows is a resend under the same id after a restart.
                 log.debug("cannot delete delivered events yet: %s", error)

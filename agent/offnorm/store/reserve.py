@@ -8,14 +8,16 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
+from sqlite_utils import Database
+
 from offnorm.config.settings import MEBIBYTE
 from offnorm.store.database import may_be_no_room
 
 log = logging.getLogger(__name__)
 
 RESERVE_BYTES = 8 * MEBIBYTE
-# In small steps, because whatever filled the disk will take all that is let go.
-STEP_BYTES = 128 * 1024
+# Steps start small, because whatever filled the disk will take all that is let go.
+FIRST_STEP_BYTES = 16 * 1024
 
 Result = TypeVar("Result")
 
@@ -34,22 +36,32 @@ class Reserve:
             except OSError as error:
                 log.debug("cannot refill %s: %s", self._path, error)
 
-    def backing(self, write: Callable[[], Result]) -> Result:
-        """Run a transaction, giving it more of the reserve until it fits."""
+    def backing(self, write: Callable[[], Result], db: Database | None = None) -> Result:
+        """Run a transaction on `db`, giving it more of the reserve until it fits."""
+        if db:
+            try:
+                return write()
+            except sqlite3.Error as error:
+                if not may_be_no_room(error):
+                    raise
+            # An emptied log is written over, where adding to it would soon use up the reserve.
+            self.backing(lambda: db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall())
+        step = FIRST_STEP_BYTES
         while True:
             try:
                 return write()
             except sqlite3.Error as error:
-                if not (may_be_no_room(error) and self._release()):
+                if not (may_be_no_room(error) and self._release(step)):
                     raise
+            step += step // 2
 
     def _size(self) -> int:
         return self._path.stat().st_size if self._path.exists() else 0
 
-    def _release(self) -> bool:
+    def _release(self, step: int) -> bool:
         try:
             if size := self._size():
-                os.truncate(self._path, max(0, size - STEP_BYTES))
+                os.truncate(self._path, max(0, size - step))
         except OSError:
             return False
         return size > 0

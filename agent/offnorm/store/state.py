@@ -129,7 +129,7 @@ class StateStore:
 
         with self._lock:
             # Baselines are large and can be learned again, so they get none of the reserve.
-            self.events_lost += write() if checkpoints else self.reserve.backing(write)
+            self.events_lost += write() if checkpoints else self.reserve.backing(write, self._db)
 
     def _write_history(
         self,
