@@ -28,6 +28,13 @@ def test_a_weekend_that_alarmed_once_is_expected_the_next_week():
     assert len(raised(judge(rows, 5 * MINUTE, 288))) == 1
 
 
+def test_a_first_weekend_within_the_daily_range_is_one_alarm():
+    days = np.arange(16 * 720) / 720
+    load = 40 * np.sin(2 * np.pi * days) - 40 * (days % 7 >= 5)
+    first, last = judge(noise(len(days)) + load[:, None], 2 * MINUTE, 720)
+    assert (row_of(first.at, DAY), row_of(last.at, DAY)) == (5, 7)
+
+
 def test_stopped_and_settling_time_is_neither_judged_nor_learned():
     rows = noise(6000, 2)
     for stop in (400, 2000, 3000):
@@ -69,6 +76,15 @@ def test_a_duty_cycle_seen_while_learning_is_normal():
     on = np.repeat(np.arange(400) % 2, rng.integers(60, 400, 400))
     rows = np.column_stack([on, on * noise(len(on))[:, 0], 40 * on + noise(len(on), seed=1)[:, 0]])
     assert judge(rows, learn_rows=10_000) == []
+
+
+def test_a_long_rest_is_no_freeze_and_hides_none():
+    rows = noise(12_000)
+    rows[300:600] = rows[1200:1600] = rows[3000:9000] = 0
+    rows[11_000:] = rows[11_000]
+    (found,) = judge(rows, learn_rows=2000)
+    assert (found.kind, row_of(found.since)) == ("stuck", 11_000)
+    assert row_of(found.at) < 11_300
 
 
 def test_a_live_signal_that_freezes_is_stuck_each_time():

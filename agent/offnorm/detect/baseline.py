@@ -17,7 +17,7 @@ LEAST_DAILY_AGE = 5  # half-days: one day to fill the profile, and one to see ho
 
 WEEKLY_DELAY = 3  # half-days: too late for a fault that returns tomorrow, in time for a weekend
 
-MOST_YOUTH = 50.0
+MOST_YOUTH = 50.0  # divided by the age: however smooth, a signal seen for weeks is known
 MOST_GLITCH = 12.0
 GLITCH_FREE_MS = 5 * MINUTE  # a machine with one reading in this time is taken at its word
 BURST_GROWTH = 2.0  # widths that a range may gain from one episode
@@ -25,6 +25,7 @@ BURST_GROWTH = 2.0  # widths that a range may gain from one episode
 COUNTS = 1.25  # of the smallest change seen, so that one count is never enough
 CONSTANT_MARGIN = 0.05  # of the value, for a signal that has never changed
 COUNTER_MARGIN = 0.01  # of the rate: a large count has few digits left for its differences
+# A mean resolves less than a count.
 FINENESS = np.array([0.5 if view in (View.MEAN, View.DAILY_MEAN) else 1 for view in View])
 MEDIANS = [view for view in View if view != View.SLOW_LEVEL]
 
@@ -97,49 +98,55 @@ class Baselines:
         record["open_resolution"] = record["waiting_resolution"] = np.inf
 
     def _set_margins(self, records: Records, signals: Ints, normal: Flags, caution: Floats) -> None:
-        tuning, blocks = self._tuning, records["blocks"]
-        usual = blocks.max(axis=1)
+        usual = records["blocks"].max(axis=1)
         usual[:, :, SUDDEN] = usual[:, :, SUDDEN].max(axis=1, keepdims=True)  # steps get undone
-        width = _width(usual)
-        samples = np.maximum(records["samples"], 1)
-
-        days = blocks[:, 1:].sum(axis=2)
-        full = (days >= 0).sum(axis=1)
-        typical = np.maximum(days, 0).sum(axis=1) / np.maximum(full, 1)
-        filling = np.divide(typical, width, out=np.ones_like(width), where=width > 0)
-        unevenness = 1 + tuning.unevenness * np.where(full > 1, 1 - filling, 0.5)
-
+        reach, width = np.maximum(usual, records["episode"]), _width(usual)
         # Glitches come with the number of readings, and faults do not.
         rate = self._size * GLITCH_FREE_MS / records["period"]
         glitches = np.sqrt(rate).clip(1, MOST_GLITCH)[:, None]
 
-        share = self._margins * caution * unevenness
-        share[:, BRIEF] = self._margins[BRIEF] * (1 + tuning.youth * 100 / samples[:, BRIEF])
-        share[:, BRIEF] += tuning.glitch * (glitches - 1) * caution[:, BRIEF]
-        share *= self.strictness[signals, None]
-
-        # Medians hide spikes and flicker, and so can make a range too narrow to measure by.
-        least = np.minimum(width[:, [View.READING]], tuning.spikiness / glitches * width)
-        least[:, MEDIANS] = np.maximum(least[:, MEDIANS], noise(records)[:, None])
-        least[:, BRIEF] = np.nan_to_num(records["resolution"], posinf=0)[:, None]
+        share = self._shares(records, width, caution, glitches) * self.strictness[signals, None]
+        margin = share * np.maximum(_width(reach), self._least_widths(records, width, glitches))
         size = np.abs(np.nan_to_num(usual[:, 0, View.LEVEL], neginf=0))
         constant = np.isinf(records["resolution"])
         finest = np.where(constant, CONSTANT_MARGIN * size, COUNTS * records["resolution"])
-        finest = np.maximum(finest, self._least_margin[signals] * size + 1e-300)[:, None] * FINENESS
+        finest = np.maximum(finest, self._least_margin[signals] * size + 1e-300)
+        margin = np.maximum(margin, finest[:, None] * FINENESS)
 
-        unjudged = (samples < LEAST_SAMPLES) | np.isinf(usual[:, 0])
-        unjudged[records["age"] < LEAST_DAILY_AGE, DAILY] = True
-        unjudged[:, tuning.ignored] = True
-        unjudged[constant, BRIEF] = True
-        records["reach"] = reach = np.maximum(usual, records["episode"])
-        margin = np.maximum(share * np.maximum(_width(reach), least), finest)
-        margin[unjudged] = np.inf
-        records["margin"] = margin
-        records["usual"][normal] = usual[normal]
-        records["usual_margin"][normal] = margin[normal]
+        margin[(records["samples"] < LEAST_SAMPLES) | np.isinf(usual[:, 0])] = np.inf
+        margin[records["age"] < LEAST_DAILY_AGE, DAILY] = np.inf
+        margin[constant, BRIEF] = margin[:, self._tuning.ignored] = np.inf
+        records["usual"][normal], records["usual_margin"][normal] = usual[normal], margin[normal]
         # Until a weekend has been seen, this view may hold an alarm but not raise one.
-        records["margin"][records["age"] <= HALVES, View.DAILY_LEVEL] = np.inf
-        records["reach"][np.isinf(reach)] = np.nan
+        margin[records["age"] <= HALVES, View.DAILY_LEVEL] = np.inf
+        records["reach"], records["margin"] = np.where(np.isinf(reach), np.nan, reach), margin
+
+    def _shares(self, records: Records, width: Floats, caution: Floats, glitches: Floats) -> Floats:
+        """Each view's margin, as a share of its range."""
+        tuning = self._tuning
+        days = records["blocks"][:, 1:].sum(axis=2)
+        full = (days >= 0).sum(axis=1)
+        typical = np.maximum(days, 0).sum(axis=1) / np.maximum(full, 1)
+        unfilled = np.where(full > 1, 1 - _ratio(typical, width), 0.5)
+        share: Floats = self._margins * caution * (1 + tuning.unevenness * unfilled)
+
+        samples = np.maximum(records["samples"][:, BRIEF], 1)
+        share[:, BRIEF] = self._margins[BRIEF] * (1 + tuning.youth * 100 / samples)
+        share[:, BRIEF] += tuning.glitch * (glitches - 1) * caution[:, BRIEF]
+        return share
+
+    def _least_widths(self, records: Records, width: Floats, glitches: Floats) -> Floats:
+        """Medians hide spikes and flicker, and so can make a range too narrow to measure by."""
+        spikes = _ratio(width[:, View.READING], width[:, View.LEVEL])[:, None]
+        least: Floats = width * np.minimum(spikes, self._tuning.spikiness / glitches)
+        least[:, MEDIANS] = np.maximum(least[:, MEDIANS], noise(records)[:, None])
+        least[:, BRIEF] = np.nan_to_num(records["resolution"], posinf=0)[:, None]
+        return least
+
+
+def _ratio(part: Floats, whole: Floats) -> Floats:
+    ratio: Floats = np.divide(part, whole, out=np.ones_like(whole), where=whole > 0)
+    return ratio
 
 
 def _youth(records: Records, smoothness: float) -> Floats:
@@ -151,7 +158,7 @@ def _youth(records: Records, smoothness: float) -> Floats:
     youth: Floats = (
         np.sqrt(100 / np.maximum(records["samples"], 1)) / freshness[:, None] ** smoothness
     )
-    return youth.clip(max=MOST_YOUTH)
+    return youth.clip(max=MOST_YOUTH / np.maximum(records["age"], 1)[:, None])
 
 
 def _set_stuck_limits(records: Records, caution: Floats) -> None:

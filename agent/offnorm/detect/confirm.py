@@ -10,7 +10,7 @@ from offnorm.config.settings import Machine, Signal
 from offnorm.detect import explain
 from offnorm.detect.incidents import GATHER, Incidents, Moment
 from offnorm.detect.state import HALVES, MEAN, MEDIAN, SLOW, TREE, Flags, Floats, Records
-from offnorm.detect.tuning import ABRUPT, LASTING, SUSTAINED, Tuning, View
+from offnorm.detect.tuning import ABRUPT, HOLDING, LASTING, Tuning, View
 from offnorm.detect.views import LONGEST_SPAN, Table
 from offnorm.methods.exact import cornered
 from offnorm.times import DAY, HOUR
@@ -98,7 +98,7 @@ class Confirmation:
             scores.max(axis=0),
             scores[LASTING].max(axis=0),
             scores[ABRUPT].max(axis=0),
-            beyond[SUSTAINED].max(axis=0) > CLEAR_MARGIN,
+            beyond[HOLDING].max(axis=0) > CLEAR_MARGIN,
             away[View.LEVEL] | away[View.ROUGHNESS],
             table.frozen[:, columns],
         )

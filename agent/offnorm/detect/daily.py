@@ -27,6 +27,7 @@ def envelopes(records: Records, times: Ints) -> Floats:
             np.fmax.reduce(high[:, around], axis=2),
         ]
     )
+    table[:, np.isnan(table[0])] = np.nan  # neighbours alone say little
     found: Floats = table.reshape(4, -1).take(np.arange(len(records)) * count + slots - first, 1)
     return found
 

@@ -21,7 +21,7 @@ class View(IntEnum):
 
 
 BRIEF = slice(View.READING, View.DAILY_LEVEL)
-SUSTAINED = slice(View.DAILY_LEVEL, None)
+HOLDING = slice(View.DAILY_MEAN, None)  # must be back in range for an alarm to clear
 DAILY = slice(View.DAILY_MEAN, View.LEVEL)
 ABRUPT = slice(View.ROUGHNESS, None)
 # Sudden views also answer when a fault ends, so they say nothing new while one stands.
