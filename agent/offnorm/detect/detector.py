@@ -7,7 +7,7 @@ same figures, so many can be judged at once and findings do not depend on how th
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -80,7 +80,7 @@ class Detector:
             observer(Judged(self._machine.name, *given, *(c[in_order] for c in columns)))
         return findings
 
-    def states(self) -> list[str]:
+    def states(self) -> list[Literal["learning", "watching", "stopped"]]:
         if self._intake.stopped(self._timeline):
             return ["stopped"] * len(self._records)
         return ["watching" if ready else "learning" for ready in self._records["watching"]]

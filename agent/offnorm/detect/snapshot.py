@@ -10,7 +10,7 @@ from offnorm.detect.confirm import Conditions
 from offnorm.detect.intake import Timeline
 from offnorm.detect.state import RECORD, Records
 
-VERSION = 4  # changes with the header, the record or the meaning of either
+VERSION = 1  # changes with the header, the record or the meaning of either
 _FRAME = struct.Struct("<HII")  # version, checksum of the rest, length of the header
 
 
