@@ -63,6 +63,7 @@ def test_each_connection_has_its_own_will_and_a_goodbye_cancels_it(mosquitto, co
             network.cut()
         wait_until(lambda: link.connects == 3)
         link.stop()
+        wait_until(lambda: network.idle)
     mosquitto.publish("end", "end")
     wait_until(lambda: heard.payloads("end"))
     assert heard.payloads() == [b"1", b"2", b"bye", b"end"]

@@ -32,6 +32,11 @@ class Link:
     def __exit__(self, *_):
         self.close()
 
+    @property
+    def idle(self):
+        """Every connection has ended, with all that was sent on it passed on."""
+        return not self._streams
+
     def swallow(self):
         self.swallow_up = self.swallow_down = True
 
