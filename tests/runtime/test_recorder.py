@@ -1,5 +1,6 @@
 """A crash between checkpoints must cost no learning and repeat no alarm."""
 
+import logging
 import sqlite3
 
 import numpy as np
@@ -77,3 +78,16 @@ def test_an_unreadable_backlog_is_only_a_gap(tmp_path):
     with sqlite3.connect(tmp_path / "readings.db") as db:
         db.execute("UPDATE chunks SET body = CAST(x'ff' AS TEXT)")
     assert [event[1] for event in run(tmp_path, set(), series=SERIES[:1000])] == ["raised"]
+
+
+def test_events_that_the_disk_refuses_are_logged_once_and_committed_later(tmp_path, caplog):
+    caplog.set_level(logging.INFO)
+    clock = VirtualClock(START)
+    recorder = Recorder(Gateway(name="g", data_dir=tmp_path, machines=(machine(signal()),)), clock)
+    recorder.state._db.execute("PRAGMA query_only = ON")
+    recorder.engine.report_trouble("fan", "The fan has stopped.", clock.time)
+    assert [recorder.commit_alarms().events for _ in range(3)] == [[], [], []]
+    assert "wait in memory" in recorder.problem
+    recorder.state._db.execute("PRAGMA query_only = OFF")
+    assert [event.message for event in recorder.commit_alarms().events] == ["The fan has stopped."]
+    assert (recorder.problem, caplog.text.count("The fan has stopped.")) == (None, 1)

@@ -77,6 +77,13 @@ class Recorder:
         """A short piece of whatever is due."""
         if self._backlog_reader:
             self._catch_up(self._backlog_reader)
+        if self.state.events_lost > self._events_lost:
+            self._events_lost = self.state.events_lost
+            self._notice(
+                "outbox",
+                f"{self._events_lost} events have been lost for want of room to "
+                "queue them; restore the link to the broker and check the disk.",
+            )
         if self._band_timer.due(BAND_MS):
             self._sample_bands()
         if self._commit_timer.due(self._gateway.storage.commit_every_ms) or self.buffer.full:
@@ -114,7 +121,10 @@ class Recorder:
         # Decisions go in one transaction with their baselines; the rest one by one.
         decided = [monitor for monitor in chosen if monitor.unsaved_decision]
         if changes or decided:
+            for event in changes.events[self._events_logged :]:  # first, as the commit may fail
+                log.info("%s %s %s: %s", event.alarm, event.kind, event.event, event.message)
             committed = self._commit(changes, decided)
+            self._events_logged = len(changes.events)
         for monitor in chosen:
             if monitor not in decided:
                 self._commit(Changes(), [monitor])
@@ -133,8 +143,6 @@ class Recorder:
         self.state.close()
 
     def _commit(self, changes: Changes, monitors: list[Monitor]) -> Changes:
-        for event in changes.events[self._events_logged :]:  # now, in case the commit never comes
-            log.info("%s %s %s: %s", event.alarm, event.kind, event.event, event.message)
         saved = bool(monitors) and self._write(changes, monitors)
         wait = CHECKPOINT_MS if saved else CHECKPOINT_RETRY_MS
         for monitor in monitors:
@@ -143,19 +151,8 @@ class Recorder:
         if not (saved or (changes and self._write(changes, []))):
             self._events_dropped += len(changes.events[:-MOST_UNCOMMITTED])
             del changes.events[:-MOST_UNCOMMITTED], changes.journal[:-MOST_UNCOMMITTED]
-            self._events_logged = len(changes.events) or self._events_logged
             return Changes()
-        committed = changes.take()
-        if committed.events:
-            self._events_logged = 0
-        if self.state.events_lost > self._events_lost:
-            self._events_lost = self.state.events_lost
-            self._notice(
-                "outbox",
-                f"{self._events_lost} events have been lost for want of room to "
-                "queue them; restore the link to the broker and check the disk.",
-            )
-        return committed
+        return changes.take()
 
     def _write(self, changes: Changes, monitors: list[Monitor]) -> bool:
         now, through = self._clock.now(), self.buffer.last_chunk
