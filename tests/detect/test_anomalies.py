@@ -93,6 +93,14 @@ def test_a_step_within_the_daily_range_outlasts_the_forecast():
     assert 200 < row_of(cleared.at, MINUTE) - start < 320
 
 
+def test_a_step_stands_while_the_load_carries_the_level_back():
+    rows = daily_load(2, size=15)
+    start = DAY_ROWS + 620
+    rows[start : start + 300] += 12
+    _, cleared = judge(rows, MINUTE, DAY_ROWS)
+    assert 300 < row_of(cleared.at, MINUTE) - start < 420
+
+
 def test_a_shift_that_never_starts_is_wrong_for_the_time_of_day():
     hour = np.arange(11 * DAY_ROWS) / 60 % 24
     load = np.interp(hour, [5, 6, 20, 21], [0, 40, 40, 0])

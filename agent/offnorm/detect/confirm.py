@@ -33,6 +33,7 @@ class Episode(Struct):
     age: int
     before: float  # what WTM expected
     step: float = 0  # from there, until it is undone
+    left_range: bool = False
     readings: int = 0
     readings_out: int = 0
     calm: int = 0
@@ -196,6 +197,7 @@ class Confirmation:
         table = self._table
         self.normal[cell] = False
         episode.readings += 1
+        episode.left_range |= out
         if episode.step or episode.readings <= MEDIAN:
             self._follow_step(cell, now, episode)
         stepped = episode.step != 0
@@ -221,7 +223,10 @@ class Confirmation:
             if abs(change) > usual:
                 episode.step = offset
         half, direction = abs(episode.step) / 2, math.copysign(1, episode.step)
-        undone = offset * direction <= half or change * direction <= -half
+        # Within the usual range, the day's load may carry the level back while the fault stands.
+        # A step back that came during a stop or a gap shows only in the level.
+        may_return = episode.left_range or min(episode.readings, self._table.unbroken[cell]) <= SLOW
+        undone = change * direction <= -half or (may_return and offset * direction <= half)
         if undone or now.clock - episode.clock > LONGEST_STEP_HOLD:
             episode.step = 0
 
