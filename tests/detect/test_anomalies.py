@@ -242,3 +242,10 @@ def test_the_observer_and_the_expectation_show_the_range():
     low, high, candidates = detector.expectation()
     assert ((low > 44) & (low < 49) & (high > 51) & (high < 56)).all()
     assert candidates.sum() == judged.candidate.sum() > 0
+
+
+@pytest.mark.parametrize(("step", "alarms"), [(0, 0), (12, 1)])
+def test_a_step_on_a_young_smooth_cycle_is_raised(step, alarms):
+    rows = np.arange(1200)[:, None]
+    cycle = 5 * np.sin(rows / 30) + 0.3 * noise(1200) + step * (rows > 600)
+    assert len(raised(judge(cycle, learn_rows=300))) == alarms

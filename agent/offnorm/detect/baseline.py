@@ -18,6 +18,7 @@ LEAST_DAILY_AGE = 5  # half-days: one day to fill the profile, and one to see ho
 WEEKLY_DELAY = 3  # half-days: too late for a fault that returns tomorrow, in time for a weekend
 
 MOST_YOUTH = 50.0  # divided by the age: however smooth, a signal seen for weeks is known
+SWEEPS, SWEPT_SMOOTHNESS = 4, 0.625
 MOST_GLITCH = 12.0
 GLITCH_FREE_MS = 5 * MINUTE  # a machine with one reading in this time is taken at its word
 BURST_GROWTH = 2.0  # widths that a range may gain from one episode
@@ -130,6 +131,13 @@ class Baselines:
         unfilled = np.where(full > 1, 1 - _ratio(typical, width), 0.5)
         share: Floats = self._margins * caution * (1 + tuning.unevenness * unfilled)
 
+        # A signal that has been over its whole range several times has shown how fast it moves.
+        swept = records["travel"] >= SWEEPS * width[:, View.LEVEL]
+        youth = _youth(records, SWEPT_SMOOTHNESS * tuning.smoothness)
+        uneven = 1 + tuning.unevenness * unfilled * (full > 1)
+        eased = self._margins * (1 + tuning.youth * youth) * uneven
+        share[swept, View.STEP] = eased[swept, View.STEP]
+
         samples = np.maximum(records["samples"][:, BRIEF], 1)
         share[:, BRIEF] = self._margins[BRIEF] * (1 + tuning.youth * 100 / samples)
         share[:, BRIEF] += tuning.glitch * (glitches - 1) * caution[:, BRIEF]
@@ -182,7 +190,7 @@ def _width(ranges: Floats) -> Floats:
 
 
 def _measure(records: Records, normal: Flags) -> None:
-    """Take the period, the noise and the freshness from the latest readings."""
+    """Take the period, the noise, the freshness and the travel from the latest readings."""
     intervals = np.sort(np.abs(records["intervals"]), axis=1)[:, :-2]  # less a gap or two
     records["period"] = np.maximum(intervals.mean(axis=1, dtype=np.float64), 1)
     moves = np.sort(np.abs(np.diff(records["values"][:, -SEGMENT - 1 :])), axis=1)
@@ -194,6 +202,8 @@ def _measure(records: Records, normal: Flags) -> None:
     so_far = noise(records)
     large = np.minimum(moves[:, -5], np.where(so_far > 0, 8 * so_far, np.inf))
     records["segments"] += known
+    travel = np.abs(records["levels"][:, -1] - records["levels"][:, -SEGMENT - 1])
+    records["travel"] += np.where(known & ~np.isnan(travel), travel, 0)
     records["freshness_sum"] += np.where(known, freshness, 0)
     records["noise_sum"] += np.where(known, large, 0)
 

@@ -52,6 +52,7 @@ _FIELDS: list[tuple[str, str, tuple[int, ...], Any]] = [
     ("samples", "<i8", (len(View),), 0),
     ("segments", "<i8", (), 0),
     ("freshness_sum", "<f8", (), 0),
+    ("travel", "<f8", (), 0),  # of the level, from each segment to the next
     ("noise_sum", "<f8", (), 0),
     ("longest_still", "<f8", (), 0),
     ("rest", "<f8", (), np.nan),  # a value that it was seen to rest at, such as 0 while stopped
