@@ -13,8 +13,9 @@ from offnorm.alarms.ledger import Changes, Ledger
 from offnorm.alarms.orders import LONGEST_SHELF_MS, JournalEntry, Order, OrderResult
 from offnorm.alarms.rhythm import PATIENCE_MS
 from offnorm.config.settings import GATEWAY_MACHINE, Gateway, Machine
+from offnorm.detect.detector import Observer
 from offnorm.errors import InputError
-from offnorm.monitor import Monitor, Observer
+from offnorm.monitor import Monitor
 from offnorm.times import SECOND, format_duration, format_time
 from offnorm_drivers.block import Block
 

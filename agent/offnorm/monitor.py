@@ -3,7 +3,7 @@
 import math
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from msgspec import Struct
@@ -13,13 +13,10 @@ from offnorm.alarms import silence
 from offnorm.alarms.book import Book
 from offnorm.alarms.findings import LEARNED_KINDS, Finding, Kind
 from offnorm.alarms.limit_watch import LimitWatch
-from offnorm.detect.detector import Detector
-from offnorm.detect.trace import Judged
+from offnorm.detect.detector import Detector, Observer
 from offnorm.status import SignalState, SignalStatus
 from offnorm.times import SECOND, format_time
 from offnorm_drivers.block import Block
-
-Observer = Callable[[Judged], None]
 
 # Judging early changes no finding, so a long detection period need not cost memory.
 MOST_UNJUDGED = 100_000
