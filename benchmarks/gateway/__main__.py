@@ -2,7 +2,7 @@
 
     python -m benchmarks.gateway [PART ...]
 
-Prints a line of JSON per result. Needs Mosquitto, 2 GiB of disk and about 35 minutes.
+Prints a line of JSON per result. Needs Mosquitto, 2 GiB of disk and about 20 minutes.
 """
 
 import argparse
@@ -62,7 +62,7 @@ def main():
     parser.add_argument(
         "parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; default all"
     )
-    parser.add_argument("--seconds", type=int, default=120, help="the length of each timed stretch")
+    parser.add_argument("--seconds", type=int, default=60, help="the length of each timed stretch")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"no such part: {', '.join(unknown)}")
