@@ -67,6 +67,7 @@ class BufferWriter:
     def commit(self, uptime_ms: int) -> None:
         """Write what is waiting and apply retention. `uptime_ms` counts from this run's start."""
         written = False
+        free, floor = self._measure_disk()
         try:
             if self._db and file_identity(self._path) != self._identity:
                 log.warning("%s was deleted or replaced; starting it again", self._path)
@@ -75,12 +76,12 @@ class BufferWriter:
                 for suffix in ("-wal", "-shm"):
                     Path(f"{self._path}{suffix}").unlink(missing_ok=True)
             db = self._db = self._db or self._open(uptime_ms)
-            free, floor = self._measure_disk()
             if written := free >= floor / 2:
                 self._write(db, self._earlier_uptime + uptime_ms, free, floor)
         except sqlite3.Error as error:
             written, self._layouts = False, {}
-            self.problem = f"Readings are not being stored, because {self._path} failed: {error}."
+            failure = f"Readings are not being stored, because {self._path} failed: {error}."
+            self.problem = self.problem or failure  # a full disk is the plainer cause
             if is_damage(error):
                 self.close()
                 self.set_aside_as = set_aside(self._path)
