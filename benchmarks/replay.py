@@ -23,8 +23,8 @@ _START = np.datetime64("2024-03-01T00:00:00")
 _READ_ONLY = """
 import sys
 from pathlib import Path
-from offnorm.replay.history import read_history
-from offnorm.replay.options import ReadOptions
+from offnorm.history.history import read_history
+from offnorm.history.options import ReadOptions
 
 with read_history(Path(sys.argv[1]), ReadOptions()) as history:
     blocks = history.blocks("machine", {s.slot: at for at, s in enumerate(history.survey.series)})

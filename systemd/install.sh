@@ -55,7 +55,7 @@ build_release() {
             --prefer-binary "$(dirname "$here")[sparkplug]" ||
             fail "The download failed. With no internet, install from a bundle: see bundle.sh."
     fi
-    "$release/bin/python" -c 'import offnorm.daemon' || fail "The new version does not run here."
+    "$release/bin/python" -c 'import offnorm.daemon.service' || fail "The new version does not run here."
     if [ -e "$config/gateway.toml" ]; then
         "$release/bin/offnorm" check --quiet --config "$config" ||
             fail "The new version refuses the config; correct it and install again."

@@ -8,9 +8,9 @@ import numpy as np
 
 from benchmarks.gateway.plant import healthy
 from offnorm.config.load import load_gateway
+from offnorm.daemon.recorder import to_checkpoint
 from offnorm.detect.detector import Detector
-from offnorm.monitor import Baselines
-from offnorm.runtime.recorder import to_checkpoint
+from offnorm.engine.monitor import Baselines
 from offnorm.store.buffer_writer import BufferWriter
 from offnorm.store.state import StateStore
 from offnorm.times import DAY, HOUR, MINUTE, SECOND

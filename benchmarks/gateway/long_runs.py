@@ -12,7 +12,7 @@ from benchmarks.gateway import aged, meter
 from benchmarks.gateway.plant import NOISE, SIGNALS, healthy, machine_files
 from offnorm.config.load import load_gateway
 from offnorm.config.settings import Gateway, Machine, Signal
-from offnorm.runtime.recorder import Recorder
+from offnorm.daemon.recorder import Recorder
 from offnorm.store.history import AlarmHistory
 from offnorm.times import DAY, HOUR, MINUTE, SECOND
 from offnorm_drivers.block import Block

@@ -8,7 +8,7 @@ import numpy as np
 from offnorm.alarms.ledger import Ledger
 from offnorm.alarms.orders import Order
 from offnorm.config.settings import Detection, Gateway, Machine, Signal
-from offnorm.engine import Engine
+from offnorm.engine.engine import Engine
 from offnorm.times import parse_time
 from offnorm_drivers.block import Block
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from offnorm.config.settings import Gateway, Limits, Running
-from offnorm.engine import Engine
+from offnorm.engine.engine import Engine
 from offnorm_drivers.block import Block
 from tests.alarms.rig import START, Rig, learning, machine, signal
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from offnorm.config.settings import Gateway
-from offnorm.engine import Engine
+from offnorm.engine.engine import Engine
 from offnorm.times import HOUR
 from offnorm_drivers.block import Block
 from tests.alarms.rig import BAD, START, Rig, machine, signal

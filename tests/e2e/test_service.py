@@ -63,7 +63,7 @@ def test_unreachable_peers_never_stop_the_watchdog_and_are_logged_once(tmp_path,
 def test_a_dead_worker_ends_the_daemon_so_that_systemd_restarts_it(tmp_path, url, systemd):
     listener, env = systemd
     daemon = Daemon(tmp_path, {"tank": tank(url)}, env=env)
-    crash = "from offnorm.runtime.inbox import Inbox\nInbox.deliver = lambda *_: 1 / 0"
+    crash = "from offnorm.daemon.inbox import Inbox\nInbox.deliver = lambda *_: 1 / 0"
     daemon.start(command=patched(crash))
     try:
         assert daemon.process.wait(timeout=60) == 1

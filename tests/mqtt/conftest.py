@@ -1,6 +1,6 @@
 import pytest
 
-from offnorm_drivers.mqtt import connection
+from offnorm_drivers.broker import connection
 from tests.support.mosquitto import Mosquitto
 
 

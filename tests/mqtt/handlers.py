@@ -1,6 +1,6 @@
 from collections import deque
 
-from offnorm_drivers.mqtt.connection import Handler, Message
+from offnorm_drivers.broker.connection import Handler, Message
 
 
 class Scripted(Handler):

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from offnorm_drivers.mqtt.address import broker_url, check_topic, parse_broker_url
+from offnorm_drivers.broker.address import broker_url, check_topic, parse_broker_url
 from offnorm_drivers.mqtt.settings import Broker
 
 
@@ -72,5 +72,5 @@ def test_a_signal_needs_exactly_one_valid_topic(topic):
 
 
 def test_reading_an_address_does_not_import_paho():
-    code = "import sys, offnorm_drivers.mqtt.address; sys.exit('paho' in sys.modules)"
+    code = "import sys, offnorm_drivers.broker.address; sys.exit('paho' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -4,8 +4,8 @@ import threading
 
 import pytest
 
-from offnorm_drivers.mqtt import connection, session
-from offnorm_drivers.mqtt.connection import CONNECTING, Connection, Handler, Message
+from offnorm_drivers.broker import connection, session
+from offnorm_drivers.broker.connection import CONNECTING, Connection, Handler, Message
 from offnorm_drivers.mqtt.settings import Broker
 from tests.mqtt.handlers import Scripted
 from tests.support.link import Link

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from offnorm_drivers.mqtt.client import MAX_PAYLOAD_BYTES, Message
+from offnorm_drivers.broker.client import MAX_PAYLOAD_BYTES, Message
 from offnorm_drivers.mqtt.intake import BURST_S, EXPLANATIONS, MAX_AHEAD_MS, MAX_RATE, Intake
 from offnorm_drivers.mqtt.payload import MAX_DEPTH, Refusal
 from tests.mqtt.feeds import NOW, feed, point

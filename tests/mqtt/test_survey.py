@@ -3,8 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 from hypothesis import given
 
+from offnorm_drivers.broker.client import Message
 from offnorm_drivers.mqtt import survey as survey_module
-from offnorm_drivers.mqtt.client import Message
 from offnorm_drivers.mqtt.survey import probe_feed, survey
 from tests.mqtt.feeds import NOW, feed, point
 from tests.mqtt.test_intake import PAYLOADS, read

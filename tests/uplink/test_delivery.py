@@ -5,8 +5,8 @@ import tracemalloc
 import pytest
 
 from offnorm.uplink import backlog
-from offnorm_drivers.mqtt import connection
-from offnorm_drivers.mqtt.session import WINDOW
+from offnorm_drivers.broker import connection
+from offnorm_drivers.broker.session import WINDOW
 from tests.support.mosquitto import Mosquitto
 from tests.support.waiting import wait_until
 from tests.uplink.bench import EVENTS, alarm, first_seen, ids, latest, reload_acl, retained, signals

@@ -16,9 +16,9 @@ from offnorm.config.read_plan import (
 from offnorm.config.settings import Gateway
 from offnorm.errors import InputError
 from offnorm.times import format_duration
+from offnorm_drivers.broker.address import broker_url
 from offnorm_drivers.modbus.bus_load import bus_loads
 from offnorm_drivers.modbus.settings import ModbusPoint
-from offnorm_drivers.mqtt.address import broker_url
 
 _VALUE_HEADERS = ("scaling", "units", "limits")
 

@@ -1,7 +1,7 @@
 import click
 
 from offnorm import demo
-from offnorm_drivers.mqtt.address import parse_broker_url
+from offnorm_drivers.broker.address import parse_broker_url
 
 
 @click.command()

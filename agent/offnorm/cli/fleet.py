@@ -14,7 +14,7 @@ from offnorm.errors import InputError, OffnormError
 from offnorm.fleet.view import FleetReport, GatewayReport
 from offnorm.fleet.watcher import Watcher
 from offnorm.times import SECOND
-from offnorm_drivers.mqtt.address import parse_broker_url
+from offnorm_drivers.broker.address import parse_broker_url
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 

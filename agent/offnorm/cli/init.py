@@ -12,7 +12,7 @@ from offnorm.config.addresses import parse_source_url
 from offnorm.config.load import GATEWAY_FILE, machine_name
 from offnorm.config.settings import SERVICE_CONFIG_DIR, SERVICE_DATA_DIR
 from offnorm.errors import InputError, OffnormError
-from offnorm_drivers.mqtt.address import parse_broker_url
+from offnorm_drivers.broker.address import parse_broker_url
 
 
 def _checked(

@@ -12,12 +12,12 @@ from offnorm.config.settings import Gateway, Machine, Signal
 from offnorm.control import ask_status
 from offnorm.errors import OffnormError
 from offnorm.status import SignalStatus
+from offnorm_drivers.broker.address import broker_url
 from offnorm_drivers.modbus.endpoints import endpoint_url
 from offnorm_drivers.modbus.failures import BusTakenError
 from offnorm_drivers.modbus.hints import hints_from_value
 from offnorm_drivers.modbus.settings import ModbusDevice, ModbusPoint
 from offnorm_drivers.modbus.survey import PointRead, Surveyor, shown_value
-from offnorm_drivers.mqtt.address import broker_url
 from offnorm_drivers.mqtt.settings import MqttFeed, MqttPoint
 from offnorm_drivers.mqtt.survey import Probed, Survey, probe_feed
 

@@ -15,13 +15,13 @@ from offnorm.alarms.events import Event
 from offnorm.cli.common import duration, json_option, print_json, print_table, printable
 from offnorm.config.settings import Machine, Sensitivity
 from offnorm.errors import InputError
-from offnorm.replay.history import History, read_history
-from offnorm.replay.layout import SEPARATORS
-from offnorm.replay.matching import Match, machine_from_file, match_machine, tuned
-from offnorm.replay.notes import describe
-from offnorm.replay.options import DateOrder, ReadOptions, TimeUnit
-from offnorm.replay.problems import counted, listed
-from offnorm.replay.run import Replay
+from offnorm.history.history import History, read_history
+from offnorm.history.layout import SEPARATORS
+from offnorm.history.matching import Match, machine_from_file, match_machine, tuned
+from offnorm.history.notes import describe
+from offnorm.history.options import DateOrder, ReadOptions, TimeUnit
+from offnorm.history.problems import counted, listed
+from offnorm.replay import Replay
 from offnorm.times import format_time, rough_duration
 
 _MOST_EVENTS_SHOWN = 200

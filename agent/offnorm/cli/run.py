@@ -5,8 +5,8 @@ from pathlib import Path
 import click
 
 from offnorm.cli.common import config_option
-from offnorm.runtime import footprint
-from offnorm.runtime.settings_reader import read_settings
+from offnorm.daemon import footprint
+from offnorm.daemon.settings_reader import read_settings
 
 
 @click.command()
@@ -17,9 +17,9 @@ def command(config_dir: Path, verbose: bool) -> None:
     # In this order, so that the child that reads the config is gone before the large imports.
     gateway = read_settings(config_dir)
     footprint.keep_small()
-    from offnorm import daemon
+    from offnorm.daemon import service
 
     stamp = "" if "JOURNAL_STREAM" in os.environ else "%(asctime)s "
     level = logging.DEBUG if verbose else logging.INFO
     logging.basicConfig(level=level, format=f"{stamp}%(levelname)s %(message)s")
-    daemon.run(config_dir, gateway)
+    service.run(config_dir, gateway)

@@ -4,8 +4,8 @@ import re
 from urllib.parse import urlsplit
 
 from offnorm.config import values
+from offnorm_drivers.broker.address import parse_broker_url
 from offnorm_drivers.modbus.settings import ADDRESSES, Endpoint, Table, Transport
-from offnorm_drivers.mqtt.address import parse_broker_url
 from offnorm_drivers.mqtt.settings import Broker
 
 _TRANSPORTS: dict[str, Transport] = {"modbus-tcp": "tcp", "modbus-rtu-tcp": "rtu-tcp"}

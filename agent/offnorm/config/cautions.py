@@ -9,12 +9,12 @@ import numpy as np
 from offnorm.config.brokers import credentials_directory
 from offnorm.config.load import GATEWAY_FILE
 from offnorm.config.settings import SERVICE_CONFIG_DIR, SERVICE_DATA_DIR, Gateway, Machine
+from offnorm_drivers.broker.address import broker_url
+from offnorm_drivers.broker.tls import CredentialsError, make_context
 from offnorm_drivers.modbus.bus_load import bus_loads
 from offnorm_drivers.modbus.endpoints import endpoint_identity
 from offnorm_drivers.modbus.settings import BIT_TABLES, ModbusPoint
-from offnorm_drivers.mqtt.address import broker_url
 from offnorm_drivers.mqtt.settings import Broker
-from offnorm_drivers.mqtt.tls import CredentialsError, make_context
 
 
 def cautions(gateway: Gateway, directory: Path) -> list[str]:

@@ -7,7 +7,7 @@ from offnorm.config.brokers import BROKER_REMEDIES, Folder, read_broker
 from offnorm.config.settings import SERVICE_DATA_DIR, Gateway, Sparkplug, Storage, UplinkSettings
 from offnorm.config.table import Table
 from offnorm.times import DAY, HOUR, MINUTE
-from offnorm_drivers.mqtt.address import parse_broker_url
+from offnorm_drivers.broker.address import parse_broker_url
 from offnorm_drivers.mqtt.settings import Broker
 
 _IN_A_MACHINE = "move it to the machine's file in machines/"

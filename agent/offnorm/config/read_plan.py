@@ -4,10 +4,10 @@ from msgspec import Struct
 
 from offnorm.config.addresses import format_reference
 from offnorm.config.settings import Gateway, Machine, Signal
+from offnorm_drivers.broker.address import broker_url
 from offnorm_drivers.modbus.endpoints import endpoint_url
 from offnorm_drivers.modbus.plan import Request, plan_requests
 from offnorm_drivers.modbus.settings import ModbusDevice, ModbusPoint, Table
-from offnorm_drivers.mqtt.address import broker_url
 from offnorm_drivers.mqtt.settings import MqttFeed, MqttPoint
 
 

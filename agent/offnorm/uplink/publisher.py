@@ -20,7 +20,7 @@ from offnorm.uplink.payloads import Heartbeat, PublishedState, decode
 from offnorm.uplink.sender import Sender
 from offnorm.uplink.shorten import answer_forms, heartbeat_forms, state_forms
 from offnorm.uplink.vitals import LatestVitals, unwatched
-from offnorm_drivers.mqtt.connection import Handler, Message, Session
+from offnorm_drivers.broker.connection import Handler, Message, Session
 
 
 class Publisher(Handler):

@@ -12,7 +12,7 @@ from offnorm.store.outbox import Queued
 from offnorm.uplink import topics
 from offnorm.uplink.backlog import Backlog
 from offnorm.uplink.shorten import event_forms, first_that_fits
-from offnorm_drivers.mqtt.connection import Message, Session
+from offnorm_drivers.broker.connection import Message, Session
 
 log = logging.getLogger(__name__)
 

@@ -13,8 +13,8 @@ from offnorm.uplink.heartbeat import Pulse
 from offnorm.uplink.orders import OrderDesk, Submit
 from offnorm.uplink.publisher import Publisher
 from offnorm.uplink.vitals import LatestVitals
+from offnorm_drivers.broker.connection import CONNECTING, Connection
 from offnorm_drivers.driver import Clock
-from offnorm_drivers.mqtt.connection import CONNECTING, Connection
 
 if TYPE_CHECKING:
     from offnorm.uplink.sparkplug.node import EdgeNode

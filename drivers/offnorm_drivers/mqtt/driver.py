@@ -6,8 +6,8 @@ import time
 from collections.abc import Iterator, Sequence
 
 from offnorm_drivers.block import Block
+from offnorm_drivers.broker.connection import Connection, Handler, Message, Session
 from offnorm_drivers.driver import Clock, Deliver, SourceHealth
-from offnorm_drivers.mqtt.connection import Connection, Handler, Message, Session
 from offnorm_drivers.mqtt.intake import EXPLANATIONS, FeedState, Intake
 from offnorm_drivers.mqtt.payload import Refusal
 from offnorm_drivers.mqtt.settings import Broker, MqttFeed

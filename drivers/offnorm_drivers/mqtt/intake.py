@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from offnorm_drivers.block import Block
-from offnorm_drivers.mqtt.client import MAX_PAYLOAD_BYTES, Message
+from offnorm_drivers.broker.client import MAX_PAYLOAD_BYTES, Message
 from offnorm_drivers.mqtt.payload import (
     MAX_DEPTH,
     MISSING,

@@ -8,7 +8,7 @@ from enum import StrEnum
 
 import msgspec
 
-from offnorm_drivers.mqtt.client import MAX_PAYLOAD_BYTES
+from offnorm_drivers.broker.client import MAX_PAYLOAD_BYTES
 from offnorm_drivers.mqtt.settings import MqttPoint
 
 MAX_DEPTH = 32

@@ -10,8 +10,8 @@ from collections.abc import Iterator, Sequence
 import msgspec
 from msgspec import Struct, structs
 
-from offnorm_drivers.mqtt.address import check_topic_filter
-from offnorm_drivers.mqtt.connection import CONNECTING, Connection, Handler, Message, Session
+from offnorm_drivers.broker.address import check_topic_filter
+from offnorm_drivers.broker.connection import CONNECTING, Connection, Handler, Message, Session
 from offnorm_drivers.mqtt.intake import EXPLANATIONS, Intake
 from offnorm_drivers.mqtt.payload import (
     MISSING,

@@ -13,8 +13,8 @@ from offnorm.uplink.sparkplug import codec
 from offnorm.uplink.sparkplug.codec import DataType, Metrics, Value
 from offnorm.uplink.sparkplug.picture import NODE, Change, Picture
 from offnorm.uplink.vitals import LatestVitals
+from offnorm_drivers.broker.connection import Handler, Message, Session
 from offnorm_drivers.driver import Clock
-from offnorm_drivers.mqtt.connection import Handler, Message, Session
 
 NAMESPACE = "spBv1.0"
 SEQUENCE_SPAN = 256

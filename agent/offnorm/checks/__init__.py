@@ -1,0 +1,1 @@
+"""The checks. Each takes readings, gives findings and owns its state."""

@@ -1,0 +1,79 @@
+"""The daemon's end of the control socket. Whoever may write to the socket may give orders."""
+
+import pwd
+import socket
+import struct
+from contextlib import suppress
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from threading import Thread
+
+import msgspec
+
+from offnorm.alarms.orders import Order, OrderResult
+from offnorm.control import ANSWER_TIMEOUT_S, SOCKET_NAME, Request, socket_address
+from offnorm.daemon.inbox import Inbox
+from offnorm.status import Status
+
+LARGEST_REQUEST = 64 * 1024
+CLIENT_TIMEOUT_S = 2
+_CREDENTIALS = struct.Struct("iII")
+
+
+class ControlServer:
+    def __init__(self, data_dir: Path, inbox: Inbox) -> None:
+        self.refused = 0
+        self._inbox, self._path = inbox, data_dir / SOCKET_NAME
+        self._decoder: msgspec.json.Decoder[Request] = msgspec.json.Decoder(Request)
+        self._listener = socket.socket(socket.AF_UNIX)
+        self._path.unlink(missing_ok=True)
+        with socket_address(data_dir) as address:
+            self._listener.bind(address)
+        self._path.chmod(0o660)  # before anyone can connect
+        self._listener.listen()
+        self._thread = Thread(target=self._serve, name="control", daemon=True)
+        self._thread.start()
+
+    def alive(self) -> bool:
+        return self._thread.is_alive()
+
+    def stop(self) -> None:
+        self._path.unlink(missing_ok=True)
+        self._listener.shutdown(socket.SHUT_RDWR)
+        self._listener.close()
+
+    def _serve(self) -> None:
+        while True:
+            try:
+                connection, _ = self._listener.accept()
+            except OSError:
+                return
+            with connection, suppress(OSError, Empty):  # a client that left, or a stuck engine
+                connection.settimeout(CLIENT_TIMEOUT_S)
+                connection.sendall(msgspec.json.encode(self._answer(connection)))
+
+    def _answer(self, connection: socket.socket) -> OrderResult | Status:
+        try:
+            with connection.makefile("rb") as stream:
+                request = self._decoder.decode(stream.readline(LARGEST_REQUEST))
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            self.refused += 1
+            return OrderResult(ok=False, message=f"Not a valid order: {error}")
+        if request == "ping":
+            return OrderResult(ok=True, message="Running.")
+        if isinstance(request, Order):
+            request = msgspec.structs.replace(request, by=_signed(request.by, connection))
+        answers: SimpleQueue[OrderResult | Status] = SimpleQueue()
+        self._inbox.ask(request, answers.put)
+        return answers.get(timeout=ANSWER_TIMEOUT_S)
+
+
+def _signed(claimed: str, connection: socket.socket) -> str:
+    """The journal names the account that the kernel vouches for, beside any name given."""
+    credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
+    uid = _CREDENTIALS.unpack(credentials)[1]
+    try:
+        account = pwd.getpwuid(uid).pw_name
+    except KeyError:
+        account = f"uid {uid}"
+    return account if claimed in ("", account) else f"{claimed} ({account})"

@@ -1,0 +1,82 @@
+"""The daemon's account of its own health, for `status` and for the heartbeat."""
+
+from collections.abc import Sequence
+
+from offnorm.alarms.wording import name_list
+from offnorm.config.settings import GATEWAY_MACHINE, Gateway
+from offnorm.daemon.recorder import Recorder
+from offnorm.status import MachineStatus, Status, UplinkStatus, Vitals
+from offnorm.times import format_time
+from offnorm.version import VERSION
+from offnorm_drivers.driver import SourceHealth
+
+
+def vitals(
+    gateway: Gateway,
+    recorder: Recorder,
+    sources: Sequence[SourceHealth],
+    uplink: UplinkStatus | None,
+) -> Vitals:
+    monitors = recorder.engine.monitors
+    return Vitals(
+        version=VERSION,
+        config_hash=gateway.config_hash,
+        degraded=bool(_problems(recorder, sources, uplink)),
+        signals={name: monitor.state_counts() for name, monitor in monitors.items()},
+        shelved={name: shelf.until for name, m in monitors.items() if (shelf := m.book.shelf())},
+        queued_events=len(recorder.state.outbox),
+        lost_events=recorder.state.events_lost,
+    )
+
+
+def status(
+    gateway: Gateway,
+    recorder: Recorder,
+    sources: Sequence[SourceHealth],
+    uplink: UplinkStatus | None,
+    counts: dict[str, int],
+    now: int,
+) -> Status:
+    problems = _problems(recorder, sources, uplink)
+    if uplink and not uplink.connected and not uplink.problems:
+        problems.append("uplink: not connected")
+    return Status(
+        gateway=gateway.name,
+        version=VERSION,
+        config_hash=gateway.config_hash,
+        time=format_time(now),
+        running=True,
+        health="degraded" if problems else "ok",
+        problems=problems,
+        machines=[
+            MachineStatus(
+                name=name,
+                signals=monitor.signal_statuses(),
+                sources=[source for source in sources if source.machine == name],
+                alarms=monitor.book.alarms(),
+                shelf=monitor.book.shelf(),
+            )
+            for name, monitor in recorder.engine.monitors.items()
+        ],
+        alarms=recorder.engine.books[GATEWAY_MACHINE].alarms(),
+        uplink=uplink,
+        queued_events=len(recorder.state.outbox),
+        counts=counts,
+    )
+
+
+def _problems(
+    recorder: Recorder, sources: Sequence[SourceHealth], uplink: UplinkStatus | None
+) -> list[str]:
+    problems = [alarm.message for alarm in recorder.engine.books[GATEWAY_MACHINE].alarms()]
+    if recorder.problem:
+        problems.append(recorder.problem)
+    for source in sources:
+        troubles = filter(None, (source.problem, *source.warnings))
+        problems += [f"{source.machine}, source {source.source}: {text}" for text in troubles]
+    for name, monitor in recorder.engine.monitors.items():
+        if unwell := monitor.unwell_signals():
+            problems.append(f"{name}: no current value of {name_list(unwell)}")
+    if uplink:
+        problems += [f"uplink: {problem}" for problem in uplink.problems]
+    return problems

@@ -1,0 +1,1 @@
+"""Reading the exports of plant software as histories of readings."""

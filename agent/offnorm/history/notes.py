@@ -1,0 +1,114 @@
+"""What the reader understood and left out, in sentences."""
+
+from collections.abc import Iterator
+
+from offnorm.history.dates import ORDERS
+from offnorm.history.history import History
+from offnorm.history.layout import SEPARATORS
+from offnorm.history.problems import counted, listed, quoted
+from offnorm.times import format_duration, format_time, rough_duration
+
+_MARKS = {".": "point", ",": "comma"}
+_TIME_UNITS = {
+    "s": "seconds since 1970",
+    "ms": "milliseconds since 1970",
+    "us": "microseconds since 1970",
+    "ns": "nanoseconds since 1970",
+    "excel": "spreadsheet day numbers",
+}
+_NOTABLE_GAP = 100  # periods
+
+
+def describe(history: History) -> list[str]:
+    return [*_form(history), *_times(history), *_order(history), *_left_out(history)]
+
+
+def _form(history: History) -> Iterator[str]:
+    layout, roles, scan = history.layout, history.roles, history.scan
+    names = layout.header.names
+    marks = {
+        _MARKS[mark]
+        for column in scan.columns.values()
+        for mark in column.proofs or column.spelling.decimal or column.doubts
+    }
+    separator = SEPARATORS.get(layout.separator, quoted(layout.separator))
+    decimal = f", decimal {' and '.join(sorted(marks))}" if marks else ""
+    header = f"names on line {layout.header.line}" if layout.header.line else "no names"
+    yield (
+        f"Format: {history.encoding}, {separator}-separated{decimal}; {header}, "
+        f"data from line {layout.first_line}."
+    )
+    if roles.tag is not None:
+        parts = " and ".join(quoted(names[at]) for at in (*roles.owners, roles.tag))
+        values = listed([names[at] for at in roles.values])
+        yield f"Signals: a row per tag and time, with the tag in {parts} and values in {values}."
+    if judging := [names[at] for at, judged in roles.qualities.items() if judged]:
+        yield f"Quality: a reading is bad unless it is good by {listed(judging)}."
+
+
+def _times(history: History) -> Iterator[str]:
+    time = history.layout.time
+    parts = [" and ".join(quoted(history.layout.header.names[at]) for at in time.parts)]
+    if time.unit:
+        parts.append(_TIME_UNITS[time.unit])
+    elif history.date_reason:
+        parts.append(f"{ORDERS[history.date_order]}, {history.date_reason}")
+    yield f"Time: {', '.join(parts)}."
+    if history.is_local:
+        names = dict.fromkeys(
+            map(history.zone.name_at, (history.survey.first, history.survey.last))
+        )
+        yield f"Time zone: {' and '.join(names)}, from {history.zone.description}."
+    else:
+        yield "Time zone: given by the times themselves."
+    if history.rows_in_repeated_hour:
+        rows = counted(history.rows_in_repeated_hour, "row")
+        yield (
+            f"The clocks went back, and the repeated hour has {rows}, placed by their order. "
+            "If the logger keeps one offset all year, give that to --timezone."
+        )
+    pace = f", usually {format_duration(history.period)} apart" if history.period else ""
+    span = f"{format_time(history.survey.first)} to {format_time(history.survey.last)}"
+    yield f"Rows: {history.rows:,} from {span}{pace}."
+    if history.survey.longest_gap > _NOTABLE_GAP * history.period:
+        gap = rough_duration(history.survey.longest_gap)
+        yield f"The longest gap is {gap}, before line {history.survey.line_after_gap}."
+
+
+def _order(history: History) -> Iterator[str]:
+    found = history.arrangement
+    if found.sorted:
+        yield "Order: not by time, so the rows were sorted."
+    elif found.reversed:
+        yield "Order: newest first, so the rows were reversed."
+    if found.wild:
+        yield f"Wild time in {found.wild}: judged at the time of the row before."
+    if found.late:
+        yield f"Time steps back in {found.late}: judged in file order, at the latest time so far."
+    repeats = history.survey.repeated.count - found.late.count - found.wild.count
+    if repeats > 0 and history.roles.tag is None:
+        yield f"Time repeats in {counted(repeats, 'row')}: all are judged."
+
+
+def _left_out(history: History) -> Iterator[str]:
+    scan = history.scan
+    for tally, reason in (
+        (scan.empty, "empty"),
+        (scan.headers, "the header again"),
+        (scan.untimed, "no date and time"),
+        (history.misdated, "no date in the given order"),
+        (history.arrangement.outlying, "dated far from all other rows"),
+        (scan.overlong, "more cells than the header has"),
+        (scan.untagged, "no tag"),
+    ):
+        if tally:
+            yield f"Skipped {tally}: {reason}."
+    if scan.short:
+        yield f"Too few cells in {scan.short}: the last columns were taken as empty."
+    if bad := sum(series.bad for series in history.survey.series):
+        words = [word for word, _ in history.survey.bad_words.most_common(5)]
+        yield f"Bad readings: {bad:,}{f', such as {listed(words)}' if words else ''}."
+    if numbering := [history.layout.header.names[at] for at in history.roles.row_numbers]:
+        yield f"Not judged, as they only number the rows: {listed(numbering)}."
+    if history.survey.without_numbers:
+        yield f"Not judged, for want of numbers: {listed(history.survey.without_numbers)}."

@@ -1,0 +1,204 @@
+"""Time cells, split into a time of day and a date whose meaning is settled later.
+
+A date and its zone are parsed once however many rows share them, which is what makes this quick.
+"""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from offnorm.history.dates import Day, is_date_word, meanings
+from offnorm.history.options import TimeUnit
+from offnorm.history.problems import UnreadableError
+from offnorm.times import DAY, HOUR, MINUTE, SECOND
+
+MOST_DATES = 50_000
+NO_DAY = -1
+Kind = Literal["stamp", "date", "clock"]
+
+_CLOCK = re.compile(r"(?<!\d)(\d\d?):(\d\d?)(?::(\d\d?(?:[.,]\d+|:\d{3})?))?")
+_SECONDS = re.compile(r"[0-5][0-9](?:\.[0-9]+)?")
+_TO_THE_SECOND = re.compile(rf"[^:]*\d:\d\d:({_SECONDS.pattern})")
+_COMPACT_CLOCK = re.compile(r"(^\s*\d{8}[T_ -]?|\d[T ])(\d\d)(\d\d)(\d\d)(?!\d)")
+_DOTTED_CLOCK = re.compile(r"(\d[T _-])(\d\d?)[.h-](\d\d)(?:[.-](\d\d))?(?=[.,]\d+$|\s*\D*$)")
+_MERIDIEM = re.compile(r"(?<![a-z])([ap])\.? ?m\b\.?", re.IGNORECASE)
+_OFFSET = re.compile(r"(?:^|\s)(?:UTC|GMT)?([+-]\d\d?(?::?\d\d)?)(?=\s|$)")
+_ZONE_NAME = re.compile(r"\b(?:[Zz]|[A-Z]{2,4}[TZ]|UTC)\b")
+_ASIDE = re.compile(r"\[.*\]|\(.*\)|[\0']")
+_LONGEST_CELL = 100
+
+_UNIT_MS: dict[TimeUnit, float] = {"s": SECOND, "ms": 1, "us": 1e-3, "ns": 1e-6, "excel": DAY}
+_EXCEL_EPOCH = 25569 * DAY
+_PLAUSIBLE = range(10 * 365 * DAY, 130 * 365 * DAY)  # 1980 to 2100
+_POSSIBLE = range(-70 * 365 * DAY, 230 * 365 * DAY)
+
+
+class _Frame(NamedTuple):
+    """All of a time cell but the clock's digits."""
+
+    date: str
+    zone: str
+    meridiem: int | None  # the hour at which the half-day starts
+
+
+def kind_of(cell: str) -> Kind | None:
+    if not (split := _split(cell)):
+        return None
+    frame, _, has_clock = split
+    if not frame.date:
+        return "clock" if has_clock else None
+    return "stamp" if has_clock else "date"
+
+
+def unit_of(cell: str) -> TimeUnit | None:
+    """The unit in which a number is a time of our era."""
+    number = _number(cell)
+    for unit in _UNIT_MS:
+        if _PLAUSIBLE.start <= _since_epoch(number, unit) < _PLAUSIBLE.stop:
+            return unit
+    return None
+
+
+def is_number(cell: str) -> bool:
+    return bool(np.isfinite(_number(cell)))
+
+
+@lru_cache(maxsize=4096)
+def without_clock(cell: str) -> str:
+    """Some databases write a date as its midnight, beside a column with the real time."""
+    return _CLOCK.split(cell, 1)[0]
+
+
+def _split(cell: str) -> tuple[_Frame, int, bool] | None:
+    if len(cell) > _LONGEST_CELL:
+        return None
+    if not cell.isascii():
+        cell = unicodedata.normalize("NFKC", cell)
+    if len(parts := _CLOCK.split(_with_colons(cell), 1)) == 1:
+        frame = _frame(cell, "")
+        return (frame, 0, False) if frame else None
+    head, hours, minutes, seconds, tail = parts
+    if not (frame := _frame(head, tail)):
+        return None
+    hour, minute = int(hours), int(minutes)
+    second = float(seconds.replace(",", ".").replace(":", ".")) if seconds else 0
+    if frame.meridiem is not None and hour <= 12:
+        hour = hour % 12 + frame.meridiem
+    clock = hour * HOUR + minute * MINUTE + round(second * SECOND)
+    return (frame, clock, True) if minute < 60 and second < 61 and clock <= DAY else None
+
+
+def _with_colons(cell: str) -> str:
+    if cell.count(":") > 1:
+        return cell
+    if match := _COMPACT_CLOCK.search(cell) or _DOTTED_CLOCK.search(cell):
+        head, hours, minutes, seconds = match.groups("00")
+        if meanings(date := cell[: match.start()] + head):
+            return f"{date} {hours}:{minutes}:{seconds}{cell[match.end() :]}"
+    return cell
+
+
+@lru_cache(maxsize=4096)
+def _frame(head: str, tail: str) -> _Frame | None:
+    head, tail = _ASIDE.sub(" ", head), _ASIDE.sub(" ", tail)
+    meridiem = None
+    if match := _MERIDIEM.search(tail):
+        meridiem, tail = 12 * (match[1] in "pP"), tail.replace(match[0], " ")
+    zone = ""
+    if match := _OFFSET.search(tail):
+        zone, tail = match[1], tail.replace(match[0], " ")
+    if (match := _ZONE_NAME.search(tail)) and not is_date_word(match[0]):
+        zone, tail = zone or match[0].upper(), tail.replace(match[0], " ")
+    date = f"{head} {tail}".strip(" \t\n,_-:")
+    return _Frame(date, zone, meridiem) if not date or meanings(date) else None
+
+
+def _number(cell: str) -> float:
+    try:
+        return float(cell.replace(",", "."))
+    except ValueError:
+        return np.nan
+
+
+def _since_epoch(number: float, unit: TimeUnit) -> float:
+    return number * _UNIT_MS[unit] - (_EXCEL_EPOCH if unit == "excel" else 0)
+
+
+class StampReader:
+    """Gives each row an index into `days`, or NO_DAY, and the milliseconds since that day began."""
+
+    def __init__(self, unit: TimeUnit | None) -> None:
+        self._unit = unit
+        self._known: dict[tuple[str, str], int] = {}
+        self.days = [Day("1970-01-01", "" if unit == "excel" else "Z", 1)] if unit else []
+
+    def read(
+        self, cells: Sequence[str], lines: Sequence[int]
+    ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        if self._unit:
+            return _read_numbers(cells, self._unit)
+        indexes, clocks = [], []
+        previous, index, clock = None, NO_DAY, 0
+        minute, start, stop, minute_clock = None, 0, 0, 0
+        for cell, line in zip(cells, lines, strict=True):
+            if cell == previous:  # a file with a row per tag repeats each time
+                pass
+            elif (cell[:start], cell[stop:]) == minute and _SECONDS.fullmatch(cell, start, stop):
+                clock = minute_clock + round(float(cell[start:stop]) * SECOND)
+            else:
+                index, clock = self._read_one(cell, line)
+                minute = None
+                # In a quick log, the next rows differ from this one in their seconds alone.
+                if index != NO_DAY and clock < DAY and (match := _TO_THE_SECOND.match(cell)):
+                    start, stop = match.span(1)
+                    minute = cell[:start], cell[stop:]
+                    minute_clock = clock - round(float(match[1]) * SECOND)
+            previous = cell
+            indexes.append(index)
+            clocks.append(clock)
+        found = np.array(indexes, np.int64), np.array(clocks, np.int64)
+        self._count(*found)
+        return found
+
+    def _read_one(self, cell: str, line: int) -> tuple[int, int]:
+        if not (split := _split(cell)) or not split[0].date:
+            return NO_DAY, 0
+        key = split[0][:2]
+        return self._known[key] if key in self._known else self._add_day(key, line), split[1]
+
+    def _add_day(self, key: tuple[str, str], line: int) -> int:
+        if len(self.days) == MOST_DATES:
+            raise UnreadableError(f"more than {MOST_DATES:,} different dates", line)
+        self._known[key] = len(self.days)
+        self.days.append(Day(*key, line))
+        return self._known[key]
+
+    def _count(self, indexes: NDArray[np.int64], clocks: NDArray[np.int64]) -> None:
+        order = np.lexsort((clocks, indexes))
+        for index, start, rows in zip(
+            *np.unique(indexes[order], return_index=True, return_counts=True), strict=True
+        ):
+            if index != NO_DAY:
+                day = self.days[index]
+                day.rows += int(rows)
+                day.earliest = min(day.earliest, int(clocks[order[start]]))
+                day.latest = max(day.latest, int(clocks[order[start + rows - 1]]))
+
+
+def _read_numbers(
+    cells: Sequence[str], unit: TimeUnit
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    times = np.array([_since_epoch(_number(cell), unit) for cell in cells])
+    valid = (times >= _POSSIBLE.start) & (times < _POSSIBLE.stop)
+    times[~valid] = 0
+    if unit == "excel":
+        # A day number is cut to a few decimals, so a whole second comes out slightly off.
+        decimals = np.array([len(c.replace(",", ".").partition(".")[2]) for c in cells])
+        seconds = np.rint(times / SECOND) * SECOND
+        times = np.where(abs(times - seconds) <= DAY * 0.1**decimals, seconds, times)
+    return np.where(valid, 0, NO_DAY), np.rint(times).astype(np.int64)

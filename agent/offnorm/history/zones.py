@@ -1,0 +1,151 @@
+"""Wall-clock times to UTC, also across a change of the clocks."""
+
+import re
+from collections import defaultdict
+from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
+from itertools import pairwise
+
+import numpy as np
+from dateutil import tz
+from numpy.typing import NDArray
+
+from offnorm.errors import InputError
+from offnorm.history.dates import Day
+from offnorm.history.problems import UnreadableError, quoted
+from offnorm.history.spool import Page, Spool
+from offnorm.times import DAY, MINUTE, SECOND
+
+_EPOCH = datetime(1970, 1, 1)
+_SLOT = 15 * MINUTE  # clocks change on the quarter hour
+_FIXED = re.compile(r"(?:UTC|GMT|Z)|(?:UTC|GMT)? ?([+-])(\d\d?):?([0-5]\d)?", re.IGNORECASE)
+_IN_NAME = re.compile(r"(?<![a-z])(?:UTC|GMT)(?: ?[+-]\d\d?(?::?\d\d)?)?(?![a-z])", re.IGNORECASE)
+
+
+def fixed_offset(text: str) -> int | None:
+    if not (match := _FIXED.fullmatch(text)):
+        return None
+    minutes = 60 * int(match[2] or 0) + int(match[3] or 0)
+    return None if minutes > 14 * 60 else minutes * MINUTE * (-1 if match[1] == "-" else 1)
+
+
+class Zone:
+    """The zone of times that name none: the one given, the time column's, or this computer's."""
+
+    def __init__(self, given: str | None, column_name: str) -> None:
+        self._given = given is not None
+        in_name = _IN_NAME.search(column_name)
+        name = given or (in_name[0] if in_name and fixed_offset(in_name[0]) is not None else None)
+        self._zone: tzinfo | None = None  # as in datetime, None is the local zone
+        if name is None:
+            self.description = "this computer's zone (--timezone names another)"
+            return
+        self.description = f"{name}, as {'given' if given else 'the header says'}"
+        if (offset := fixed_offset(name)) is not None:
+            self._zone = timezone(timedelta(milliseconds=offset))
+        elif re.fullmatch(r"[A-Za-z][\w/+-]{1,60}", name) and (found := tz.gettz(name)):
+            self._zone = found
+        else:
+            raise InputError(
+                f"--timezone: {quoted(name)} is not a zone; write Europe/Berlin, UTC or +01:00"
+            )
+
+    def written_offset(self, day: Day, when: date) -> int | None:
+        """The offset that a row's own zone stands for, or None where it is to be read as local."""
+        if not day.zone:
+            return None
+        if (offset := fixed_offset(day.zone)) is not None:
+            return offset
+        for month in (1, 7):
+            moment = datetime(when.year, month, 1, tzinfo=UTC).astimezone(self._zone)
+            if moment.tzname() == day.zone:
+                return round((moment.utcoffset() or timedelta()).total_seconds()) * SECOND
+        if self._given and day.zone.isalpha():
+            return None
+        cause = f"the zone {quoted(day.zone)} is unknown or means several places"
+        raise UnreadableError(f"{cause}; pass one such as --timezone Europe/Berlin", day.line)
+
+    def offsets(self, walls: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """Those before and after a change. They differ where a time is repeated or left out."""
+        slots, places = np.unique(walls // _SLOT * _SLOT, return_inverse=True)
+        table = np.array([[self._offset(s, 0), self._offset(s, 1)] for s in slots.tolist()])
+        return table[places, 0], table[places, 1]
+
+    def _offset(self, wall: int, fold: int) -> int:
+        moment = (_EPOCH + timedelta(milliseconds=wall)).replace(tzinfo=self._zone, fold=fold)
+        return wall - round(moment.timestamp()) * SECOND
+
+    def name_at(self, time: int) -> str:
+        return datetime.fromtimestamp(time // SECOND, UTC).astimezone(self._zone).tzname() or ""
+
+
+def localize(spool: Spool, zone: Zone, local_days: NDArray[np.bool_]) -> int:
+    """Turn local times into UTC. Gives the number of rows in an hour that the clocks repeat."""
+    repeated: dict[tuple[int, int], list[tuple[int, int, int]]] = defaultdict(list)
+    first = min(int(page["time"].min()) for page in spool)
+
+    def as_if_before_the_change(page: Page) -> Page:
+        if not (local := local_days[page["day"]]).any():
+            return page
+        rows = page[local]
+        before, after = zone.offsets(rows["time"])
+        _refuse_skipped_times(rows[before < after], zone)
+        twice = before > after
+        for line, wall, tag, shift in zip(
+            *(rows[field][twice].tolist() for field in ("line", "time", "tag")),
+            (before - after)[twice].tolist(),
+            strict=True,
+        ):
+            # A repeated hour may end at midnight, or begin there, but never spans it.
+            repeated[tag, wall // DAY].append((line, wall, shift))
+        page["time"][local] -= before
+        return page
+
+    spool.update(as_if_before_the_change)
+    later = dict(row for rows in repeated.values() for row in _second_pass(rows, first))
+    if later:
+        lines = np.array(list(later))
+
+        def delay(page: Page) -> Page:
+            chosen = np.isin(page["line"], lines)
+            shifts = [later[line] for line in page["line"][chosen].tolist()]
+            page["time"][chosen] += np.array(shifts, np.int64)
+            return page
+
+        spool.update(delay)
+    return sum(map(len, repeated.values()))
+
+
+def _refuse_skipped_times(rows: Page, zone: Zone) -> None:
+    if not len(rows):
+        return
+    # A logger may stamp the very moment of the change by the old clock.
+    before, after = zone.offsets(rows["time"] - 1)
+    if len(rows := rows[before < after]):
+        moment = _EPOCH + timedelta(milliseconds=int(rows["time"][0]))
+        raise UnreadableError(
+            f"{moment} never happened in {zone.description}, as the clocks went forward; "
+            "pass the logger's zone, such as --timezone UTC or --timezone +01:00",
+            int(rows["line"][0]),
+        )
+
+
+def _second_pass(rows: list[tuple[int, int, int]], first: int) -> list[tuple[int, int]]:
+    """The line and delay of each row that was written after the clocks went back."""
+    walls = [wall for _, wall, _ in rows]
+    steps_back = [
+        (earlier - later, at)
+        for at, (earlier, later) in enumerate(pairwise(walls), 1)
+        if earlier - later > MINUTE
+    ]
+    if len(steps_back) == 1:
+        return [(line, shift) for line, _, shift in rows[steps_back[0][1] :]]
+    if 3 * len(set(walls)) <= 2 * len(walls):  # hourly rows, or rows sorted by their local time
+        seen: set[int] = set()
+        second = []
+        for line, wall, shift in rows:
+            if wall in seen:
+                second.append((line, shift))
+            seen.add(wall)
+        return second
+    # One pass only: a file that begins with it runs on unbroken if it was the second.
+    return [(line, shift) for line, _, shift in rows] if min(walls) == first else []

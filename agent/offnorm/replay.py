@@ -1,0 +1,69 @@
+"""Runs a history through the engine in virtual time."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from offnorm.alarms.events import Event
+from offnorm.checks.rhythm import PATIENCE_MS, PERIODS
+from offnorm.config.settings import Gateway
+from offnorm.engine.engine import Engine
+from offnorm.history.history import History
+from offnorm.history.matching import Match
+from offnorm.history.problems import listed
+from offnorm.history.scan import Progress
+from offnorm.times import format_duration, rough_duration
+
+if TYPE_CHECKING:
+    from offnorm.web.report import Report
+
+
+class Replay:
+    def __init__(self, history: History, match: Match, report: "Report | None") -> None:
+        self._history, self._match, self._report = history, match, report
+        self._engine = Engine(
+            Gateway(name="replay", machines=(match.machine,)),
+            now=history.survey.first,
+            run_id="replay",
+            observer=report.observe if report else None,
+            patience_ms=max(PATIENCE_MS, PERIODS * history.period),
+        )
+
+    def events(self, progress: Progress) -> Iterator[Event]:
+        first, last = self._history.survey.first, self._history.survey.last
+        positions = {series.slot: at for at, series in enumerate(self._match.series)}
+        for block, until in self._history.blocks(self._match.machine.name, positions):
+            if self._report:
+                self._report.add_readings(block)
+            self._engine.ingest(block)
+            self._engine.advance(until, punctual=True)
+            yield from self._take_events()
+            progress("Judging", (until - first) / max(last - first, 1))
+        self._engine.finish()
+        yield from self._take_events()
+
+    def caveats(self) -> list[str]:
+        """Once all events are taken: reasons why no alarm may not mean a healthy machine."""
+        machine, survey, found = self._match.machine, self._history.survey, []
+        span, learn = survey.last - survey.first, machine.detection.learn_ms
+        states = self._engine.monitors[machine.name].detector.states()
+        learning = [
+            signal.name
+            for signal, state in zip(machine.signals, states, strict=True)
+            if state == "learning"
+        ]
+        if span < learn:
+            found.append(
+                f"Nothing was judged for anomalies: the file ends, after {rough_duration(span)}, "
+                f"within the {format_duration(learn)} of learning. Pass a shorter --learn."
+            )
+        elif learning:
+            found.append(f"Still learning at the end of the file: {listed(learning)}.")
+        if missing := self._match.missing:
+            found.append(f"Not judged, as the file has no numbers for them: {listed(missing)}.")
+        return found
+
+    def _take_events(self) -> list[Event]:
+        events = self._engine.take_events()
+        if self._report:
+            self._report.add_events(events)
+        return events

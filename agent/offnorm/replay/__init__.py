@@ -1,1 +1,0 @@
-"""Reading exports, and running the engine in virtual time."""

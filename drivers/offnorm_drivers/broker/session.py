@@ -1,0 +1,280 @@
+"""One attempt to connect, and the conversation that follows it."""
+
+import select
+import socket
+import ssl
+import time
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+
+from paho.mqtt.client import MQTT_LOG_ERR, ConnectFlags, DisconnectFlags, MQTTMessage
+from paho.mqtt.enums import MQTTErrorCode
+from paho.mqtt.properties import Properties
+from paho.mqtt.reasoncodes import ReasonCode
+from paho.mqtt.subscribeoptions import SubscribeOptions
+
+from offnorm_drivers.broker.client import LeanClient, Message
+from offnorm_drivers.broker.tls import Expiries, make_context, read_password
+from offnorm_drivers.mqtt.settings import Broker
+
+CONNECT_TIMEOUT_S = 20.0  # for each of TCP, TLS and the broker's answer
+WINDOW = 20  # unacknowledged messages at a time
+_PACKETS_PER_TURN = 500
+_TAKEN_OVER = 142
+_BAD_VERSION = 132
+_BAD_LOGIN = (134, 135)
+
+
+class Handler:
+    """What a connection is for. Every hook runs on the connection's thread and outside paho, one
+    at a time, so hooks share state without locks. One that raises kills the connection for good,
+    and `alive` says so.
+    """
+
+    def will(self) -> Message | None:
+        """Asked just before each CONNECT is sent."""
+        return None
+
+    def connected(self, session: "Session") -> None:
+        """The session is clean: subscribe, and publish again whatever had no receipt."""
+
+    def tick(self, session: "Session") -> None:
+        """While connected: after each batch of arrivals, on `wake`, and at least every `tick_s`."""
+
+    def message(self, session: "Session", message: Message) -> None:
+        """A message on a subscribed topic."""
+
+    def receipt(self, session: "Session", ticket: int, refusal: str | None) -> None:
+        """The PUBACK of a QoS 1 publish. `refusal` is None where the broker took it."""
+
+    def subscribed(self, session: "Session", topic: str, refusal: str | None) -> None:
+        """The broker's answer to `subscribe`."""
+
+    def closing(self, session: "Session") -> None:
+        """Before a clean goodbye, which cancels the will. Receipts are awaited for a moment."""
+
+    def disconnected(self) -> None:
+        """Follows every `connected`. Tickets with no receipt will get none."""
+
+
+class Session:
+    """Has its own paho client, so nothing is queued or sent again behind the handler's back.
+
+    Use it only from the handler's hooks.
+    """
+
+    def __init__(self, broker: Broker, client_id: str, handler: Handler, proven: bool) -> None:
+        self.accepted = False
+        self.ended: str | None = None  # why, in plain words
+        self.closed_by_broker = False
+        self.leaving = False
+        self.max_packet_bytes: int | None = None  # the broker hangs up on a larger one
+        self._broker = broker
+        self._client_id = client_id
+        self._handler = handler
+        self._proven = proven  # these settings have connected before
+        self._window = WINDOW
+        self._unacknowledged: list[int] = []
+        self._subscribing: dict[int, str] = {}
+        self._answer_due = 0.0  # of the CONNECT, then of the oldest unacknowledged message
+        self._socket_error = ""
+        self._arrivals: deque[Message | Callable[[], None]] = deque()
+        self._client = client = LeanClient(client_id, broker.version, self._arrivals.append)
+        client.connect_timeout = CONNECT_TIMEOUT_S
+        client.on_connect = self._on_connect
+        client.on_disconnect = self._on_disconnect
+        client.on_publish = self._on_publish
+        client.on_subscribe = self._on_subscribe
+        client.on_message = self._on_message
+        client.on_log = self._on_log
+
+    @property
+    def room(self) -> int:
+        """How many more QoS 1 messages the broker takes before it has acknowledged some."""
+        return 0 if self.ended else max(0, self._window - len(self._unacknowledged))
+
+    @property
+    def settled(self) -> bool:
+        """Everything published has been written, and acknowledged if QoS 1."""
+        return not self._unacknowledged and not self._client.want_write()
+
+    def publish(self, message: Message) -> int:
+        """Returns the ticket that a QoS 1 message's receipt will bear. Mind `room`."""
+        ticket = self._client.publish(*message).mid
+        if message.qos:
+            if not self._unacknowledged:
+                self._expect_answer(self._broker.keepalive_s)
+            self._unacknowledged.append(ticket)
+        return ticket
+
+    def subscribe(self, topic: str, qos: int = 0, options: SubscribeOptions | None = None) -> None:
+        """`options` replaces `qos` on MQTT 5, and is not used on 3.1.1."""
+        if options is not None and self._broker.version == "5":
+            _, ticket = self._client.subscribe(topic, options=options)
+        else:
+            _, ticket = self._client.subscribe(topic, qos)
+        if ticket is not None:
+            self._subscribing[ticket] = topic
+
+    def leave(self) -> None:
+        """Says goodbye, as on `stop`, and then connects again."""
+        self.leaving = True
+
+    def abandon(self, why: str) -> None:
+        """Hangs up with no goodbye, so the will is sent, and then connects again."""
+        self.ended = self.ended or why
+
+    def dial(self, expiries: Expiries, proceed: Callable[[], None]) -> None:
+        """Blocks until CONNECT is sent. `proceed` is called just before, and may raise."""
+        broker, client = self._broker, self._client
+        if broker.tls:
+            client.tls_set_context(make_context(broker))
+            expiries.note_own()
+        if broker.username is not None:
+            password = read_password(broker.password_file) if broker.password_file else None
+            client.username_pw_set(broker.username, password)  # type: ignore[arg-type]
+
+        def opened(_client: object, _userdata: object, stream: object) -> None:
+            proceed()
+            if isinstance(stream, ssl.SSLSocket):
+                expiries.note_peer(stream)
+            if will := self._handler.will():
+                client.will_set(*will)
+
+        client.on_socket_open = opened
+        client.connect(broker.host, broker.port, broker.keepalive_s)
+        self._expect_answer(CONNECT_TIMEOUT_S)
+
+    def turn(self, waker: socket.socket, timeout_s: float) -> None:
+        """Waits for traffic or the waker, moves what can be moved, and calls the hooks."""
+        client = self._client
+        if (stream := client.socket()) is not None:
+            poller = select.poll()
+            poller.register(waker, select.POLLIN)
+            poller.register(stream, select.POLLIN | (select.POLLOUT if client.want_write() else 0))
+            poller.poll(0 if client.buffered else timeout_s * 1000)
+        for _ in range(_PACKETS_PER_TURN):
+            if client.loop_read() != MQTTErrorCode.MQTT_ERR_SUCCESS or not client.buffered:
+                break
+        if client.want_write():
+            client.loop_write()
+        client.loop_misc()
+        while self._arrivals:
+            arrival = self._arrivals.popleft()
+            if isinstance(arrival, Message):
+                self._handler.message(self, arrival)
+            else:
+                arrival()
+        if client.socket() is None:
+            self.abandon("the connection was lost")
+        elif time.monotonic() > self._answer_due:
+            if not self.accepted:
+                self.abandon("the port is open, but no MQTT broker answers on it")
+            elif self._unacknowledged:
+                self.abandon("the broker stopped acknowledging messages")
+
+    def say_goodbye(self) -> None:
+        self.abandon("disconnected on purpose")
+        self._client.disconnect()
+
+    def close(self) -> None:
+        if (stream := self._client.socket()) is not None:
+            stream.close()
+
+    def _expect_answer(self, within_s: float) -> None:
+        self._answer_due = time.monotonic() + within_s
+
+    def _on_log(self, _client: object, _userdata: object, level: int, text: str) -> None:
+        # Under TLS 1.3 a refused client certificate shows only here, after the handshake.
+        if level == MQTT_LOG_ERR:
+            self._socket_error = text
+
+    def _on_connect(
+        self,
+        _client: object,
+        _userdata: object,
+        _flags: ConnectFlags,
+        reason: ReasonCode,
+        properties: Properties | None,
+    ) -> None:
+        if not reason.is_failure:
+            self.accepted = True
+            self._client.on_log = None
+            self._window = min(WINDOW, getattr(properties, "ReceiveMaximum", WINDOW))
+            self.max_packet_bytes = getattr(properties, "MaximumPacketSize", None)
+            self._arrivals.append(partial(self._handler.connected, self))
+        elif reason.value in _BAD_LOGIN:
+            who = f'of "{self._broker.username}"' if self._broker.username else "with no username"
+            self.abandon(f"the broker refused the login {who}; check username and password_file")
+        elif reason.value == _BAD_VERSION and self._broker.version == "5":
+            self.abandon('the broker does not speak MQTT 5; upgrade it, or choose version "3.1.1"')
+        else:
+            self.abandon(f"the broker refused the connection: {str(reason).lower()}")
+
+    def _on_disconnect(
+        self,
+        _client: object,
+        _userdata: object,
+        flags: DisconnectFlags,
+        reason: ReasonCode,
+        _properties: Properties | None,
+    ) -> None:
+        if self.ended:
+            return
+        if not self.accepted:
+            self.abandon(self._explain_hang_up())
+        elif reason == "Keep alive timeout":
+            self.abandon("the broker stopped answering")
+        else:
+            self.closed_by_broker = True
+            if reason.value == _TAKEN_OVER:
+                self.abandon(f'evicted by another client with the id "{self._client_id}"')
+            elif flags.is_disconnect_packet_from_server:
+                self.abandon(f"the broker ended the connection: {str(reason).lower()}")
+            else:
+                self.abandon("the connection was lost")
+
+    def _explain_hang_up(self) -> str:
+        if "alert" in self._socket_error.lower():
+            return "the broker wants a TLS client certificate that it trusts; check cert_file"
+        if self._proven and not self._broker.tls:
+            return "the broker is unreachable: the connection ended with no answer"
+        needs = "a TLS client certificate (cert_file)" if self._broker.tls else "TLS (mqtts://)"
+        return (
+            f"the connection ended with no answer; check whether this port needs {needs}, "
+            f"and that it speaks MQTT {self._broker.version}"
+        )
+
+    def _on_publish(
+        self, _client: object, _userdata: object, ticket: int, reason: ReasonCode, _: Properties
+    ) -> None:
+        if ticket not in self._unacknowledged:
+            return  # QoS 0
+        if ticket == self._unacknowledged[0]:
+            self._expect_answer(self._broker.keepalive_s)
+        self._unacknowledged.remove(ticket)
+        self._arrivals.append(partial(self._handler.receipt, self, ticket, _refusal(reason)))
+
+    def _on_subscribe(
+        self,
+        _client: object,
+        _userdata: object,
+        ticket: int,
+        reasons: list[ReasonCode],
+        _properties: Properties | None,
+    ) -> None:
+        if (topic := self._subscribing.pop(ticket, None)) is not None and reasons:
+            answer = partial(self._handler.subscribed, self, topic, _refusal(reasons[0]))
+            self._arrivals.append(answer)
+
+    def _on_message(self, _client: object, _userdata: object, message: MQTTMessage) -> None:
+        try:
+            topic = message.topic
+        except UnicodeDecodeError:
+            return  # cannot be a topic that anyone asked for
+        self._arrivals.append(Message(topic, bytes(message.payload), message.qos, message.retain))
+
+
+def _refusal(reason: ReasonCode) -> str | None:
+    return str(reason).lower() if reason.is_failure else None

@@ -1,0 +1,93 @@
+"""A crash between checkpoints must cost no learning and repeat no alarm."""
+
+import logging
+import sqlite3
+
+import numpy as np
+import pytest
+
+from offnorm.config.settings import Gateway
+from offnorm.daemon.inbox import MOST_READINGS, Inbox
+from offnorm.daemon.recorder import Recorder
+from offnorm.store.history import AlarmHistory
+from offnorm.store.state import StateStore
+from offnorm_drivers.block import Block
+from tests.alarms.rig import START, learning, machine, noise, signal
+from tests.support.clock import VirtualClock
+
+SERIES = np.concatenate([noise(900), noise(100, 90, 1), noise(500, seed=2), noise(100, 10, 3)])
+
+
+def run(folder, crashes, machines=None, series=SERIES):
+    folder.mkdir(exist_ok=True)
+    machines = machines or (machine(signal(), detection=learning(600)),)
+    gateway, clock = Gateway(name="g", data_dir=folder, machines=machines), VirtualClock(START)
+    recorder = Recorder(gateway, clock)
+    recorder.commit_alarms()
+    for row, value in enumerate(series):
+        clock.time += 1000
+        block = Block.from_rows(machines[0].name, np.array([clock.time]), np.array([[value]]))
+        recorder.engine.ingest(block)
+        recorder.buffer.add(block)
+        if row in crashes:  # its readings reached the disk, but nothing was decided from them
+            recorder.commit_readings()
+            recorder.close()
+            recorder = Recorder(gateway, clock)
+        recorder.engine.advance(clock.time)
+        recorder.work()
+        recorder.commit_alarms()
+    recorder.close()
+    with AlarmHistory(folder) as history:
+        return [(e.seq, e.event, e.kind, e.since, e.message) for e in history.events("m")]
+
+
+@pytest.mark.parametrize("crashes", [{300}, {905, 906, 950}, set(range(50, 1600, 97))])
+def test_crashes_change_no_decision(tmp_path, crashes):
+    undisturbed = run(tmp_path / "undisturbed", set())
+    assert [event[1] for event in undisturbed] == ["raised", "cleared", "raised"]
+    assert run(tmp_path / "crashing", crashes) == undisturbed
+
+
+def test_a_machine_that_was_removed_and_returns_can_alarm_again(tmp_path):
+    run(tmp_path, set())
+    run(tmp_path, set(), (machine(signal(), name="other"),))
+    story = [event[1] for event in run(tmp_path, set())]
+    assert story == ["raised", "cleared", "raised", "cleared", "raised", "cleared", "raised"]
+
+
+def test_the_inbox_counts_what_it_has_no_room_for():
+    inbox, count = Inbox(lambda: START), MOST_READINGS // 2
+    for _ in range(3):
+        inbox.deliver(Block.from_rows("m", np.arange(count), np.zeros((count, 1))))
+    assert [len(block) for block, _ in inbox.take_blocks()] == [2 * count]
+    assert inbox.readings_dropped == count
+
+
+def test_baselines_older_than_the_alarms_hide_no_fault(tmp_path):
+    run(tmp_path, set(), series=SERIES[:1000])
+    during_the_fault = StateStore(tmp_path).checkpoint("m")
+    run(tmp_path, set(), series=SERIES[1000:1500])
+    StateStore(tmp_path).commit(checkpoints=[("m", during_the_fault._replace(through=10**6))])
+    story = [event[1] for event in run(tmp_path, set(), series=SERIES[900:1000])]
+    assert story[:3] == ["raised", "cleared", "raised"]
+    assert "cleared" not in story[3:]
+
+
+def test_an_unreadable_backlog_is_only_a_gap(tmp_path):
+    run(tmp_path, set(), series=SERIES[:200])
+    with sqlite3.connect(tmp_path / "readings.db") as db:
+        db.execute("UPDATE chunks SET body = CAST(x'ff' AS TEXT)")
+    assert [event[1] for event in run(tmp_path, set(), series=SERIES[:1000])] == ["raised"]
+
+
+def test_events_that_the_disk_refuses_are_logged_once_and_committed_later(tmp_path, caplog):
+    caplog.set_level(logging.INFO)
+    clock = VirtualClock(START)
+    recorder = Recorder(Gateway(name="g", data_dir=tmp_path, machines=(machine(signal()),)), clock)
+    recorder.state._db.execute("PRAGMA query_only = ON")
+    recorder.engine.report_trouble("fan", "The fan has stopped.", clock.time)
+    assert [recorder.commit_alarms().events for _ in range(3)] == [[], [], []]
+    assert "wait in memory" in recorder.problem
+    recorder.state._db.execute("PRAGMA query_only = OFF")
+    assert [event.message for event in recorder.commit_alarms().events] == ["The fan has stopped."]
+    assert (recorder.problem, caplog.text.count("The fan has stopped.")) == (None, 1)

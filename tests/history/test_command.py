@@ -1,0 +1,181 @@
+import gzip
+import io
+import json
+import re
+import subprocess
+import sys
+from base64 import b64decode
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+from offnorm.cli import main
+from offnorm.export import write_csv
+from offnorm.history import text
+from offnorm_drivers.block import Block
+from tests.history.samples import START, column, ms, table
+
+NOISE = np.random.default_rng(0).normal(50, 1, 1500).round(3)
+STEP = NOISE + 30 * (np.arange(1500) >= 1200)
+MACHINE = "[signals.heat]\nhigh = 40\n[signals.speed]\n[signals.flow]\n"
+
+
+@pytest.fixture
+def replay(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def replay(lines, *options):
+        (tmp_path / "pump.csv").write_text("\n".join(lines) + "\n")
+        return CliRunner().invoke(main, ["replay", "pump.csv", *options], catch_exceptions=False)
+
+    return replay
+
+
+@pytest.fixture
+def events(replay, tmp_path):
+    def events(lines, *options):
+        result = replay(lines, "--events", "events.jsonl", *options)
+        assert result.exit_code == 0, result.output
+        return [json.loads(line) for line in (tmp_path / "events.jsonl").read_text().splitlines()]
+
+    return events
+
+
+def test_a_healthy_file_raises_nothing(replay):
+    output = replay(column(NOISE, ",", step=1), "--learn", "15m").output
+    assert output.endswith("No alarms in 25m, of which the first 15m went to learning.\n")
+
+
+def test_a_step_raises_one_alarm_however_the_file_is_paged(events, monkeypatch):
+    lines = column(STEP, ",", step=1)
+    found = events(lines, "--learn", "15m")
+    raised = [event for event in found if event["event"] == "raised"]
+    assert [(event["kind"], event["machine"]) for event in raised] == [("anomaly", "pump")]
+    assert "2024-03-04T22:20" <= raised[0]["time"] < "2024-03-04T22:22"
+    monkeypatch.setattr(text, "_PAGE_CHARACTERS", 2000)
+    assert events([lines[0], *lines[:0:-1]], "--learn", "15m") == found
+
+
+def test_silence_in_a_short_file_is_explained(replay):
+    assert "Nothing was judged for anomalies" in replay(table()).stdout
+    assert "Nothing was judged for anomalies" in replay(table(), "--json").stderr
+
+
+def test_a_signal_that_never_finished_learning_is_named(replay):
+    rows = column([f"{x},{x if n > 1490 else ''}" for n, x in enumerate(NOISE)], ",", step=1)[1:]
+    output = replay(["time,early,late", *rows], "--learn", "15m").output
+    assert 'Still learning at the end of the file: "late".' in output
+
+
+def test_only_a_real_gap_raises_no_data(events):
+    lines = column(NOISE[:60], ",", step=3600)
+    assert events(lines, "--learn", "30d") == []
+    found = events(lines[:30] + lines[50:], "--learn", "30d")
+    assert [(e["kind"], e["event"]) for e in found] == [
+        ("no_data", "raised"),
+        ("no_data", "cleared"),
+    ]
+
+
+def test_json_summary(replay):
+    summary = json.loads(replay(column(["2", "Bad", "-1"], ","), "--json").stdout)
+    assert summary["rows"] == 3
+    assert summary["first"] == "2024-03-04T22:00:00.000Z"
+    assert summary["last"] == "2024-03-04T22:02:00.000Z"
+    assert summary["signals"] == {"x": {"count": 2, "min": -1, "max": 2}}
+
+
+def test_a_machine_file_brings_limits_and_names_what_is_missing(replay, events, tmp_path):
+    (tmp_path / "pump-1.toml").write_text(MACHINE)
+    lines = table("time,SPEED,Heat [°C],spare", "{t:%F %T},{speed},{heat},1")
+    (alarm,) = events(lines, "--machine", "pump-1.toml")
+    assert (alarm["machine"], alarm["kind"]) == ("pump-1", "limit")
+    assert (alarm["signals"][0]["name"], alarm["signals"][0]["value"]) == ("heat", 40.25)
+    output = replay(lines, "--machine", "pump-1.toml").output
+    assert 'no numbers for them: "flow"' in output
+    assert 'Not signals of pump-1: "spare"' in output
+
+
+@pytest.mark.parametrize(
+    ("header", "settings", "cause"),
+    [
+        ("time,a,b", "", "no column matches a signal of m"),
+        ("time,Heat,HEAT", "", 'all match the signal "heat"'),
+        ("time,heat,b", '[detection]\nrunning = {signal = "speed", above = 1}', "is running"),
+    ],
+)
+def test_a_file_that_does_not_fit_the_machine(replay, tmp_path, header, settings, cause):
+    (tmp_path / "m.toml").write_text(MACHINE + settings)
+    result = replay(table(header), "--machine", "m.toml")
+    assert result.exit_code == 2
+    assert cause in result.stderr
+
+
+@pytest.mark.parametrize("option", ["--events", "--report"])
+def test_the_input_is_never_overwritten(replay, tmp_path, option):
+    (tmp_path / "link").symlink_to("pump.csv")
+    result = replay(table(), option, "link")
+    assert result.exit_code == 2
+    assert "would overwrite pump.csv" in result.stderr
+    assert (tmp_path / "pump.csv").read_text().splitlines() == table()
+
+
+def test_a_refused_file_leaves_earlier_events_alone(replay, tmp_path):
+    (tmp_path / "events.jsonl").write_text("earlier")
+    assert replay(["nothing"], "--events", "events.jsonl").exit_code == 2
+    assert (tmp_path / "events.jsonl").read_text() == "earlier"
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        ["--encoding", "hex"],
+        ["--encoding", "utf-16"],
+        ["--separator", "ab"],
+        ["--time-column", "heat"],
+        ["--tag-column", "nothing"],
+        ["--tag-column", "time"],
+        ["--ignore", "nothing"],
+        ["--header-line", "99"],
+        ["--events", "missing/events.jsonl"],
+    ],
+)
+def test_a_wrong_option_is_a_usage_error(replay, options):
+    result = replay(table(), *options)
+    assert result.exit_code == 2
+    assert options[0] in result.stderr
+
+
+def test_names_cannot_steer_the_terminal(replay):
+    rows = column([f"{x},idle" for x in NOISE], ",")[1:]
+    result = replay(["time,\x1b]0;a\x07,\x1b]0;b\x07", *rows], "--learn", "30d")
+    assert result.exit_code == 0
+    assert "\x1b" not in result.output
+
+
+def test_the_report_holds_the_alarm_and_the_notes(events, tmp_path):
+    found = events(column(STEP, ",", step=1), "--learn", "15m", "--report", "report.html")
+    page = (tmp_path / "report.html").read_text()
+    data = gzip.decompress(b64decode(re.search(r"H4sI[\w+/=]+", page)[0])).decode()
+    assert found[0]["alarm"] in data
+    assert "comma-separated" in data
+
+
+def test_reads_a_pipe():
+    call = [sys.executable, "-m", "offnorm", "replay", "/dev/stdin", "--json"]
+    done = subprocess.run(
+        call, input="\n".join(table()), capture_output=True, text=True, check=True
+    )
+    assert json.loads(done.stdout)["rows"] == 32
+
+
+def test_an_export_reads_back_exactly(read):
+    names = ["=speed", "-heat, °C", "runtime", "status", "value"]
+    random = np.random.default_rng(1)
+    times = ms(START) + np.cumsum(random.integers(1, 900, 400))
+    values = random.normal(0, 1, 400) * 10.0 ** random.integers(-12, 22, 400)
+    block = Block("m", times, random.integers(0, len(names), 400), values)
+    write_csv(names, [block], exported := io.StringIO())
+    live = zip(times.tolist(), [names[at] for at in block.signals], values.tolist(), strict=True)
+    assert read(exported.getvalue()).readings == list(live)
