@@ -1,11 +1,5 @@
-"""Failures that are shown to the user as a message, without a traceback."""
+"""Failures that are shown to the user as a message. The drivers raise them too."""
 
+from offnorm_drivers.errors import InputError, OffnormError
 
-class OffnormError(Exception):
-    exit_code = 1
-
-
-class InputError(OffnormError):
-    """Bad usage, config or input."""
-
-    exit_code = 2
+__all__ = ["InputError", "OffnormError"]

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from offnorm.config.document import MAX_FILE_BYTES
 from offnorm.config.load import load_gateway
-from offnorm.config.problems import MAX_PROBLEMS
 from offnorm.errors import InputError
+from offnorm_drivers.keys.problems import MAX_PROBLEMS
 from tests.config.folders import EXAMPLES, PUMP, ConfigFolder
 
 SAVED = {

@@ -18,8 +18,9 @@ from offnorm.config.settings import (
     UplinkSettings,
 )
 from offnorm.errors import InputError
+from offnorm_drivers.broker.settings import Broker
 from offnorm_drivers.modbus.settings import Endpoint, ModbusPoint, ModbusSource
-from offnorm_drivers.mqtt.settings import Broker, MqttPoint, MqttSource
+from offnorm_drivers.mqtt.settings import MqttPoint, MqttSource
 from tests.config.folders import EXAMPLES, PLC, PUMP, REPOSITORY, SENSORS, ConfigFolder
 
 
@@ -43,7 +44,8 @@ def test_commented_out_examples_load_too(tmp_path):
 
 
 def test_the_reference_names_every_key():
-    source = "".join(p.read_text() for p in (REPOSITORY / "agent/offnorm/config").glob("*.py"))
+    files = [*REPOSITORY.glob("agent/offnorm/config/*.py"), *REPOSITORY.glob("drivers/**/*.py")]
+    source = "".join(path.read_text() for path in files)
     keys = set(re.findall(r'table\.(?:get|require)\(\s*"(\w+)"', source))
     reference = (REPOSITORY / "docs/config.md").read_text("utf-8")
     assert len(keys) > 50

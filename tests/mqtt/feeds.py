@@ -1,4 +1,5 @@
-from offnorm_drivers.mqtt.settings import Broker, MqttFeed, MqttPoint, MqttSource
+from offnorm_drivers.broker.settings import Broker
+from offnorm_drivers.mqtt.settings import MqttFeed, MqttPoint, MqttSource
 
 NOW = 1_800_000_000_000  # 2027-01-15T08:00:00Z
 NOWHERE = Broker(host="127.0.0.1", port=1)

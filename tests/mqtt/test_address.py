@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from offnorm_drivers.broker.address import broker_url, check_topic, parse_broker_url
-from offnorm_drivers.mqtt.settings import Broker
+from offnorm_drivers.broker.settings import Broker
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 
 from offnorm_drivers.broker import connection, session
 from offnorm_drivers.broker.connection import CONNECTING, Connection, Handler, Message
-from offnorm_drivers.mqtt.settings import Broker
+from offnorm_drivers.broker.settings import Broker
 from tests.mqtt.handlers import Scripted
 from tests.support.link import Link
 from tests.support.mosquitto import Mosquitto

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import paho.mqtt.client as paho
 
-from offnorm_drivers.mqtt.settings import Broker
+from offnorm_drivers.broker.settings import Broker
 from tests.support.waiting import free_port, wait_until
 
 

@@ -183,7 +183,7 @@ sys.modules["google.protobuf"] = None
 from offnorm.config.settings import Sparkplug, UplinkSettings
 from offnorm.errors import InputError
 from offnorm.uplink.uplink import Uplink
-from offnorm_drivers.mqtt.settings import Broker
+from offnorm_drivers.broker.settings import Broker
 for sparkplug in None, Sparkplug(group="plant-1"):
     settings = UplinkSettings(broker=Broker(host="127.0.0.1"), sparkplug=sparkplug)
     try:

@@ -18,9 +18,9 @@ from offnorm.config.load import load_gateway
 from offnorm.config.settings import Gateway, Machine
 from offnorm.errors import InputError
 from offnorm.times import MINUTE
+from offnorm_drivers.broker.settings import Broker
 from offnorm_drivers.modbus.settings import Endpoint, ModbusSource, Parity, Table, ValueType
 from offnorm_drivers.modbus.survey import NUMBER_TYPES
-from offnorm_drivers.mqtt.settings import Broker
 
 _RANGE = ("address", "register", "reference", "count", "table", "types")
 _SERIAL = ("baudrate", "parity", "stopbits")

@@ -7,7 +7,7 @@ import click
 from offnorm.cli.common import print_table, printable
 from offnorm.errors import InputError
 from offnorm_drivers.broker.address import check_topic_filter
-from offnorm_drivers.mqtt.settings import Broker
+from offnorm_drivers.broker.settings import Broker
 from offnorm_drivers.mqtt.survey import Survey, TopicSeen, survey
 
 

@@ -3,10 +3,10 @@
 import re
 from urllib.parse import urlsplit
 
-from offnorm.config import values
 from offnorm_drivers.broker.address import parse_broker_url
+from offnorm_drivers.broker.settings import Broker
+from offnorm_drivers.keys import values
 from offnorm_drivers.modbus.settings import ADDRESSES, Endpoint, Table, Transport
-from offnorm_drivers.mqtt.settings import Broker
 
 _TRANSPORTS: dict[str, Transport] = {"modbus-tcp": "tcp", "modbus-rtu-tcp": "rtu-tcp"}
 _REFERENCE_TABLES: dict[str, Table] = {"0": "coil", "1": "discrete", "3": "input", "4": "holding"}

@@ -6,15 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from offnorm.config.brokers import credentials_directory
 from offnorm.config.load import GATEWAY_FILE
 from offnorm.config.settings import SERVICE_CONFIG_DIR, SERVICE_DATA_DIR, Gateway, Machine
 from offnorm_drivers.broker.address import broker_url
+from offnorm_drivers.broker.settings import Broker
 from offnorm_drivers.broker.tls import CredentialsError, make_context
+from offnorm_drivers.keys.folder import credentials_directory
 from offnorm_drivers.modbus.bus_load import bus_loads
 from offnorm_drivers.modbus.endpoints import endpoint_identity
 from offnorm_drivers.modbus.settings import BIT_TABLES, ModbusPoint
-from offnorm_drivers.mqtt.settings import Broker
 
 
 def cautions(gateway: Gateway, directory: Path) -> list[str]:

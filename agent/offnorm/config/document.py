@@ -7,9 +7,8 @@ from pathlib import Path
 import tomli
 from charset_normalizer import from_bytes
 
-from offnorm.config.problems import Problems
-
-Document = dict[str, object]
+from offnorm_drivers.keys.problems import Problems
+from offnorm_drivers.keys.table import Document
 
 MAX_FILE_BYTES = 2**20
 MAX_NESTING = 8

@@ -2,13 +2,14 @@
 
 from pathlib import Path
 
-from offnorm.config import values
-from offnorm.config.brokers import BROKER_REMEDIES, Folder, read_broker
 from offnorm.config.settings import SERVICE_DATA_DIR, Gateway, Sparkplug, Storage, UplinkSettings
-from offnorm.config.table import Table
 from offnorm.times import DAY, HOUR, MINUTE
 from offnorm_drivers.broker.address import parse_broker_url
-from offnorm_drivers.mqtt.settings import Broker
+from offnorm_drivers.broker.keys import BROKER_REMEDIES, read_broker
+from offnorm_drivers.broker.settings import Broker
+from offnorm_drivers.keys import values
+from offnorm_drivers.keys.folder import Folder
+from offnorm_drivers.keys.table import Table
 
 _IN_A_MACHINE = "move it to the machine's file in machines/"
 _AT_THE_TOP = dict.fromkeys(

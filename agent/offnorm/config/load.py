@@ -6,15 +6,15 @@ from pathlib import Path
 
 import msgspec
 
-from offnorm.config import values
-from offnorm.config.brokers import Folder, credentials_directory
 from offnorm.config.document import read_document
 from offnorm.config.gateway import read_gateway, read_identity
 from offnorm.config.machines import MachineReader
-from offnorm.config.problems import Problems
 from offnorm.config.settings import GATEWAY_MACHINE, Gateway, Machine
-from offnorm.config.table import Table
 from offnorm.errors import InputError
+from offnorm_drivers.keys import values
+from offnorm_drivers.keys.folder import Folder, credentials_directory
+from offnorm_drivers.keys.problems import Problems
+from offnorm_drivers.keys.table import Table
 
 GATEWAY_FILE = "gateway.toml"
 

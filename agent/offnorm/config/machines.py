@@ -2,15 +2,15 @@
 
 from pathlib import Path
 
-from offnorm.config import values
-from offnorm.config.brokers import Folder
-from offnorm.config.document import Document, read_document
-from offnorm.config.problems import Problems, suggest
+from offnorm.config.document import read_document
 from offnorm.config.settings import Detection, Machine, Running
 from offnorm.config.signals import MachineContext, read_signal, sensitivity, severity
 from offnorm.config.sources import read_source
-from offnorm.config.table import Table
 from offnorm.times import DAY, HOUR
+from offnorm_drivers.keys import values
+from offnorm_drivers.keys.folder import Folder
+from offnorm_drivers.keys.problems import Problems, suggest
+from offnorm_drivers.keys.table import Document, Table
 from offnorm_drivers.modbus.endpoints import endpoint_identity, endpoint_name, endpoint_url
 from offnorm_drivers.modbus.settings import Endpoint, ModbusSource
 

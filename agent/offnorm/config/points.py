@@ -2,11 +2,11 @@
 
 from typing import get_args
 
-from offnorm.config import values
 from offnorm.config.addresses import reference_address, register_address, wire_address
 from offnorm.config.sources import Source, byte_order
-from offnorm.config.table import Table
 from offnorm_drivers.broker.address import check_topic
+from offnorm_drivers.keys import values
+from offnorm_drivers.keys.table import Table
 from offnorm_drivers.modbus import settings as modbus
 from offnorm_drivers.modbus.settings import BIT_TABLES, WIDTHS, ModbusPoint, ModbusSource, ValueType
 from offnorm_drivers.mqtt.settings import MqttPoint, MqttSource

@@ -6,8 +6,9 @@ from typing import Literal
 from msgspec import Struct
 
 from offnorm.times import DAY, MINUTE, SECOND
+from offnorm_drivers.broker.settings import Broker
 from offnorm_drivers.modbus.settings import ModbusDevice, ModbusPoint, ModbusSource
-from offnorm_drivers.mqtt.settings import Broker, MqttFeed, MqttPoint, MqttSource
+from offnorm_drivers.mqtt.settings import MqttFeed, MqttPoint, MqttSource
 
 Sensitivity = Literal["low", "normal", "high"]
 Severity = Literal["advisory", "warning", "critical"]

@@ -6,13 +6,13 @@ from typing import get_args
 
 from msgspec import Struct
 
-from offnorm.config import values
 from offnorm.config.points import read_point, require_place
-from offnorm.config.problems import suggest
 from offnorm.config.settings import Limits, Sensitivity, Severity, Signal
 from offnorm.config.sources import Source
-from offnorm.config.table import Table
 from offnorm.times import DAY, format_duration
+from offnorm_drivers.keys import values
+from offnorm_drivers.keys.problems import suggest
+from offnorm_drivers.keys.table import Table
 from offnorm_drivers.modbus.settings import WIDTHS, ModbusPoint, ModbusSource
 from offnorm_drivers.mqtt.settings import MqttPoint, MqttSource
 

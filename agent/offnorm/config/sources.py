@@ -4,11 +4,13 @@ from typing import get_args
 
 from msgspec import Struct, structs
 
-from offnorm.config import values
 from offnorm.config.addresses import parse_source_url
-from offnorm.config.brokers import BROKER_REMEDIES, Folder, read_broker
-from offnorm.config.table import Table
 from offnorm.times import DAY, MINUTE, SECOND
+from offnorm_drivers.broker.keys import BROKER_REMEDIES, read_broker
+from offnorm_drivers.broker.settings import Broker
+from offnorm_drivers.keys import values
+from offnorm_drivers.keys.folder import Folder
+from offnorm_drivers.keys.table import Table
 from offnorm_drivers.modbus.settings import (
     MAX_REGISTERS,
     ByteOrder,
@@ -16,7 +18,7 @@ from offnorm_drivers.modbus.settings import (
     ModbusSource,
     Parity,
 )
-from offnorm_drivers.mqtt.settings import Broker, MqttSource
+from offnorm_drivers.mqtt.settings import MqttSource
 
 _ORDERS: tuple[ByteOrder, ...] = get_args(ByteOrder)
 _PARITIES: tuple[Parity, ...] = get_args(Parity)

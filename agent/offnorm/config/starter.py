@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from offnorm.config.addresses import parse_source_url
-from offnorm_drivers.mqtt.settings import Broker
+from offnorm_drivers.broker.settings import Broker
 
 _COMMENT_COLUMN = 38
 

@@ -8,7 +8,7 @@ from math import inf
 from offnorm.fleet.view import Fleet, FleetReport
 from offnorm.uplink import topics
 from offnorm_drivers.broker.connection import CONNECTING, Connection, Handler, Message, Session
-from offnorm_drivers.mqtt.settings import Broker
+from offnorm_drivers.broker.settings import Broker
 
 # MQTT marks no end to the retained messages, so a pause has to.
 QUIET_S = 0.5

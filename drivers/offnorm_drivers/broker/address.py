@@ -2,7 +2,7 @@
 
 from urllib.parse import unquote, urlsplit
 
-from offnorm_drivers.mqtt.settings import Broker
+from offnorm_drivers.broker.settings import Broker
 
 _DEFAULT_PORTS = {"mqtt": 1883, "mqtts": 8883}
 _EXAMPLE = 'write "mqtt://host:1883", or "mqtts://host:8883" for TLS'

@@ -11,8 +11,8 @@ import time
 from offnorm_drivers.broker.address import broker_url
 from offnorm_drivers.broker.client import MAX_PAYLOAD_BYTES, Message
 from offnorm_drivers.broker.session import Handler, Session
+from offnorm_drivers.broker.settings import Broker
 from offnorm_drivers.broker.tls import CredentialsError, Expiries, explain_failure
-from offnorm_drivers.mqtt.settings import Broker
 
 __all__ = ["CONNECTING", "MAX_PAYLOAD_BYTES", "Connection", "Handler", "Message", "Session"]
 

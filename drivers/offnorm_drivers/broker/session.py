@@ -15,8 +15,8 @@ from paho.mqtt.reasoncodes import ReasonCode
 from paho.mqtt.subscribeoptions import SubscribeOptions
 
 from offnorm_drivers.broker.client import LeanClient, Message
+from offnorm_drivers.broker.settings import Broker
 from offnorm_drivers.broker.tls import Expiries, make_context, read_password
-from offnorm_drivers.mqtt.settings import Broker
 
 CONNECT_TIMEOUT_S = 20.0  # for each of TCP, TLS and the broker's answer
 WINDOW = 20  # unacknowledged messages at a time

@@ -7,10 +7,11 @@ from collections.abc import Iterator, Sequence
 
 from offnorm_drivers.block import Block
 from offnorm_drivers.broker.connection import Connection, Handler, Message, Session
+from offnorm_drivers.broker.settings import Broker
 from offnorm_drivers.driver import Clock, Deliver, SourceHealth
 from offnorm_drivers.mqtt.intake import EXPLANATIONS, FeedState, Intake
 from offnorm_drivers.mqtt.payload import Refusal
-from offnorm_drivers.mqtt.settings import Broker, MqttFeed
+from offnorm_drivers.mqtt.settings import MqttFeed
 
 log = logging.getLogger(__name__)
 

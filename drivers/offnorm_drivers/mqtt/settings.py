@@ -1,26 +1,8 @@
-"""How to reach a broker, and what to take from its messages."""
-
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Literal
+"""What to take from a broker's messages."""
 
 from msgspec import Struct
 
-
-@dataclass(frozen=True, kw_only=True)
-class Broker:
-    host: str
-    port: int = 1883
-    tls: bool = False
-    verify: bool = True
-    ca_file: Path | None = None
-    cert_file: Path | None = None
-    key_file: Path | None = None
-    username: str | None = None
-    # Read at each connection, so the secret is in no settings object and can be rotated.
-    password_file: Path | None = None
-    version: Literal["5", "3.1.1"] = "5"
-    keepalive_s: int = 60
+from offnorm_drivers.broker.settings import Broker
 
 
 class MqttPoint(Struct, frozen=True, kw_only=True):

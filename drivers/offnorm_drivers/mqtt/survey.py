@@ -12,6 +12,7 @@ from msgspec import Struct, structs
 
 from offnorm_drivers.broker.address import check_topic_filter
 from offnorm_drivers.broker.connection import CONNECTING, Connection, Handler, Message, Session
+from offnorm_drivers.broker.settings import Broker
 from offnorm_drivers.mqtt.intake import EXPLANATIONS, Intake
 from offnorm_drivers.mqtt.payload import (
     MISSING,
@@ -23,7 +24,7 @@ from offnorm_drivers.mqtt.payload import (
     decode_json,
     look_up,
 )
-from offnorm_drivers.mqtt.settings import Broker, MqttFeed
+from offnorm_drivers.mqtt.settings import MqttFeed
 
 MAX_TOPICS = 1000
 MAX_FIELDS = 200  # of each topic

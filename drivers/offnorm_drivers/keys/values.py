@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable
 from typing import TypeVar
 
-from offnorm.config.problems import suggest
-from offnorm.times import format_duration, parse_duration
+from offnorm_drivers.durations import format_duration, parse_duration
+from offnorm_drivers.keys.problems import suggest
 
 Word = TypeVar("Word", bound=str)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from difflib import SequenceMatcher, get_close_matches
 from itertools import islice
 
-from offnorm.errors import InputError
+from offnorm_drivers.errors import InputError
 
 MAX_PROBLEMS = 1000
 _MAX_OPTIONS = 500  # each is compared with every mistake

@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TypeVar, overload
 
-from offnorm.config.document import Document
-from offnorm.config.problems import Problems, suggest
+from offnorm_drivers.keys.problems import Problems, suggest
 
 T = TypeVar("T")
+Document = dict[str, object]
 
 _BARE_KEY = re.compile(r"[A-Za-z0-9_-]+")
 
