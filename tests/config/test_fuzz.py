@@ -8,10 +8,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from offnorm.config.addresses import format_reference, parse_source_url, reference_address
 from offnorm.config.load import load_gateway, load_machine
-from offnorm.config.read_plan import polled_sources
+from offnorm.config.read_plan import read_plan
+from offnorm.config.sources import parse_source_url
 from offnorm.errors import InputError
+from offnorm_drivers.modbus.addresses import format_reference, reference_address
 from tests.config.folders import EXAMPLES, REPOSITORY
 
 FILES = sorted(str(path.relative_to(EXAMPLES)) for path in EXAMPLES.rglob("*.toml"))
@@ -62,7 +63,7 @@ def load_with(workshop, file, content):
             assert line.startswith(("gateway.toml: ", "machines/", "templates/"))
             assert line.isprintable()
         return
-    for source in polled_sources(gateway):
+    for source in read_plan(gateway).data["modbus"]:
         for request in source.requests:
             assert 0 <= request.address < request.address + request.count <= 65536
     for machine in gateway.machines:
@@ -100,7 +101,7 @@ def test_any_damage_to_the_bytes(workshop, file, start, length, junk):
 )
 def test_any_url(scheme, rest):
     try:
-        address = parse_source_url(f"{scheme}://{rest}")
+        address = parse_source_url(f"{scheme}://{rest}").address
     except ValueError as error:
         remedy = str(error)
         assert "write" in remedy or "password_file" in remedy

@@ -338,3 +338,10 @@ def test_loading_imports_nothing_heavy():
         "print(*{'numpy', 'paho', 'pymodbus', 'sqlite3'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script, EXAMPLES]).strip() == b""
+
+
+@pytest.mark.parametrize("key", ["units", "action"])
+@pytest.mark.parametrize("code", ["001B", "0000", "009B"])
+def test_text_for_people_cannot_steer_a_terminal(folder, key, code):
+    problems = folder.machine(f'{PUMP}{key} = "a\\u{code}[2J"').problems()
+    assert f"signals.speed.{key}: the text holds the control character" in problems

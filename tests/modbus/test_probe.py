@@ -6,7 +6,6 @@ import serial
 from click.testing import CliRunner
 
 from offnorm.cli import main
-from offnorm_drivers.modbus.endpoints import endpoint_url
 from offnorm_drivers.simulator.unit import Unit
 from tests.modbus.rig import RTU_TRANSPORTS, TRANSPORTS
 from tests.support.daemon import Daemon
@@ -45,7 +44,7 @@ def meter():
 
 
 def machine_text(rig, signals=SIGNALS):
-    return f'[sources.plc]\nurl = "{endpoint_url(rig.endpoint)}"\ntimeout = "300ms"\n{signals}'
+    return f'[sources.plc]\nurl = "{rig.endpoint.url}"\ntimeout = "300ms"\n{signals}'
 
 
 def configure(folder, text):
@@ -160,7 +159,7 @@ def test_it_never_talks_over_the_daemon_and_shows_its_readings(make_rig, tmp_pat
         assert "The daemon holds this bus" in shown
         assert 'order = "cdab" gives 232.0' in shown
 
-        url = endpoint_url(rig.endpoint)
+        url = rig.endpoint.url
         for spelling in (url, url.replace("rtu-tcp", "tcp")):
             assert "systemctl stop offnorm" in probe(spelling, "--address", 700, code=1)
 

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from offnorm.config.settings import Machine, Signal
 from offnorm.times import MINUTE, SECOND
-from offnorm_drivers.modbus.settings import ModbusSource
 
 PERIODS = 5
 SHORTEST_WAIT_MS = 10 * SECOND
@@ -98,9 +97,7 @@ def _bounds(signal: Signal, machine: Machine) -> tuple[float, float]:
     if signal.period_ms is None:
         return float(SHORTEST_WAIT_MS), np.inf
     source = machine.sources.get(signal.source)
-    stall = 0.0
-    if isinstance(source, ModbusSource):  # what one lost reply can cost, with room to spare
-        stall = 3 * source.timeout_ms + 2 * source.quiet_s * SECOND + source.connect_pause_ms
+    stall = source.stall_ms if source else 0
     shortest = float(max(SHORTEST_WAIT_MS, PERIODS * signal.period_ms, stall))
     return shortest, max(shortest, LONGEST_STRETCH_MS)
 

@@ -7,6 +7,7 @@ import click
 import msgspec
 
 from offnorm.times import parse_duration
+from offnorm_drivers.shown import Complaint, Grid, Output
 
 config_option = click.option(
     "--config",
@@ -42,3 +43,13 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
 
     cells = [["" if cell is None else printable(str(cell)) for cell in row] for row in rows]
     click.echo(tabulate(cells, headers, tablefmt="plain", disable_numparse=True))
+
+
+def print_output(output: Iterable[Output]) -> None:
+    for part in output:
+        if isinstance(part, Grid):
+            print_table(*part)
+        elif isinstance(part, Complaint):
+            click.echo(printable(part.text), err=True)
+        else:
+            click.echo(printable(part))

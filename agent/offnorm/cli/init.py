@@ -8,9 +8,9 @@ import click
 
 from offnorm.cli.common import config_option
 from offnorm.config import starter
-from offnorm.config.addresses import parse_source_url
 from offnorm.config.load import GATEWAY_FILE, machine_name
 from offnorm.config.settings import SERVICE_CONFIG_DIR, SERVICE_DATA_DIR
+from offnorm.config.sources import parse_source_url
 from offnorm.errors import InputError, OffnormError
 from offnorm_drivers.broker.address import parse_broker_url
 from offnorm_drivers.keys import values

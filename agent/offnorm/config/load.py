@@ -10,6 +10,7 @@ from offnorm.config.document import read_document
 from offnorm.config.gateway import read_gateway, read_identity
 from offnorm.config.machines import MachineReader
 from offnorm.config.settings import GATEWAY_MACHINE, Gateway, Machine
+from offnorm.config.sources import check_together
 from offnorm.errors import InputError
 from offnorm_drivers.keys import values
 from offnorm_drivers.keys.folder import Folder, credentials_directory
@@ -35,6 +36,7 @@ def load_gateway(directory: Path) -> Gateway:
         for path in _machine_files(folder.path / "machines", problems)
         if (machine := reader.read(path, f"machines/{path.name}"))
     )
+    check_together(reader.sources)
     problems.raise_any()
     gateway = msgspec.structs.replace(gateway, machines=machines)
     return msgspec.structs.replace(gateway, config_hash=_config_hash(gateway, folder))

@@ -7,12 +7,11 @@ from offnorm.config.settings import Detection, Machine, Running
 from offnorm.config.signals import MachineContext, read_signal, sensitivity, severity
 from offnorm.config.sources import read_source
 from offnorm.times import DAY, HOUR
+from offnorm_drivers.contract import SourceEntry
 from offnorm_drivers.keys import values
 from offnorm_drivers.keys.folder import Folder
 from offnorm_drivers.keys.problems import Problems, suggest
 from offnorm_drivers.keys.table import Document, Table
-from offnorm_drivers.modbus.endpoints import endpoint_identity, endpoint_name, endpoint_url
-from offnorm_drivers.modbus.settings import Endpoint, ModbusSource
 
 _AT_THE_TOP = "move it to the top of the file, above the first [header]"
 _IN_DETECTION = "move it under [detection]"
@@ -26,13 +25,13 @@ _DETECTION_REMEDIES = dict.fromkeys(("severity", "action", "template"), _AT_THE_
 
 
 class MachineReader:
-    """Reads the machines of one config folder, and checks them against each other."""
+    """Reads the machines of one config folder."""
 
     def __init__(self, folder: Folder, problems: Problems) -> None:
         self._folder = folder
         self._problems = problems
         self._templates: dict[str, Document | None] = {}
-        self._endpoints: dict[str, tuple[Endpoint, str]] = {}  # by identity, with the first file
+        self.sources: list[SourceEntry] = []  # those that are sound and in use
 
     def read(self, path: Path, file: str) -> Machine | None:
         """`file` is the name for messages. None if the file or its template cannot be read."""
@@ -64,8 +63,8 @@ class MachineReader:
         for name, source in context.sources.items():
             if source.settings and name in used:
                 sources[name] = source.settings
-                if isinstance(source.settings, ModbusSource) and source.table.sound:
-                    self._check_shared(source.settings.endpoint, source.table)
+                if source.table.sound:
+                    self.sources.append(source)
         # A replay takes signals from its file too, so there `running` may name any column.
         names = [signal.name for signal in signals] if self._folder.live else None
         machine = Machine(
@@ -107,25 +106,6 @@ class MachineReader:
             remedy = suggest(name, names) if names else f"put {name}.toml there"
             raise ValueError(f"{values.show(value)} is not a template in {folder}; {remedy}")
         return name
-
-    def _check_shared(self, endpoint: Endpoint, table: Table) -> None:
-        """One connection serves all who name a port, so they must agree on its settings."""
-        identity = endpoint_identity(endpoint)
-        first, file = self._endpoints.setdefault(identity, (endpoint, table.file("url")))
-        if first.transport != endpoint.transport:
-            table.report(
-                "url",
-                f"{file} reaches the same port as {endpoint_url(first)}; "
-                "write the same protocol in both",
-            )
-        for key in ("baudrate", "parity", "stopbits"):
-            if (own := getattr(endpoint, key)) != (other := getattr(first, key)):
-                table.report(
-                    key,
-                    f"{endpoint_name(endpoint)} has {key} {values.show(own)} here, but "
-                    f"{values.show(other)} in {file}, which names the same port as "
-                    f"{endpoint_name(first)}; write the same in both",
-                )
 
 
 def _read_detection(table: Table, signals: list[str] | None) -> Detection:

@@ -7,8 +7,7 @@ from msgspec import Struct
 
 from offnorm.times import DAY, MINUTE, SECOND
 from offnorm_drivers.broker.settings import Broker
-from offnorm_drivers.modbus.settings import ModbusDevice, ModbusPoint, ModbusSource
-from offnorm_drivers.mqtt.settings import MqttFeed, MqttPoint, MqttSource
+from offnorm_drivers.feed import Feed, Point, Source
 
 Sensitivity = Literal["low", "normal", "high"]
 Severity = Literal["advisory", "warning", "critical"]
@@ -30,7 +29,7 @@ class Limits(Struct, frozen=True, kw_only=True):
 class Signal(Struct, frozen=True, kw_only=True):
     name: str
     source: str = ""
-    point: ModbusPoint | MqttPoint | None = None  # None where the readings come from a file
+    point: Point | None = None  # None where the readings come from a file
     units: str = ""
     # Changes whenever the numbers would mean something else: another address, scale, device...
     meaning: str = ""
@@ -60,10 +59,26 @@ class Detection(Struct, frozen=True, kw_only=True):
 class Machine(Struct, frozen=True, kw_only=True):
     name: str
     signals: tuple[Signal, ...]
-    sources: dict[str, ModbusSource | MqttSource] = {}
+    sources: dict[str, Source] = {}
     detection: Detection = Detection()
     severity: Severity | None = None
     action: str | None = None
+
+    def feeds(self, driver: str) -> list[Feed[Source, Point]]:
+        return [
+            Feed(
+                machine=self.name,
+                name=name,
+                source=source,
+                points={
+                    position: signal.point
+                    for position, signal in enumerate(self.signals)
+                    if signal.source == name and signal.point
+                },
+            )
+            for name, source in self.sources.items()
+            if source.driver == driver
+        ]
 
 
 class Sparkplug(Struct, frozen=True, kw_only=True):
@@ -94,36 +109,5 @@ class Gateway(Struct, frozen=True, kw_only=True):
     storage: Storage = Storage()
     config_hash: str = ""
 
-    def modbus_devices(self) -> list[ModbusDevice]:
-        return [
-            ModbusDevice(
-                machine=machine.name,
-                name=name,
-                source=source,
-                points={
-                    position: signal.point
-                    for position, signal in enumerate(machine.signals)
-                    if signal.source == name and isinstance(signal.point, ModbusPoint)
-                },
-            )
-            for machine in self.machines
-            for name, source in machine.sources.items()
-            if isinstance(source, ModbusSource)
-        ]
-
-    def mqtt_feeds(self) -> list[MqttFeed]:
-        return [
-            MqttFeed(
-                machine=machine.name,
-                name=name,
-                source=source,
-                points={
-                    position: signal.point
-                    for position, signal in enumerate(machine.signals)
-                    if signal.source == name and isinstance(signal.point, MqttPoint)
-                },
-            )
-            for machine in self.machines
-            for name, source in machine.sources.items()
-            if isinstance(source, MqttSource)
-        ]
+    def feeds(self, driver: str) -> list[Feed[Source, Point]]:
+        return [feed for machine in self.machines for feed in machine.feeds(driver)]

@@ -6,27 +6,22 @@ from typing import get_args
 
 from msgspec import Struct
 
-from offnorm.config.points import read_point, require_place
 from offnorm.config.settings import Limits, Sensitivity, Severity, Signal
-from offnorm.config.sources import Source
+from offnorm.config.sources import POINT_REMEDIES, read_point
 from offnorm.times import DAY, format_duration
+from offnorm_drivers.contract import SourceEntry
+from offnorm_drivers.feed import Point, Source
 from offnorm_drivers.keys import values
 from offnorm_drivers.keys.problems import suggest
 from offnorm_drivers.keys.table import Table
-from offnorm_drivers.modbus.settings import WIDTHS, ModbusPoint, ModbusSource
-from offnorm_drivers.mqtt.settings import MqttPoint, MqttSource
 
 MAX_SIGNAL_NAME = 200
 
 _SENSITIVITIES: tuple[Sensitivity, ...] = get_args(Sensitivity)
 _SEVERITIES: tuple[Severity, ...] = get_args(Severity)
-_REMEDIES = {
+_REMEDIES = POINT_REMEDIES | {
     "max": 'did you mean "high"?',
     "min": 'did you mean "low"?',
-    "byte_order": 'did you mean "order"?',
-    "word_order": 'did you mean "order"?',
-    "data_type": 'did you mean "type"?',
-    "poll": "it belongs to the source; for another rate, add a second source",
     "template": "move it to the top of the file, above the first [header]",
 }
 
@@ -40,7 +35,7 @@ class MachineContext(Struct, frozen=True, kw_only=True):
     """What a signal needs to know of its machine."""
 
     name: str
-    sources: Mapping[str, Source]
+    sources: Mapping[str, SourceEntry]
     sensitivity: Sensitivity
     has_running: bool
     live: bool
@@ -54,9 +49,7 @@ def read_signal(name: str, table: Table, machine: MachineContext) -> Signal | No
     source_name = _read_source_name(table, machine) if is_table else ""
     source = machine.sources.get(source_name)
     settings = source.settings if source else None
-    point = read_point(table, source, machine.name)
-    if settings and machine.live:
-        require_place(table, settings)
+    point = read_point(table, source, machine.name, machine.live)
     counter = table.get("counter", values.flag, False)
     signal = Signal(
         name=name,
@@ -69,7 +62,7 @@ def read_signal(name: str, table: Table, machine: MachineContext) -> Signal | No
         sensitivity=table.get("sensitivity", sensitivity, machine.sensitivity),
         counter=counter,
         counter_wrap=_read_wrap(table, point, counter),
-        period_ms=settings.poll_ms if isinstance(settings, ModbusSource) else None,
+        period_ms=settings.period_ms if settings else None,
         stale_after_ms=table.get("stale_after", _stale_after),
         severity=table.get("severity", severity),
         action=table.get("action", values.prose) or None,
@@ -132,19 +125,14 @@ def _read_limits(table: Table, machine: MachineContext) -> Limits | None:
     )
 
 
-def _read_wrap(table: Table, point: ModbusPoint | MqttPoint | None, counter: bool) -> float | None:
+def _read_wrap(table: Table, point: Point | None, counter: bool) -> float | None:
     wrap = table.get("counter_wrap", _not_negative)
     if wrap is not None and "counter" not in table:
         table.report("counter_wrap", "is for a counter; add counter = true")
     if not counter or wrap == 0:
         return None
-    if (
-        wrap is None
-        and isinstance(point, ModbusPoint)
-        and "int" in point.type
-        and point.bit is None
-    ):
-        return 2.0 ** (16 * WIDTHS[point.type]) * abs(point.scale)
+    if wrap is None and point and (reach := point.reach) and reach.kind != "bit":
+        return (reach.most - reach.least + 1) * abs(point.scale)
     return wrap
 
 
@@ -154,24 +142,11 @@ def _not_negative(value: object) -> float:
     return number
 
 
-def _meaning(
-    source: ModbusSource | MqttSource | None, point: ModbusPoint | MqttPoint | None, counter: bool
-) -> str:
+def _meaning(source: Source | None, point: Point | None, counter: bool) -> str:
     """Stored beside each baseline: a change to this recipe makes every gateway learn again."""
     parts: list[object] = [counter]
-    if isinstance(source, ModbusSource):
-        parts += [
-            source.endpoint.device,
-            source.endpoint.host,
-            source.endpoint.port,
-            source.unit_id,
-        ]
-    elif source:
-        parts += [source.broker.host, source.broker.port]
-    if isinstance(point, ModbusPoint):
-        parts += [point.table, point.address, point.type, point.order, point.bit]
-    elif point:
-        parts += [point.topic, point.field]
+    if source:
+        parts += [*source.location, *source.meaning]
     if point:
-        parts += [point.scale, point.offset]
+        parts += [*point.meaning, point.scale, point.offset]
     return blake2s(repr(parts).encode(), digest_size=8).hexdigest()

@@ -4,8 +4,8 @@ import json
 import re
 from pathlib import Path
 
-from offnorm.config.addresses import parse_source_url
-from offnorm_drivers.broker.settings import Broker
+from offnorm.config.sources import parse_source_url
+from offnorm_drivers.registry import DRIVERS, keys_of
 
 _COMMENT_COLUMN = 38
 
@@ -28,8 +28,8 @@ def gateway_text(name: str, data_dir: Path, broker_url: str | None) -> str:
 
 
 def machine_text(source_url: str | None) -> str:
-    on_mqtt = source_url and isinstance(parse_source_url(source_url), Broker)
-    text = _example("machines/compressor-1.toml" if on_mqtt else "machines/pump-1.toml")
+    driver = parse_source_url(source_url).driver if source_url else DRIVERS[0]
+    text = _example(f"machines/{keys_of(driver).EXAMPLE_MACHINE}.toml")
     return _set(text, "url", source_url) if source_url else text
 
 

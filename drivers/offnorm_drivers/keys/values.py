@@ -49,7 +49,10 @@ def line(value: object) -> str:
 
 def prose(value: object) -> str:
     """Text for people, which may be wrapped in the file."""
-    return " ".join(text(value).split())
+    found = " ".join(text(value).split())
+    if control := re.search(r"[\x00-\x1f\x7f-\x9f]", found):
+        raise ValueError(f"the text holds the control character {control[0]!a}; retype it")
+    return found
 
 
 def topic_level(value: object) -> str:

@@ -19,7 +19,6 @@ from pymodbus.client import ModbusSerialClient, ModbusTcpClient
 from pymodbus.exceptions import ConnectionException
 from pymodbus.pdu import ModbusPDU
 
-from offnorm_drivers.modbus.endpoints import endpoint_name
 from offnorm_drivers.modbus.failures import BusTakenError, LineDownError, RefusedError
 from offnorm_drivers.modbus.plan import Request
 from offnorm_drivers.modbus.settings import FUNCTIONS, Endpoint
@@ -68,7 +67,7 @@ class Connection:
     """Opens the endpoint itself, because pymodbus hides the reason when it cannot."""
 
     def __init__(self, endpoint: Endpoint, timeout: float) -> None:
-        self._name = endpoint_name(endpoint)
+        self._name = endpoint.name
         self._client: _TcpClient | _SerialClient
         self.sent = b""  # the latest request, as on the wire
         if endpoint.transport == "rtu":
@@ -154,7 +153,7 @@ def _open_socket(endpoint: Endpoint, timeout: float) -> socket.socket:
         stream = socket.create_connection((endpoint.host, endpoint.port), timeout)
     except (OSError, UnicodeError) as error:
         cause = getattr(error, "strerror", None) or error
-        raise LineDownError(f"cannot connect to {endpoint_name(endpoint)}: {cause}") from None
+        raise LineDownError(f"cannot connect to {endpoint.name}: {cause}") from None
     stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     stream.setblocking(False)
     return stream

@@ -12,7 +12,7 @@ import numpy as np
 from offnorm_drivers.block import Block
 from offnorm_drivers.driver import Clock, Deliver, SourceHealth
 from offnorm_drivers.modbus.decode import Decoded
-from offnorm_drivers.modbus.endpoints import endpoint_identity, endpoint_name
+from offnorm_drivers.modbus.endpoints import endpoint_identity
 from offnorm_drivers.modbus.failures import StoppedError
 from offnorm_drivers.modbus.line import Line, Vigil, line_to
 from offnorm_drivers.modbus.poller import LONG_REST_S, SHORT_REST_S, Backoff, Poller
@@ -40,7 +40,7 @@ class _Task:
         device = self.poller.device
         warnings: tuple[str, ...] = ()
         if self.overrun > _OVERRUN_SHARE and self.poller.problem is None:
-            where = endpoint_name(device.source.endpoint)
+            where = device.source.endpoint.name
             warnings = (f"polls are being skipped, as {where} cannot keep up; lengthen poll",)
         counts = {name: self.poller.counts[name] for name in _COUNTS}
         return SourceHealth(
@@ -66,7 +66,7 @@ class _Worker:
         self.tasks = [
             _Task(Poller(d, by_line[d.source.endpoint], by_unit[d.source.unit_id])) for d in devices
         ]
-        name = f"modbus {endpoint_name(devices[0].source.endpoint)}"
+        name = f"modbus {devices[0].source.endpoint.name}"
         self.thread = threading.Thread(target=self._run, name=name, daemon=True)
 
     def stop(self) -> None:
@@ -162,3 +162,9 @@ class ModbusDriver:
 
     def health(self) -> list[SourceHealth]:
         return [task.health() for worker in self._workers for task in worker.tasks]
+
+
+def make_driver(
+    devices: Sequence[ModbusDevice], deliver: Deliver, clock: Clock, client_prefix: str
+) -> ModbusDriver:
+    return ModbusDriver(devices, deliver, clock)

@@ -27,15 +27,3 @@ def resolved_identity(endpoint: Endpoint) -> str:
         except (OSError, UnicodeError):
             pass  # IPv6, or a name that will fail again when connecting
     return endpoint_identity(endpoint)
-
-
-def endpoint_name(endpoint: Endpoint) -> str:
-    """The endpoint as the user wrote it, for messages."""
-    if endpoint.transport == "rtu":
-        return endpoint.device
-    host = f"[{endpoint.host}]" if ":" in endpoint.host else endpoint.host
-    return f"{host}:{endpoint.port}"
-
-
-def endpoint_url(endpoint: Endpoint) -> str:
-    return f"modbus-{endpoint.transport}://{endpoint_name(endpoint)}"

@@ -1,8 +1,10 @@
 """What to read over Modbus, and how."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 from msgspec import Struct
+
+from offnorm_drivers.feed import Feed, Point, Reach, Source
 
 Table = Literal["holding", "input", "coil", "discrete"]
 ValueType = Literal[
@@ -40,8 +42,22 @@ class Endpoint(Struct, frozen=True, kw_only=True):
     bytesize: int = 8
     stopbits: int = 1
 
+    @property
+    def name(self) -> str:
+        """As the user wrote it, for messages."""
+        if self.transport == "rtu":
+            return self.device
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return f"{host}:{self.port}"
 
-class ModbusSource(Struct, frozen=True, kw_only=True):
+    @property
+    def url(self) -> str:
+        return f"modbus-{self.transport}://{self.name}"
+
+
+class ModbusSource(Source, frozen=True, kw_only=True):
+    driver: ClassVar[str] = "modbus"
+
     endpoint: Endpoint
     unit_id: int = 1
     poll_ms: int = 1000
@@ -56,27 +72,58 @@ class ModbusSource(Struct, frozen=True, kw_only=True):
     def quiet_s(self) -> float:
         return (self.timeout_ms if self.quiet_ms is None else self.quiet_ms) / 1000
 
+    @property
+    def url(self) -> str:
+        return f"{self.endpoint.url} unit {self.unit_id}"
 
-class ModbusPoint(Struct, frozen=True, kw_only=True):
+    @property
+    def location(self) -> list[object]:
+        return [self.endpoint.device, self.endpoint.host, self.endpoint.port]
+
+    @property
+    def meaning(self) -> list[object]:
+        return [self.unit_id]
+
+    @property
+    def period_ms(self) -> int:
+        return self.poll_ms
+
+    @property
+    def stall_ms(self) -> float:
+        return 3 * self.timeout_ms + 2 * self.quiet_s * 1000 + self.connect_pause_ms
+
+
+class ModbusPoint(Point, frozen=True, kw_only=True):
     address: int  # zero-based, as on the wire
     table: Table = "holding"
     type: ValueType = "uint16"
     order: ByteOrder = "abcd"
     bit: int | None = None  # of a register, 0 being the least significant
-    scale: float = 1.0
-    offset: float = 0.0
-    sentinels: tuple[int | float, ...] = ()  # raw values that mean "no reading"
 
     @property
     def end(self) -> int:
         """The first address after the value."""
         return self.address + (1 if self.table in BIT_TABLES else WIDTHS[self.type])
 
+    @property
+    def place(self) -> str:
+        shape = self.type if self.bit is None else f"bit {self.bit}"
+        order = f" {self.order}" if self.end - self.address > 1 or self.order != "abcd" else ""
+        return f"{self.table} {self.address} {shape}{order}"
 
-class ModbusDevice(Struct, frozen=True, kw_only=True):
-    """One source of one machine, with its points keyed by the signal's position."""
+    @property
+    def meaning(self) -> list[object]:
+        return [self.table, self.address, self.type, self.order, self.bit]
 
-    machine: str
-    name: str
-    source: ModbusSource
-    points: dict[int, ModbusPoint]
+    @property
+    def reach(self) -> Reach | None:
+        if self.type == "bit" or self.bit is not None:
+            return Reach("bit", 0, 1)
+        if self.type.startswith("float"):
+            return None
+        span = 2 ** (16 * WIDTHS[self.type])
+        least = -span // 2 if self.type.startswith("int") else 0
+        return Reach(self.type, least, least + span - 1)
+
+
+ModbusDevice = Feed[ModbusSource, ModbusPoint]

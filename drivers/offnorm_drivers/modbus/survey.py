@@ -28,24 +28,12 @@ from offnorm_drivers.modbus.settings import (
     Table,
     ValueType,
 )
+from offnorm_drivers.shown import FeedRead, PointRead
 
 ORDERS: tuple[ByteOrder, ...] = get_args(ByteOrder)
 NUMBER_TYPES: tuple[ValueType, ...] = tuple(kind for kind in WIDTHS if kind != "bit")
 MAX_ADDRESSES = 1000
 _EXTRA_REQUESTS = 40  # for neighbouring addresses, in one device's hints
-
-
-class PointRead(Struct, frozen=True, kw_only=True):
-    value: int | float | None
-    words: list[int] = []
-    problem: str | None = None
-    hints: list[str] = []
-
-
-class DeviceRead(Struct, frozen=True, kw_only=True):
-    problem: str | None
-    points: dict[int, PointRead]
-    hints: list[str] = []
 
 
 class AddressRead(Struct, frozen=True, kw_only=True):
@@ -75,7 +63,7 @@ class Surveyor:
         for line in self._lines.values():
             line.close()
 
-    def read_device(self, source: ModbusSource, points: dict[int, ModbusPoint]) -> DeviceRead:
+    def read_device(self, source: ModbusSource, points: dict[int, ModbusPoint]) -> FeedRead:
         visit = self._visit(source, points)
         answered = visit.problem is None
         listed = list(points.values())
@@ -90,7 +78,7 @@ class Surveyor:
                 hints=hints_for(point, visit.fetch, listed) if judged else [],
             )
         hint = common_hint(listed, visit.fetch) if answered else None
-        return DeviceRead(problem=visit.problem, points=reads, hints=[hint] if hint else [])
+        return FeedRead(problem=visit.problem, points=reads, hints=[hint] if hint else [])
 
     def read_range(self, source: ModbusSource, table: Table, addresses: range) -> RangeRead:
         # An even size, as some devices refuse half of a 32-bit value.

@@ -146,3 +146,6 @@ class _Listener(Handler):
                 if refusal is not None and tap.read_at < long_ago:
                     field = f' field "{tap.point.field}"' if tap.point.field else ""
                     yield f'"{name}"{field}: {EXPLANATIONS[refusal]}'
+
+
+make_driver = MqttDriver

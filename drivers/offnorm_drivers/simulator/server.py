@@ -14,7 +14,6 @@ from typing import NamedTuple, Self
 
 import serial
 
-from offnorm_drivers.modbus.endpoints import endpoint_url
 from offnorm_drivers.modbus.settings import Endpoint, Transport
 from offnorm_drivers.simulator.faults import Fault, Framer, rtu_frame, spoil, tcp_frame
 from offnorm_drivers.simulator.unit import Unit
@@ -68,7 +67,7 @@ class Server:
 
     @property
     def url(self) -> str:
-        return endpoint_url(self.endpoint)
+        return self.endpoint.url
 
     @property
     def faults_waiting(self) -> int:

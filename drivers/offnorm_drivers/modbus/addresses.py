@@ -1,10 +1,8 @@
-"""Where a value is: a source's URL, and the three spellings of a Modbus address."""
+"""Where a value is: a Modbus URL, and the three spellings of a Modbus address."""
 
 import re
 from urllib.parse import urlsplit
 
-from offnorm_drivers.broker.address import parse_broker_url
-from offnorm_drivers.broker.settings import Broker
 from offnorm_drivers.keys import values
 from offnorm_drivers.modbus.settings import ADDRESSES, Endpoint, Table, Transport
 
@@ -43,21 +41,10 @@ def format_reference(table: Table, address: int) -> str:
     return f"{digit}{address + 1:04}"
 
 
-def parse_source_url(value: object) -> Endpoint | Broker:
-    """No error repeats the URL, which could hold a password."""
-    if not isinstance(value, str) or len(value) > values.MAX_TEXT:
-        raise ValueError('is not a URL; write one in quotes, such as "modbus-tcp://192.0.2.10:502"')
-    scheme, _, rest = value.strip().partition("://")
-    scheme = scheme.lower()
-    if scheme in ("mqtt", "mqtts"):
-        return parse_broker_url(value)
-    if scheme in _TRANSPORTS:
+def parse_url(url: str) -> Endpoint:
+    scheme, _, rest = url.strip().partition("://")
+    if (scheme := scheme.lower()) in _TRANSPORTS:
         return _network_endpoint(scheme, rest)
-    if scheme != "modbus-rtu":
-        raise ValueError(
-            "the URL does not start with a known protocol; write modbus-tcp://host:502, "
-            "modbus-rtu:///dev/ttyUSB0, modbus-rtu-tcp://host:port, mqtt://host or mqtts://host"
-        )
     if not re.fullmatch("/[^?]+", rest) or not rest.isprintable():
         raise ValueError(
             'the URL is not just the full path of a serial port; write "modbus-rtu:///dev/ttyUSB0" '

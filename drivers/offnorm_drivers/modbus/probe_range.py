@@ -1,12 +1,15 @@
 """`offnorm probe` for a range of Modbus addresses."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
-import click
-
-from offnorm.cli.common import print_table, printable
-from offnorm.config.addresses import reference_address, register_address, wire_address
-from offnorm.errors import InputError, OffnormError
+from offnorm_drivers.errors import InputError, OffnormError
+from offnorm_drivers.keys import values
+from offnorm_drivers.modbus.addresses import (
+    format_reference,
+    reference_address,
+    register_address,
+    wire_address,
+)
 from offnorm_drivers.modbus.failures import BusTakenError
 from offnorm_drivers.modbus.hints import plausible
 from offnorm_drivers.modbus.settings import (
@@ -17,9 +20,9 @@ from offnorm_drivers.modbus.settings import (
     ValueType,
 )
 from offnorm_drivers.modbus.survey import MAX_ADDRESSES, RangeRead, Surveyor
+from offnorm_drivers.shown import Complaint, Grid, Output, Shown
 
 _DEFAULT_COUNT = 10
-_REFERENCE_DIGITS: dict[Table, int] = {"coil": 0, "discrete": 1, "input": 3, "holding": 4}
 
 
 def address_range(
@@ -55,29 +58,32 @@ def address_range(
     return area, range(first, last + 1)
 
 
-def probe_range(source: ModbusSource, table: Table, addresses: range) -> RangeRead:
+def probe_range(
+    source: ModbusSource, table: Table, addresses: range, types: Sequence[ValueType]
+) -> Shown[RangeRead]:
     try:
         with Surveyor() as surveyor:
-            return surveyor.read_range(source, table, addresses)
+            read = surveyor.read_range(source, table, addresses)
     except BusTakenError as error:
         raise OffnormError(
             f"{error}, and a serial bus can have only one master. If that is the daemon, "
             "`offnorm probe MACHINE` shows its readings; to read other addresses, "
             "run `systemctl stop offnorm` first."
         ) from None
+    return Shown(read, list(_output(read, types)), read.problem is None)
 
 
-def show_range(read: RangeRead, types: Sequence[ValueType]) -> None:
+def _output(read: RangeRead, types: Sequence[ValueType]) -> Iterator[Output]:
     if read.problem is not None:
-        click.echo(printable(read.problem), err=True)
+        yield Complaint(read.problem)
         return
     layout = "{}" if read.table in BIT_TABLES else "0x{:04X}"
-    print_table(
+    yield Grid(
         ["address", "reference", "raw", ""],
         [
             [
                 found.address,
-                f"{_REFERENCE_DIGITS[read.table]}{found.address + 1:04}",
+                format_reference(read.table, found.address),
                 "-" if found.raw is None else layout.format(found.raw),
                 found.problem,
             ]
@@ -90,12 +96,14 @@ def show_range(read: RangeRead, types: Sequence[ValueType]) -> None:
         if decoded:
             rows = [[at, *map(_cell, by_order.values())] for at, by_order in decoded.items()]
             marked |= any(str(cell).endswith("?") for row in rows for cell in row)
-            click.echo()
-            print_table([kind, *next(iter(decoded.values()))], rows)
+            yield ""
+            yield Grid([kind, *next(iter(decoded.values()))], rows)
     if marked or read.hints:
-        click.echo("\n? marks a value that is implausible for a measurement." if marked else "")
+        yield ""
+    if marked:
+        yield "? marks a value that is implausible for a measurement."
     for hint in read.hints:
-        click.echo(f"hint: {hint}")
+        yield f"hint: {hint}"
 
 
 def _cell(value: float) -> str:
@@ -107,5 +115,5 @@ def _whole_number(text: str) -> int:
         return int(text, 16 if text.strip().lower().startswith("0x") else 10)
     except ValueError:
         raise ValueError(
-            f'"{printable(text)}" is not a number; write 100, 0x64 or 100-109'
+            f"{values.show(text)} is not a number; write 100, 0x64 or 100-109"
         ) from None

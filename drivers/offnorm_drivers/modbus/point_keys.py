@@ -1,61 +1,54 @@
-"""The keys of a signal that say where its value is and how to decode it."""
+"""The config keys of a signal that say where on Modbus its value is, and how to decode it."""
 
 from typing import get_args
 
-from offnorm.config.addresses import reference_address, register_address, wire_address
-from offnorm.config.sources import Source, byte_order
-from offnorm_drivers.broker.address import check_topic
+from offnorm_drivers.contract import SourceEntry
+from offnorm_drivers.feed import Point
 from offnorm_drivers.keys import values
 from offnorm_drivers.keys.table import Table
 from offnorm_drivers.modbus import settings as modbus
-from offnorm_drivers.modbus.settings import BIT_TABLES, WIDTHS, ModbusPoint, ModbusSource, ValueType
-from offnorm_drivers.mqtt.settings import MqttPoint, MqttSource
+from offnorm_drivers.modbus.addresses import reference_address, register_address, wire_address
+from offnorm_drivers.modbus.settings import (
+    BIT_TABLES,
+    WIDTHS,
+    ByteOrder,
+    ModbusPoint,
+    ModbusSource,
+    ValueType,
+)
 
 SPELLINGS = ("address", "register", "reference")
-_MODBUS_KEYS = (*SPELLINGS, "table", "type", "order", "bit")
-_MQTT_KEYS = ("topic", "field", "time_field")
+POINT_KEYS = (*SPELLINGS, "table", "type", "order", "bit")
+POINT_REMEDIES = {
+    "byte_order": 'did you mean "order"?',
+    "word_order": 'did you mean "order"?',
+    "data_type": 'did you mean "type"?',
+    "poll": "it belongs to the source; for another rate, add a second source",
+}
 _SPELLING_HELP = "address (from 0), register (from 1) or reference (a manual's 40001)"
 
 _TABLES: tuple[modbus.Table, ...] = get_args(modbus.Table)
 _TYPES: tuple[ValueType, ...] = get_args(ValueType)
+_ORDERS: tuple[ByteOrder, ...] = get_args(ByteOrder)
+byte_order = values.choice("a byte order", _ORDERS)
 _table = values.choice("a table", _TABLES)
 _type = values.choice("a type", _TYPES)
 _bit = values.integer(0, 63)
 
 
-def read_point(table: Table, source: Source | None, machine: str) -> ModbusPoint | MqttPoint | None:
-    """None if there is no address or topic. With no source, both kinds of keys are checked."""
-    settings = source.settings if source else None
-    scale = table.get("scale", _scale, 1.0)
-    offset = table.get("offset", values.number, 0.0)
-    sentinels = table.get("sentinels", values.numbers) or ()
-    register = message = None
-    if isinstance(settings, MqttSource):
-        table.refuse(_MODBUS_KEYS, "is for Modbus, but the source is MQTT; use topic and field")
-    else:
-        register = _read_modbus(table, source, scale, offset, sentinels)
-    if isinstance(settings, ModbusSource):
-        table.refuse(_MQTT_KEYS, "is for MQTT, but the source is Modbus; use address and type")
-    else:
-        message = _read_mqtt(table, machine, scale, offset, sentinels)
-    return register or message
-
-
-def require_place(table: Table, settings: ModbusSource | MqttSource) -> None:
-    if isinstance(settings, MqttSource):
-        if "topic" not in table:
-            table.report("topic", 'is missing; add a line such as topic = "sensors/pump-1"')
-    elif not table.topmost(SPELLINGS):
+def require_place(table: Table, source: ModbusSource) -> None:
+    if not table.topmost(SPELLINGS):
         table.report("address", f"is missing; add {_SPELLING_HELP}")
 
 
-def _read_modbus(
-    table: Table, source: Source | None, scale: float, offset: float, sentinels: tuple[float, ...]
+def read_point(
+    table: Table, source: SourceEntry | None, machine: str, scaling: Point
 ) -> ModbusPoint | None:
     spellings = table.topmost(SPELLINGS)
     area, address = _read_address(table, spellings)
     kind: ValueType = table.get("type", _type, "bit" if area in BIT_TABLES else "uint16")
-    order = table.get("order", byte_order, source.order if source else "abcd")
+    usual_order = source.table.get("order", byte_order) if source else None
+    order = table.get("order", byte_order, usual_order or "abcd")
     bit = table.get("bit", _bit)
     if address is None:
         return None
@@ -65,14 +58,14 @@ def _read_modbus(
         type=kind,
         order=order,
         bit=bit,
-        scale=scale,
-        offset=offset,
-        sentinels=sentinels,
+        scale=scaling.scale,
+        offset=scaling.offset,
+        sentinels=scaling.sentinels,
     )
     if table.sound:  # or else defaults that stand in for wrong values would be judged
         _check_shape(table, point, spellings[0])
         _check_sentinels(table, point)
-        if source and isinstance(source.settings, ModbusSource):
+        if source and source.settings:
             _check_fit(source.table, source.settings, point)
     return point
 
@@ -143,34 +136,3 @@ def _check_fit(source_table: Table, source: ModbusSource, point: ModbusPoint) ->
             "max_registers",
             f"{source.max_registers} is too few for a {point.type}; write at least {width}",
         )
-
-
-def _read_mqtt(
-    table: Table, machine: str, scale: float, offset: float, sentinels: tuple[float, ...]
-) -> MqttPoint | None:
-    topic = table.get("topic", _topic)
-    field = table.get("field", values.line)
-    time_field = table.get("time_field", values.line)
-    if time_field and "field" not in table:
-        table.report("time_field", "is for JSON payloads; add field, to name the value")
-    if topic is None:
-        return None
-    return MqttPoint(
-        topic=topic.replace("{machine}", machine),
-        field=field and field.replace("{machine}", machine),
-        time_field=time_field,
-        scale=scale,
-        offset=offset,
-        sentinels=sentinels,
-    )
-
-
-def _topic(value: object) -> str:
-    check_topic(topic := values.line(value))
-    return topic
-
-
-def _scale(value: object) -> float:
-    if (scale := values.number(value)) == 0:
-        raise ValueError("0 would make every reading the same; write a factor such as 0.1")
-    return scale
