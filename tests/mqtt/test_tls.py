@@ -1,4 +1,6 @@
+import subprocess
 import time
+from codecs import BOM_UTF8
 
 import pytest
 
@@ -79,3 +81,27 @@ def test_each_certificate_warns_as_its_end_comes_near(tmp_path, connect, monkeyp
         "the broker's certificate expired",
         f"the CA certificate {authority.ca_file} expires",
     ]
+
+
+def test_the_issuing_ca_is_enough_without_its_root(tmp_path, authority, connect):
+    issuing = Authority(tmp_path, "issuing", parent=authority)
+    sibling = Authority(tmp_path, "sibling", parent=authority)
+    with Mosquitto(tmp_path, tls=issuing) as mosquitto:
+        link = connect(mosquitto.broker())
+        wait_until(lambda: link.connected)
+        assert "not trusted" in first_problem(connect(mosquitto.broker(ca_file=sibling.ca_file)))
+
+
+@pytest.mark.parametrize(
+    ("head", "options"), [(BOM_UTF8, []), (b"", ["-addtrust", "clientAuth"]), (b"", ["-text"])]
+)
+def test_any_certificate_file_that_openssl_reads_connects_and_has_its_end_watched(
+    tmp_path, authority, connect, head, options
+):
+    own = authority.issue("gateway", days=10)
+    saved = subprocess.check_output(["openssl", "x509", "-in", own.cert_file, *options])
+    own.cert_file.write_bytes(head + saved.replace(b"\n", b"\r\n"))
+    with Mosquitto(tmp_path, tls=authority, require_certificate=True) as mosquitto:
+        link = connect(mosquitto.broker(**own._asdict()))
+        wait_until(lambda: link.connected)
+        assert "expires" in link.warnings()[0]

@@ -13,10 +13,12 @@ class Identity(NamedTuple):
 
 
 class Authority:
-    def __init__(self, directory, name="plant-ca", days=3650):
+    def __init__(self, directory, name="plant-ca", days=3650, parent=None):
         self.directory = Path(directory) / name
         self.directory.mkdir(parents=True)
-        self.ca_file, self._key_file = self._make(name, days, "-addext", "keyUsage=keyCertSign")
+        signer = ("-CA", parent.ca_file, "-CAkey", parent._key_file) if parent else ()
+        usage = ("-addext", "keyUsage=keyCertSign")
+        self.ca_file, self._key_file = self._make(name, days, *usage, *signer)
 
     def issue(self, name, days=365, hosts="IP:127.0.0.1,DNS:localhost"):
         """A certificate fit for a broker or a client."""

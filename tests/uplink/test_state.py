@@ -45,10 +45,13 @@ def test_what_a_twin_wrote_over_is_put_back_when_it_goes(mosquitto, gateways):
 class BreakingLink:
     """A session that carries the first message of each connection, if that is the status."""
 
-    room, max_packet_bytes = 20, None
+    room, max_packet_bytes = 20, 2**28
 
     def __init__(self):
         self.sent = []
+
+    def payload_room(self, topic):
+        return self.max_packet_bytes
 
     def publish(self, message):
         self.sent.append(message)

@@ -23,15 +23,14 @@ FIRST_RETRY_S = 0.5
 LONGEST_RETRY_S = 60.0
 GUESS_LASTS_S = 3600.0
 QUEUED_ANSWERS = 500
-SAFE_BYTES = 2048  # taken to be within any limit that a broker does not announce
+USUAL_BYTES = 2048  # taken to be within any limit that a broker does not announce
 # Failures in a row on one topic before its message is halved. A poor link also causes some, so
 # far more are needed where the broker has taken a message of that size before.
 FAILURES_IF_LARGE, FAILURES_IF_USUAL = 2, 8
 SMALLEST_GUESS = 1024  # holds a state's worst alarm, which a poor link must never cost
 EVENTS_TO_TRUST = 10  # once a connection has carried these, earlier breaks are forgotten
-_LARGEST_PACKET = 2**28
-_HEADER_BYTES = 10  # of a QoS 1 PUBLISH, at most, besides its topic
-_SIZE_REFUSALS = ("packet too large", "implementation specific error")
+_TOO_LARGE = "packet too large"
+_SIZE_REFUSALS = (_TOO_LARGE, "implementation specific error")
 
 
 @dataclass(frozen=True)
@@ -70,7 +69,7 @@ class Sender:
         self._guessed_room: dict[str, tuple[int, float]] = {}  # topic to bytes and their expiry
         self._broken_connections = 0  # in a row, each with messages in flight
         self._heard = False  # whether this connection has carried any PUBACK
-        self._safe_bytes = SAFE_BYTES  # or the largest payload that the broker has taken
+        self._safe_bytes = SMALLEST_GUESS  # or the largest payload that the broker has taken
         self._events_carried = 0  # by this connection
         self.counts: Counter[str] = Counter()
 
@@ -178,8 +177,8 @@ class Sender:
         return None
 
     def _publish(self, session: Session, letter: _Letter, now: float) -> None:
-        topic, limit = letter.topic, session.max_packet_bytes or _LARGEST_PACKET
-        allowed = limit - _HEADER_BYTES - len(topic.encode())
+        topic, limit = letter.topic, session.max_packet_bytes
+        allowed = session.payload_room(topic)
         guess, expiry = self._guessed_room.get(topic, (allowed, inf))
         forms = iter(letter.forms())
         whole = next(forms)
@@ -216,7 +215,11 @@ class Sender:
 
     def _suspect_size(self, flight: _Flight, now: float) -> None:
         """A broker need not announce its size limit, so repeated failure starts a search for it."""
-        topic = flight.letter.topic
-        needed = FAILURES_IF_LARGE if flight.size > self._safe_bytes else FAILURES_IF_USUAL
-        if self._refusals[topic].count >= needed:
-            self._guessed_room[topic] = (max(flight.size // 2, SMALLEST_GUESS), now + GUESS_LASTS_S)
+        topic, half = flight.letter.topic, flight.size // 2
+        refusal = self._refusals[topic]
+        large = flight.size > max(self._safe_bytes, USUAL_BYTES)
+        if refusal.reason == _TOO_LARGE:
+            self._guessed_room[topic] = (flight.size * 3 // 4, now + GUESS_LASTS_S)
+            self._safe_bytes = min(self._safe_bytes, half)
+        elif refusal.count >= (FAILURES_IF_LARGE if large else FAILURES_IF_USUAL):
+            self._guessed_room[topic] = (max(half, SMALLEST_GUESS), now + GUESS_LASTS_S)

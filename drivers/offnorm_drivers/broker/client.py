@@ -1,25 +1,19 @@
-"""paho's client with a cheaper and bounded way in. All use of paho's internals is here."""
+"""paho's client with a cheaper, bounded and tolerant way in. All use of its internals is here."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 from paho.mqtt.client import Client, MQTTv5, MQTTv311
-from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
+from paho.mqtt.enums import CallbackAPIVersion, MessageType, MQTTErrorCode
+
+from offnorm_drivers.broker import packets
+from offnorm_drivers.broker.packets import Message, Packet
+
+__all__ = ["KEPT_BYTES", "MAX_PAYLOAD_BYTES", "LeanClient", "Message"]
 
 MAX_PAYLOAD_BYTES = 256 * 1024
-_KEPT_BYTES = 2 * MAX_PAYLOAD_BYTES  # enough that a payload cut short is still over the limit
+KEPT_BYTES = 2 * MAX_PAYLOAD_BYTES  # enough that a payload cut short is still over the limit
 _READ_BYTES = 64 * 1024
-_QOS_BITS = 0b0110
-_RETAIN_BIT = 0b0001
-
-
-class Message(NamedTuple):
-    """One that arrives with more than MAX_PAYLOAD_BYTES may have been cut short."""
-
-    topic: str
-    payload: bytes
-    qos: int = 0
-    retain: bool = False  # on arrival: the broker had stored it, so its age is unknown
+_OK = MQTTErrorCode.MQTT_ERR_SUCCESS
 
 
 class LeanClient(Client):
@@ -27,15 +21,19 @@ class LeanClient(Client):
     all MQTT 5 properties for it, and holds a packet of up to 256 MB in memory several times over.
     """
 
-    def __init__(self, client_id: str, version: str, receive: Callable[[Message], None]) -> None:
+    def __init__(
+        self, client_id: str, version: str, lasting: bool, receive: Callable[[Packet], None]
+    ) -> None:
         super().__init__(
             CallbackAPIVersion.VERSION2,
             client_id,
+            clean_session=None if version == "5" else not lasting,
             protocol=MQTTv5 if version == "5" else MQTTv311,
             reconnect_on_failure=False,  # which also forbids falling back to MQTT 3.1
         )
         self._receive = receive
         self._has_properties = version == "5"
+        self._greeted = False
         self._chunk = b""
         self._taken = 0
 
@@ -44,35 +42,57 @@ class LeanClient(Client):
         """Bytes are waiting that `select` cannot see."""
         return self._taken < len(self._chunk)
 
+    @property
+    def bytes_awaited(self) -> int:
+        """What is still to come of a packet that has begun to arrive."""
+        return self._in_packet["to_process"]
+
     def _sock_recv(self, bufsize: int) -> bytes:
         if self._taken >= len(self._chunk):
-            del self._in_packet["packet"][_KEPT_BYTES:]
+            del self._in_packet["packet"][KEPT_BYTES:]
             # Larger than a TLS record, so OpenSSL holds nothing back either.
             self._chunk, self._taken = super()._sock_recv(_READ_BYTES), 0
+            if self.bytes_awaited:
+                self._ping_t = 0  # the answer to a ping cannot overtake a long packet
         start = self._taken
         self._taken += bufsize
         return self._chunk[start : self._taken]
 
-    def _handle_publish(self) -> MQTTErrorCode:
-        header, packet = self._in_packet["command"], self._in_packet["packet"]
-        if header & _QOS_BITS:
-            return super()._handle_publish()
+    def _packet_handle(self) -> MQTTErrorCode:
+        header, body = self._in_packet["command"], self._in_packet["packet"]
         try:
-            at = 2 + (packet[0] << 8 | packet[1])
-            topic = packet[2:at].decode(errors="replace")
-            if self._has_properties:
-                at = _after_properties(packet, at)
-        except IndexError:
+            return self._take(header, body) if self._greeted else self._take_first(header, body)
+        except IndexError:  # the framing is intact, so what follows can still be read
+            return _OK if self._greeted else MQTTErrorCode.MQTT_ERR_PROTOCOL
+
+    def _take_first(self, header: int, body: bytearray) -> MQTTErrorCode:
+        if header != MessageType.CONNACK:
             return MQTTErrorCode.MQTT_ERR_PROTOCOL
-        self._receive(Message(topic, bytes(packet[at:]), 0, bool(header & _RETAIN_BIT)))
-        return MQTTErrorCode.MQTT_ERR_SUCCESS
+        self._receive(connack := packets.read_connack(body))
+        if connack.reason:
+            return MQTTErrorCode.MQTT_ERR_CONN_REFUSED
+        self._greeted = True
+        self._keepalive = connack.keepalive_s or self._keepalive
+        body[:] = bytes(2 + self._has_properties)  # a plain yes, for paho's own books
+        return self._handle_connack()
 
-
-def _after_properties(packet: bytearray, at: int) -> int:
-    length = 0
-    for shift in (0, 7, 14, 21):
-        length |= (packet[at] & 0x7F) << shift
-        at += 1
-        if packet[at - 1] < 0x80:
-            break
-    return at + length
+    def _take(self, header: int, body: bytearray) -> MQTTErrorCode:
+        match header & 0xF0:
+            case MessageType.PUBLISH:
+                message, ticket = packets.read_publish(header, body, self._has_properties)
+                self._receive(message)
+                if message.qos and ticket:
+                    return self._send_puback(ticket)  # nothing is subscribed to at QoS 2
+            case MessageType.PUBACK:
+                self._receive(packets.read_puback(body))
+                del body[2:]
+                self._in_packet["command"] = MessageType.PUBACK
+                return self._handle_pubackcomp("PUBACK")
+            case MessageType.SUBACK:
+                self._receive(packets.read_suback(body))
+            case MessageType.PINGRESP:
+                self._ping_t = 0
+            case MessageType.DISCONNECT:
+                self._receive(packets.read_disconnect(body))
+                return MQTTErrorCode.MQTT_ERR_CONN_LOST
+        return _OK

@@ -26,6 +26,10 @@ HUNG_AFTER_S = 60.0
 _EVICTIONS_TO_SUSPECT = 3
 _EVICTED_RETRY_S = 8.0
 _STEADY_AFTER_S = 20.0
+_WILL_REFUSED = (
+    "the broker takes a connection only without its last will; it must offer QoS 1 and retained "
+    "messages, and let this login publish {size} bytes to {topic}"
+)
 
 
 class _StoppedError(Exception):
@@ -49,7 +53,7 @@ class Connection:
         self.problem: str | None = CONNECTING  # None while connected
         self.connects = 0
         self._broker = broker
-        self.client_id = client_id  # read at each attempt, so it may be changed
+        self.client_id = broker.client_id or client_id  # read at each attempt, so it may be changed
         self._handler = handler
         self._tick_s = min(tick_s, 1.0)
         self._max_retry_s = max_retry_s
@@ -58,6 +62,7 @@ class Connection:
         self._busy_since: float | None = None  # None while waiting for a dial or a retry
         self._failures = 0
         self._evictions = 0
+        self._will_refused = False
         self._quiet = quiet
         self._logged: set[str] = set()
         self._waker, self._wake_end = socket.socketpair()
@@ -126,6 +131,7 @@ class Connection:
             if (why := self._dial(session)) is None:
                 self._converse(session)
         if not (session.leaving or self._stopping.is_set()):
+            why = why or self._blame_will(session)
             self._report(why or session.ended or "the connection was lost")
         elif session.leaving:
             self.problem = CONNECTING
@@ -133,6 +139,23 @@ class Connection:
         self._evictions = self._evictions + 1 if session.closed_by_broker else 0
         if session.accepted:
             self._handler.disconnected()
+
+    def _blame_will(self, failed: Session) -> str | None:
+        """MQTT 3.1.1 has no way to say that a will is refused, so this tries without one."""
+        if not (failed.unanswered and failed.will):
+            self._will_refused = False
+            return None
+        if self._failures.bit_count() <= 1:  # ever more seldom
+            self._busy_since = None
+            trial = Session(self._broker, self.client_id, Handler(), proven=False)
+            with contextlib.closing(trial):
+                if self._dial(trial) is None:
+                    while not (trial.accepted or trial.ended or self._stopping.is_set()):
+                        self._turn(trial, self._tick_s)
+                    trial.say_goodbye()
+            self._will_refused = trial.accepted
+        topic, payload, *_ = failed.will
+        return _WILL_REFUSED.format(size=len(payload), topic=topic) if self._will_refused else None
 
     def _dial(self, session: Session) -> str | None:
         try:

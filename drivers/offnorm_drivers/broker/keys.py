@@ -34,6 +34,7 @@ def read_broker(table: Table, address: Broker | None, folder: Folder) -> Broker 
         password_file=table.get("password_file", folder.secret_file),
         version=table.get("version", _version, base.version),
         keepalive_s=table.get("keepalive", _keepalive, base.keepalive_s * SECOND) // SECOND,
+        client_id=table.get("client_id", values.line),
     )
     if "key_file" in table and "cert_file" not in table:
         table.report("key_file", "has no certificate to go with it; add cert_file")

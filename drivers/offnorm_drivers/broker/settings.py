@@ -19,3 +19,4 @@ class Broker:
     password_file: Path | None = None
     version: Literal["5", "3.1.1"] = "5"
     keepalive_s: int = 60
+    client_id: str | None = None  # None leaves the choice to whoever connects

@@ -1,7 +1,9 @@
 """TLS contexts, and when their certificates run out."""
 
+import contextlib
 import ssl
 import time
+from codecs import BOM_UTF8
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -16,7 +18,7 @@ class CredentialsError(Exception):
 
 def read_password(path: Path) -> bytes:
     try:
-        password = path.read_bytes().rstrip(b"\r\n")
+        password = path.read_bytes().removeprefix(BOM_UTF8).rstrip(b"\r\n")
     except OSError as error:
         raise CredentialsError(f"cannot read the password file {path}: {error.strerror}") from None
     if len(password) > 65_535:
@@ -33,6 +35,8 @@ def make_context(broker: Broker) -> ssl.SSLContext:
     elif broker.ca_file is None:
         context.load_default_certs()
     else:
+        # Whichever CA was named is trusted, though it may not be a root.
+        context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
         try:
             context.load_verify_locations(broker.ca_file)
         except OSError as error:
@@ -67,16 +71,14 @@ class Expiries:
             return
         from asn1crypto import pem, x509  # ssl shows every certificate but our own
 
-        try:
-            blocks = pem.unarmor(path.read_bytes(), multiple=True)
-            ends = [
+        # OpenSSL has accepted the file, so whatever cannot be read here costs only the warning.
+        with contextlib.suppress(OSError, ValueError):
+            blocks = pem.unarmor(path.read_bytes().replace(BOM_UTF8, b""), multiple=True)
+            self._ends[f"the client certificate {path}"] = min(
                 x509.Certificate.load(der).not_valid_after.timestamp()
                 for kind, _, der in blocks
-                if kind == "CERTIFICATE"
-            ]
-            self._ends[f"the client certificate {path}"] = min(ends)
-        except (OSError, ValueError) as error:
-            raise CredentialsError(f"cannot read the client certificate {path}: {error}") from None
+                if kind.endswith("CERTIFICATE")
+            )
 
     def note_peer(self, stream: ssl.SSLSocket) -> None:
         if not (peer := stream.getpeercert()):
