@@ -1,11 +1,13 @@
 import gzip
 import io
 import zipfile
+from datetime import timedelta
+from itertools import zip_longest
 
 import pytest
 
 from offnorm.errors import InputError
-from tests.history.samples import CLEAN, column, table
+from tests.history.samples import CLEAN, ROWS, column, table
 
 HEADER, *BODY = LINES = table()
 TEXT = "\n".join(LINES) + "\n"
@@ -45,6 +47,7 @@ FORMS = {
     "a date as its midnight": table("d,t,heat,speed", "{t:%F} 00:00:00,{t:%T},{heat},{speed}"),
     "the same time twice": table("t1,heat,t2,speed", "{t:%F %T},{heat},{t:%F %T},{speed}"),
     "the time of export": table("made,t,heat,speed", "2024-04-01 08:00,{t:%F %T},{heat},{speed}"),
+    "the date again": table("time,heat,speed,date", "{t:%F %T},{heat},{speed},{t:%F}"),
     "remarks": table("time,heat,note,speed", '{t:%F %T},{heat},"oiled,\nand checked",{speed}'),
     "a constant name": table("time,sensor,heat,speed", "{t:%F %T},P1,{heat},{speed}"),
 }
@@ -125,7 +128,7 @@ def test_columns_with_different_times_are_chosen_between(read):
     assert read(lines, time_columns=("start",)).readings == CLEAN
 
 
-def workbook():
+def damaged_workbook():
     with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr(zipfile.ZipInfo("xl/workbook.xml"), TEXT)
     return content.getvalue()
@@ -134,7 +137,7 @@ def workbook():
 REFUSED = {
     "the file is empty": "",
     "no rows of data": [HEADER],
-    "a spreadsheet": workbook(),
+    "a workbook that cannot be opened": damaged_workbook(),
     "an archive": gzip.compress(TEXT.encode(), mtime=0),
     "line 3: no column holds a date and time": ["a,b", "1,2", "3,4"],
     "line 21: no column holds": table("energy,heat", "15000{t:%d%H}0,{heat}"),
@@ -187,5 +190,66 @@ def test_columns_of_times_that_part_late_in_the_file(read):
     ends_early = rows[-1].rsplit(",", 2)[0] + ",,"
     assert read([header, *rows[:-1], ends_early]).values("b") == list(range(1199))
     rows[1100] = rows[1100].replace(":00,", ":30,", 1)
-    with pytest.raises(InputError, match=r"line 1102: .*hold different times"):
-        read([header, *rows])
+    found = read([header, *rows])
+    lags = [one - other for one, other in zip(found.times("a"), found.times("b"), strict=True)]
+    assert lags == [0] * 1100 + [30_000] + [0] * 99
+
+
+@pytest.mark.parametrize("options", [{}, {"time_columns": ("1",)}])
+@pytest.mark.parametrize(
+    ("header", "cells"),
+    [
+        ("heat time,heat,speed time,speed", "{t:%F %T},{value}"),
+        ("time,heat,time,speed", "{t:%s},{value}"),
+        ("time,heat,quality,time,speed,quality", "{t:%F %T},{value},Good"),
+    ],
+)
+def test_each_signal_may_have_its_own_times(read, header, cells, options):
+    """The first of them ends early, and the other is seven minutes behind."""
+    lag = timedelta(minutes=7)
+    left = [cells.format(t=t, value=heat) for t, heat, _ in ROWS[:20]]
+    right = [cells.format(t=t + lag, value=speed) for t, _, speed in ROWS]
+    rows = map(",".join, zip_longest(left, right, fillvalue="," * cells.count(",")))
+    found = read([header, *rows], **options)
+    late = [(time + 420_000, name, value) for time, name, value in CLEAN[1::2]]
+    assert found.readings == sorted(CLEAN[:40:2] + late)
+    assert "Skipped" not in found.notes
+
+
+def test_tables_side_by_side_with_dates_apart_and_names_above(read):
+    rows = (f"{t:%F,%T},{heat},{t:%F,%H:%M}:30,{speed}" for t, heat, speed in ROWS)
+    found = read(["Pump,,,Fan,,", "Date,Time,Value,Date,Time,Value", *rows])
+    assert found.readings[:2] == [
+        (CLEAN[0][0], "Pump Value", 20.25),
+        (CLEAN[0][0] + 30_000, "Fan Value", 1400.5),
+    ]
+
+
+def test_the_time_of_a_maximum_is_not_that_of_the_next_signal(read):
+    lines = table("time,heat,heat_TMx,speed", "{t:%F %T},{heat},{t:%F %H:%M}:30,{speed}")
+    with pytest.raises(InputError, match="hold different times"):
+        read(lines)
+    assert read(lines, time_columns=("time",)).readings == CLEAN
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_the_first_umlaut_may_come_late(read, monkeypatch, encoding):
+    monkeypatch.setattr("offnorm.history.text._SAMPLE_BYTES", 100)
+    rows = [f"{time},{name.replace('speed', 'kühlung')},{value}" for time, name, value in CLEAN]
+    content = "\n".join(["time,tag,value", *rows[::2], *rows[1::2]]).encode(encoding)
+    assert list(read(content).units) == ["heat", "kühlung"]
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"), [("Ток", "cp1251"), ("Πίεση", "cp1253"), ("温度", "gbk")]
+)
+def test_names_in_another_code_page_are_never_garbled(read, name, encoding):
+    content = "\n".join([f"time,{name},b", *BODY]).encode(encoding)
+    with pytest.raises(InputError, match=r"code page.*--encoding"):
+        read(content)
+    assert list(read(content, encoding=encoding).units) == [name, "b"]
+
+
+def test_western_names_are_not_taken_for_garbled(read):
+    names = ["Größe [m³/h]", "Määrä °C"]
+    assert list(read("\n".join([",".join(["t", *names]), *BODY]).encode("cp1252")).units) == names

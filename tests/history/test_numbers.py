@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -20,7 +21,10 @@ from tests.history.samples import column, table
         (["TRUE", "false"], [1, 0]),
         (["On", "Off", "Bad"], [1, 0, None]),
         (["21.5", "OFF", "ON"], [21.5, None, None]),
-        (["1.5 kW", "2.5 kW", "3.5 MW"], [1.5, 2.5, None]),
+        (["1.5 kW", "2.5 kW", "3.5 MW", "310 W", "7 V"], [1.5, 2.5, 3500, 0.31, None]),
+        (["950", "1.05 K", "1.2 K", "2 Mil"], [950, 1050, 1200, 2e6]),
+        (["293 K", "294.5 K"], [293, 294.5]),
+        (["40 s", "50 s", "1.5 min"], [40, 50, 90]),
         (["1", "2", "3", "404 Error", "1_0", "1.2.3"], [1, 2, 3, None, None, None]),
         (["7", "Bad", "I/O Timeout", "#DIV/0!", "NaN", "inf", "1e999"], [7, *[None] * 6]),
         (["7", "", " ", "8"], [7, 8]),
@@ -66,14 +70,19 @@ def test_a_number_among_remarks_makes_no_signal(read):
     assert 'for want of numbers: "note"' in found.notes
 
 
+def numbers_in(cells, decimal=None):
+    tags = np.zeros(len(cells), np.int32)
+    return NumberColumn(Spelling(decimal)).read(cells, range(len(cells)), tags).tolist()
+
+
 @given(st.lists(st.floats(allow_nan=False, allow_infinity=False)), st.sampled_from(".,"))
 def test_any_value_reads_back_exactly(values, mark):
     cells = [repr(value).replace(".", mark) for value in values]
-    assert NumberColumn(Spelling()).read(cells, range(len(cells))).tolist() == values
+    assert numbers_in(cells) == values
 
 
 @given(st.lists(st.text("0123456789.,-+e %()'_\n", max_size=8), min_size=1))
 def test_a_cell_means_the_same_among_any_neighbours(cells):
-    together = NumberColumn(Spelling(",")).read(cells, range(len(cells)))
-    alone = [NumberColumn(Spelling(",")).read([cell], [1])[0] for cell in cells]
-    assert together.tolist() == pytest.approx(alone, nan_ok=True)
+    together = numbers_in(cells, ",")
+    alone = [numbers_in([cell], ",")[0] for cell in cells]
+    assert together == pytest.approx(alone, nan_ok=True)

@@ -32,15 +32,13 @@ def test_a_tag_may_first_appear_late(read):
     rows = [row.replace(",", f",{tag},") for tag in "ab" for row in rows]
     found = read(["time,tag,value", *rows])
     assert found.values("a") == found.values("b") == list(range(1100))
-    with pytest.raises(InputError, match='--tag-column "what"'):
-        read(["time,what,value", *rows])
+    assert read(["time,what,value", *rows]).readings == found.readings
     assert read(["time,what,value", *rows], tag_column="what").readings == found.readings
 
 
 def test_tags_that_take_turns_are_never_blended(read):
     lines = ["time,what,value", *column([f"{'ab'[n % 2]},{n}" for n in range(20)], ",")[1:]]
-    with pytest.raises(InputError, match='--tag-column "what"'):
-        read(lines)
+    assert read(lines).values("b") == list(range(1, 20, 2))
     assert read(lines, ignored=("what",)).values("value") == list(range(20))
 
 
@@ -82,11 +80,82 @@ def test_a_quality_column_in_a_table(read, header):
     assert found.values("speed")[0] == (1400.5 if "heat quality" in header else None)
 
 
-def test_a_status_that_flags_some_rows_is_asked_about(read):
-    lines = ["time,tag,value,status", *with_qualities(["", "U"])[1:]]
-    with pytest.raises(InputError, match="--good-quality"):
-        read(lines)
-    assert read(lines, good_qualities=("",)).values("heat")[:2] == [20.25, None]
+def test_a_status_that_flags_some_rows_makes_those_bad(read):
+    found = read(["time,tag,value,status", *with_qualities(["", "U", " "])[1:]])
+    assert found.values("heat")[:3] == [20.25, None, 22.25]
+    assert 'a reading is bad where it has "u"' in found.notes
+
+
+def test_flags_beside_a_single_value(read):
+    flags = ["{ok}", '"{down,stale}"', "{alarm}", '"{alarm,fault}"', "{ok} @ 16", "{unackedAlarm}"]
+    _, *rows = column([f"{flag},{n}" for n, flag in enumerate(flags)], ",")
+    assert read(["Timestamp,Status,Value", *rows]).values("Value") == [0, None, 2, None, 4, 5]
+
+
+@pytest.mark.parametrize("word", ["quality", "status"])
+@pytest.mark.parametrize("code", ["0", "24"])
+def test_a_tag_that_is_never_good_beside_one_that_is(read, word, code):
+    wide = table(f"t,heat,heat {word},speed,speed {word}", "{t:%F %T},{heat},192,{speed}," + code)
+    long = [f"{row},{192 if 'heat' in row else code}" for row in BY_TAG]
+    for found in (read(wide), read([f"time,tag,value,{word}", *long])):
+        assert found.readings == [(t, n, v if n == "heat" else None) for t, n, v in CLEAN]
+        assert 'no reading is good: "speed"' in found.notes
+
+
+@pytest.mark.parametrize("header", ["t,value,quality", "t,value,value quality"])
+def test_a_code_that_never_changes(read, header):
+    found = read(table(header, "{t:%F %T},{heat},0"))
+    assert found.values("value")[0] == 20.25
+    assert 'Assumed: the quality "0" is good, as in OPC UA' in found.notes
+    for bad in ("24", "2147483648"):
+        assert set(read(table(header, "{t:%F %T},{heat}," + bad)).values("value")) == {None}
+
+
+def test_the_status_of_something_else_is_named_and_judges_nothing(read):
+    found = read(table("t,heat,compressor status,speed", "{t:%F %T},{heat},Fault,{speed}"))
+    assert found.readings == CLEAN
+    assert 'Not taken for a quality: "compressor status"' in found.notes
+
+
+@pytest.mark.parametrize("label", ["topic", "_measurement", "room", "line"])
+@pytest.mark.parametrize("rows", [12, 1100])
+def test_any_label_keeps_series_of_one_tag_apart(read, label, rows):
+    """They share no time, and the second may begin below the rows that show the file's form."""
+    start, names = CLEAN[0][0], ("1", "2") if label == "line" else ("hall/a", "hall/b")
+    lines = [
+        f",0,{start + 60_000 * row + 3000 * at},{100 * at + row},temp,{name}"
+        for at, name in enumerate(names)
+        for row in range(rows)
+    ]
+    found = read([f",table,_time,_value,_field,{label}", *lines])
+    assert found.values(f"{names[0]} temp") == list(range(rows))
+    assert found.values(f"{names[1]} temp") == list(range(100, 100 + rows))
+
+
+def test_places_that_take_turns_in_a_table_are_kept_apart(read):
+    _, *rows = column([f"{('roof', 'cellar')[n % 2]},{n},1" for n in range(20)], ",")
+    assert read(["time,where,heat,damp", *rows]).values("cellar heat") == list(range(1, 20, 2))
+
+
+def test_a_label_that_tells_nothing_apart_stays_out_of_the_names(read):
+    rows = [f"{row},{'°C,Oil' if 'heat' in row else 'rpm,Shaft'},Auto" for row in BY_TIME]
+    rows[-1] = rows[-1].replace("Auto", "Hand")
+    found = read(["time,tag,value,unit,description,mode", *rows])
+    assert found.readings == CLEAN
+    assert found.units == {"heat": "°C", "speed": "rpm"}
+    assert 'Not used: "mode"' in found.notes
+
+
+def test_each_tag_has_its_own_words_and_units(read):
+    cells = ["heat,20 °C", "heat,off", "pump,on", "pump,off", "power,900 W", "heat,21 °C"]
+    cells += [f"song,number {n}" for n in range(30)]
+    found = read(["last_changed,entity_id,state", *column(cells, ",")[1:]])
+    assert found.units == {"heat": "°C", "power": "W", "pump": ""}
+    assert (found.values("heat"), found.values("pump")) == ([20, None, 21], [1, 0])
+
+
+def test_the_only_entity_names_its_state(read):
+    assert list(read(["time,entity_id,state", *BY_TIME[::2]]).units) == ["heat"]
 
 
 def test_a_state_or_a_grade_is_no_quality(read):
@@ -101,14 +170,12 @@ def on_change(header):
     return [header, *column(cells, ",")[1:]]
 
 
-@pytest.mark.parametrize("tag", ["path", "Data Source"])
+@pytest.mark.parametrize("tag", ["path", "Data Source", "what"])
 def test_tags_logged_on_change_are_kept_apart(read, tag):
     assert read(on_change(f"time,{tag},value")).values("slow") == [0, 6, 12, 18, 24]
 
 
-def test_tags_logged_on_change_under_an_odd_name_are_asked_about(read):
-    with pytest.raises(InputError, match='--tag-column "what"'):
-        read(on_change("time,what,value"))
+def test_values_beside_a_mode_are_one_signal(read):
     assert len(read(on_change("time,mode,value")).values("value")) == 30
 
 
@@ -125,8 +192,7 @@ def test_numbered_machines_are_never_blended(read):
     rows = [f"{row},{number}" for number in (1, 2) for row in table()[1:]]
     names = ["1 heat", "1 speed", "2 heat", "2 speed"]
     assert list(read(["time,heat,speed,machineID", *rows]).units) == names
-    with pytest.raises(InputError, match='--tag-column "unit"'):
-        read(["time,heat,speed,unit", *rows])
+    assert list(read(["time,heat,speed,unit", *rows]).units) == names
     assert list(read(["time,heat,speed,unit", *rows], tag_column="unit").units) == names
 
 
@@ -154,9 +220,7 @@ def test_the_quality_columns_of_historians(read, header, good, bad):
 def test_a_status_letter_beside_each_value(read):
     lines = table("t,heat,Sts_00,speed,Sts_01", "{t:%F %T},{heat}, ,{speed}, ")
     lines[1] = lines[1].replace(", ,", ",E,")
-    with pytest.raises(InputError, match=r'"Sts_00".*--good-quality'):
-        read(lines)
-    assert read(lines, good_qualities=("",)).readings == [(*CLEAN[0][:2], None), *CLEAN[1:]]
+    assert read(lines).readings == [(*CLEAN[0][:2], None), *CLEAN[1:]]
 
 
 def test_the_marks_in_a_wincc_log_are_no_tags(read):

@@ -212,9 +212,35 @@ def test_the_offset_may_have_its_own_column(read):
     assert read(["time;zone;x", *rows]).times("x") == TIMES
 
 
-def test_an_unknown_zone_is_refused(read):
+@pytest.mark.parametrize(
+    ("above", "pattern"),
+    [
+        (['"Time zone";"Europe/Berlin"', "time;x"], "%F %T"),
+        (["# Timezone: UTC+01:00", "time;x"], "%F %T"),
+        (["Site;North;Zeitzone:;Europe/Berlin (CET)", "time;x"], "%F %T"),
+        (["Time (Europe/Berlin);x"], "%F %T"),
+        (["time;x"], "%F %T Europe/Berlin"),
+        (["time;x"], "%FT%T[Europe/Berlin]"),
+        (["time;x"], "%FT%T+01:00 Berlin"),
+        (["time;x"], "%FT%T+01:00 Isle_of_Man"),
+    ],
+)
+def test_the_file_may_name_its_zone_anywhere(read, local_zone, above, pattern):
+    local_zone("Asia/Tokyo")
+    assert read([*above, *written(pattern, zone=BERLIN)[1:]]).times("x") == TIMES
+
+
+def test_a_zone_in_the_file_that_is_unclear_is_asked_about(read):
+    lines = ["Time zone;(UTC+01:00) Amsterdam, Berlin", *written("%F %T", zone=BERLIN)]
+    with pytest.raises(InputError, match=r"Amsterdam.*--timezone"):
+        read(lines)
+    assert read(lines, timezone="Europe/Berlin").times("x") == TIMES
+
+
+@pytest.mark.parametrize("zone", ["Europe/Atlantis", "CET+1", "EST-5"])
+def test_an_unknown_zone_is_refused(read, zone):
     with pytest.raises(InputError, match="is not a zone"):
-        read(written("%F %T"), timezone="Europe/Atlantis")
+        read(written("%F %T"), timezone=zone)
 
 
 @pytest.mark.parametrize("clock", ["{t:%T}", "{t:%I:%M:%S %p}"])

@@ -21,6 +21,7 @@ from offnorm.history.matching import Match, machine_from_file, match_machine, tu
 from offnorm.history.notes import describe
 from offnorm.history.options import DateOrder, ReadOptions, TimeUnit
 from offnorm.history.problems import counted, listed
+from offnorm.history.survey import Series
 from offnorm.replay import Replay
 from offnorm.times import format_time, rough_duration
 
@@ -75,6 +76,7 @@ def _encoding(_ctx: click.Context, _option: click.Parameter, text: str | None) -
     "--good-quality", "good_qualities", multiple=True, metavar="CODE", help="Marks good readings."
 )
 @click.option("--ignore", "ignored", multiple=True, metavar="NAME", help="A column or tag to omit.")
+@click.option("--sheet", metavar="NAME", help="Of a workbook. [default: the longest]")
 @click.option("--header-line", type=click.IntRange(1), metavar="N", help="Holds the column names.")
 @click.option("--separator", callback=_separator, metavar="MARK", help="Such as semicolon or tab.")
 @click.option("--encoding", callback=_encoding, metavar="NAME", help="Such as cp1250.")
@@ -88,7 +90,7 @@ def command(
     as_json: bool,
     **reading: Any,
 ) -> None:
-    """Show the alarms that a CSV of past readings would have raised.
+    """Show the alarms that a CSV or workbook of past readings would have raised.
 
     Each numeric column is a signal of one machine. The file's form is worked out; where that would
     take a guess, replay stops and names the option that settles it.
@@ -209,11 +211,15 @@ def _print_reading(notes: list[str], match: Match) -> None:
     print_table(
         ["signal", "units", "readings", "bad", "min", "max"],
         (
-            [signal.name, signal.units, one.count, one.bad, f"{one.min:.10g}", f"{one.max:.10g}"]
+            [signal.name, signal.units, one.count, one.bad, *_range(one)]
             for signal, one in zip(match.machine.signals, match.series, strict=True)
         ),
     )
     click.echo()
+
+
+def _range(series: Series) -> list[str]:
+    return [f"{value:.10g}" if series.count else "" for value in (series.min, series.max)]
 
 
 def _print_verdict(

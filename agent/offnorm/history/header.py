@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 from offnorm.history.problems import UnreadableError, listed, quoted
@@ -34,6 +35,7 @@ class Header(NamedTuple):
     names: list[str]  # distinct, and never empty
     units: list[str]
     rows: list[list[str]]  # all that stand above the data, the names first
+    details: list[list[str]]  # the same without the names, and whole
 
 
 def fold(name: str) -> str:
@@ -78,7 +80,9 @@ def read_header(above: Rows, width: int, time_columns: Sequence[int], line: int 
         wide_enough = [number for number, row in rows.items() if len(row) > 1]
         line = max(wide_enough, key=lambda n: (*_merit(rows[n], time_columns), n), default=None)
     if line is None:
-        return Header(None, _distinct([""] * width, []), [""] * width, list(rows.values()))
+        return Header(
+            None, _distinct([""] * width, []), [""] * width, [*rows.values()], [*rows.values()]
+        )
     width = len(rows[line])
     padded = {number: (row + [""] * width)[:width] for number, row in rows.items()}
     others = [row for number, row in reversed(padded.items()) if number != line]
@@ -86,7 +90,8 @@ def read_header(above: Rows, width: int, time_columns: Sequence[int], line: int 
     below = [row for number, row in padded.items() if number > line]
     units = next((row for row in below if _is_unit_row(row, time_columns)), [""] * width)
     units = [u.strip("[]()- ") or _units_in(n) for u, n in zip(units, names, strict=True)]
-    return Header(line, names, units, [rows[line], *others])
+    details = [row for number, row in rows.items() if number != line]
+    return Header(line, names, units, [rows[line], *others], details)
 
 
 def _merit(row: list[str], time_columns: Sequence[int]) -> tuple[bool, bool, int, int]:
@@ -118,14 +123,20 @@ def _units_in(name: str) -> str:
     return match[1] or (match[2] if _UNIT.fullmatch(match[2]) else "")
 
 
+def _own_or_left(left: str, cell: str) -> str:
+    return cell or left
+
+
 def _distinct(names: list[str], other_rows: list[list[str]]) -> list[str]:
     """Equal names are told apart by another header row where one does it, or else by number."""
     groups: dict[str, list[int]] = {}
     for at, name in enumerate(names):
         groups.setdefault(name, []).append(at)
     names = list(names)
+    # A group's name may be written once, above the first of its columns.
+    spread = [list(accumulate(row, _own_or_left)) for row in other_rows]
     for name, group in groups.items():
-        for row in other_rows if name and len(group) > 1 else ():
+        for row in other_rows + spread if name and len(group) > 1 else ():
             if len({row[at] for at in group} - {""}) == len(group):
                 for at in group:
                     names[at] = f"{row[at]} {name}"

@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
+from msgspec.structs import replace
 
 from offnorm.errors import InputError, OffnormError
-from offnorm.history import dates
+from offnorm.history import dates, workbook
 from offnorm.history.layout import Layout, find_layout
-from offnorm.history.misreadings import refuse_misreadings
+from offnorm.history.misreadings import overlooked_label, refuse_misreadings
 from offnorm.history.numbers import EMPTY
 from offnorm.history.options import DateOrder, ReadOptions
 from offnorm.history.problems import Tally, UnreadableError
@@ -23,7 +24,7 @@ from offnorm.history.spool import Page, temporary_file
 from offnorm.history.survey import Survey
 from offnorm.history.text import TextFile
 from offnorm.history.timeline import Arrangement, drop_outlying, measure_steps, put_in_order
-from offnorm.history.zones import Zone, localize
+from offnorm.history.zones import Zone, check_zone, localize
 from offnorm.times import DAY
 from offnorm_drivers.block import Block
 
@@ -33,23 +34,36 @@ _ORDER_IN_HEADER: dict[str, DateOrder] = {"ddmmyy": "dmy", "mmddyy": "mdy", "ttm
 
 
 class History:
-    def __init__(self, file: TextFile, store: BinaryIO, options: ReadOptions, progress: Progress):
-        self.encoding = file.encoding
+    def __init__(
+        self,
+        file: TextFile,
+        sheet: str | None,
+        store: BinaryIO,
+        options: ReadOptions,
+        progress: Progress,
+    ) -> None:
+        """`sheet` says where in a workbook the text came from."""
+        self.encoding, self.sheet = file.encoding, sheet
         self.layout = find_layout(file, options)
-        self.roles = find_roles(self.layout, options)
-        time_names = " ".join(self.layout.header.names[at] for at in self.layout.time.columns)
-        self.zone = Zone(options.timezone, time_names)
-        if not self.roles.values:
-            raise UnreadableError("there is no column of values beside the times")
-        self.scan = scan_file(file, self.layout, self.roles, options, store, progress)
-        self._spool = self.scan.spool
-        self.misdated = Tally()
-        self.arrangement = Arrangement()
-        self._settle_dates(options.date_order)
-        self._settle_times()
+        labels: list[int] = []
+        while True:  # ends, because each round takes a column from the values
+            self.roles = find_roles(self.layout, options, labels)
+            if not self.roles.values:
+                raise UnreadableError("there is no column of values beside the times")
+            self.scan = scan_file(file, self.layout, self.roles, options, store, progress)
+            self._spool = self.scan.spool
+            self.zone = Zone(options.timezone, self.layout, self.scan.stamps.days)
+            self.misdated = Tally()
+            self.arrangement = Arrangement()
+            self._settle_dates(options.date_order)
+            self._settle_times()
+            if (label := overlooked_label(self.layout, self.scan, self.arrangement)) is None:
+                break
+            labels.append(label)
         self.rows = self._spool.rows
         self.period = measure_steps(self._spool).period
-        self.survey = Survey(self.scan, self.layout.header, self.roles.tag_names_values)
+        self.survey = Survey(self.scan, self.layout.header, self.roles)
+        file.refuse_garbled(series.name for series in self.survey.series)
         refuse_misreadings(self.layout, self.scan, self.arrangement, self.survey)
 
     def blocks(self, machine: str, positions: Mapping[int, int]) -> Iterator[tuple[Block, int]]:
@@ -57,11 +71,11 @@ class History:
 
         `positions` holds the place in the machine's signals for the slot of each series wanted.
         """
-        width = len(self.roles.values)
-        places = np.full((max(len(self.scan.tags), 1), width), -1, np.intp)
+        width = self._spool.width
+        places = np.full((len(self.scan.tags), width), -1, np.intp)
         places.flat[list(positions)] = list(positions.values())
         for page, until in self._whole_times():
-            if self.roles.tag is not None:  # the order of tags within one time means nothing
+            if len(self.scan.tags) > 1:  # the order of tags within one time means nothing
                 page = page[np.lexsort((places.max(axis=1)[page["tag"]], page["time"]))]
             signals, values = places[page["tag"]].ravel(), page["values"].ravel()
             block = Block(machine, np.repeat(page["time"], width), signals, values)
@@ -117,7 +131,10 @@ class History:
         self.rows_in_repeated_hour = (
             localize(self._spool, self.zone, self._local_days) if self.is_local else 0
         )
-        put_in_order(self._spool, self.roles.tag is not None, self.arrangement)
+        if len(self.scan.tables) > 1:  # their rows have no order in common
+            self._spool.sort()
+        else:
+            put_in_order(self._spool, bool(self.roles.key), self.arrangement)
 
 
 def _stated_order(layout: Layout, days: list[dates.Day]) -> DateOrder | None:
@@ -136,6 +153,7 @@ def read_history(
     path: Path, options: ReadOptions, progress: Progress = lambda _stage, _share: None
 ) -> Iterator[History]:
     """The whole file is read before any of it is judged: its last row may settle its first."""
+    check_zone(options.timezone)
     with ExitStack() as stack:
         try:
             file: BinaryIO = stack.enter_context(path.open("rb"))
@@ -145,10 +163,17 @@ def read_history(
             pipe, file = file, stack.enter_context(temporary_file())
             shutil.copyfileobj(pipe, file)
         try:
+            sheet = None
+            if workbook.is_workbook(file):
+                book, file = file, stack.enter_context(temporary_file())
+                sheet = workbook.convert(book, options.sheet, file)
+                options = replace(options, encoding="utf-8", separator=",")
+            elif options.sheet:
+                raise UnreadableError("--sheet: this is no workbook")
             text = TextFile(file, options.encoding)
             if text.size > LARGEST_FILE:
                 raise UnreadableError(f"larger than {LARGEST_FILE >> 30} GiB; replay it in parts")
-            history = History(text, stack.enter_context(temporary_file()), options, progress)
+            history = History(text, sheet, stack.enter_context(temporary_file()), options, progress)
         except UnreadableError as error:
             raise InputError(f"{path}: {error}") from None
         except OSError as error:

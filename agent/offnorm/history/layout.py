@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import islice, pairwise, takewhile
 from typing import NamedTuple
 
 from offnorm.history import numbers
@@ -35,6 +35,10 @@ class TimeColumns(NamedTuple):
     def parts(self) -> list[int]:
         return [at for at in (*self.columns, self.suffix, self.milliseconds) if at is not None]
 
+    def shifted(self, by: int) -> "TimeColumns":
+        suffix, milliseconds = (at and at + by for at in (self.suffix, self.milliseconds))
+        return TimeColumns(tuple(at + by for at in self.columns), self.unit, suffix, milliseconds)
+
     def cells(self, columns: Sequence[Sequence[str]]) -> Sequence[str]:
         cells = self._without_suffix(columns)
         if self.milliseconds is not None:
@@ -63,7 +67,8 @@ class Layout:
     header: Header
     first_line: int  # of the data
     sample: list[tuple[str, ...]]  # the first cells of each column
-    twins: list[int]  # other columns of times, which the scan holds against the chosen one
+    twins: list[TimeColumns]  # other times, which may turn out to differ from the chosen ones
+    side_by_side: bool  # each of the times has its own signals
 
 
 def find_layout(file: TextFile, options: ReadOptions) -> Layout:
@@ -91,14 +96,56 @@ def find_layout(file: TextFile, options: ReadOptions) -> Layout:
     if max(time.columns) >= (width := len(header.names)):
         raise UnreadableError("fewer names than columns; pass --header-line", header.line)
     sample = list(zip(*((row + [""] * width)[:width] for row in data), strict=True))
-    twins = [c.columns[0] for c in choices[1:] if c.columns[0] < width]
     after = max(time.columns) + 1
     if not time.unit and after < width and all(map(_SUFFIX.fullmatch, sample[after])):
         time = time._replace(suffix=after)
         after += 1
     if not time.unit and after < width and _holds_milliseconds(header.names[after], sample[after]):
         time = time._replace(milliseconds=after)
-    return Layout(separator, time, header, rows.lines[start], sample, twins)
+    unwanted = set(map(fold, options.ignored))
+    tables = [
+        table
+        for table in _repeats_of(time, header, sample)
+        if table == time or fold(header.names[table.columns[0]]) not in unwanted
+    ]
+    side_by_side = _are_tables(tables, header)
+    rivals = (c for c in choices[1:] if c.columns[0] < width)
+    twins = (
+        tables
+        if side_by_side
+        else [c for c in rivals if fold(header.names[c.columns[0]]) not in unwanted]
+    )
+    twins = [twin for twin in twins if twin != time]
+    return Layout(separator, time, header, rows.lines[start], sample, twins, side_by_side)
+
+
+def _repeats_of(
+    time: TimeColumns, header: Header, sample: Sequence[Sequence[str]]
+) -> Iterator[TimeColumns]:
+    """Each place where columns like those of the time stand, and are named like them."""
+
+    def look(columns: TimeColumns) -> tuple[str, bool]:
+        written = header.rows[0][columns.columns[0]] if header.line else ""
+        cells = list(islice(filter(str.strip, sample[columns.columns[0]]), 2))  # one may be a date
+        kinds = {(unit_of(cell) if time.unit else kind_of(cell)) or "" for cell in cells}
+        return max(kinds, default=""), bool(TIME_NAME.search(written))
+
+    own = look(time)
+    for by in range(-min(time.parts), len(sample) - max(time.parts)):
+        other = time.shifted(by)
+        if not by or (look(other) == own and (own[1] or not time.unit)):
+            yield other
+
+
+def _are_tables(times: Sequence[TimeColumns], header: Header) -> bool:
+    """Whether these head groups of columns: of one width, or each under the same name."""
+    starts = [min(time.parts) for time in times]
+    widths = {after - before for before, after in pairwise(starts)}
+    if not widths or min(widths) <= len(times[0].parts):
+        return False
+    names = {header.rows[0][at] for at in starts} if header.line else set()
+    last = len(header.names) - starts[-1]  # may include an empty column, after a last separator
+    return len(names) == 1 or widths in ({last}, {last - 1})
 
 
 def _holds_milliseconds(name: str, cells: Sequence[str]) -> bool:

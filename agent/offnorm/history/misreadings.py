@@ -1,31 +1,28 @@
 """Files that read without error, but whose times betray that they mean something else."""
 
-import re
-from collections.abc import Collection
 from itertools import pairwise
 
 from offnorm.history.layout import Layout
-from offnorm.history.problems import UnreadableError, listed, quoted
-from offnorm.history.roles import is_value_name, tells_apart
+from offnorm.history.problems import UnreadableError
+from offnorm.history.roles import REMARK, is_value_name, takes_turns, tells_apart
 from offnorm.history.scan import Scan
 from offnorm.history.survey import Survey
 from offnorm.history.timeline import Arrangement
 from offnorm.times import HOUR
 
 _FEWEST_ROWS = 10  # to see a pattern in
-_STATE = re.compile("stat|mode|shift|label|day|batch|recipe", re.IGNORECASE)
+
+
+def _starts_over(order: Arrangement, rows: int) -> bool:
+    return 4 * order.rows_behind >= rows and 20 * order.steps_back <= max(rows, 40)
 
 
 def refuse_misreadings(layout: Layout, scan: Scan, order: Arrangement, survey: Survey) -> None:
     rows, days = scan.spool.rows, scan.stamps.days
-    if scan.tags or rows < _FEWEST_ROWS:
-        return
-    starts_over = 4 * order.rows_behind >= rows and 20 * order.steps_back <= max(rows, 40)
-    _refuse_unnamed_tags(layout, scan, order.steps_back if starts_over and order.sorted else 0)
-    if layout.time.unit:
+    if len(scan.tags) > 1 or rows < _FEWEST_ROWS or layout.time.unit:
         return
     earliest, latest = min(day.earliest for day in days), max(day.latest for day in days)
-    if starts_over and earliest // HOUR == 1 and latest // HOUR == 12:
+    if _starts_over(order, rows) and earliest // HOUR == 1 and latest // HOUR == 12:
         cause = "the hours run from 1 to 12 and start over, with no AM or PM"
         raise UnreadableError(f"{cause}; export times in 24 hours", layout.first_line)
     if latest == 0 and 4 * survey.repeated.count > 3 * rows:
@@ -36,36 +33,30 @@ def refuse_misreadings(layout: Layout, scan: Scan, order: Arrangement, survey: S
         )
 
 
-def _refuse_unnamed_tags(layout: Layout, scan: Scan, fresh_starts: int) -> None:
-    """Several signals must not be blended into one because their tag column has an odd name."""
-    names = layout.header.names
-    numeric = [at for at, column in scan.columns.items() if column.is_numeric]
+def overlooked_label(layout: Layout, scan: Scan, order: Arrangement) -> int | None:
+    """A column with an odd name that turns out to tell series apart, which must not be blended."""
+    names, rows = layout.header.names, scan.spool.rows
+    if rows < _FEWEST_ROWS or len(scan.columns) < 2 or len(scan.tables) > 1:
+        return None
+    fresh_starts = order.restarts if order.sorted and 4 * order.rows_behind >= rows else 0
+    tags = scan.tags.values()
+    numeric = [at for at, column in scan.columns.items() if any(map(column.is_numeric, tags))]
     value = numeric[0] if len(numeric) == 1 and is_value_name(names[numeric[0]]) else None
     times = layout.time.cells(layout.sample)
     for at, column in scan.columns.items():
         cells = layout.sample[at]
-        if column.is_numeric:
+        in_blocks = sum(one != other for one, other in pairwise(cells)) < len(set(cells))
+        if at in numeric:
             # As many different numbers as there are rows to a time: they number the machines.
-            held: Collection[str] = sorted(set(cells))
-            is_tag = (
-                len(held) * len(set(times)) <= 1.1 * len(times)
-                and all(map(str.isdecimal, held))
-                and tells_apart(cells, times)
-            )
-        else:
-            held = column.words
-            repeats = "" not in cells and 2 * len(set(cells)) <= len(cells)
-            taking_turns = sum(one != other for one, other in pairwise(cells)) >= 0.7 * len(cells)
-            # A key stands before its value, and a remark or a state after it.
-            is_key = value is not None and at < value and not _STATE.search(names[at])
-            is_tag = len(held) > 1 and (
-                len(held) <= fresh_starts + 1
-                or (value is not None and repeats and (taking_turns or is_key))
-            )
-        if is_tag and len(scan.columns) > 1:
-            name = quoted(names[at])
-            raise UnreadableError(
-                f"{name} holds {listed(held)}; if it names the signal or machine of "
-                f"each row, pass --tag-column {name}, or else --ignore {name}",
-                layout.header.line,
-            )
+            few = len(set(cells)) * len(set(times)) <= 1.1 * len(times)
+            if few and all(map(str.isdecimal, cells)) and tells_apart(cells, times):
+                return at
+            continue
+        held = {word for tag in tags for word in column.words(tag)}
+        if len(held) < 2 or "" in cells or REMARK.search(names[at]):
+            continue
+        # A key stands before its value, and a remark or a state after it.
+        leads = value is not None and at < value and 2 * len(set(cells)) <= len(cells)
+        if leads or takes_turns(cells) or (in_blocks and len(held) <= fresh_starts + 1):
+            return at
+    return None

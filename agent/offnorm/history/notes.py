@@ -20,7 +20,18 @@ _NOTABLE_GAP = 100  # periods
 
 
 def describe(history: History) -> list[str]:
-    return [*_form(history), *_times(history), *_order(history), *_left_out(history)]
+    return [
+        *_form(history),
+        *_times(history),
+        *_order(history),
+        *_passed(history),
+        *doubts(history),
+    ]
+
+
+def doubts(history: History) -> list[str]:
+    """The part of the description that is about what was left out or assumed."""
+    return [*_assumed(history), *_left_out(history)]
 
 
 def _form(history: History) -> Iterator[str]:
@@ -34,31 +45,46 @@ def _form(history: History) -> Iterator[str]:
     separator = SEPARATORS.get(layout.separator, quoted(layout.separator))
     decimal = f", decimal {' and '.join(sorted(marks))}" if marks else ""
     header = f"names on line {layout.header.line}" if layout.header.line else "no names"
-    yield (
-        f"Format: {history.encoding}, {separator}-separated{decimal}; {header}, "
-        f"data from line {layout.first_line}."
-    )
-    if roles.tag is not None:
-        parts = " and ".join(quoted(names[at]) for at in (*roles.owners, roles.tag))
+    form = history.sheet or f"{history.encoding}, {separator}-separated{decimal}"
+    yield f"Format: {form}; {header}, data from line {layout.first_line}."
+    if roles.key:
+        parts = " and ".join(quoted(names[at]) for at in roles.key)
         values = listed([names[at] for at in roles.values])
         yield f"Signals: a row per tag and time, with the tag in {parts} and values in {values}."
-    if judging := [names[at] for at, judged in roles.qualities.items() if judged]:
-        yield f"Quality: a reading is bad unless it is good by {listed(judging)}."
+    if judging := scan.qualities.values():
+        bad = sorted({code for one in judging for code in one.rows if not one.is_good(code)})
+        verdict = f"a reading is bad where it has {listed(bad)}" if bad else "all are good"
+        yield f"Quality: by {listed([one.name for one in judging])}, {verdict}."
+
+
+def _assumed(history: History) -> Iterator[str]:
+    if codes := {code for one in history.scan.qualities.values() for code in one.assumed}:
+        meaning = ", as in OPC UA. In classic OPC it is bad" if codes == {"0"} else ""
+        yield (
+            f"Assumed: the quality {listed(sorted(codes))} is good{meaning}; "
+            "--good-quality names the good codes."
+        )
+    if doubted := [history.layout.header.names[at] for at in history.roles.doubted_qualities]:
+        yield f"Not taken for a quality: {listed(doubted)}; if it is one, pass --good-quality."
 
 
 def _times(history: History) -> Iterator[str]:
     time = history.layout.time
-    parts = [" and ".join(quoted(history.layout.header.names[at]) for at in time.parts)]
+    names, tables = history.layout.header.names, history.scan.tables
+    parts = [" and ".join(quoted(names[at]) for at in time.parts)]
+    if len(tables) > 1:
+        own = listed([names[table.time.columns[0]] for table in tables])
+        parts = [f"{own}, each for the columns beside it"]
     if time.unit:
         parts.append(_TIME_UNITS[time.unit])
     elif history.date_reason:
         parts.append(f"{ORDERS[history.date_order]}, {history.date_reason}")
     yield f"Time: {', '.join(parts)}."
     if history.is_local:
-        names = dict.fromkeys(
+        zones = dict.fromkeys(
             map(history.zone.name_at, (history.survey.first, history.survey.last))
         )
-        yield f"Time zone: {' and '.join(names)}, from {history.zone.description}."
+        yield f"Time zone: {' and '.join(zones)}, from {history.zone.description}."
     else:
         yield "Time zone: given by the times themselves."
     if history.rows_in_repeated_hour:
@@ -86,15 +112,22 @@ def _order(history: History) -> Iterator[str]:
     if found.late:
         yield f"Time steps back in {found.late}: judged in file order, at the latest time so far."
     repeats = history.survey.repeated.count - found.late.count - found.wild.count
-    if repeats > 0 and history.roles.tag is None:
+    if repeats > 0 and len(history.scan.tags) == 1:
         yield f"Time repeats in {counted(repeats, 'row')}: all are judged."
+
+
+def _passed(history: History) -> Iterator[str]:
+    for tally, reason in (
+        (history.scan.empty, "empty"),
+        (history.scan.headers, "the header again"),
+    ):
+        if tally:
+            yield f"Skipped {tally}: {reason}."
 
 
 def _left_out(history: History) -> Iterator[str]:
     scan = history.scan
     for tally, reason in (
-        (scan.empty, "empty"),
-        (scan.headers, "the header again"),
         (scan.untimed, "no date and time"),
         (history.misdated, "no date in the given order"),
         (history.arrangement.outlying, "dated far from all other rows"),
@@ -108,6 +141,10 @@ def _left_out(history: History) -> Iterator[str]:
     if bad := sum(series.bad for series in history.survey.series):
         words = [word for word, _ in history.survey.bad_words.most_common(5)]
         yield f"Bad readings: {bad:,}{f', such as {listed(words)}' if words else ''}."
+    if never := [series.name for series in history.survey.series if not series.count]:
+        yield f"Not judged, as no reading is good: {listed(never)}."
+    if unused := [history.layout.header.names[at] for at in history.roles.unused]:
+        yield f"Not used: {listed(unused)}."
     if numbering := [history.layout.header.names[at] for at in history.roles.row_numbers]:
         yield f"Not judged, as they only number the rows: {listed(numbering)}."
     if history.survey.without_numbers:

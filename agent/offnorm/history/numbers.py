@@ -7,8 +7,9 @@ decimals at first, and the file is read again if the other cells prove that wron
 import math
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from offnorm.history.problems import UnreadableError, quoted
+from offnorm.history.units import converted, usual_unit
 
 EMPTY = math.inf  # no reading at all, where NaN is a bad one
 _WORDS_KEPT = 50
@@ -23,7 +25,10 @@ _FEW_WORDS = 12
 _LONGEST_NUMBER = 400
 _OTHER = {".": ",", ",": "."}
 _BOOLEANS = {"true": 1.0, "false": 0.0, "wahr": 1.0, "falsch": 0.0}
-_SWITCHES = {"on": 1.0, "off": 0.0, "yes": 1.0, "no": 0.0, "ein": 1.0, "aus": 0.0}
+_SWITCHES = {
+    **dict.fromkeys(("on", "yes", "ein", "open", "opened"), 1.0),
+    **dict.fromkeys(("off", "no", "aus", "closed"), 0.0),
+}
 _NUMBER = re.compile(
     r"(?P<sign>[+-]?) *(?P<digits>[.,]?\d(?:[\d.,]|[ '\u2019](?=\d{3}))*)(?P<power>[eE][+-]?\d+)?"
     r"(?P<minus>-?) ?(?P<unit>(?:[^\W\d_]|[%°])\S{0,11})?"
@@ -37,9 +42,20 @@ _PROOF = re.compile(
 
 
 class Spelling(NamedTuple):
+    """How a column is written. Where it holds several tags, each has its own words."""
+
     decimal: str | None = None
-    unit: str = ""  # written after each number
-    switch: bool = False  # "on" and "off" are its values, not reasons for a bad reading
+    units: Mapping[int, str] = {}  # written after each number, by tag
+    switches: frozenset[int] = frozenset()  # tags whose "on" and "off" are values, not excuses
+
+
+@dataclass
+class _Oddities:
+    """One tag's cells that are more or less than a bare number."""
+
+    others: int = 0  # no number at all
+    words: Counter[str] = field(default_factory=Counter)  # the first few kinds of those
+    units: Counter[str] = field(default_factory=Counter)
 
 
 class _Cell(NamedTuple):
@@ -77,16 +93,20 @@ class NumberColumn:
         self.spelling = spelling
         self.proofs: set[str] = set()
         self.doubts: dict[str, tuple[int, str]] = {}  # the first line and cell for each mark
-        self.words: Counter[str] = Counter()  # the first few kinds of cell that are no number
-        self._units: Counter[str] = Counter()
-        self._numbers = self._others = 0
+        self._numbers = Counter[int]()  # by tag
+        self._odd: defaultdict[int, _Oddities] = defaultdict(_Oddities)
 
-    @property
-    def is_numeric(self) -> bool:
+    def words(self, tag: int = 0) -> Counter[str]:
+        return self._odd[tag].words
+
+    def is_numeric(self, tag: int = 0) -> bool:
         """A sensor fails in few words, however often; remarks are many and seldom a number."""
-        return self._numbers > 0 and (self._numbers >= self._others or len(self.words) < _FEW_WORDS)
+        numbers, odd = self._numbers[tag], self._odd[tag]
+        return numbers > 0 and (numbers >= odd.others or len(odd.words) < _FEW_WORDS)
 
-    def read(self, cells: Sequence[str], lines: Sequence[int]) -> NDArray[np.float64]:
+    def read(
+        self, cells: Sequence[str], lines: Sequence[int], tags: NDArray[np.int32]
+    ) -> NDArray[np.float64]:
         text = "\n".join(cells)
         marks = [mark for mark in _OTHER if mark in text]
         if len(marks) > 1 or "_" in text or _OTHER.get(self.spelling.decimal or "") in marks:
@@ -96,8 +116,11 @@ class NumberColumn:
             if marks and marks[0] not in self.proofs:
                 self._weigh(marks[0], text, cells, lines)
         odd = np.flatnonzero(~np.isfinite(values)).tolist()
-        self._numbers += len(cells) - len(odd)
-        values[odd] = [self._read_one(cells[at], lines[at]) if cells[at] else EMPTY for at in odd]
+        values[odd] = [
+            self._read_one(cells[at], lines[at], tag) if cells[at] else EMPTY
+            for at, tag in zip(odd, tags[odd].tolist(), strict=True)
+        ]
+        self._numbers.update(dict(enumerate(np.bincount(tags[np.isfinite(values)]).tolist())))
         return values
 
     def settle(self, file_marks: set[str], separator: str) -> Spelling:
@@ -115,12 +138,13 @@ class NumberColumn:
                 )
             if set(self.doubts) != marks:
                 spelling = spelling._replace(decimal=min(marks))
-        for unit, count in self._units.most_common(1):
-            if count > self._numbers and not spelling.unit:
-                spelling = spelling._replace(unit=unit)
-        if not self._numbers and sum(w.lower() in _SWITCHES for w in self.words) > 1:
-            spelling = spelling._replace(switch=True)
-        return spelling
+        units, switches = dict(spelling.units), set(spelling.switches)
+        for tag, odd in self._odd.items():
+            if unit := usual_unit(odd.units, self._numbers[tag]):
+                units.setdefault(tag, unit)
+            if not self._numbers[tag] and sum(w.lower() in _SWITCHES for w in odd.words) > 1:
+                switches.add(tag)
+        return spelling._replace(units=units, switches=frozenset(switches))
 
     def _weigh(self, mark: str, text: str, cells: Sequence[str], lines: Sequence[int]) -> None:
         if _PROOF.search(text):
@@ -131,26 +155,29 @@ class NumberColumn:
                     self.doubts[mark] = line, cell
                     break
 
-    def _read_one(self, cell: str, line: int) -> float:
+    def _read_one(self, cell: str, line: int, tag: int) -> float:
         if not (word := cell.strip()):
             return EMPTY
         found = parse(word)
-        if found is None and self.spelling.switch and word.lower() in _SWITCHES:
-            found = _Cell(_SWITCHES[word.lower()])
-        if found is None or found.unit not in ("", self.spelling.unit):
-            self._others += 1
-            _count(self.words, word[:100])
-            if found:
-                _count(self._units, found.unit)
+        if found is None and tag in self.spelling.switches:
+            found = _Cell(_SWITCHES[word.lower()]) if word.lower() in _SWITCHES else None
+        value = None
+        if found:
+            grouped = found.doubt and self.spelling.decimal == _OTHER[found.doubt]
+            value = float(round(found.value * 1000)) if grouped else found.value
+            value = converted(value, found.unit, self.spelling.units.get(tag, ""))
+            if found.unit:
+                _count(self._odd[tag].units, found.unit)
+        if found is None or value is None:
+            odd = self._odd[tag]
+            odd.others += 1
+            _count(odd.words, word[:100])
             return math.nan
-        self._numbers += 1
         if found.proof:
             self.proofs.add(found.proof)
         elif found.doubt:
             self.doubts.setdefault(found.doubt, (line, word))
-            if self.spelling.decimal == _OTHER[found.doubt]:
-                return float(round(found.value * 1000))
-        return found.value
+        return value
 
 
 def _count(counter: Counter[str], key: str) -> None:

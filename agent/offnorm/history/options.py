@@ -9,6 +9,7 @@ TimeUnit = Literal["s", "ms", "us", "ns", "excel"]
 
 
 class ReadOptions(Struct, frozen=True, kw_only=True):
+    sheet: str | None = None
     encoding: str | None = None
     separator: str | None = None
     decimal: str | None = None  # the mark itself

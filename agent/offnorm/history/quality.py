@@ -2,7 +2,9 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Collection, Sequence
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,16 +12,31 @@ from numpy.typing import NDArray
 from offnorm.history.problems import UnreadableError, listed, quoted
 
 _MOST_CODES = 1000
-_GOOD = re.compile(r"good|ok$|gut$|valid$", re.IGNORECASE)
+# A value in alarm is a true one.
+_GOOD = re.compile(r"good|(ok|gut|valid|normal|(in.?|unacked.?)?alarm)$")
 _BAD = re.compile(
-    r"bad|uncertain|questionable|invalid|schlecht|unsicher|err|fail|fault|stale|no ?data|nok$",
-    re.IGNORECASE,
+    r"bad|uncertain|questionable|invalid|schlecht|unsicher|err|fail|fault|stale|no ?data|"
+    r"(nok|down|disabled|offline|out.?of.?service)$"
 )
 _OPC_GOOD = {str(code) for code in range(192, 220)}
+_OPC_BAD = {str(code) for code in (*range(4, 36, 4), 64, 68, 80, 84, 88)}
+_OPC_UA_BAD = range(0x4000_0000, 0xC000_0000)  # from Uncertain on
 
 
 def code_of(cell: str) -> str:
-    return unicodedata.normalize("NFKC", cell).strip().lower().removesuffix(".0").rstrip(".")
+    text = unicodedata.normalize("NFKC", cell).strip().lower()
+    return text.removesuffix(".0").rstrip(".").strip("{} ")
+
+
+@lru_cache(maxsize=4 * _MOST_CODES)
+def _meaning(code: str) -> bool | None:
+    """Whether a code is good, where makers agree. It may be several flags, as in "down,stale"."""
+    if re.fullmatch(r"\d{10}|0x[0-9a-f]{8}", code):
+        return False if int(code, 16 if "x" in code else 10) in _OPC_UA_BAD else None
+    flags = [flag.strip() for flag in re.split(r"[,;|]", code.partition("}")[0])]
+    if any(map(_BAD.match, flags)):
+        return False
+    return code in _OPC_GOOD or bool(_GOOD.match(flags[0])) or None
 
 
 def speaks_of_quality(cells: Collection[str]) -> bool:
@@ -27,47 +44,59 @@ def speaks_of_quality(cells: Collection[str]) -> bool:
     words = set(map(code_of, set(cells))) - {""}
     if "192" in words and all(word.isdecimal() and len(word) <= 3 for word in words):
         return len(words) <= 8 and all(int(word) % 4 == 0 for word in words)
-    known = sum(bool(_GOOD.match(word) or _BAD.match(word)) for word in words)
-    return bool(words) and 2 * known >= len(words)
+    return bool(words) and 2 * sum(_meaning(word) is not None for word in words) >= len(words)
+
+
+def may_be_opc(cells: Collection[str]) -> bool:
+    """Also where no reading is good, or none has a code yet."""
+    return set(map(code_of, set(cells))) <= {"", "0", *_OPC_BAD, *_OPC_GOOD}
 
 
 class QualityColumn:
     def __init__(self, name: str, good: frozenset[str] | None) -> None:
-        """Without `good`, a code counts as good until `settle` knows more."""
-        self.good = good
-        self._name = name
+        """Without `good`, a code of unknown meaning counts as good until `settle` knows more."""
+        self.name, self.good = name, good
+        self.rows = Counter[str]()  # by code
         self._lines: dict[str, int] = {}  # where each code first appears
 
     def read(self, cells: Sequence[str], lines: Sequence[int]) -> NDArray[np.bool_]:
         """Which rows are good."""
         verdicts = {}
-        for cell, line in dict(zip(reversed(cells), reversed(lines), strict=True)).items():
-            code = code_of(cell)
-            self._lines.setdefault(code, line)
+        for cell, rows in Counter(cells).items():
+            if (code := code_of(cell)) not in self._lines:
+                self._lines[code] = lines[cells.index(cell)]
             if len(self._lines) > _MOST_CODES:
-                cause = f"{quoted(self._name)} has more than {_MOST_CODES:,} different qualities"
-                raise UnreadableError(f"{cause}; leave it out with --ignore", line)
-            verdicts[cell] = self._is_good(code, self.good)
+                cause = f"{quoted(self.name)} has more than {_MOST_CODES:,} different qualities"
+                raise UnreadableError(f"{cause}; leave it out with --ignore", self._lines[code])
+            self.rows[code] += rows
+            verdicts[cell] = self.is_good(code)
         return np.array([verdicts[cell] for cell in cells], np.bool_)
 
-    def settle(self) -> frozenset[str] | None:
-        """The good codes, if reading without them went wrong."""
-        codes = set(self._lines) - {""}
-        if self.good is not None:
+    def is_good(self, code: str) -> bool:
+        return not code or (_meaning(code) is not False if self.good is None else code in self.good)
+
+    @property
+    def assumed(self) -> list[str]:
+        """Codes that count as good only because nothing in the file says otherwise."""
+        return [] if self.good is not None else self._unknown
+
+    @property
+    def _unknown(self) -> list[str]:
+        return sorted(code for code in self.rows if code and _meaning(code) is None)
+
+    def settle(self, file_codes: Collection[str]) -> frozenset[str] | None:
+        """The good codes, if reading without them went wrong. One maker wrote all `file_codes`."""
+        if self.good is not None or not (unknown := self._unknown):
             return self.good
-        good = frozenset(code for code in codes if _GOOD.match(code) or code in _OPC_GOOD)
-        unknown = sorted(code for code in codes - good if not _BAD.match(code))
-        if good:
-            return good if unknown else None
+        good = frozenset(code for code in file_codes if _meaning(code))
+        only_flags = 2 * self.rows[""] >= self.rows.total()  # nothing is written while all is well
+        if good or only_flags or set(unknown) <= _OPC_BAD:
+            return good
         # 0 is good in OPC UA and bad in classic OPC. A code that never changes tells nothing.
-        if len(unknown) > 1 or (unknown and "" in self._lines):
+        if len(rivals := sorted(c for c in file_codes if c and _meaning(c) is None)) > 1:
             raise UnreadableError(
-                f"{quoted(self._name)} holds the qualities {listed(sorted(self._lines))}; name "
+                f"{quoted(self.name)} holds the qualities {listed(rivals)}; name "
                 "the good ones with --good-quality, or leave the column out with --ignore",
                 max(self._lines[code] for code in unknown),
             )
         return None
-
-    @staticmethod
-    def _is_good(code: str, good: frozenset[str] | None) -> bool:
-        return not code or (not _BAD.match(code) if good is None else code in good)

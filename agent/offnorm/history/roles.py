@@ -1,17 +1,19 @@
-"""What each column is for: values, the tag that names them, or their quality."""
+"""What each column is for: times, values, the key that tells series apart, or quality."""
 
 import re
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from offnorm.history import numbers
 from offnorm.history.header import find_column, fold, names_the_time, without_units
-from offnorm.history.layout import Layout
+from offnorm.history.layout import Layout, TimeColumns
 from offnorm.history.options import ReadOptions
 from offnorm.history.problems import UnreadableError
-from offnorm.history.quality import code_of, speaks_of_quality
+from offnorm.history.quality import code_of, may_be_opc, speaks_of_quality
 from offnorm.history.stamps import is_number, kind_of, unit_of
 
 _TAG = re.compile(
@@ -29,7 +31,13 @@ _QUALITY = re.compile(
     r"(.*?)(?:opc|data|^i)?(quality|qualität|qualitaet|validity|integrity|qual|status|sts)"
     r"(?:code|flag|text)?\d*"
 )
-
+_UNITS = re.compile(r"(eng|engineering)?units?(ofmeasure(ment)?)?|uom|eu|einheit")
+# These say something about a reading, not whose it is.
+REMARK = re.compile(
+    r"stat(e|us)|mode|shift|label|day|batch|recipe|product|order|operator|user|comment|note|"
+    r"remark|message|marker|flag|alarm|event|reason|qual|^table$",
+    re.IGNORECASE,
+)
 _ROW_NUMBER = re.compile(
     r"(rec|record|row|line|seq|sequence|sample|scan|lfd)?(no|nr|num|number|id)?|"
     r"n|idx|index|.*ndx|column1|unnamed0"
@@ -37,23 +45,45 @@ _ROW_NUMBER = re.compile(
 _MARKS = {"rtoff", "rtdis", "rterr", "rtcount"}  # WinCC's $RT_OFF$ and the like are no tags
 
 
+class Table(NamedTuple):
+    """Columns that share their times."""
+
+    time: TimeColumns
+    values: list[int]
+
+
 @dataclass(frozen=True)
 class Roles:
     values: list[int]  # every column that may turn out to hold numbers
-    tag: int | None  # where the file has a row per tag and time
+    key: list[int]  # where rows belong to different series: what tells them apart, the tag last
+    always_named: list[int]  # parts of the key, such as the machine, that a name needs anyway
     tag_names_values: bool  # the column of values has no name of its own but "value"
-    owners: list[int]  # further parts of the tag, such as the machine that it belongs to
+    units: int | None  # a part of the key that holds each tag's units
     qualities: dict[int, list[int]]  # the columns of values that each one speaks for
+    doubted_qualities: list[int]  # named like qualities, but not taken for them
     row_numbers: list[int]
+    unused: list[int]
     ignored_tags: frozenset[str]
 
+    def tables(self, times: Sequence[TimeColumns]) -> list[Table]:
+        """A value goes by the time on its left, unless the times close their groups."""
+        times = sorted(times, key=lambda time: time.columns)
+        starts = [min(time.parts) for time in times]
+        if max(self.values) < starts[-1]:
+            starts = [0, *starts[:-1]]
+        bounds = pairwise([0, *starts[1:], max(self.values) + 1])
+        groups = ([at for at in self.values if start <= at < stop] for start, stop in bounds)
+        return [Table(time, group) for time, group in zip(times, groups, strict=True) if group]
 
-def find_roles(layout: Layout, options: ReadOptions) -> Roles:
+
+def find_roles(layout: Layout, options: ReadOptions, labels: Sequence[int]) -> Roles:
+    """`labels` are known to be part of the key, though the first rows do not show it."""
     names, sample = layout.header.names, layout.sample
+    times = {at for time in (layout.time, *layout.twins) for at in time.parts}
     free = [
         at
         for at, name in enumerate(names)
-        if at not in layout.time.parts and not _repeats_the_time(name, sample[at])
+        if at not in times and not _repeats_the_time(name, sample[at])
     ]
     unwanted = {fold(name) for name in options.ignored}
     if options.tag_column:
@@ -62,35 +92,43 @@ def find_roles(layout: Layout, options: ReadOptions) -> Roles:
             raise UnreadableError("--tag-column: that column holds the time")
     else:
         tag = _find_tag(layout, [at for at in free if fold(names[at]) not in unwanted])
+    if tag is None and labels:
+        tag = labels[0]
     ignored = {at for at in free if fold(names[at]) in unwanted}
     if tag is None:
         ignored = {find_column(names, name, "--ignore") for name in options.ignored}
     free = [at for at in free if at != tag and at not in ignored]
-    owners = [] if tag is None else _find_owners(layout, tag, free)
-    free = [at for at in free if at not in owners]
-    one_value = any(is_value_name(names[at]) for at in free)
     # Rows of several machines are still a table, whose columns name the signals.
     names_signals = tag is not None and not _names_machines(names[tag])
-    tagged = names_signals or (tag is not None and one_value)
-    verdicts = [
-        at
-        for at in free
-        if _is_quality(names[at], sample[at], tagged, options)
-        or (one_value and _is_good_flag(names[at], sample[at]))
-    ]
-    values = [at for at in free if at not in verdicts]
-    if tagged and not options.good_qualities:
-        # A historian may give its own codes beside OPC's, which need no explaining.
-        verdicts = [at for at in verdicts if speaks_of_quality(sample[at])] or verdicts
+    one_value = any(is_value_name(names[at]) for at in free)
+    verdicts = _find_qualities(layout, free, names_signals, options)
+    free = [at for at in free if at not in verdicts]
+    key = [] if tag is None else [*sorted({*_find_labels(layout, tag, free), *labels} - {tag}), tag]
+    values = free = [at for at in free if at not in key]
     if names_signals:
         plain = [at for at in values if fold(names[at]) == "value"]
         values = plain or [at for at in values if is_value_name(names[at])] or values
     numbering = [at for at in values if _numbers_the_rows(names[at], sample[at])]
     numbering = numbering if numbering != values else []
+    unused = [at for at in free if at not in values and any(sample[at])]
     values = [at for at in values if at not in numbering]
-    qualities = {at: _judged(at, names, values, len(verdicts)) for at in verdicts}
-    unnamed = names_signals and one_value
-    return Roles(values, tag, unnamed, owners, qualities, numbering, frozenset(unwanted | _MARKS))
+    if not options.good_qualities and (names_signals or one_value) and len(values) == 1:
+        # A historian may give its own codes beside OPC's, which need no explaining.
+        plain = [at for at in verdicts if speaks_of_quality(sample[at])] or verdicts
+        verdicts, unused = plain, unused + [at for at in verdicts if at not in plain]
+    has_state = any(fold(names[at]) == "state" for at in values)  # Home Assistant's "value"
+    return Roles(
+        values=values,
+        key=key,
+        always_named=[at for at in key if at == tag or _OWNER.fullmatch(fold(names[at]))],
+        tag_names_values=names_signals and (one_value or has_state),
+        units=next((at for at in key[:-1] if _UNITS.fullmatch(fold(names[at]))), None),
+        qualities={at: _judged(at, names, values, len(verdicts)) for at in verdicts},
+        doubted_qualities=[at for at in free if _QUALITY.fullmatch(fold(names[at]))],
+        row_numbers=numbering,
+        unused=unused,
+        ignored_tags=frozenset(unwanted | _MARKS),
+    )
 
 
 def _names_machines(name: str) -> bool:
@@ -140,19 +178,40 @@ def _find_tag(layout: Layout, free: list[int]) -> int | None:
     return next((at for at in named if at in texts), owner)
 
 
-def _find_owners(layout: Layout, tag: int, free: list[int]) -> list[int]:
-    """Two machines may each have a tag of the same name."""
+def _find_labels(layout: Layout, tag: int, free: list[int]) -> list[int]:
+    """Further parts of the key: two machines, or two topics, may each have a tag of one name.
+
+    The first rows may show a single series, so where each row holds one value, whatever else
+    could be a label is taken for one. A label that tells nothing apart does no harm.
+    """
     names, sample = layout.header.names, layout.sample
     keys = list(zip(layout.time.cells(sample), sample[tag], strict=True))
     one_value = any(is_value_name(names[at]) for at in free)
 
-    def is_owner(at: int) -> bool:
-        named = _OWNER.fullmatch(fold(names[at])) if one_value else None
-        if _is_text(sample[at]):
-            return bool(named) or tells_apart(sample[at], keys)
-        return bool(named and (named[2] or tells_apart(sample[at], keys)))
+    def is_label(at: int) -> bool:
+        name, cells = fold(names[at]), sample[at]
+        named = _OWNER.fullmatch(name) or _TAG.fullmatch(name)
+        if is_value_name(names[at]) or not any(cells):
+            return False
+        if _is_text(cells):
+            if REMARK.search(name):
+                return tells_apart(cells, keys)
+            if one_value or named or _UNITS.fullmatch(name):
+                return True
+            return tells_apart(cells, keys) or takes_turns(cells)
+        if not one_value or REMARK.search(name) or not all(map(str.isdecimal, cells)):
+            return False
+        runs = sum(one != other for one, other in pairwise(cells)) + 1
+        in_blocks = runs == len(set(cells)) <= len(cells) / 4
+        return bool(named) or in_blocks or takes_turns(cells) or tells_apart(cells, keys)
 
-    return list(filter(is_owner, free))
+    return list(filter(is_label, free))
+
+
+def takes_turns(cells: Sequence[str]) -> bool:
+    """Whether a few different cells follow one another row by row, as no state does."""
+    changes = sum(one != other for one, other in pairwise(cells))
+    return "" not in cells and 2 * len(set(cells)) <= len(cells) and changes >= 0.7 * len(cells)
 
 
 def tells_apart(cells: Sequence[str], keys: Sequence[Hashable]) -> bool:
@@ -166,27 +225,58 @@ def tells_apart(cells: Sequence[str], keys: Sequence[Hashable]) -> bool:
     )
 
 
-def _is_quality(name: str, cells: Sequence[str], tagged: bool, options: ReadOptions) -> bool:
-    if not (match := _QUALITY.fullmatch(fold(name))):
-        return False
-    if match[2] == "sts" and not match[1]:  # FactoryTalk's letter beside a value, blank if good
-        return all(not code or (len(code) == 1 and code.isalpha()) for code in map(code_of, cells))
-    if tagged and not match[1]:
-        is_state = match[2] == "status" and _is_text(cells) and "" not in cells
-        return not is_state or speaks_of_quality(cells)
-    given = set(map(code_of, options.good_qualities)) & set(map(code_of, set(cells)))
-    if match[2] == "status" and not match[1]:  # "OK" and "Fault" may be the machine's state
-        return bool(given) or any(cell.lower().startswith(("good", "bad")) for cell in cells)
-    return bool(given) or speaks_of_quality(cells)
+def _find_qualities(
+    layout: Layout, free: list[int], tagged: bool, options: ReadOptions
+) -> list[int]:
+    names, sample = layout.header.names, layout.sample
+    given = set(map(code_of, options.good_qualities))
+    one_value = any(is_value_name(names[at]) for at in free)
+
+    def is_quality(name: str, cells: Sequence[str]) -> bool:
+        if not (match := _QUALITY.fullmatch(fold(name))):
+            return one_value and _is_good_flag(name, cells)
+        stem, word, codes = match[1], match[2], set(map(code_of, set(cells)))
+        if word == "sts" and not stem:  # FactoryTalk's letter beside a value, blank if good
+            return all(not code or (len(code) == 1 and code.isalpha()) for code in codes)
+        if given & codes:
+            return True
+        if stem and "192" not in codes and not _named_by(stem, names, free):
+            return False  # as "product quality", or "compressor status"
+        if not stem and (tagged or (one_value and _is_text(cells))):
+            is_state = word == "status" and _is_text(cells) and "" not in codes
+            return not is_state or speaks_of_quality(cells)
+        if word == "status" and not stem:  # "OK" and "Fault" may be the machine's state
+            return any(cell.lower().startswith(("good", "bad", "{")) for cell in cells)
+        return speaks_of_quality(cells) or (word != "status" and may_be_opc(cells))
+
+    found = [at for at in free if is_quality(names[at], sample[at])]
+    # One tag's status shows what the others' are, though theirs may never have been good.
+    words = {quality_word(names[at]) for at in found} - {""}
+    alike = (at for at in free if quality_word(names[at]) in words and may_be_opc(sample[at]))
+    return sorted({*found, *alike})
+
+
+def quality_word(name: str) -> str:
+    """Columns that share it share their codes."""
+    return match[2] if (match := _QUALITY.fullmatch(fold(name))) else ""
 
 
 def _is_good_flag(name: str, cells: Sequence[str]) -> bool:
     return fold(name) == "good" and set(map(code_of, cells)) <= {"true", "false"}
 
 
+def _named_by(stem: str, names: list[str], columns: list[int]) -> list[int]:
+    """Those called as the stem of a quality's name is, perhaps with a word for "value"."""
+    bare = {at: fold(without_units(names[at])) for at in columns}
+    rests = {at: name.removeprefix(stem) for at, name in bare.items() if name.startswith(stem)}
+    return [at for at, rest in rests.items() if not rest or _VALUE.match(rest) or rest == "pv"]
+
+
 def _judged(quality: int, names: list[str], values: list[int], verdicts: int) -> list[int]:
     match = _QUALITY.fullmatch(fold(names[quality]))
-    if stem := match[1] if match else "":
-        spellings = (stem, stem + "value")
-        return [at for at in values if fold(without_units(names[at])) in spellings]
-    return values if verdicts == 1 else [at for at in values if at < quality][-1:]
+    stem = match[1] if match else ""
+    if stem and (named := _named_by(stem, names, values)):
+        return named
+    if not stem and verdicts == 1:
+        return values
+    return [at for at in values if at < quality][-1:] or values[:1]

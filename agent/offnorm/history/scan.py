@@ -1,8 +1,10 @@
 """One pass over the text: every row parsed into the spool, and what was seen on the way."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from itertools import compress, islice
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
 import numpy as np
 
@@ -13,15 +15,20 @@ from offnorm.history.numbers import EMPTY, NumberColumn, Spelling
 from offnorm.history.options import ReadOptions
 from offnorm.history.problems import Tally, UnreadableError, counted, listed, quoted
 from offnorm.history.quality import QualityColumn, code_of
-from offnorm.history.roles import Roles
-from offnorm.history.spool import Spool
-from offnorm.history.stamps import NO_DAY, StampReader, kind_of
+from offnorm.history.roles import Roles, Table, quality_word
+from offnorm.history.spool import Page, Spool
+from offnorm.history.stamps import NO_DAY, StampReader, kind_of, unit_of
 from offnorm.history.text import MOST_COLUMNS, Rows, TextFile, pages_of_rows
 
 Progress = Callable[[str, float], None]  # the stage, and the share of it that is done
+_Cell = TypeVar("_Cell")
 _PAGE_CELLS = 200_000
 _MOST_LOST = 0.1  # the share of rows that may be unreadable before the reading itself is in doubt
 _FOOTER_ROWS = 10
+
+
+class _OwnTimesError(Exception):
+    """The file's columns of times have parted, so it is several tables side by side."""
 
 
 class Scan:
@@ -29,18 +36,19 @@ class Scan:
         self,
         layout: Layout,
         roles: Roles,
+        tables: list[Table],
         store: BinaryIO,
         spellings: Mapping[int, Spelling],
         good: Mapping[int, frozenset[str] | None],
     ) -> None:
-        self._layout, self._roles = layout, roles
+        self._layout, self._roles, self.tables = layout, roles, tables
         self._names = layout.header.names
         self._header_rows = [_without_padding(row) for row in layout.header.rows]
-        self.spool = Spool(store, len(roles.values))
+        self.spool = Spool(store, max(len(table.values) for table in tables))
         self.stamps = StampReader(layout.time.unit)
         self.columns = {at: NumberColumn(spellings[at]) for at in roles.values}
         self.qualities = {at: QualityColumn(self._names[at], good[at]) for at in roles.qualities}
-        self.tags: dict[tuple[str, ...], int] = {}  # by their owners, then their own name
+        self.tags: dict[tuple[int, tuple[str, ...]], int] = {}  # by their table and key
         self.untimed, self.overlong, self.short, self.untagged = Tally(), Tally(), Tally(), Tally()
         self.empty, self.headers = Tally(), Tally()
         self._lost_values, self._lost_time = Tally(), ""
@@ -57,7 +65,7 @@ class Scan:
                 if rows.lines:
                     self._add(rows)
                 # A cell takes a byte of the file at least, unless it was added as padding.
-                if self.spool.rows * width > 10 * (file.position + _PAGE_CELLS):
+                if self.spool.rows * width / len(self.tables) > 10 * (file.position + _PAGE_CELLS):
                     cause = f"most rows have far fewer cells than the header's {width:,}"
                     raise UnreadableError(f"{cause}; check --header-line", self.short.line)
             progress("Reading", file.position / file.size)
@@ -79,58 +87,70 @@ class Scan:
         return kept
 
     def _add(self, rows: Rows) -> None:
-        lines, columns = rows.lines, list(zip(*rows.cells, strict=True))
-        stamps = self._layout.time.cells(columns)
+        columns = list(zip(*rows.cells, strict=True))
+        if len(self.tables) == 1:
+            self._watch_twins(columns, rows.lines)
+        pages = [self._read_table(number, rows, columns) for number in range(len(self.tables))]
+        self.spool.append(np.concatenate(pages) if len(pages) > 1 else pages[0])
+
+    def _read_table(self, number: int, rows: Rows, columns: Sequence[Sequence[str]]) -> Page:
+        table, lines = self.tables[number], rows.lines
+        stamps = table.time.cells(columns)
         days, times = self.stamps.read(stamps, lines)
         kept = days != NO_DAY
-        self._refuse_other_times(columns, lines)
         for at in np.flatnonzero(~kept).tolist():
-            self._skip(rows.cells[at], lines[at], stamps[at])
+            row = rows.cells[at]
+            has_ended = not any(row[own].strip() for own in (*table.time.parts, *table.values))
+            if len(self.tables) == 1 or not has_ended:
+                self._skip(row, lines[at], stamps[at])
         tags = np.zeros(len(lines), np.int32)
-        if self._roles.tag is not None:
-            parts = (columns[at] for at in (*self._roles.owners, self._roles.tag))
-            cells = list(compress(zip(*parts, strict=True), kept))
-            tags[kept] = self._read_tags(cells, list(compress(lines, kept)))
+        if self._roles.key:
+            cells = list(compress(zip(*(columns[at] for at in self._roles.key), strict=True), kept))
+            tags[kept] = self._read_tags(number, cells, list(compress(lines, kept)))
             kept &= tags >= 0
-        if not kept.all():
-            chosen = kept.tolist()
-            lines = list(compress(lines, chosen))
-            columns = [tuple(compress(column, chosen)) for column in columns]
-        page = np.empty(len(lines), self.spool.dtype)
-        page["line"], page["tag"] = lines, tags[kept]
-        page["day"], page["time"] = days[kept], times[kept]
-        places = {at: place for place, at in enumerate(self.columns)}
-        for at, column in self.columns.items():
-            page["values"][:, places[at]] = column.read(columns[at], lines)
+        else:
+            tags += self.tags.setdefault((number, ()), number)
+        chosen = None if kept.all() else kept.tolist()
+
+        def own(column: Sequence[_Cell]) -> Sequence[_Cell]:
+            return column if chosen is None else tuple(compress(column, chosen))
+
+        own_lines, tags = own(lines), tags[kept]
+        page = np.empty(len(own_lines), self.spool.dtype)
+        page["line"], page["tag"], page["day"], page["time"] = (
+            own_lines,
+            tags,
+            days[kept],
+            times[kept],
+        )
+        page["values"][:, len(table.values) :] = EMPTY
+        values = dict(zip(table.values, page["values"].T, strict=False))
+        for at, cells_read in values.items():
+            cells_read[:] = self.columns[at].read(own(columns[at]), own_lines, tags)
         for at, quality in self.qualities.items():
-            bad = ~quality.read(columns[at], lines)
-            for judged in self._roles.qualities[at]:
-                values = page["values"][:, places[judged]]
-                values[bad & ((values != EMPTY) | (self._roles.tag is not None))] = np.nan
-        self.spool.append(page)
+            if judged := [values[of] for of in self._roles.qualities[at] if of in values]:
+                bad = ~quality.read(own(columns[at]), own_lines)
+                for read in judged:
+                    read[bad & ((read != EMPTY) | bool(self._roles.key))] = np.nan
+        return page
 
-    def _refuse_other_times(self, columns: Sequence[Sequence[str]], lines: Sequence[int]) -> None:
+    def _watch_twins(self, columns: Sequence[Sequence[str]], lines: Sequence[int]) -> None:
         """Signals that each have a column of times may part at any row. A twin may end early."""
-        chosen = self._layout.time.columns[0]
+        chosen = self.tables[0].time
         for twin in self._layout.twins:
-            for one, other, line in zip(columns[chosen], columns[twin], lines, strict=True):
-                if other != one and kind_of(other):
-                    raise UnreadableError(
-                        f"columns {listed([self._names[chosen], self._names[twin]])} hold "
-                        "different times; pass --time-column, and --ignore for any signal that "
-                        "goes by another of them",
-                        line,
-                    )
+            pairs = zip(chosen.cells(columns), twin.cells(columns), lines, strict=True)
+            for one, other, line in pairs:
+                if other == one or not (kind_of(other) or (twin.unit and unit_of(other))):
+                    continue
+                if self._layout.side_by_side:
+                    raise _OwnTimesError
+                names = [self._names[time.columns[0]] for time in (chosen, twin)]
+                cause = f"columns {listed(names)} hold different times"
+                raise UnreadableError(f"{cause}; choose one with --time-column", line)
 
-    def tag_names(self) -> dict[str, int]:
-        """An owner is named only where the file has several."""
-        several = [len(set(part)) > 1 for part in zip(*self.tags, strict=True)]
-        return {
-            " ".join([*compress(key[:-1], several), key[-1]]).strip(): index
-            for key, index in self.tags.items()
-        }
-
-    def _read_tags(self, cells: Sequence[tuple[str, ...]], lines: Sequence[int]) -> list[int]:
+    def _read_tags(
+        self, table: int, cells: Sequence[tuple[str, ...]], lines: Sequence[int]
+    ) -> list[int]:
         indexes = {}
         for cell in dict.fromkeys(cells):
             key = tuple(" ".join(clean(part).split()) for part in cell)
@@ -139,10 +159,14 @@ class Scan:
                 if not name:
                     self.untagged.add(lines[cells.index(cell)], cells.count(cell))
                 continue
-            indexes[cell] = self.tags.setdefault(key, len(self.tags))
+            indexes[cell] = self.tags.setdefault((table, key), len(self.tags))
             if len(self.tags) * len(self.columns) > MOST_COLUMNS:
-                cause = f"more than {MOST_COLUMNS:,} signals; export fewer, or check --tag-column"
-                raise UnreadableError(cause, lines[cells.index(cell)])
+                key_names = listed([self._names[at] for at in self._roles.key])
+                raise UnreadableError(
+                    f"more than {MOST_COLUMNS:,} signals by {key_names}; export fewer, "
+                    "or check --tag-column and --ignore",
+                    lines[cells.index(cell)],
+                )
         return [indexes[cell] for cell in cells]
 
     def _skip(self, row: list[str], line: int, stamp: str) -> None:
@@ -209,13 +233,22 @@ def scan_file(
         at: frozenset({"true"}) if fold(layout.header.names[at]) == "good" else given
         for at in roles.qualities
     }
+    tables = [Table(layout.time, roles.values)]
     while True:  # ends, because a spelling only ever gains a mark, a unit or its switch words
-        scan = Scan(layout, roles, store, spellings, good)
-        scan.read(file, progress)
+        scan = Scan(layout, roles, tables, store, spellings, good)
+        try:
+            scan.read(file, progress)
+        except _OwnTimesError:
+            tables = roles.tables([layout.time, *layout.twins])
+            layout = layout if len(tables) > 1 else replace(layout, twins=[])
+            continue
+        codes: dict[str, set[str]] = defaultdict(set)
+        for quality in scan.qualities.values():
+            codes[quality_word(quality.name)] |= set(quality.rows)
         marks = {mark for column in scan.columns.values() for mark in column.proofs}
         settled = (
             {at: column.settle(marks, layout.separator) for at, column in scan.columns.items()},
-            {at: quality.settle() for at, quality in scan.qualities.items()},
+            {at: q.settle(codes[quality_word(q.name)]) for at, q in scan.qualities.items()},
         )
         if settled == (spellings, good):
             return scan

@@ -31,7 +31,7 @@ class Spool:
                 ("values", "f8", (width,)),
             ]
         )
-        self._file = file
+        self._file, self.width = file, width
         self._pages: list[tuple[int, int]] = []  # the position and number of rows of each
         self._cuts: list[NDArray[np.int32]] = []  # once sorted: where each window starts in each
         self.rows = 0

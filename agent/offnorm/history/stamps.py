@@ -29,6 +29,8 @@ _DOTTED_CLOCK = re.compile(r"(\d[T _-])(\d\d?)[.h-](\d\d)(?:[.-](\d\d))?(?=[.,]\
 _MERIDIEM = re.compile(r"(?<![a-z])([ap])\.? ?m\b\.?", re.IGNORECASE)
 _OFFSET = re.compile(r"(?:^|\s)(?:UTC|GMT)?([+-]\d\d?(?::?\d\d)?)(?=\s|$)")
 _ZONE_NAME = re.compile(r"\b(?:[Zz]|[A-Z]{2,4}[TZ]|UTC)\b")
+PLACE = re.compile(r"\b[A-Z][a-z]+(?:/[A-Z][A-Za-z_-]+){1,2}")  # Europe/Berlin
+_TOWN = re.compile(r"\s[A-Z][A-Za-z_-]+\s*$")
 _ASIDE = re.compile(r"\[.*\]|\(.*\)|[\0']")
 _LONGEST_CELL = 100
 
@@ -105,7 +107,8 @@ def _with_colons(cell: str) -> str:
 
 @lru_cache(maxsize=4096)
 def _frame(head: str, tail: str) -> _Frame | None:
-    head, tail = _ASIDE.sub(" ", head), _ASIDE.sub(" ", tail)
+    place = PLACE.search(tail)
+    head, tail = _ASIDE.sub(" ", head), _ASIDE.sub(" ", PLACE.sub(" ", tail))
     meridiem = None
     if match := _MERIDIEM.search(tail):
         meridiem, tail = 12 * (match[1] in "pP"), tail.replace(match[0], " ")
@@ -114,8 +117,14 @@ def _frame(head: str, tail: str) -> _Frame | None:
         zone, tail = match[1], tail.replace(match[0], " ")
     if (match := _ZONE_NAME.search(tail)) and not is_date_word(match[0]):
         zone, tail = zone or match[0].upper(), tail.replace(match[0], " ")
+    if zone and (match := _TOWN.search(tail)) and not is_date_word(match[0].strip()):
+        tail = tail[: match.start()]  # the offset has said all that its name could
     date = f"{head} {tail}".strip(" \t\n,_-:")
-    return _Frame(date, zone, meridiem) if not date or meanings(date) else None
+    return (
+        _Frame(date, zone or (place[0] if place else ""), meridiem)
+        if not date or meanings(date)
+        else None
+    )
 
 
 def _number(cell: str) -> float:

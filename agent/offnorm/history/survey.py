@@ -7,6 +7,7 @@ import numpy as np
 
 from offnorm.history.header import Header
 from offnorm.history.problems import Tally, UnreadableError, listed
+from offnorm.history.roles import Roles
 from offnorm.history.scan import Scan
 from offnorm.history.spool import Page
 
@@ -17,16 +18,16 @@ class Series:
 
     name: str
     units: str
-    slot: int  # its tag times the number of columns of values, plus its place among those
+    slot: int  # its tag times the spool's width, plus its place among its table's values
     count: int  # of good readings
     bad: int
-    min: float
+    min: float  # NaN where none is good
     max: float
 
 
 class Survey:
-    def __init__(self, scan: Scan, header: Header, tag_names_values: bool) -> None:
-        shape = (max(len(scan.tags), 1), len(scan.columns))
+    def __init__(self, scan: Scan, header: Header, roles: Roles) -> None:
+        shape = (len(scan.tags), scan.spool.width)
         self._good, self._bad = np.zeros(shape, np.int64), np.zeros(shape, np.int64)
         self._low, self._high = np.full(shape, np.nan), np.full(shape, np.nan)
         self.longest_gap, self.line_after_gap = 0, 0
@@ -40,7 +41,7 @@ class Survey:
         self.series: list[Series] = []
         self.without_numbers: list[str] = []
         self.bad_words = Counter[str]()
-        self._name_series(scan, header, tag_names_values)
+        self._name_series(scan, header, roles)
 
     def _add_times(self, page: Page) -> None:
         gaps = np.diff(page["time"], prepend=self.last)
@@ -62,24 +63,45 @@ class Survey:
         self._low[tags] = np.fmin(self._low[tags], np.fmin.reduceat(values, starts))
         self._high[tags] = np.fmax(self._high[tags], np.fmax.reduceat(values, starts))
 
-    def _name_series(self, scan: Scan, header: Header, tag_names_values: bool) -> None:
-        numeric = []
-        for place, (at, column) in enumerate(scan.columns.items()):
-            if column.is_numeric:
-                numeric.append((place, header.names[at], header.units[at] or column.spelling.unit))
-                self.bad_words += column.words
-            elif column.words or header.names[at] != f"column {at + 1}":
+    def _name_series(self, scan: Scan, header: Header, roles: Roles) -> None:
+        tags = scan.tags.values()
+        numeric = [at for at, column in scan.columns.items() if any(map(column.is_numeric, tags))]
+        for at, column in scan.columns.items():
+            written = header.names[at] != f"column {at + 1}" or any(map(column.words, tags))
+            if at not in numeric and written:
                 self.without_numbers.append(header.names[at])
-        for tag, row in sorted(scan.tag_names().items()) or [("", 0)]:
-            for place, name, units in numeric:
-                if len(scan.tags) > 1 or (tag and tag_names_values):
-                    name = f"{tag} {name}" if len(numeric) > 1 else tag
-                if not self._good[cell := (row, place)]:
+        keys = {key for _, key in scan.tags}
+        parts = _naming_parts(keys, roles)
+        labels = {key: " ".join(key[part] for part in parts if key[part]) for key in keys}
+        ordered = sorted((table, labels[key], key, tag) for (table, key), tag in scan.tags.items())
+        for table, label, key, tag in ordered:
+            unit = key[roles.key.index(roles.units)] if roles.units is not None else ""
+            for place, at in enumerate(scan.tables[table].values):
+                if at not in numeric:
+                    continue
+                column, name, cell = scan.columns[at], header.names[at], (tag, place)
+                if len(keys) > 1 or roles.tag_names_values:
+                    name = f"{label} {name}" if len(numeric) > 1 else label
+                if not column.is_numeric(tag):
                     self.without_numbers.append(name)
                     continue
+                self.bad_words += column.words(tag)
+                units = header.units[at] or column.spelling.units.get(tag) or unit
                 counts = int(self._good[cell]), int(self._bad[cell])
                 bounds = float(self._low[cell]), float(self._high[cell])
-                slot = row * len(scan.columns) + place
+                slot = tag * scan.spool.width + place
                 self.series.append(Series(name, units, slot, *counts, *bounds))
         if not self.series:
             raise UnreadableError(f"no good number in any of {listed(self.without_numbers)}")
+
+
+def _naming_parts(keys: set[tuple[str, ...]], roles: Roles) -> list[int]:
+    """The parts of the key that go into a name: the tag, and as few others as keep names apart."""
+    parts = list(range(len(roles.key)))
+    for part in reversed(parts[:-1]):
+        rest = [other for other in parts if other != part]
+        enough = len({tuple(key[other] for other in rest) for key in keys}) == len(keys)
+        several = len({key[part] for key in keys}) > 1
+        if enough and not (several and roles.key[part] in roles.always_named):
+            parts = rest
+    return parts

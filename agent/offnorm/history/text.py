@@ -3,12 +3,13 @@
 import codecs
 import csv
 import io
+import re
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO, NamedTuple
 
 import chardet
 
-from offnorm.history.problems import UnreadableError
+from offnorm.history.problems import UnreadableError, quoted
 
 LONGEST_LINE = 1_000_000  # characters
 MOST_COLUMNS = 10_000
@@ -16,6 +17,7 @@ _PAGE_CHARACTERS = 400_000
 _SAMPLE_BYTES = 200_000
 # An export has too few letters to tell code pages apart, so others are named with --encoding.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_GARBLED = re.compile(r"[\xc0-\xff\u0152-\u2122]{3}|[^\0-\x7f]{4}|\ufffd")  # no Western word
 
 
 class Rows(NamedTuple):
@@ -29,21 +31,29 @@ class TextFile:
     def __init__(self, file: BinaryIO, encoding: str | None) -> None:
         self._file = file
         self.size = file.seek(0, io.SEEK_END)
-        file.seek(0)
-        sample = file.read(_SAMPLE_BYTES)
-        if not sample:
+        if not self.size:
             raise UnreadableError("the file is empty")
-        encoding = encoding or chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]
+        self._given = encoding is not None
+        encoding = (
+            encoding or chardet.detect(_sample(file), include_encodings=_ENCODINGS)["encoding"]
+        )
         if not encoding:
-            raise UnreadableError(
-                "a spreadsheet, an archive or another binary file; unpack it or save it as CSV"
-            )
+            raise UnreadableError("an archive or another binary file; unpack it or save it as CSV")
         self.encoding = codecs.lookup(encoding).name
         self._text = io.TextIOWrapper(file, self.encoding, errors="replace")
 
     @property
     def position(self) -> int:
         return self._file.tell()
+
+    def refuse_garbled(self, names: Iterable[str]) -> None:
+        if self.encoding != "cp1252" or self._given:
+            return
+        for name in filter(_GARBLED.search, names):
+            raise UnreadableError(
+                f"the name {quoted(name)} is in a code page that the file does not state; pass "
+                "--encoding, such as cp1251 (Cyrillic), cp1253 (Greek), cp932 or gbk"
+            )
 
     def lines(self) -> Iterator[str]:
         self._text.seek(0)
@@ -65,6 +75,17 @@ class TextFile:
             if len(head) == most_lines or most_characters <= 0:
                 break
         return head
+
+
+def _sample(file: BinaryIO) -> bytes:
+    """The first lines that are not all ASCII, as only those show the encoding."""
+    file.seek(0)
+    first = block = file.read(_SAMPLE_BYTES) + file.readline(LONGEST_LINE)
+    while block and block.isascii() and b"\0" not in block:
+        block = file.read(_SAMPLE_BYTES) + file.readline(LONGEST_LINE)
+    if b"\0" in first or not block:
+        return first
+    return b"".join(line for line in block.splitlines(keepends=True) if not line.isascii())
 
 
 def pages_of_rows(lines: Iterable[str], separator: str, first_line: int = 1) -> Iterator[Rows]:

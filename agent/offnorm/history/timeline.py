@@ -36,6 +36,7 @@ class Arrangement:
     wild: Tally = field(default_factory=Tally)  # judged at the time of the row before
     late: Tally = field(default_factory=Tally)  # judged at the latest time so far
     steps_back: int = 0
+    restarts: int = 0  # steps back within one tag
     rows_behind: int = 0  # whether or not the file was then sorted
 
 
@@ -95,7 +96,7 @@ def drop_outlying(spool: Spool, steps: Steps, found: Arrangement) -> None:
 def put_in_order(spool: Spool, tagged: bool, found: Arrangement) -> None:
     """Sort a file whose rows are out of place; keep the order of a log whose clock misbehaved."""
     steps = measure_steps(spool)
-    far = _FAR_PERIODS * steps.period
+    found.restarts, far = steps.back, _FAR_PERIODS * steps.period
     displaced = _is_displaced(spool, far, found)
     scattered = steps.back > max(2, _MANY_STEPS_BACK * spool.rows)
     if scattered or displaced or (tagged and not steps.back and _steps_back_anywhere(spool)):

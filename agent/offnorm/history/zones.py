@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from itertools import pairwise
 
@@ -11,14 +12,20 @@ from numpy.typing import NDArray
 
 from offnorm.errors import InputError
 from offnorm.history.dates import Day
+from offnorm.history.layout import Layout
 from offnorm.history.problems import UnreadableError, quoted
 from offnorm.history.spool import Page, Spool
+from offnorm.history.stamps import PLACE
+from offnorm.history.text import MOST_COLUMNS
 from offnorm.times import DAY, MINUTE, SECOND
 
 _EPOCH = datetime(1970, 1, 1)
 _SLOT = 15 * MINUTE  # clocks change on the quarter hour
 _FIXED = re.compile(r"(?:UTC|GMT|Z)|(?:UTC|GMT)? ?([+-])(\d\d?):?([0-5]\d)?", re.IGNORECASE)
 _IN_NAME = re.compile(r"(?<![a-z])(?:UTC|GMT)(?: ?[+-]\d\d?(?::?\d\d)?)?(?![a-z])", re.IGNORECASE)
+_IN_DETAILS = re.compile(
+    r"\b(?:time ?zone|zeitzone|fuseau horaire|zona horaria|tz)[\t:=]+\s*([^\t]+)", re.IGNORECASE
+)
 
 
 def fixed_offset(text: str) -> int | None:
@@ -28,30 +35,51 @@ def fixed_offset(text: str) -> int | None:
     return None if minutes > 14 * 60 else minutes * MINUTE * (-1 if match[1] == "-" else 1)
 
 
-class Zone:
-    """The zone of times that name none: the one given, the time column's, or this computer's."""
+def _find_zone(name: str) -> tzinfo | None:
+    if (offset := fixed_offset(name)) is not None:
+        return timezone(timedelta(milliseconds=offset))
+    found = tz.gettz(name) if re.fullmatch(r"[A-Za-z][\w/+-]{1,60}", name) else None
+    # Anything else is a rule of POSIX, in which CET+1 is an hour behind UTC.
+    return found if isinstance(found, tz.tzfile) else None
 
-    def __init__(self, given: str | None, column_name: str) -> None:
+
+def check_zone(given: str | None) -> None:
+    if given is not None and not _find_zone(given):
+        raise InputError(
+            f"--timezone: {quoted(given)} is not a zone; write Europe/Berlin, UTC or +01:00"
+        )
+
+
+def _stated_zone(layout: Layout, days: Sequence[Day]) -> str | None:
+    """The place that the times name, the zone in their column's name, or that in the details."""
+    if places := [day.zone for day in days if PLACE.fullmatch(day.zone)]:
+        return places[0]
+    name = " ".join(layout.header.names[at] for at in layout.time.columns)
+    for pattern in (PLACE, _IN_NAME):
+        if (match := pattern.search(name)) and _find_zone(match[0]):
+            return match[0]
+    for row in layout.header.details:
+        if match := _IN_DETAILS.search("\t".join(row)):
+            return place[0] if (place := PLACE.search(match[1])) else match[1].strip()
+    return None
+
+
+class Zone:
+    """The zone of times without an offset: the one given, the file's, or this computer's."""
+
+    def __init__(self, given: str | None, layout: Layout, days: Sequence[Day]) -> None:
         self._given = given is not None
-        in_name = _IN_NAME.search(column_name)
-        name = given or (in_name[0] if in_name and fixed_offset(in_name[0]) is not None else None)
-        self._zone: tzinfo | None = None  # as in datetime, None is the local zone
-        if name is None:
-            self.description = "this computer's zone (--timezone names another)"
-            return
-        self.description = f"{name}, as {'given' if given else 'the header says'}"
-        if (offset := fixed_offset(name)) is not None:
-            self._zone = timezone(timedelta(milliseconds=offset))
-        elif re.fullmatch(r"[A-Za-z][\w/+-]{1,60}", name) and (found := tz.gettz(name)):
-            self._zone = found
-        else:
-            raise InputError(
-                f"--timezone: {quoted(name)} is not a zone; write Europe/Berlin, UTC or +01:00"
-            )
+        self._name = given or _stated_zone(layout, days)
+        self._zone = _find_zone(self._name or "")  # as in datetime, None is the local zone
+        self.description = "this computer's zone (--timezone names another)"
+        if self._name:
+            self.description = f"{self._name}, as {'given' if given else 'the file says'}"
 
     def written_offset(self, day: Day, when: date) -> int | None:
         """The offset that a row's own zone stands for, or None where it is to be read as local."""
-        if not day.zone:
+        if day.zone in ("", self._name) and fixed_offset(day.zone) is None:
+            if self._name and not self._zone:
+                raise _unknown_zone(self._name, day.line if day.zone else None)
             return None
         if (offset := fixed_offset(day.zone)) is not None:
             return offset
@@ -59,10 +87,9 @@ class Zone:
             moment = datetime(when.year, month, 1, tzinfo=UTC).astimezone(self._zone)
             if moment.tzname() == day.zone:
                 return round((moment.utcoffset() or timedelta()).total_seconds()) * SECOND
-        if self._given and day.zone.isalpha():
+        if self._given and day.zone[0].isalpha():
             return None
-        cause = f"the zone {quoted(day.zone)} is unknown or means several places"
-        raise UnreadableError(f"{cause}; pass one such as --timezone Europe/Berlin", day.line)
+        raise _unknown_zone(day.zone, day.line)
 
     def offsets(self, walls: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """Those before and after a change. They differ where a time is repeated or left out."""
@@ -78,6 +105,16 @@ class Zone:
         return datetime.fromtimestamp(time // SECOND, UTC).astimezone(self._zone).tzname() or ""
 
 
+def _unknown_zone(name: str, line: int | None) -> UnreadableError:
+    cause = f"the zone {quoted(name)} is unknown or means several places"
+    return UnreadableError(f"{cause}; pass one such as --timezone Europe/Berlin", line)
+
+
+def _cells(rows: Page) -> NDArray[np.int64]:
+    """Tells rows apart, also those of one line with a time for each signal."""
+    return np.asarray(rows["line"] * MOST_COLUMNS + rows["tag"])
+
+
 def localize(spool: Spool, zone: Zone, local_days: NDArray[np.bool_]) -> int:
     """Turn local times into UTC. Gives the number of rows in an hour that the clocks repeat."""
     repeated: dict[tuple[int, int], list[tuple[int, int, int]]] = defaultdict(list)
@@ -91,7 +128,8 @@ def localize(spool: Spool, zone: Zone, local_days: NDArray[np.bool_]) -> int:
         _refuse_skipped_times(rows[before < after], zone)
         twice = before > after
         for line, wall, tag, shift in zip(
-            *(rows[field][twice].tolist() for field in ("line", "time", "tag")),
+            _cells(rows)[twice].tolist(),
+            *(rows[field][twice].tolist() for field in ("time", "tag")),
             (before - after)[twice].tolist(),
             strict=True,
         ):
@@ -106,8 +144,8 @@ def localize(spool: Spool, zone: Zone, local_days: NDArray[np.bool_]) -> int:
         lines = np.array(list(later))
 
         def delay(page: Page) -> Page:
-            chosen = np.isin(page["line"], lines)
-            shifts = [later[line] for line in page["line"][chosen].tolist()]
+            chosen = np.isin(_cells(page), lines)
+            shifts = [later[line] for line in _cells(page)[chosen].tolist()]
             page["time"][chosen] += np.array(shifts, np.int64)
             return page
 

@@ -1,0 +1,38 @@
+"""Units that differ only in size, as where a dashboard writes 970 W and then 1.08 kW."""
+
+from collections import Counter
+
+_PREFIXES = {"n": 1e-9, "μ": 1e-6, "u": 1e-6, "m": 1e-3, "": 1, "k": 1e3, "M": 1e6, "G": 1e9}
+_BASES = "W Wh W/m2 VA VAh var VAr varh V A Ah Ω Hz J N Nm Pa bar g m s l L B b bps B/s b/s"
+# Each unit's base, and its size in that.
+_SIZES: dict[str, tuple[str, float]] = {
+    **{p + base: (base, size) for base in _BASES.split() for p, size in _PREFIXES.items()},
+    **{f"{p}iB": ("B", 1024**power) for power, p in enumerate("KMGT", 1)},
+    **dict.fromkeys(("min", "mins"), ("s", 60)),
+    **dict.fromkeys(("h", "hour", "hours"), ("s", 3600)),
+    **dict.fromkeys(("day", "days"), ("s", 86400)),
+    "hPa": ("Pa", 100),
+    "cm": ("m", 0.01),
+    # A plain number, shortened
+    **{unit: ("", 1000**power) for power, unit in enumerate(("", "K", "Mil", "Bil"))},
+    "k": ("", 1000),
+}
+
+
+def converted(value: float, written: str, wanted: str) -> float | None:
+    """None where the two measure different things. A bare number is in the wanted unit."""
+    base, size = _SIZES.get(written, (written, 1))
+    wanted_base, wanted_size = _SIZES.get(wanted, (wanted, 1))
+    if base != wanted_base:
+        return None if written else value
+    return value if size == wanted_size else float(f"{value * size / wanted_size:.15g}")
+
+
+def usual_unit(written: Counter[str], numbers: int) -> str:
+    """That of a series, from the units after its cells and how many were read without one."""
+    if not written:
+        return ""
+    [(unit, count)] = written.most_common(1)
+    if converted(1, unit, "") is not None:  # "K" is kelvin only where every number has it
+        return unit if count == numbers else ""
+    return unit if written.total() > numbers else ""
