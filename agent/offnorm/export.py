@@ -1,6 +1,7 @@
 """Readings as CSV: a row per time, a column per signal, and every value exact."""
 
 import csv
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TextIO
 
@@ -9,7 +10,8 @@ import numpy as np
 from offnorm.times import format_time
 from offnorm_drivers.block import Block
 
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+# A spreadsheet may split on any of these separators, whatever is quoted, and trim what follows.
+FORMULA_START = re.compile(r"""(^|[;,|\t])(?=[ "]*[-=+@\t\r])""")
 LARGEST_PLAIN_INTEGER = 2**64
 
 
@@ -17,7 +19,7 @@ def write_csv(names: Sequence[str], blocks: Iterable[Block], output: TextIO) -> 
     """Blocks must be in order of time."""
     writer = csv.writer(output, lineterminator="\n")
     # A spreadsheet would run such a name as a formula; the apostrophe keeps it text.
-    writer.writerow(["timestamp", *(f"'{n}" if n.startswith(FORMULA_STARTS) else n for n in names)])
+    writer.writerow(["timestamp", *(FORMULA_START.sub(r"\1'", name) for name in names)])
     for block in blocks:
         writer.writerows(_rows(block, len(names)))
 

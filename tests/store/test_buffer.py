@@ -1,4 +1,5 @@
 import io
+import re
 import shutil
 import sqlite3
 from types import SimpleNamespace
@@ -8,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from offnorm.config.settings import MEBIBYTE, Storage
+from offnorm.config.settings import MEBIBYTE, Machine, Signal, Storage
 from offnorm.errors import InputError
 from offnorm.export import write_csv
 from offnorm.store.buffer import BufferReader
@@ -16,6 +17,7 @@ from offnorm.store.buffer_writer import BufferWriter
 from offnorm.store.chunks import Band, decode_block, encode_block
 from offnorm.times import DAY, HOUR
 from offnorm_drivers.block import Block
+from offnorm_drivers.modbus.settings import ModbusPoint
 from tests.alarms.rig import START, machine, signal
 
 
@@ -63,6 +65,35 @@ def test_export_is_exact_for_wide_integers_and_empty_where_bad(tmp_path):
 def test_export_keeps_formulas_as_text(tmp_path):
     store(writer(tmp_path, ["=1+1", "a,b"]), [1], [(-1, 2)])
     assert exported(tmp_path) == ['timestamp,\'=1+1,"a,b"', "-1,2"]
+
+
+@pytest.mark.parametrize("name", ["a;=2+3;b", "a; @b", 'a;"+1', "a,-1", "a|=1"])
+def test_no_way_of_splitting_a_name_gives_a_formula(tmp_path, name):
+    store(writer(tmp_path, [name]), [1], [(1,)])
+    cells = re.split("[;,|]", exported(tmp_path)[0])
+    assert not any(cell.lstrip('" ').startswith(tuple("=+-@")) for cell in cells)
+
+
+@pytest.mark.parametrize(
+    ("versions", "lines"),
+    [
+        ([("bar", 1), ("kPa", 100)], ["timestamp,p,p (bar)", ",0", "1,"]),
+        ([("bar", 1), ("kPa", 100), ("bar", 1)], ["timestamp,p,p (kPa)", "0,", ",1", "2,"]),
+        ([("", 1), ("", 100)], ["timestamp,p,p (earlier)", ",0", "1,"]),
+        ([("", 1), ("bar", 1), ("bar", 1.02)], ["timestamp,p,p (earlier)", ",0", "1,", "2,"]),
+        ([("", 1), ("bar", 1)], ["timestamp,p", "0", "1"]),
+    ],
+)
+def test_readings_in_other_units_get_a_column_of_their_own(tmp_path, versions, lines):
+    buffer = writer(tmp_path)
+    for time, (units, scale) in enumerate(versions):
+        pressure = Signal(name="p", units=units, point=ModbusPoint(address=0, scale=scale))
+        buffer.configure([Machine(name="m", signals=(pressure,))], Storage())
+        store(buffer, [time], [(time,)])
+    assert exported(tmp_path) == lines
+    with BufferReader(tmp_path) as reader:
+        holder = lines[0].split(",")[1 + lines[1].split(",").index("0")]
+        assert reader.names_at("m", 0) == {"p": holder}
 
 
 def test_late_readings_are_merged_in_order_across_pages(tmp_path):

@@ -53,19 +53,32 @@ class BufferReader:
         return sorted(self._layouts)
 
     def columns(self, machine: str) -> list[Column]:
-        """Today's signals in config order, then earlier ones. Blocks and bands use this order."""
-        by_name: dict[str, Column] = {}
-        for columns in self._layouts.get(machine, {}).values():
-            for column in columns:
-                by_name.setdefault(column.name, column)
-        return list(by_name.values())
+        """Today's signals in config order, then earlier ones. Blocks and bands use this order.
+
+        What a signal read in other units is a column of its own, such as "pressure (bar)".
+        """
+        return self._arrange(machine)[0]
+
+    def names_at(self, machine: str, time: int) -> dict[str, str]:
+        """Each signal of that time, to the name of the column that holds its readings."""
+        layouts = self._layouts.get(machine, {})
+        found = self._db.execute(
+            "SELECT layout FROM chunks WHERE last >= ? AND NOT band"
+            f" AND layout IN ({', '.join(map(str, layouts))}) ORDER BY last LIMIT 1",
+            [time],
+        ).fetchone()
+        if (layout := found[0] if found else next(iter(layouts), None)) is None:
+            return {}
+        columns, positions = self._arrange(machine)
+        places = zip(layouts[layout], positions[layout], strict=True)
+        return {own.name: columns[place].name for own, place in places}
 
     def chunk_count(self, machine: str, since: int = EARLIEST, until: int = LATEST) -> int:
         return len(self._find(machine, since, until, band=False))
 
     def blocks(self, machine: str, since: int = EARLIEST, until: int = LATEST) -> Iterator[Block]:
         """Readings in order of time, in pages that never split one time."""
-        found, positions = self._find(machine, since, until, band=False), self._positions(machine)
+        found, positions = self._find(machine, since, until, band=False), self._arrange(machine)[1]
         held: list[Block] = []
         count = 0
         for index, (chunk, layout, _) in enumerate(found):
@@ -84,7 +97,8 @@ class BufferReader:
                     yield page.take(slice(final))
 
     def bands(self, machine: str, since: int = EARLIEST, until: int = LATEST) -> Iterator[Band]:
-        positions, width = self._positions(machine), len(self.columns(machine))
+        columns, positions = self._arrange(machine)
+        width = len(columns)
         for chunk, layout, time in self._find(machine, since, until, band=True):
             if stored := self._load(chunk, partial(chunks.decode_band, time)):
                 blank = np.full(width, np.nan)
@@ -129,12 +143,25 @@ class BufferReader:
         if page:
             yield Block.join(page)
 
-    def _positions(self, machine: str) -> dict[int, NDArray[np.intp]]:
-        places = {column.name: place for place, column in enumerate(self.columns(machine))}
-        return {
-            layout: np.array([places[column.name] for column in columns], np.intp)
-            for layout, columns in self._layouts.get(machine, {}).items()
-        }
+    def _arrange(self, machine: str) -> tuple[list[Column], dict[int, NDArray[np.intp]]]:
+        """The columns, and where each layout's signals go among them."""
+        columns: list[Column] = []
+        namesakes: dict[str, list[int]] = {}
+        positions = {}
+        for layout, stored in self._layouts.get(machine, {}).items():
+            places = []
+            for column in stored:
+                known = namesakes.setdefault(column.name, [])
+                place = next((at for at in known if column.reads_like(columns[at])), len(columns))
+                if place == len(columns):
+                    name = _earlier_name(column, columns) if known else column.name
+                    columns.append(msgspec.structs.replace(column, name=name))
+                    known.append(place)
+                elif not columns[place].units:  # so that it cannot take in two other units
+                    columns[place] = msgspec.structs.replace(columns[place], units=column.units)
+                places.append(place)
+            positions[layout] = np.array(places, np.intp)
+        return columns, positions
 
     def _find(self, machine: str, since: int, until: int, band: bool) -> list[tuple[int, int, int]]:
         layouts = ", ".join(map(str, self._layouts.get(machine, {})))
@@ -154,3 +181,10 @@ class BufferReader:
             if self.damaged_chunks == 1:
                 log.warning("%s: damaged readings are left out: %s", self._path, error)
             return None
+
+
+def _earlier_name(column: Column, taken: list[Column]) -> str:
+    name, names = f"{column.name} ({column.units or 'earlier'})", {other.name for other in taken}
+    while name in names:
+        name += "'"
+    return name

@@ -35,6 +35,13 @@ class Column(msgspec.Struct, frozen=True, array_like=True):
     name: str
     meaning: str
     units: str
+    scaling: tuple[float, float] | None = None  # scale and offset, where they are known
+
+    def reads_like(self, other: "Column") -> bool:
+        """Whether their numbers can share an axis."""
+        if self.units and other.units:
+            return self.units == other.units
+        return self.scaling == other.scaling or None in (self.scaling, other.scaling)
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +55,10 @@ class Band:
 
 
 def columns_of(machine: Machine) -> tuple[Column, ...]:
-    return tuple(Column(signal.name, signal.meaning, signal.units) for signal in machine.signals)
+    return tuple(
+        Column(s.name, s.meaning, s.units, (s.point.scale, s.point.offset) if s.point else None)
+        for s in machine.signals
+    )
 
 
 def encode_block(block: Block) -> bytes:

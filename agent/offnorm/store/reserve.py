@@ -1,12 +1,13 @@
 """Disk space held back for alarms, as a file that shrinks when a commit finds no room."""
 
+import contextlib
 import logging
 import os
 import shutil
 import sqlite3
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
+from typing import BinaryIO, TypeVar
 
 from sqlite_utils import Database
 
@@ -18,6 +19,8 @@ log = logging.getLogger(__name__)
 RESERVE_BYTES = 8 * MEBIBYTE
 # Steps start small, because whatever filled the disk will take all that is let go.
 FIRST_STEP_BYTES = 16 * 1024
+_BLOCK_BYTES = 512  # the unit of st_blocks
+_WRITE_BYTES = 64 * 1024
 
 Result = TypeVar("Result")
 
@@ -27,14 +30,14 @@ class Reserve:
         self._path = data_dir / "reserve"
 
     def refill(self) -> None:
-        disk = shutil.disk_usage(self._path.parent)
-        wanted = min(RESERVE_BYTES, disk.total // 10)
-        if 0 < wanted - self._size() < disk.free // 2:
-            try:
+        try:
+            disk = shutil.disk_usage(self._path.parent)
+            wanted = min(RESERVE_BYTES, disk.total // 10)
+            if 0 < wanted - self._size() < disk.free // 2:
                 with self._path.open("ab") as file:
-                    os.posix_fallocate(file.fileno(), 0, wanted)
-            except OSError as error:
-                log.debug("cannot refill %s: %s", self._path, error)
+                    _grow(file, wanted)
+        except OSError as error:
+            log.debug("cannot refill %s: %s", self._path, error)
 
     def backing(self, write: Callable[[], Result], db: Database | None = None) -> Result:
         """Run a transaction on `db`, giving it more of the reserve until it fits."""
@@ -65,3 +68,17 @@ class Reserve:
         except OSError:
             return False
         return size > 0
+
+
+def _grow(file: BinaryIO, size: int) -> None:
+    """`file` is open for appending, where glibc will not imitate fallocate by writing zeros."""
+    before = file.tell()
+    with contextlib.suppress(OSError):
+        os.posix_fallocate(file.fileno(), 0, size)
+        if os.fstat(file.fileno()).st_blocks * _BLOCK_BYTES >= size:
+            return
+    file.truncate(before)
+    for at in range(before, size, _WRITE_BYTES):
+        file.write(os.urandom(min(_WRITE_BYTES, size - at)))  # which no compression shrinks
+    file.flush()
+    os.fsync(file.fileno())
