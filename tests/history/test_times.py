@@ -249,3 +249,10 @@ def test_milliseconds_in_their_own_column(read, name, clock):
     rows = [f"{t:%F},{clock.format(t=t)},{part},7" for t in MOMENTS for part in (5, 250)]
     found = read([f"Date,Time,{name},x", *rows])
     assert found.readings == [(time + part, "x", 7) for time in TIMES for part in (5, 250)]
+
+
+def test_milliseconds_may_stand_apart_and_be_damaged(read):
+    rows = [f"{t:%F %T},7,250.0" for t in MOMENTS]
+    rows[0] = rows[0].replace("250.0", "#N/A")
+    found = read(["time,x,Millitm", *rows])
+    assert found.readings == [(time + 250 * (time > TIMES[0]), "x", 7) for time in TIMES]

@@ -20,7 +20,6 @@ _HEAD_CHARACTERS = 4_000_000
 _PROBED_CELLS, _PROBED_CHARACTERS = 4000, 100_000
 _SUFFIX = re.compile(r"([AP]M|UTC|GMT|(UTC|GMT)?[+-]\d\d:\d\d) *", re.IGNORECASE)
 _MILLISECONDS = re.compile(r"ms|msecs?|milli(s|tm|secs?|seconds?|sekunden?)")
-_THOUSANDTHS = re.compile(r"[0-9]{1,3} *")
 _WHOLE_SECONDS = re.compile(r"\d:\d\d:\d\d(?![\d.,:])")
 _HINT = re.compile(r'"?sep=([^\w"])', re.IGNORECASE)
 
@@ -36,7 +35,9 @@ class TimeColumns(NamedTuple):
         return [at for at in (*self.columns, self.suffix, self.milliseconds) if at is not None]
 
     def shifted(self, by: int) -> "TimeColumns":
-        suffix, milliseconds = (at and at + by for at in (self.suffix, self.milliseconds))
+        suffix, milliseconds = (
+            None if at is None else at + by for at in (self.suffix, self.milliseconds)
+        )
         return TimeColumns(tuple(at + by for at in self.columns), self.unit, suffix, milliseconds)
 
     def cells(self, columns: Sequence[Sequence[str]]) -> Sequence[str]:
@@ -100,8 +101,12 @@ def find_layout(file: TextFile, options: ReadOptions) -> Layout:
     if not time.unit and after < width and all(map(_SUFFIX.fullmatch, sample[after])):
         time = time._replace(suffix=after)
         after += 1
-    if not time.unit and after < width and _holds_milliseconds(header.names[after], sample[after]):
-        time = time._replace(milliseconds=after)
+    for at, name in enumerate(map(fold, header.names)):
+        # "ms" alone may be what a signal is measured in.
+        named = _MILLISECONDS.fullmatch(name) and (at == after or len(name) > 2)
+        if named and not time.unit and _hold_thousandths(sample[at]):
+            time = time._replace(milliseconds=at)
+            break
     unwanted = set(map(fold, options.ignored))
     tables = [
         table
@@ -148,14 +153,19 @@ def _are_tables(times: Sequence[TimeColumns], header: Header) -> bool:
     return len(names) == 1 or widths in ({last}, {last - 1})
 
 
-def _holds_milliseconds(name: str, cells: Sequence[str]) -> bool:
-    return bool(_MILLISECONDS.fullmatch(fold(name))) and all(map(_THOUSANDTHS.fullmatch, cells))
+def _thousandths(cell: str) -> int | None:
+    found = numbers.parse(cell)
+    return int(found.value) if found and found.value % 1 == 0 <= found.value < 1000 else None
 
 
-def _with_milliseconds(cell: str, count: str) -> str:
-    if not (_THOUSANDTHS.fullmatch(count) and (clock := _WHOLE_SECONDS.search(cell))):
+def _hold_thousandths(cells: Sequence[str]) -> bool:
+    return sum(_thousandths(cell) is not None for cell in cells) >= 0.9 * len(cells)
+
+
+def _with_milliseconds(cell: str, written: str) -> str:
+    if (count := _thousandths(written)) is None or not (clock := _WHOLE_SECONDS.search(cell)):
         return cell
-    return f"{cell[: clock.end()]}.{int(count):03}{cell[clock.end() :]}"
+    return f"{cell[: clock.end()]}.{count:03}{cell[clock.end() :]}"
 
 
 def _parse(head: list[str], separator: str) -> Rows:
