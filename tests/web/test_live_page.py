@@ -99,7 +99,9 @@ def test_two_weeks_arrive_in_portions_and_a_lost_server_is_announced(tmp_path, v
         expect(point_at(flow, 0.5).locator("b")).to_have_text("70")
         expect(point_at(flow, 0.03)).to_contain_text("No readings")
     soon_says(page, ".banner", "This page is out of date")
-    with web(gateway.config, urlsplit(url).port):
+    with web(gateway.config, urlsplit(url).port) as url:
+        soon_says(page, ".banner", "new at each start")
+        page.goto(url)
         soon_says(page, ".banner", "The daemon is down")
         page.route("**/api/overview*", lambda route: None)  # a link that swallows requests
         soon_says(page, ".banner", "This page is out of date")

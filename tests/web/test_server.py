@@ -31,7 +31,8 @@ def server(gateway):
         server.shutdown()
 
 
-def request(server, path, method="GET", **headers):
+def request(server, path, method="GET", token=None, **headers):
+    path = f"/{server.token if token is None else token}{path}"
     with closing(HTTPConnection(*server.server_address, timeout=30)) as connection:
         connection.request(method, path, headers=headers)
         response = connection.getresponse()
@@ -57,6 +58,17 @@ def test_it_answers_only_gets_addressed_to_loopback_from_its_own_page(server):
     policy = request(server, "/")[2]["Content-Security-Policy"]
     assert policy.startswith("default-src 'none'")
     assert "unsafe" not in policy
+
+
+def test_it_answers_nothing_without_its_token_which_is_never_logged(gateway, server, caplog):
+    caplog.set_level("DEBUG")
+    for token, path in [("", ""), ("api", "/overview"), (server.token[:-1], "/api/overview")]:
+        status, text, _ = request(server, path, token=token)
+        assert (status, text.startswith("open the address")) == (403, True)
+    assert request(server, "")[2]["Location"] == f"/{server.token}/"
+    assert "GET /TOKEN" in caplog.text
+    with WebServer(LiveView(gateway.config), 0) as second:
+        assert second.token != server.token
 
 
 @pytest.mark.parametrize(

@@ -34,6 +34,6 @@ def command(config_dir: Path, port: int) -> None:
         raise OffnormError(f"Port {port}: {error.strerror}; choose another with --port.") from None
     with server, suppress(KeyboardInterrupt):
         port = server.server_port
-        click.echo(f"Serving http://127.0.0.1:{port}/ until you press Ctrl-C.")
+        click.echo(f"Serving {server.url} until you press Ctrl-C.")
         click.echo(f"From another computer, first run: ssh -L {port}:127.0.0.1:{port} GATEWAY")
         server.serve_forever()

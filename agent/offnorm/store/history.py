@@ -1,6 +1,7 @@
 """Reading state.db from another process, whether or not the daemon runs."""
 
 import sqlite3
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Self, TypeVar
 
@@ -15,6 +16,7 @@ from offnorm.store.state_schema import FILE_NAME, MIGRATIONS
 Body = TypeVar("Body")
 
 NO_LIMIT = -1
+_STOOD_SINCE = "(cleared IS NULL OR cleared >= ?)"
 
 
 class AlarmHistory:
@@ -55,7 +57,7 @@ class AlarmHistory:
         """`since` keeps the alarms that stood at that time or later."""
         conditions = {
             "machine = ?": machine,
-            "(cleared IS NULL OR cleared >= ?)": since,
+            _STOOD_SINCE: since,
             "(cleared IS NULL) = ?": active,
         }
         return self._select(Alarm, "alarms", conditions, limit)
@@ -68,6 +70,31 @@ class AlarmHistory:
             JournalEntry, "orders", {"machine = ?": machine, "time >= ?": since}, limit
         )
 
+    def records(
+        self, body: type[Body], since: int, until: int, machine: str | None = None
+    ) -> list[Body]:
+        """The alarms that stood at some time in a span, each read as `body`."""
+        conditions = {"machine = ?": machine, "raised <= ?": until, _STOOD_SINCE: since}
+        return self._select(body, "alarms", conditions, NO_LIMIT)
+
+    def record(self, body: type[Body], alarm: str) -> Body | None:
+        return next(iter(self._select(body, "alarms", {"alarm = ?": alarm}, 1)), None)
+
+    def page(self, until: int, size: int) -> tuple[list[Event], list[JournalEntry], int | None]:
+        """Events and orders up to `until`, and the time from which they are, if any are older.
+
+        A page has about `size` of them, as it never parts those of one moment.
+        """
+        times = self._db.execute(
+            "SELECT time FROM (SELECT time FROM events UNION ALL SELECT time FROM orders)"
+            " WHERE time <= ? ORDER BY time DESC LIMIT 2 OFFSET ?",
+            [until, size - 1],
+        ).fetchall()
+        since = times[0][0] if len(times) > 1 else None
+        span = {"time >= ?": since, "time <= ?": until}
+        events = self._select(Event, "events", span, NO_LIMIT)
+        return events, self._select(JournalEntry, "orders", span, NO_LIMIT), since
+
     def machines(self) -> list[str]:
         return [row[0] for row in self._db.execute("SELECT machine FROM ledgers ORDER BY machine")]
 
@@ -75,7 +102,7 @@ class AlarmHistory:
         return self._db.table("outbox").count
 
     def _select(
-        self, body: type[Body], table: str, conditions: dict[str, str | int | None], limit: int
+        self, body: type[Body], table: str, conditions: Mapping[str, str | int | None], limit: int
     ) -> list[Body]:
         given = {clause: value for clause, value in conditions.items() if value is not None}
         rows = self._db.execute(

@@ -3,6 +3,7 @@
 import gzip
 import logging
 import re
+import secrets
 import sqlite3
 import sys
 from collections.abc import Callable
@@ -47,6 +48,8 @@ class _Query:
 class WebServer(ThreadingHTTPServer):
     def __init__(self, view: LiveView, port: int) -> None:
         self._view = view
+        # Any user of the gateway can reach the port, but only one who was told this gets an answer.
+        self.token = secrets.token_urlsafe(16)
         self.page = build_page("live", "offnorm")
         self.routes: dict[str, Callable[[_Query], object]] = {
             "/api/overview": lambda query: view.overview(next(iter(query.all("machine")), None)),
@@ -57,6 +60,10 @@ class WebServer(ThreadingHTTPServer):
         }
         self._reading = Lock()
         super().__init__(("127.0.0.1", port), _Handler)
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self.server_port}/{self.token}/"
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         # A browser hangs up on answers that it no longer wants.
@@ -75,9 +82,16 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True  # or each answer waits 40 ms between its headers and its body
 
     def do_GET(self) -> None:
-        path, _, query = self.path.partition("?")
+        place, _, query = self.path.partition("?")
+        token, slash, rest = place.removeprefix("/").partition("/")
+        path = slash + rest
         if not _LOOPBACK_HOST.fullmatch(self.headers.get("Host", "")):
             self._refuse(HTTPStatus.FORBIDDEN, "open this page as localhost or 127.0.0.1")
+        elif not secrets.compare_digest(token.encode(), self.server.token.encode()):
+            why = "open the address that `offnorm web` printed; it is new at each start"
+            self._refuse(HTTPStatus.FORBIDDEN, why)
+        elif not path:
+            self._send(HTTPStatus.FOUND, "text/plain", b"", Location=f"/{token}/")
         elif path == "/":
             self._send(HTTPStatus.OK, "text/html", self.server.page.html.encode())
         elif path not in self.server.routes:
@@ -88,7 +102,7 @@ class _Handler(BaseHTTPRequestHandler):
             self._answer(self.server.routes[path], _Query(query))
 
     def log_message(self, format: str, *args: Any) -> None:
-        log.debug("%r", format % args)
+        log.debug("%r", (format % args).replace(self.server.token, "TOKEN"))
 
     def _answer(self, route: Callable[[_Query], object], query: _Query) -> None:
         try:
@@ -103,8 +117,10 @@ class _Handler(BaseHTTPRequestHandler):
     def _refuse(self, status: HTTPStatus, why: str) -> None:
         self._send(status, "text/plain", why.encode())
 
-    def _send(self, status: HTTPStatus, kind: str, body: bytes) -> None:
+    def _send(self, status: HTTPStatus, kind: str, body: bytes, **headers: str) -> None:
         self.send_response(status)
+        for name, value in headers.items():
+            self.send_header(name, value)
         if "gzip" in self.headers.get("Accept-Encoding", ""):
             body = gzip.compress(body, 3)
             self.send_header("Content-Encoding", "gzip")
@@ -114,5 +130,6 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Security-Policy", policy)
         self.send_header("X-Content-Type-Options", "nosniff")
         self.send_header("Cache-Control", "no-store")
+        self.send_header("Referrer-Policy", "no-referrer")
         self.end_headers()
         self.wfile.write(body)
