@@ -120,3 +120,17 @@ def test_limits_within_reach_are_not_warned_of(folder):
 @pytest.mark.parametrize("word", ["INT", "float"])
 def test_a_width_is_never_guessed(folder, word):
     assert "write one of bit, int16" in check(folder.machine(f'{PUMP}type = "{word}"')).stderr
+
+
+@pytest.mark.parametrize(("name", "warned"), [("P-101.A", 1), ("-1", 1), ("Kühler (2)", 0)])
+def test_a_name_that_a_sparkplug_host_rejects(folder, name, warned):
+    folder.gateway(UPLINK + '[uplink.sparkplug]\ngroup = "plant-1"\n').machine(PUMP)
+    (file,) = (folder.path / "machines").iterdir()
+    file.rename(file.with_name(f"{name}.toml"))
+    assert sum("Ignition" in warning for warning in warnings(folder)) == warned
+
+
+def test_two_connections_with_one_client_id(folder):
+    own = 'client_id = "plant-7"\n'
+    folder.gateway(f'{UPLINK}{own}[uplink.sparkplug]\ngroup = "a"\n{own}').machine(PUMP)
+    assert any("evict each other" in warning for warning in warnings(folder))

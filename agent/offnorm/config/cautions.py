@@ -1,5 +1,6 @@
 """What is allowed in a config, but is probably not what was meant."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -8,6 +9,8 @@ from offnorm.config.read_plan import planned_signals
 from offnorm.config.settings import SERVICE_CONFIG_DIR, SERVICE_DATA_DIR, Gateway, Machine
 from offnorm_drivers.broker.cautions import login_cautions
 from offnorm_drivers.registry import DRIVERS, preview_of
+
+_NOT_IN_A_TAG = re.compile(r"^\W|[^\w ()':-]")  # Ignition's rule for the name of a tag or folder
 
 
 def cautions(gateway: Gateway, directory: Path) -> list[str]:
@@ -18,6 +21,7 @@ def cautions(gateway: Gateway, directory: Path) -> list[str]:
         found += _copies(gateway, driver)
     for machine in gateway.machines:
         found += _levels_out_of_reach(machine)
+    found += _sparkplug(gateway)
     if gateway.uplink is None:
         found.append(f"{GATEWAY_FILE}: there is no [uplink], so alarms stay on this gateway")
     else:
@@ -40,6 +44,27 @@ def _folders(gateway: Gateway, directory: Path) -> Iterator[str]:
             f"{GATEWAY_FILE}: data_dir: the service can write to {gateway.data_dir} only if its "
             "user owns it and `systemctl edit offnorm` lists it in ReadWritePaths="
         )
+
+
+def _sparkplug(gateway: Gateway) -> Iterator[str]:
+    if not (gateway.uplink and (sparkplug := gateway.uplink.sparkplug)):
+        return
+    if sparkplug.client_id and sparkplug.client_id == gateway.uplink.broker.client_id:
+        yield (
+            f"{GATEWAY_FILE}: uplink.sparkplug.client_id: is also the uplink's, so the two "
+            "connections will evict each other; give it one of its own"
+        )
+    names = {
+        f"{GATEWAY_FILE}: name": gateway.name,
+        f"{GATEWAY_FILE}: uplink.sparkplug.group": sparkplug.group,
+        **{f"machines/{machine.name}.toml": machine.name for machine in gateway.machines},
+    }
+    for place, name in names.items():
+        if odd := _NOT_IN_A_TAG.search(name):
+            yield (
+                f'{place}: Sparkplug hosts such as Ignition make no tags of "{name}", for its '
+                f'"{odd[0]}"; use letters, digits, _ and -, and do not start with -'
+            )
 
 
 def _copies(gateway: Gateway, driver: str) -> Iterator[str]:

@@ -62,8 +62,9 @@ def _broker_url(value: object) -> Broker:
 def _read_sparkplug(table: Table) -> Sparkplug | None:
     group = table.require("group", values.topic_level, '"plant-1"')
     primary_host = table.get("primary_host", values.topic_level)
+    client_id = table.get("client_id", values.line)
     table.finish()
-    return Sparkplug(group=group, primary_host=primary_host) if group else None
+    return Sparkplug(group=group, primary_host=primary_host, client_id=client_id) if group else None
 
 
 def _read_storage(table: Table) -> Storage:

@@ -84,6 +84,7 @@ class Machine(Struct, frozen=True, kw_only=True):
 class Sparkplug(Struct, frozen=True, kw_only=True):
     group: str
     primary_host: str | None = None
+    client_id: str | None = None  # of its own connection
 
 
 class UplinkSettings(Struct, frozen=True, kw_only=True):
