@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from offnorm.alarms.findings import Finding
 from offnorm.config.settings import Detection, Machine, Running, Signal
 from offnorm.detect.detector import Detector
+from offnorm.signals.running import Phase, RunState
 from offnorm.times import DAY, HOUR, MINUTE, SECOND, parse_time
 from offnorm_drivers.block import Block
 
@@ -81,8 +82,9 @@ class Plant:
         return (1 - 0.5 * np.cos(2 * np.pi * days)) * np.where(weekend, 0.7, 1)
 
     def raised(self) -> list[Finding]:
-        detector = Detector(self.machine())
-        findings = [finding for block in self.blocks() for finding in detector.judge(block)]
+        detector, run, findings = Detector(self.machine()), RunState(self.machine()), []
+        for block in self.blocks():
+            findings += detector.judge(block, None, run.follow(block, block.times) >= Phase.RUNNING)
         return [finding for finding in findings if finding.change == "raised"]
 
 

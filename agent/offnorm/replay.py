@@ -35,7 +35,7 @@ class Replay:
             if self._report:
                 self._report.add_readings(block)
             self._engine.ingest(block)
-            self._engine.advance(until, punctual=True)
+            self._engine.advance(until)
             yield from self._take_events()
             progress("Judging", (until - first) / max(last - first, 1))
         self._engine.finish()
@@ -45,12 +45,7 @@ class Replay:
         """Once all events are taken: reasons why no alarm may not mean a healthy machine."""
         machine, survey, found = self._match.machine, self._history.survey, []
         span, learn = survey.last - survey.first, machine.detection.learn_ms
-        states = self._engine.monitors[machine.name].detector.states()
-        learning = [
-            signal.name
-            for signal, state in zip(machine.signals, states, strict=True)
-            if state == "learning"
-        ]
+        learning = self._engine.monitors[machine.name].still_learning()
         if span < learn:
             found.append(
                 f"Nothing was judged for anomalies: the file ends, after {rough_duration(span)}, "
@@ -63,7 +58,7 @@ class Replay:
         return found
 
     def _take_events(self) -> list[Event]:
-        events = self._engine.take_events()
+        events = self._engine.take_changes().events
         if self._report:
             self._report.add_events(events)
         return events

@@ -8,11 +8,9 @@ import numpy as np
 
 from benchmarks.gateway.plant import healthy
 from offnorm.config.load import load_gateway
-from offnorm.daemon.recorder import to_checkpoint
-from offnorm.detect.detector import Detector
-from offnorm.engine.monitor import Baselines
+from offnorm.engine.engine import Engine
 from offnorm.store.buffer_writer import BufferWriter
-from offnorm.store.state import StateStore
+from offnorm.store.state import Checkpoint, StateStore
 from offnorm.times import DAY, HOUR, MINUTE, SECOND
 from offnorm_drivers.block import Block
 
@@ -28,10 +26,12 @@ def age(config_dir):
     )
     rows = healthy(np.random.default_rng(2), len(times)).astype(float)
     with closing(StateStore(gateway.data_dir)) as state:
+        engine = Engine(gateway, int(times[0]), "aged")
         for machine in gateway.machines:
-            detector = Detector(machine)
-            detector.judge(Block.from_rows(machine.name, times, rows))
-            checkpoint = to_checkpoint(Baselines(detector.snapshot()), last_chunk)
+            monitor = engine.monitors[machine.name]
+            engine.ingest(Block.from_rows(machine.name, times, rows))
+            monitor.finish()
+            checkpoint = Checkpoint(last_chunk, *monitor.save(now))
             state.commit(checkpoints=[(machine.name, checkpoint)])
 
 

@@ -25,9 +25,7 @@ def _live_through(recorder, clock, length, step, rows_for):
         times = np.arange(clock.time + SECOND, clock.time + step + 1, SECOND)
         clock.time += step
         for name in recorder.engine.monitors:
-            block = Block.from_rows(name, times, rows_for(times).astype(float))
-            recorder.engine.ingest(block)
-            recorder.buffer.add(block)
+            recorder.ingest(Block.from_rows(name, times, rows_for(times).astype(float)))
         recorder.engine.advance(clock.time)
         recorder.work()
         recorder.commit_alarms()

@@ -35,7 +35,7 @@ def noise(count, level=50.0, seed=0):
 class Rig:
     def __init__(self, *machines):
         self.gateway = Gateway(name="g", machines=machines)
-        self.now, self.events = START, []
+        self.now, self.events, self.alarms = START, [], {}
         self._ids = itertools.count()
         self.engine = Engine(self.gateway, self.now, "first")
 
@@ -60,7 +60,7 @@ class Rig:
         result = self.engine.command(
             Order(id=str(next(self._ids)), action=action, **details), self.now
         )
-        self.events += self.engine.take_events()
+        self.events += self._take_events()
         return result
 
     def step_clock(self, step):
@@ -72,15 +72,16 @@ class Rig:
         self.engine.configure(self.gateway, self.now)
         self._advance()
 
-    def restart(self):
-        baselines = {name: m.baselines(self.now) for name, m in self.engine.monitors.items()}
-        self.events += self.engine.take_events()
-        saved = msgspec.json.encode({name: book.ledger for name, book in self.engine.books.items()})
-        ledgers = msgspec.json.decode(saved, type=dict[str, Ledger])
-        self.engine = Engine(self.gateway, self.now, f"run{next(self._ids)}", ledgers=ledgers)
-        for name, monitor in self.engine.monitors.items():
-            monitor.restore(baselines[name])
-            monitor.reconcile(self.now)
+    def restart(self, downtime=0):
+        kept = {name: monitor.save(self.now) for name, monitor in self.engine.monitors.items()}
+        self.events += self._take_events()
+        text = msgspec.json.encode({name: book.ledger for name, book in self.engine.books.items()})
+        ledgers = msgspec.json.decode(text, type=dict[str, Ledger])
+        self.now += downtime * 1000
+        run_id = f"run{next(self._ids)}"
+        self.engine = Engine(self.gateway, self.now, run_id, ledgers=ledgers, saved=kept.get)
+        for monitor in self.engine.monitors.values():
+            monitor.end_recovery(self.now)
 
     def story(self, kind):
         return [event.event for event in self.events if event.kind == kind]
@@ -88,6 +89,11 @@ class Rig:
     def times(self, kind):
         return [(parse_time(e.time) - START) / 1000 for e in self.events if e.kind == kind]
 
+    def _take_events(self):
+        changes = self.engine.take_changes()
+        self.alarms |= changes.alarms
+        return changes.events
+
     def _advance(self):
         self.engine.advance(self.now)
-        self.events += self.engine.take_events()
+        self.events += self._take_events()

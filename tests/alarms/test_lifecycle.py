@@ -174,11 +174,9 @@ def test_every_alarm_sent_is_raised_once_and_cleared_once(steps):
 
 def test_the_summary_finds_chatter_and_standing_alarms():
     rig = Rig(machine(signal("a", limits=Limits(high=1)), signal("b", limits=Limits(high=1))))
-    alarms = {}
-    rig.engine.take_events = lambda: alarms.update(rig.engine.changes.take().alarms) or []
     rig.feed(([(2, 2)] * 3 + [(0, 2)] * 3) * 4)
     rig.order("test-alarm")
-    report = summarise(list(alarms.values()), START, START + 2 * DAY)
+    report = summarise(list(rig.alarms.values()), START, START + 2 * DAY)
     assert list(report.per_day.values()) == [5, 0, 0]
     assert [(o.signal, o.alarms) for o in report.worst] == [("a", 4), ("b", 1)]
     assert [o.signal for o in report.chattering] == ["a"]

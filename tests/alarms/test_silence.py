@@ -68,8 +68,8 @@ def test_random_arrival_is_not_silence():
     quiet = machine(signal(period_ms=None, detect=False))
     engine = Engine(Gateway(name="g", machines=(quiet,)), START, "run")
     engine.ingest(Block.from_rows("m", times, np.ones((len(times), 1))))
-    engine.advance(int(times[-1]), punctual=True)
-    assert engine.take_events() == []
+    engine.advance(int(times[-1]))
+    assert engine.take_changes().events == []
 
 
 def test_a_restart_during_silence_keeps_the_one_alarm():

@@ -6,11 +6,13 @@ import sqlite3
 import numpy as np
 import pytest
 
-from offnorm.config.settings import Gateway
+from offnorm.config.settings import Gateway, Limits, Running
 from offnorm.daemon.inbox import MOST_READINGS, Inbox
 from offnorm.daemon.recorder import Recorder
+from offnorm.engine.learned import LearnedChecks
 from offnorm.store.history import AlarmHistory
 from offnorm.store.state import StateStore
+from offnorm.times import MINUTE
 from offnorm_drivers.block import Block
 from tests.alarms.rig import START, learning, machine, noise, signal
 from tests.support.clock import VirtualClock
@@ -26,14 +28,15 @@ def run(folder, crashes, machines=None, series=SERIES):
     recorder.commit_alarms()
     for row, value in enumerate(series):
         clock.time += 1000
-        block = Block.from_rows(machines[0].name, np.array([clock.time]), np.array([[value]]))
-        recorder.engine.ingest(block)
-        recorder.buffer.add(block)
+        block = Block.from_rows(
+            machines[0].name, np.array([clock.time]), np.reshape(value, (1, -1))
+        )
+        recorder.ingest(block)
         if row in crashes:  # its readings reached the disk, but nothing was decided from them
             recorder.commit_readings()
             recorder.close()
             recorder = Recorder(gateway, clock)
-        recorder.engine.advance(clock.time)
+        recorder.advance()
         recorder.work()
         recorder.commit_alarms()
     recorder.close()
@@ -46,6 +49,41 @@ def test_crashes_change_no_decision(tmp_path, crashes):
     undisturbed = run(tmp_path / "undisturbed", set())
     assert [event[1] for event in undisturbed] == ["raised", "cleared", "raised"]
     assert run(tmp_path / "crashing", crashes) == undisturbed
+
+
+def test_crashes_change_neither_settling_nor_a_delay(tmp_path):
+    flow = signal("flow", limits=Limits(low=5, delay_ms=100_000, only_running=True))
+    running = Running(signal="speed", above=100, settle_ms=MINUTE)
+    machines = (machine(signal("speed"), flow, detection=learning(10**6, running=running)),)
+    series = np.array([(0.0, 0)] * 20 + [(1500, 0)] * 165)
+    undisturbed = run(tmp_path / "undisturbed", set(), machines, series)
+    assert [event[1:4] for event in undisturbed] == [
+        ("raised", "limit", "2027-01-15T08:01:21.000Z")
+    ]
+    assert run(tmp_path / "crashing", {30, 70, 110, 150}, machines, series) == undisturbed
+
+
+def test_learned_checks_that_ask_for_history_get_it_before_what_is_new(tmp_path, monkeypatch):
+    run(tmp_path, set(), series=SERIES[:300])
+    store = StateStore(tmp_path)
+    with sqlite3.connect(tmp_path / "readings.db") as db:
+        [(through,)] = db.execute("SELECT max(id) FROM chunks WHERE last < ?", [START + 251_000])
+    store.commit(checkpoints=[("m", store.checkpoint("m")._replace(through=through))])
+    learned, judged, make = [], [], LearnedChecks.__init__
+
+    def asking(self, *arguments):
+        make(self, *arguments)
+        self.history_ms = 95_000
+
+    monkeypatch.setattr(LearnedChecks, "__init__", asking)
+    monkeypatch.setattr(LearnedChecks, "learn", lambda _, block, _on: learned.extend(block.values))
+    monkeypatch.setattr(LearnedChecks, "judge", lambda _, b, _on: judged.extend(b.values) or [])
+    gateway = Gateway(name="g", data_dir=tmp_path, machines=(machine(signal()),))
+    recorder = Recorder(gateway, VirtualClock(START + 400_000))
+    while recorder.catching_up:
+        recorder.work()
+    assert learned == list(SERIES[150:250])
+    assert judged[-50:] == list(SERIES[250:300])
 
 
 def test_a_machine_that_was_removed_and_returns_can_alarm_again(tmp_path):

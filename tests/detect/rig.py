@@ -4,6 +4,7 @@ import numpy as np
 
 from offnorm.config.settings import Detection, Machine, Signal
 from offnorm.detect.detector import Detector
+from offnorm.signals.running import Phase, RunState
 from offnorm.times import SECOND, parse_time
 from offnorm_drivers.block import Block
 
@@ -26,8 +27,9 @@ def block(rows, period=SECOND, start=MONDAY):
 
 
 def judge(rows, period=SECOND, learn_rows=1000, **settings):
-    detector = Detector(machine(rows.shape[1], learn_rows * period, **settings))
-    return detector.judge(block(rows, period))
+    judged, readings = machine(rows.shape[1], learn_rows * period, **settings), block(rows, period)
+    running = RunState(judged).follow(readings, readings.times) >= Phase.RUNNING
+    return Detector(judged).judge(readings, None, running)
 
 
 def story(findings):

@@ -45,21 +45,6 @@ def test_stopped_and_settling_time_is_neither_judged_nor_learned():
     assert 5000 < row_of(found.at) < 5010
 
 
-def test_states_follow_running_time():
-    detector, start = Detector(machine(2, running=RUNNING)), MONDAY
-    assert detector.states() == ["learning"] * 2
-    for level, length, state in [
-        (0, 5000, "stopped"),
-        (1, 30, "stopped"),
-        (1, 900, "learning"),
-        (1, 200, "watching"),
-        (0, 1, "stopped"),
-    ]:
-        detector.judge(block(level * noise(length, 2), start=start))
-        start += length * SECOND
-        assert detector.states() == [state] * 2
-
-
 @pytest.mark.parametrize(("after", "changes"), [(0, ["raised", "cleared"]), (15, ["raised"])])
 def test_a_stop_neither_clears_nor_raises_again(after, changes):
     rows = noise(5000, 2)

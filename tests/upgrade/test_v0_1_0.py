@@ -42,10 +42,8 @@ class Upgraded:
         for _ in range(minutes):
             self.clock.time += MINUTE
             for machine in self.gateway.machines:
-                block = minute_of(machine.name, self.clock.time, faulty)
-                self.recorder.engine.ingest(block)
-                self.recorder.buffer.add(block)
-            self.recorder.engine.advance(self.clock.time)
+                self.recorder.ingest(minute_of(machine.name, self.clock.time, faulty))
+            self.recorder.advance()
             self.recorder.work()
             events += self.recorder.commit_alarms().events
         return events
@@ -60,7 +58,7 @@ class Upgraded:
         return {(alarm.machine, alarm.kind, alarm.shelved) for alarm in alarms}
 
     def states(self, machine):
-        return [signal.state for signal in self.machines()[machine].signals[:2]]
+        return {signal.state for signal in self.machines()[machine].signals}
 
 
 @pytest.fixture
@@ -92,7 +90,7 @@ def test_alarms_shelves_and_queued_events_are_kept(gateway):
 @pytest.mark.parametrize("machine", ["pump", "fan"])
 def test_watching_goes_on_without_learning_again(gateway, machine):
     gateway.run(1, faulty=True)
-    assert gateway.states(machine) == ["watching", "watching"]
+    assert gateway.states(machine) == {"watching"}
 
 
 def test_faults_that_go_on_stay_the_same_alarms(gateway):

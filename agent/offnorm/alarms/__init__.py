@@ -1,1 +1,1 @@
-"""The alarm state machine, its events, and the checks that need no learning."""
+"""The book of alarms, which alone knows what is standing, with its events and orders."""

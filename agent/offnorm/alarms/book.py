@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from offnorm.alarms.events import Alarm, Event, EventName, MachineState, Shelf
 from offnorm.alarms.findings import LEARNED_KINDS, Finding, Kind
-from offnorm.alarms.ledger import Changes, Entry, Ledger, Shelving, Timer
+from offnorm.alarms.ledger import Booking, Changes, Ledger, Shelving, Timer
 from offnorm.alarms.orders import Order
 from offnorm.config.settings import Machine, Severity
 from offnorm.times import format_time
@@ -34,7 +34,8 @@ class Book:
         now: int,
     ) -> None:
         self.machine, self.ledger = machine, ledger
-        self._gateway, self._run_id, self._changes = gateway, run_id, changes
+        self._gateway, self._run_id, self.changes = gateway, run_id, changes
+        self._latest = now  # no event is timed before an earlier one
         for timer in self._timers():  # the clock may have gone back since these were set
             timer.ends = min(timer.ends, now + timer.length)
         if ledger.gateway != gateway:  # under a new name, nobody has heard of these alarms
@@ -65,6 +66,9 @@ class Book:
 
     def record(self, finding: Finding, now: int, lasts_ms: int | None = None) -> None:
         """Raising what stands only updates it, and clearing what does not stand does nothing."""
+        now = max(now, self._latest)
+        if finding.kind in LEARNED_KINDS:
+            self.changes.decided.add(self.machine.name)
         entry = self.ledger.active.get(_slot(finding.kind, finding.key))
         if finding.change == "cleared":
             if entry:
@@ -84,11 +88,11 @@ class Book:
         if entry := self.ledger.active.get(_slot(kind, key)):
             self._clear(entry, message, now)
 
-    def find(self, alarm_id: str) -> Entry | None:
+    def find(self, alarm_id: str) -> Booking | None:
         active = (entry for entry in self.ledger.active.values() if entry.alarm.alarm == alarm_id)
         return next(active, self.ledger.unacknowledged.get(alarm_id))
 
-    def acknowledge(self, entry: Entry, order: Order, now: int) -> None:
+    def acknowledge(self, entry: Booking, order: Order, now: int) -> None:
         entry.alarm = replace(entry.alarm, acknowledged=format_time(now), acknowledged_by=order.by)
         self.ledger.unacknowledged.pop(entry.alarm.alarm, None)
         self._note(entry, "acknowledged" if entry.announced else None, now, order)
@@ -101,17 +105,25 @@ class Book:
         self.ledger.shelving = None
         self._apply_shelf(now, order)
 
+    def expires_by(self, now: int) -> bool:
+        return any(timer.due <= now for timer in self._timers())
+
     def expire(self, now: int) -> None:
-        if self.ledger.shelving and now >= self.ledger.shelving.timer.due:
-            self.unshelve(None, now)
-        for entry in [e for e in self.ledger.active.values() if e.timer and now >= e.timer.due]:
-            self._clear(entry, f"Ended by itself: {entry.alarm.message}", now)
+        """End what has run out, each as of the moment when it did."""
+        while self.expires_by(now):
+            timer = min(self._timers(), key=lambda timer: timer.due)
+            time = max(timer.due, self._latest)
+            if entry := next((e for e in self.ledger.active.values() if e.timer is timer), None):
+                self._clear(entry, f"Ended by itself: {entry.alarm.message}", time)
+            else:
+                self.unshelve(None, time)
 
     def shift(self, step: int) -> None:
+        self._latest += step
         for timer in self._timers():
             timer.ends += step
             timer.deadline += step * (timer.run_id == self._run_id)
-            self._changes.ledgers[self.machine.name] = self.ledger
+            self.changes.ledgers[self.machine.name] = self.ledger
 
     def _timer(self, length: int, now: int) -> Timer:
         return Timer(length, now + length, now + length, self._run_id)
@@ -120,7 +132,7 @@ class Book:
         timers = [entry.timer for entry in self.ledger.active.values() if entry.timer]
         return timers + ([self.ledger.shelving.timer] if self.ledger.shelving else [])
 
-    def _raise(self, finding: Finding, now: int) -> Entry:
+    def _raise(self, finding: Finding, now: int) -> Booking:
         self.ledger.incidents += 1
         severity, action = self._priority(finding)
         alarm = Alarm(
@@ -135,12 +147,12 @@ class Book:
             shelved=self._covered(finding.kind),
             signals=finding.signals,
         )
-        entry = Entry(alarm, finding.key, finding.evidence, announced=not alarm.shelved)
+        entry = Booking(alarm, finding.key, finding.evidence, announced=not alarm.shelved)
         self.ledger.active[_slot(finding.kind, finding.key)] = entry
         self._note(entry, "raised" if entry.announced else None, now)
         return entry
 
-    def _update(self, entry: Entry, finding: Finding, now: int) -> None:
+    def _update(self, entry: Booking, finding: Finding, now: int) -> None:
         if (entry.alarm.message, entry.alarm.signals) == (finding.message, finding.signals):
             return
         severity, action = self._priority(finding)
@@ -156,13 +168,13 @@ class Book:
         )
         self._note(entry, None if entry.alarm.shelved else "updated", now)
 
-    def _clear(self, entry: Entry, message: str, now: int) -> None:
+    def _clear(self, entry: Booking, message: str, now: int) -> None:
         del self.ledger.active[_slot(entry.alarm.kind, entry.key)]
         entry.alarm = replace(entry.alarm, cleared=format_time(now))
         self._note(entry, "cleared" if entry.announced else None, now, message=message)
         waiting = self.ledger.unacknowledged
         if entry.announced and not entry.alarm.acknowledged:
-            waiting[entry.alarm.alarm] = Entry(entry.alarm, entry.key, {}, announced=True)
+            waiting[entry.alarm.alarm] = Booking(entry.alarm, entry.key, {}, announced=True)
         if len(waiting) > UNACKNOWLEDGED_KEPT:
             del waiting[next(iter(waiting))]
 
@@ -172,7 +184,7 @@ class Book:
         return kind in LEARNED_KINDS or (kind == "limit" and shelving.order.limits)
 
     def _apply_shelf(self, now: int, order: Order | None) -> None:
-        self._changes.ledgers[self.machine.name] = self.ledger
+        self.changes.ledgers[self.machine.name] = self.ledger
         for entry in self.ledger.active.values():
             covered = self._covered(entry.alarm.kind)
             if not (covered or entry.alarm.shelved):
@@ -198,19 +210,20 @@ class Book:
 
     def _note(
         self,
-        entry: Entry,
+        entry: Booking,
         event: EventName | None,
         now: int,
         order: Order | None = None,
         message: str | None = None,
     ) -> None:
         alarm = entry.alarm
-        self._changes.alarms[alarm.alarm] = alarm
-        self._changes.ledgers[alarm.machine] = self.ledger
+        self.changes.alarms[alarm.alarm] = alarm
+        self.changes.ledgers[alarm.machine] = self.ledger
         if event is None:
             return
         self.ledger.seq += 1
-        self._changes.events.append(
+        self._latest = now
+        self.changes.events.append(
             Event(
                 id=f"{self._run_id}-{alarm.machine}-{self.ledger.seq}",
                 seq=self.ledger.seq,

@@ -29,3 +29,9 @@ class Finding(Struct, frozen=True, kw_only=True):
     message: str
     signals: tuple[SignalValue, ...] = ()  # first out first
     evidence: Evidence = {}
+
+
+def withdrawal(kind: Kind, key: str, why: str, now: int) -> Finding:
+    """The end of a condition that can no longer be judged."""
+    message = f"Withdrawn because {why}."
+    return Finding(change="cleared", kind=kind, key=key, at=now, since=now, message=message)

@@ -22,7 +22,7 @@ class Timer(Struct):
         return min(self.ends, self.deadline)
 
 
-class Entry(Struct):
+class Booking(Struct):
     alarm: Alarm
     key: str
     evidence: Evidence
@@ -42,8 +42,8 @@ class Ledger(Struct):
     gateway: str = ""  # the name under which its alarms were announced
     seq: int = 0
     incidents: int = 0
-    active: dict[str, Entry] = {}
-    unacknowledged: dict[str, Entry] = {}  # cleared, by alarm id
+    active: dict[str, Booking] = {}
+    unacknowledged: dict[str, Booking] = {}  # cleared, by alarm id
     shelving: Shelving | None = None
 
 
@@ -55,11 +55,20 @@ class Changes:
     alarms: dict[str, Alarm] = field(default_factory=dict)
     ledgers: dict[str, Ledger] = field(default_factory=dict)
     journal: list[JournalEntry] = field(default_factory=list)
+    # Machines whose learned checks have decided something: their state belongs in the same commit.
+    decided: set[str] = field(default_factory=set)
 
     def __bool__(self) -> bool:
-        return bool(self.events or self.ledgers or self.journal)
+        return bool(self.events or self.ledgers or self.journal or self.decided)
 
     def take(self) -> "Changes":
-        taken = Changes(self.events, self.alarms, self.ledgers, self.journal)
-        self.events, self.alarms, self.ledgers, self.journal = [], {}, {}, []
+        taken = Changes(self.events, self.alarms, self.ledgers, self.journal, self.decided)
+        self.events, self.alarms, self.ledgers, self.journal, self.decided = [], {}, {}, [], set()
         return taken
+
+    def add(self, later: "Changes") -> None:
+        self.events += later.events
+        self.alarms |= later.alarms
+        self.ledgers |= later.ledgers
+        self.journal += later.journal
+        self.decided |= later.decided

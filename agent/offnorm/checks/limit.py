@@ -1,32 +1,37 @@
 """One side of a fixed limit, with its on-delay and deadband."""
 
-from collections import deque
+from copy import deepcopy
 from itertools import pairwise
 from typing import Literal
 
 import numpy as np
+from msgspec import Struct, field
 
 from offnorm.alarms.findings import Change, Finding, SignalValue
 from offnorm.alarms.wording import quantity
+from offnorm.checks.rhythm import PATIENCE_MS, SHORTEST_WAIT_MS
 from offnorm.config.settings import Limits, Signal
-from offnorm.times import MINUTE, SECOND
+from offnorm.times import HOUR, MINUTE, SECOND
+
+Side = Literal["high", "low"]
 
 READINGS_IN_A_ROW = 3
 DELAY_MS = 5 * SECOND
 DEADBAND_SHARE = 0.01
-DEADBAND_STEPS = 3  # of the usual step between readings, since 1% of a limit of 0 is nothing
+# A signal that hovers at its limit widens a derived deadband to this many of its usual steps,
+# since 1% of a limit of 0 is nothing. That is judged by its latest readings around the limit.
+DEADBAND_STEPS, HOVERING_READINGS, HOVERING_CROSSINGS = 6, 30, 3
 # A derived deadband can cover the normal value (50.0 Hz under a limit of 50.2), and an alarm
 # that could never clear would hide the next one.
 QUIET_READINGS, QUIET_MS = 10, 5 * MINUTE
 TRACE_LENGTH = 10
 
 
-class _Run:
+class Streak(Struct):
     """Readings in a row that meet some condition."""
 
-    def __init__(self) -> None:
-        self.count = 0
-        self.since = 0
+    count: int = 0
+    since: int = 0
 
     def add(self, holds: bool, time: int) -> None:
         if holds and not self.count:
@@ -34,102 +39,157 @@ class _Run:
         self.count = self.count + 1 if holds else 0
 
 
+class SavedLimit(Struct):
+    """`due` is by the gateway's clock, and the other times by the signal's own."""
+
+    level: float
+    clearing: bool  # whether these readings were followed in order to clear, or to raise
+    due: int | None = None  # when that happens if no reading says otherwise
+    beyond: Streak = field(default_factory=Streak)
+    inside: Streak = field(default_factory=Streak)
+    clear: Streak = field(default_factory=Streak)
+    unknown_from: int | None = None
+    unknown_ms: int = 0  # of the present streak, which does not count towards the delay
+    latest: int = 0
+    gap: int = 0  # before the latest reading
+    trace: list[float] = []
+    excesses: list[float] = []  # how far beyond it they were, also in earlier alarms
+
+
 class Limit:
-    def __init__(self, signal: Signal, limits: Limits, side: Literal["high", "low"], level: float):
+    def __init__(self, signal: Signal, limits: Limits, side: Side, level: float) -> None:
         self.key = f"{signal.name}:{side}"
-        self.active = False
-        self.due: int | None = None  # when the delay runs out if no reading says otherwise
-        self.level = level
+        self.state = SavedLimit(level, clearing=False)
         self._signal, self._limits, self._side = signal, limits, side
+        # A sensor that is not polled may say nothing more until its value changes.
+        self._holds_value = signal.period_ms is None
         with np.errstate(over="ignore"):
             self._level_as_float32 = float(np.float32(level))
         self._sign = 1 if side == "high" else -1
         self._deadband = _deadband(limits, level)
-        self._beyond, self._inside, self._clear = _Run(), _Run(), _Run()
-        self._trace: deque[float] = deque(maxlen=TRACE_LENGTH)
-        self._unknown_from: int | None = None
-        self._unknown_ms = 0  # of the present run, which does not count towards the delay
 
     @property
     def busy(self) -> bool:
-        return self.active or self._beyond.count > 0
+        return self.state.clearing or self.state.beyond.count > 0
 
-    def read(self, time: int, value: float, muted: bool) -> Finding | None:
+    def resume(self, saved: SavedLimit, since: int, now: int) -> None:
+        """Go on from `saved`, although nothing was read between these times."""
+        if (saved.level, saved.clearing) != (self.state.level, self.state.clearing):
+            return
+        self.state = state = deepcopy(saved)
+        if now < since:
+            self.shift(now - since)
+        elif now > since:
+            if state.unknown_from is None:
+                state.unknown_ms += now - since
+            if self._holds_value and state.due is not None and now < state.due + PATIENCE_MS:
+                state.due = max(state.due, now + max(SHORTEST_WAIT_MS, _next_reading_ms(state)))
+            else:
+                state.due = None
+
+    def read(self, time: int, heard: int, value: float, muted: bool) -> Finding | None:
+        state = self.state
         # A device that holds 7.1 as float32 is at a limit of 7.1, not beyond it.
-        excess = 0 if value == self._level_as_float32 else (value - self.level) * self._sign
-        if not self._beyond.count:
-            self._unknown_ms = 0
-        elif self._unknown_from is not None:
-            self._unknown_ms += time - self._unknown_from
-        self._beyond.add(excess > 0 and not muted, time)
-        self._inside.add(excess <= 0, time)
-        self.due = self._unknown_from = None
+        excess = 0 if value == self._level_as_float32 else (value - state.level) * self._sign
+        was_busy = self.busy
+        if not state.beyond.count:
+            state.unknown_ms = 0
+        elif state.unknown_from is not None:
+            state.unknown_ms += time - state.unknown_from
+        state.beyond.add(excess > 0 and not muted, time)
+        state.due = state.unknown_from = None
         if not self.busy:
-            self._trace.clear()
             return None
-        self._trace.append(value)
-        self._clear.add(excess <= -self._deadband and excess <= -self._noise(), time)
-        if self.active:
-            return self._change("cleared", time) if self._has_cleared(time) else None
-        delay = self._limits.delay_ms
-        self.due = self._beyond.since + self._unknown_ms + (DELAY_MS if delay is None else delay)
-        if time >= self.due or (delay is None and self._beyond.count >= READINGS_IN_A_ROW):
-            return self._change("raised", time)
+        if not was_busy:
+            state.trace, state.latest = [], time
+        state.gap, state.latest = time - state.latest, time
+        state.trace = [*state.trace, value][-TRACE_LENGTH:]
+        state.excesses = [*state.excesses, excess][-HOVERING_READINGS:]
+        state.inside.add(excess <= 0, time)
+        noise = self._noise() if excess <= -self._deadband else 0
+        state.clear.add(excess <= -max(self._deadband, noise), time)
+        left = self._left_to_clear(time, noise) if state.clearing else self._left_to_raise(time)
+        if left is not None and left <= 0:
+            return self._change(heard)
+        if left is not None and (self._holds_value or not state.clearing):
+            state.due = heard + left
         return None
 
     def miss(self, time: int) -> None:
-        """A bad reading must not confirm, so it stops the timer."""
-        self.due = None
-        if self._unknown_from is None:
-            self._unknown_from = time
+        """A bad reading must neither confirm nor clear, so it stops the timer."""
+        self.state.due = None
+        if self.state.unknown_from is None:
+            self.state.unknown_from = time
 
     def expire(self, now: int) -> Finding | None:
-        return None if self.due is None or now < self.due else self._change("raised", self.due)
+        due = self.state.due
+        return None if due is None or now < due else self._change(due)
 
     def shift(self, step: int) -> None:
-        for run in (self._beyond, self._inside, self._clear):
-            run.since += step
-        if self._unknown_from is not None:
-            self._unknown_from += step
-        if self.due is not None:
-            self.due += step
+        state = self.state
+        state.latest += step
+        for streak in (state.beyond, state.inside, state.clear):
+            streak.since += step
+        if state.unknown_from is not None:
+            state.unknown_from += step
+        if state.due is not None:
+            state.due += step
 
     def _noise(self) -> float:
-        """Widens a derived deadband. A lone jump, as of a contact, is not noise."""
-        steps = sorted(abs(after - before) for before, after in pairwise(self._trace))
-        if self._limits.deadband is not None or len(steps) < 2:
+        """0 unless it hovers. A jump across the limit, as of a contact, is not noise."""
+        excesses = self.state.excesses
+        crossings = sum((one > 0) != (other > 0) for one, other in pairwise(excesses))
+        if self._limits.deadband is not None or crossings < HOVERING_CROSSINGS:
             return 0
-        return DEADBAND_STEPS * steps[(len(steps) - 1) // 2]
+        sides = ([one for one in excesses if (one > 0) == beyond] for beyond in (True, False))
+        steps = sorted(abs(one - other) for side in sides for one, other in pairwise(side))
+        step = steps[(len(steps) - 1) // 2]
+        return DEADBAND_STEPS * step if 2 * min(map(abs, excesses)) < step else 0
 
-    def _has_cleared(self, time: int) -> bool:
-        clear, inside = self._clear, self._inside
+    def _left_to_raise(self, time: int) -> int:
+        state, delay = self.state, self._limits.delay_ms
+        if delay is None and state.beyond.count >= READINGS_IN_A_ROW:
+            return 0
+        return state.beyond.since + state.unknown_ms + (DELAY_MS if delay is None else delay) - time
+
+    def _left_to_clear(self, time: int, noise: float) -> int | None:
+        clear, inside = self.state.clear, self.state.inside
+        derived = self._limits.deadband is None
+        if derived and inside.count >= QUIET_READINGS and time - inside.since >= QUIET_MS:
+            return 0
         if clear.count >= READINGS_IN_A_ROW or (clear.count and time - clear.since >= DELAY_MS):
-            return True
-        quiet = inside.count >= QUIET_READINGS and time - inside.since >= QUIET_MS
-        return quiet and self._limits.deadband is None
+            return 0
+        if clear.count and not noise:
+            return clear.since + DELAY_MS - time
+        return max(QUIET_MS, _next_reading_ms(self.state)) if derived and inside.count else None
 
-    def _change(self, change: Change, time: int) -> Finding:
-        self.active, self.due = change == "raised", None
-        name, units, value = self._signal.name, self._signal.units, self._trace[-1]
-        where = ("above" if self._side == "high" else "below") if self.active else "back within"
-        limit = f"its {self._side} limit of {quantity(self.level, units)}"
-        run = self._beyond if self.active else self._inside
-        finding = Finding(
+    def _change(self, time: int) -> Finding:
+        state = self.state
+        change: Change = "cleared" if state.clearing else "raised"
+        streak = state.inside if state.clearing else state.beyond
+        side = "above" if self._side == "high" else "below"
+        where = "back within" if state.clearing else side
+        state.clearing, state.due = not state.clearing, None
+        name, units, value = self._signal.name, self._signal.units, state.trace[-1]
+        limit = f"its {self._side} limit of {quantity(state.level, units)}"
+        return Finding(
             change=change,
             kind="limit",
             key=self.key,
             at=time,
-            since=run.since,
+            since=streak.since,
             message=f"{name} is {quantity(value, units)}, {where} {limit}.",
-            signals=(SignalValue(name, value, self.level, units),),
+            signals=(SignalValue(name, value, state.level, units),),
             evidence={
-                "reasons": [f"Readings in a row {where} {limit}: {run.count}."],
-                "trace": {name: list(self._trace)},
+                "reasons": [f"Readings in a row {where} {limit}: {streak.count}."],
+                "trace": {name: list(state.trace)},
             },
         )
-        if not self.active:
-            self._trace.clear()
-        return finding
+
+
+def _next_reading_ms(state: SavedLimit) -> int:
+    """Within this, a sensor that has a period would report again."""
+    return min(2 * state.gap, 2 * HOUR)
 
 
 def _deadband(limits: Limits, level: float) -> float:

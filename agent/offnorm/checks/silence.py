@@ -1,12 +1,14 @@
 """Signals that stay silent or bad, grouped into one `no_data` condition per machine."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from itertools import groupby
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
-from offnorm.alarms.findings import Change, Finding, SignalValue
+from offnorm.alarms.events import Alarm
+from offnorm.alarms.findings import Change, Finding, SignalValue, withdrawal
 from offnorm.alarms.wording import name_list
 from offnorm.checks.rhythm import PATIENCE_MS, Rhythm
 from offnorm.config.settings import Machine
@@ -17,9 +19,25 @@ from offnorm_drivers.block import Block
 KEY = "silent"
 
 
+class SavedSilence(Struct, frozen=True):
+    usual_gaps: dict[str, float] = {}
+    long_quiets: dict[str, int] = {}
+
+
 class SilenceWatch:
-    def __init__(self, machine: Machine, now: int, patience_ms: int, silent: Sequence[str]) -> None:
+    def __init__(
+        self,
+        machine: Machine,
+        standing: Mapping[str, Alarm],
+        saved: SavedSilence,
+        since: int,
+        now: int,
+        patience_ms: int,
+    ) -> None:
+        """Nothing was read between `since`, when it was saved, and `now`."""
         count, names = len(machine.signals), [signal.name for signal in machine.signals]
+        silent = [signal.name for signal in standing[KEY].signals] if standing else []
+        self._started = now
         self.rhythm = Rhythm(machine, patience_ms)
         self.last_good = np.full(count, now, np.int64)  # or when listening began
         self.last_value = np.full(count, np.nan)
@@ -33,10 +51,8 @@ class SilenceWatch:
         self._silent = np.zeros(count, bool)
         self._silent[list(self._reported)] = True
         self._turns: list[tuple[int, int, int | None]] = []  # time, position, silent since
-
-    @property
-    def standing(self) -> bool:
-        return bool(self._reported)
+        self.rhythm.recall(saved.usual_gaps)
+        self.last_good -= [saved.long_quiets.get(name, 0) for name in names]
 
     def report_source(self, source: str, problem: str | None) -> None:
         if problem:
@@ -72,9 +88,10 @@ class SilenceWatch:
 
     def advance(self, now: int) -> list[Finding]:
         self._notice_silence(now)
-        findings = (
-            [self._finding(now, self._reported)] if self._names_gone and self.standing else []
-        )
+        findings = []
+        if self._names_gone:
+            gone = withdrawal("no_data", KEY, "its signals were removed", now)
+            findings.append(self._finding(now, self._reported) if self._reported else gone)
         self._names_gone = False
         self._turns.sort(key=lambda turn: turn[:2])
         due = [turn for turn in self._turns if turn[0] <= now]
@@ -90,17 +107,20 @@ class SilenceWatch:
                 findings.append(self._finding(time, before))
         return findings
 
-    def long_quiets(self, now: int) -> dict[str, int]:
-        """Waits under way that restarts could otherwise keep from ever running out."""
+    def save(self, now: int) -> SavedSilence:
+        """With the waits under way that restarts could otherwise keep from ever running out."""
         quiet_for = now - self.last_good
         waiting = np.flatnonzero((quiet_for > PATIENCE_MS) & ~self._silent).tolist()
-        return {self._machine.signals[at].name: int(quiet_for[at]) for at in waiting}
+        quiets = {self._machine.signals[at].name: int(quiet_for[at]) for at in waiting}
+        return SavedSilence(self.rhythm.usual_gaps(), quiets)
 
-    def recall(self, usual_gaps: Mapping[str, float], long_quiets: Mapping[str, int]) -> None:
-        self.rhythm.recall(usual_gaps)
-        self.last_good -= [long_quiets.get(signal.name, 0) for signal in self._machine.signals]
+    def recall_heard(self, stored: Block) -> None:
+        """These came after it was saved, so their signals have not been quiet for so long."""
+        heard = stored.signals[~np.isnan(stored.values)]
+        self.last_good[heard] = np.maximum(self.last_good[heard], self._started)
 
     def shift(self, step: int) -> None:
+        self._started += step
         self.last_good += step
         self._reported = {position: since + step for position, since in self._reported.items()}
         self._turns = [

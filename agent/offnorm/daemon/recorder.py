@@ -10,43 +10,44 @@ import secrets
 import sqlite3
 from contextlib import suppress
 
-import msgspec
 import numpy as np
-from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from offnorm.alarms.ledger import Changes
-from offnorm.alarms.orders import OrderResult
+from offnorm.alarms.orders import Order, OrderResult
 from offnorm.config.settings import Gateway
+from offnorm.daemon.backlog import Backlog
 from offnorm.daemon.clock import Every, SteadyClock
-from offnorm.engine.engine import Engine
-from offnorm.engine.monitor import Baselines, Monitor
+from offnorm.engine.engine import NOTICE_MS, Engine
+from offnorm.engine.monitor import Monitor
+from offnorm.engine.saved import SavedMachine
 from offnorm.errors import OffnormError
-from offnorm.store.buffer import BufferReader
 from offnorm.store.buffer_writer import BufferWriter
 from offnorm.store.chunks import Band
 from offnorm.store.database import is_damage
 from offnorm.store.state import Checkpoint, StateStore
 from offnorm.times import HOUR, MINUTE, SECOND
+from offnorm_drivers.block import Block
 
 log = logging.getLogger(__name__)
 
 CHECKPOINT_MS = HOUR
 CHECKPOINT_RETRY_MS = 30 * SECOND
 BAND_MS = MINUTE
-NOTICE_MS = HOUR  # how long an alarm about a one-off loss stands
 MOST_UNCOMMITTED = 10_000
+MOST_JUDGED = 10  # machines in a turn, so that a limit never waits for hundreds
 
 
 class Recorder:
     def __init__(self, gateway: Gateway, clock: SteadyClock) -> None:
         self.problem: str | None = None  # why alarms cannot be committed
+        self.uncommitted = Changes()
         self._gateway, self._clock = gateway, clock
         self._commit_timer, self._band_timer = Every(clock), Every(clock)
         self._checkpoint_due: dict[str, int] = {}  # in uptime; a machine not listed is due now
         self._candidates: dict[Monitor, NDArray[np.int64]] = {}
-        self._backlog_reader: BufferReader | None = None
-        self._events_dropped = self._events_logged = 0
+        self._backlog = Backlog(gateway.data_dir)
+        self._events_dropped = 0
         try:
             self.state = StateStore(gateway.data_dir)
         except sqlite3.Error as error:
@@ -58,25 +59,45 @@ class Recorder:
         self.buffer.configure(gateway.machines, gateway.storage)
         self.buffer.commit(clock.uptime())
         ledgers = self.state.ledgers()
-        self.engine = Engine(gateway, clock.now(), secrets.token_hex(8), ledgers=ledgers)
-        self._restore()
+        run_id = secrets.token_hex(8)
+        self.engine = Engine(gateway, clock.now(), run_id, ledgers=ledgers, saved=self._saved)
+        if aside := self.state.set_aside_as:
+            self._notice(
+                "state.db",
+                f"state.db was damaged and is now {aside}; active alarms, "
+                "unsent events, shelves and baselines are lost, so learning starts again.",
+            )
+        self._backlog.plan(self.engine.monitors, clock.now())
 
     @property
     def catching_up(self) -> bool:
-        return self._backlog_reader is not None
+        """There is work to go on with, without waiting for more readings."""
+        return bool(self._backlog) or self.engine.behind
+
+    def ingest(self, block: Block, arrivals: NDArray[np.int64] | None = None) -> None:
+        self.engine.ingest(block, arrivals)
+        self.buffer.add(block)
+
+    def advance(self) -> None:
+        self.engine.advance(self._clock.now(), MOST_JUDGED)
+
+    def command(self, order: Order) -> OrderResult:
+        if order.action == "relearn":  # or readings from before the order would be learned
+            self._backlog.finish(order.machine or "", self._clock.now())
+        return self.engine.command(order, self._clock.now())
 
     def configure(self, gateway: Gateway) -> None:
         self.commit_readings()
         self.buffer.configure(gateway.machines, gateway.storage)
         self.engine.configure(gateway, self._clock.now())
+        self._backlog.plan(self.engine.monitors, self._clock.now())
         self._gateway = gateway
         for name in self.engine.removed():
             self._checkpoint_due.pop(name, None)
 
     def work(self) -> None:
         """A short piece of whatever is due."""
-        if self._backlog_reader:
-            self._catch_up(self._backlog_reader)
+        self._backlog.work(self._clock.now())
         if self.state.events_lost > self._events_lost:
             self._events_lost = self.state.events_lost
             self._notice(
@@ -107,63 +128,70 @@ class Recorder:
 
     def commit_alarms(self, final: bool = False) -> Changes:
         """Commit the engine's changes, and return those that are now safely on disk."""
-        changes, uptime = self.engine.changes, self._clock.uptime()
-        settled = [m for m in self.engine.monitors.values() if not m.catching_up]
-        due = [m for m in settled if self._checkpoint_due.get(m.machine.name, 0) <= uptime]
+        changes, uptime = self.uncommitted, self._clock.uptime()
+        settled = [name for name, m in self.engine.monitors.items() if not m.recovering]
+        due = [name for name in settled if self._checkpoint_due.get(name, 0) <= uptime]
         # One routine checkpoint at a time, so that they never delay an alarm.
         routine = settled if final else due[:1]
-        chosen = [m for m in self.engine.monitors.values() if m.unsaved_decision or m in routine]
-        committed = Changes()
-        if chosen:
+        self._collect()
+        if routine or changes.decided:
             self.commit_readings()
-        for monitor in chosen:
-            monitor.judge_waiting(self._clock.now())
+            self._collect()
         # Decisions go in one transaction with their baselines; the rest one by one.
-        decided = [monitor for monitor in chosen if monitor.unsaved_decision]
-        if changes or decided:
-            for event in changes.events[self._events_logged :]:  # first, as the commit may fail
-                log.info("%s %s %s: %s", event.alarm, event.kind, event.event, event.message)
-            committed = self._commit(changes, decided)
-            self._events_logged = len(changes.events)
-        for monitor in chosen:
-            if monitor not in decided:
-                self._commit(Changes(), [monitor])
+        decided = [name for name in self.engine.monitors if name in changes.decided]
+        changes.decided.clear()
+        committed = self._commit(changes, decided) if changes or decided else Changes()
+        for name in routine:
+            if name not in decided:
+                self._commit(Changes(), [name])
         return committed
 
     def earlier_result(self, order_id: str) -> OrderResult | None:
-        waiting = (
-            entry.result for entry in self.engine.changes.journal if entry.order.id == order_id
-        )
+        self._collect()
+        waiting = (entry.result for entry in self.uncommitted.journal if entry.order.id == order_id)
         return next(waiting, None) or self.state.earlier_result(order_id)
 
     def close(self) -> None:
-        if self._backlog_reader:
-            self._backlog_reader.close()
+        self._backlog.close()
         self.buffer.close()
         self.state.close()
 
-    def _commit(self, changes: Changes, monitors: list[Monitor]) -> Changes:
-        saved = bool(monitors) and self._write(changes, monitors)
+    def _collect(self) -> None:
+        changes = self.engine.take_changes()
+        for event in changes.events:  # at once, as the commit may fail
+            log.info("%s %s %s: %s", event.alarm, event.kind, event.event, event.message)
+        self.uncommitted.add(changes)
+
+    def _saved(self, machine: str) -> SavedMachine | None:
+        if not (checkpoint := self.state.checkpoint(machine)):
+            return None
+        self._backlog.through[machine] = checkpoint.through
+        return SavedMachine(checkpoint.body, checkpoint.detector)
+
+    def _checkpoint(self, machine: str) -> Checkpoint:
+        through = self._backlog.through.get(machine, self.buffer.last_chunk)
+        return Checkpoint(through, *self.engine.monitors[machine].save(self._clock.now()))
+
+    def _commit(self, changes: Changes, machines: list[str]) -> Changes:
+        saved = bool(machines) and self._write(changes, machines)
         wait = CHECKPOINT_MS if saved else CHECKPOINT_RETRY_MS
-        for monitor in monitors:
-            monitor.unsaved_decision = False
-            self._checkpoint_due[monitor.machine.name] = self._clock.uptime() + wait
+        for name in machines:
+            self._checkpoint_due[name] = self._clock.uptime() + wait
         if not (saved or (changes and self._write(changes, []))):
             self._events_dropped += len(changes.events[:-MOST_UNCOMMITTED])
             del changes.events[:-MOST_UNCOMMITTED], changes.journal[:-MOST_UNCOMMITTED]
             return Changes()
         return changes.take()
 
-    def _write(self, changes: Changes, monitors: list[Monitor]) -> bool:
-        now, through = self._clock.now(), self.buffer.last_chunk
-        checkpoints = ((m.machine.name, to_checkpoint(m.baselines(now), through)) for m in monitors)
+    def _write(self, changes: Changes, machines: list[str]) -> bool:
+        checkpoints = ((name, self._checkpoint(name)) for name in machines)
         try:
             self.state.commit(
                 events=changes.events,
                 alarms=list(changes.alarms.values()),
                 ledgers=list(changes.ledgers.values()),
                 journal=changes.journal,
-                checkpoints=checkpoints if monitors else None,
+                checkpoints=checkpoints if machines else None,
                 forget=self.engine.removed(),
                 queue=self._gateway.uplink is not None,
                 events_lost=self._events_dropped,
@@ -171,7 +199,7 @@ class Recorder:
         except sqlite3.Error as error:
             if is_damage(error):
                 raise OffnormError(f"state.db: {error}; a restart will set it aside.") from None
-            if not monitors and not self.problem:
+            if not machines and not self.problem:
                 self.problem = f"alarms cannot be committed to state.db and wait in memory: {error}"
                 log.error(self.problem)
             return False
@@ -181,60 +209,14 @@ class Recorder:
         self._events_dropped = 0
         return True
 
-    def _restore(self) -> None:
-        if aside := self.state.set_aside_as:
-            self._notice(
-                "state.db",
-                f"state.db was damaged and is now {aside}; active alarms, "
-                "unsent events, shelves and baselines are lost, so learning starts again.",
-            )
-        learned_through = {}
-        for name, monitor in self.engine.monitors.items():
-            if checkpoint := self.state.checkpoint(name):
-                try:
-                    monitor.restore(_from_checkpoint(checkpoint))
-                except (ValueError, msgspec.DecodeError) as error:
-                    self._notice(
-                        f"baselines/{name}",
-                        f"The baselines of {name} cannot be read "
-                        f"({error}), so it is learning again.",
-                    )
-                else:
-                    learned_through[name] = checkpoint.through
-        # Without the buffer, the readings since each checkpoint are only a gap.
-        with suppress(OffnormError, sqlite3.Error):
-            reader = self._backlog_reader = BufferReader(self._gateway.data_dir)
-            for name, backlog in reader.backlogs(self._gateway.machines, learned_through).items():
-                self.engine.monitors[name].backlog = backlog
-        for monitor in self.engine.monitors.values():
-            if not monitor.catching_up:
-                monitor.reconcile(self._clock.now())
-
-    def _catch_up(self, reader: BufferReader) -> None:
-        if monitor := next((m for m in self.engine.monitors.values() if m.catching_up), None):
-            monitor.catch_up(self._clock.now())
-        else:
-            reader.close()
-            self._backlog_reader = None
-
     def _sample_bands(self) -> None:
         earlier, self._candidates = self._candidates, {}
         for name, monitor in self.engine.monitors.items():
-            low, high, candidates = monitor.detector.expectation()
+            low, high, candidates = monitor.expectation()
             self._candidates[monitor] = candidates.copy()
             new = np.maximum(candidates - earlier.get(monitor, candidates), 0)
-            if not (monitor.catching_up or np.isnan(low).all()):
+            if not np.isnan(low).all():
                 self.buffer.add_band(name, Band(self._clock.now(), low, high, new))
 
     def _notice(self, key: str, message: str) -> None:
         self.engine.report_trouble(key, message, self._clock.now(), NOTICE_MS)
-
-
-def to_checkpoint(baselines: Baselines, through: int) -> Checkpoint:
-    rest = msgspec.msgpack.encode(replace(baselines, detector=b""))
-    return Checkpoint(through, rest, baselines.detector)
-
-
-def _from_checkpoint(checkpoint: Checkpoint) -> Baselines:
-    rest = msgspec.msgpack.decode(checkpoint.body, type=Baselines)
-    return replace(rest, detector=checkpoint.detector)

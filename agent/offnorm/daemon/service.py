@@ -20,9 +20,10 @@ from offnorm.daemon import data_folder, overview, systemd
 from offnorm.daemon.clock import Every, SteadyClock
 from offnorm.daemon.control_server import ControlServer
 from offnorm.daemon.inbox import Inbox
-from offnorm.daemon.recorder import NOTICE_MS, Recorder
+from offnorm.daemon.recorder import Recorder
 from offnorm.daemon.settings_reader import read_settings
 from offnorm.daemon.sources import Sources
+from offnorm.engine.engine import NOTICE_MS
 from offnorm.errors import InputError, OffnormError
 from offnorm.status import Status
 from offnorm.times import SECOND
@@ -82,7 +83,7 @@ class Daemon:
         self._save()
         if self._uplink:
             self._uplink.stop()
-        if unsaved := len(self._engine.changes.events):
+        if unsaved := len(self._recorder.uncommitted.events):
             raise OffnormError(f"Stopped with {unsaved} event(s) that state.db would not take.")
         log.info("stopped")
 
@@ -100,7 +101,7 @@ class Daemon:
             self._recorder.commit_readings()
             self._clock.step(step)
             self._engine.clock_stepped(step, self._clock.now())
-        self._engine.advance(self._clock.now())
+        self._recorder.advance()
         answers = [(reply, self._answer(request)) for request, reply in requests]
         self._recorder.work()
         self._announce(self._recorder.commit_alarms())
@@ -113,8 +114,7 @@ class Daemon:
     def _ingest(self) -> None:
         for block, arrivals in self._inbox.take_blocks():
             block = replace(block, times=self._clock.realign(block.times))
-            self._engine.ingest(block, self._clock.realign(arrivals))
-            self._recorder.buffer.add(block)
+            self._recorder.ingest(block, self._clock.realign(arrivals))
 
     def _save(self) -> None:
         self._ingest()
@@ -126,7 +126,7 @@ class Daemon:
         if isinstance(request, Order):
             if earlier := self._recorder.earlier_result(request.id):
                 return msgspec.structs.replace(earlier, repeated=True)
-            result = self._engine.command(request, self._clock.now())
+            result = self._recorder.command(request)
             log.info("%s by %r: %r", request.action, request.by, result.message)
             return result
         if request == "flush":
@@ -153,7 +153,7 @@ class Daemon:
         if committed.events:
             self._uplink.wake()
         # State that cannot be committed still goes out, or a dead disk would hide alarms.
-        for name in committed.ledgers or self._engine.changes.ledgers:
+        for name in committed.ledgers or self._recorder.uncommitted.ledgers:
             self._publish_state(self._uplink, name)
 
     def _publish_state(self, uplink: Uplink, name: str) -> None:
@@ -218,7 +218,6 @@ class Daemon:
             return
         self._sources.stop(keep_for=gateway)
         self._ingest()  # these blocks refer to signals by their old positions
-        self._engine.advance(self._clock.now())
         self._recorder.configure(gateway)
         self._gateway = gateway
         self._sources.start(gateway)

@@ -17,7 +17,7 @@ from offnorm.config.settings import Machine, Signal
 from offnorm.detect import daily, drift, explain, snapshot
 from offnorm.detect.baseline import Baselines, noise
 from offnorm.detect.confirm import BURST_READINGS, Conditions, Confirmation
-from offnorm.detect.incidents import Moment
+from offnorm.detect.incidents import Moment, finding_of
 from offnorm.detect.intake import Intake, Readings, Timeline, by_signal
 from offnorm.detect.state import Flags, Floats, Ints, Records, blank_records
 from offnorm.detect.trace import Judged
@@ -39,9 +39,12 @@ class Detector:
         self._half_day: int | None = None
         self._conditions = Conditions()
 
-    def judge(self, block: Block, observer: Observer | None = None) -> list[Finding]:
+    def judge(
+        self, block: Block, observer: Observer | None = None, running: Flags | None = None
+    ) -> list[Finding]:
         """Judge readings that are sorted by time. A bad reading is the same as none."""
-        readings = self._intake.admit(block, self._records, self._timeline)
+        running = np.ones(len(block), np.bool_) if running is None else running
+        readings = self._intake.admit(block, running, self._records, self._timeline)
         if readings is None:
             return []
         records, findings = self._records, []
@@ -80,13 +83,12 @@ class Detector:
             observer(Judged(self._machine.name, *given, *(c[in_order] for c in columns)))
         return findings
 
-    def states(self) -> list[Literal["learning", "watching", "stopped"]]:
-        if self._intake.stopped(self._timeline):
-            return ["stopped"] * len(self._records)
+    def states(self) -> list[Literal["learning", "watching"]]:
         return ["watching" if ready else "learning" for ready in self._records["watching"]]
 
-    def standing(self) -> set[tuple[Kind, str]]:
-        return {(incident.kind, incident.key) for incident in self._conditions.incidents.standing}
+    def standing(self, now: int) -> dict[tuple[Kind, str], Finding]:
+        incidents = self._conditions.incidents.standing
+        return {(each.kind, each.key): finding_of(each, "raised", now) for each in incidents}
 
     def relearn(self, signals: Sequence[str], at: int) -> list[Finding]:
         """Forget these signals, or all if none is named. Returns the incidents that this clears."""
@@ -100,8 +102,7 @@ class Detector:
         around = daily.envelopes(records, np.full((1, len(records)), timeline.time or 0))[2:]
         if timeline.clock < timeline.trusted_from:
             around[:] = np.nan
-        judged = records["watching"] & (not self._intake.stopped(timeline))
-        low, high = _expected_range(records, around, judged)
+        low, high = _expected_range(records, around, records["watching"])
         return low[0], high[0], records["candidates"].copy()
 
     def snapshot(self) -> bytes:

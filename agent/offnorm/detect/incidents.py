@@ -72,7 +72,7 @@ class Incidents(Struct):
             incident = Incident(kind, str(self.raised), member.since, {member.signal.name: member})
             incident.gathers_until = now.clock + GATHER * now.period
             self.standing.append(incident)
-            return [_finding(incident, "raised", now.time)]
+            return [finding_of(incident, "raised", now.time)]
         if earlier := latest.members.get(member.signal.name):
             member.since = earlier.since
         latest.members[member.signal.name] = member
@@ -87,7 +87,7 @@ class Incidents(Struct):
             if incident.announce_at is not None and clock >= incident.announce_at:
                 incident.announce_at = None
                 incident.updates += 1
-                findings.append(_finding(incident, "updated", time))
+                findings.append(finding_of(incident, "updated", time))
         return findings
 
     def release(self, kind: Kind, name: str, value: float, time: int) -> list[Finding]:
@@ -96,7 +96,7 @@ class Incidents(Struct):
                 signal = member.signal
                 member.signal = SignalValue(name, value, signal.expected, signal.units)
                 member.standing = False
-        return [_finding(incident, "cleared", time) for incident in self._take_ended()]
+        return [finding_of(incident, "cleared", time) for incident in self._take_ended()]
 
     def drop(self, names: set[str], time: int) -> list[Finding]:
         """Let go of signals whose baselines are gone."""
@@ -104,7 +104,7 @@ class Incidents(Struct):
             for name in names & incident.members.keys():
                 incident.members[name].standing = False
         return [
-            _finding(incident, "cleared", time, "being learned afresh")
+            finding_of(incident, "cleared", time, "being learned afresh")
             for incident in self._take_ended()
         ]
 
@@ -117,7 +117,7 @@ class Incidents(Struct):
         return ended
 
 
-def _finding(incident: Incident, change: Change, time: int, ending: str = "") -> Finding:
+def finding_of(incident: Incident, change: Change, time: int, ending: str = "") -> Finding:
     members = sorted(incident.members.values(), key=lambda member: member.since)
     first, others = members[0], len(members) - 1
     company = members[1].signal.name if others == 1 else f"{others} other signals"

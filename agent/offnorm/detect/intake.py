@@ -26,7 +26,6 @@ class Timeline(Struct):
     clock: int = 0
     interval: int = 0  # the latest that was not zero
     trusted_from: int = 0
-    running_from: int = -1  # negative while stopped
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,29 +45,23 @@ class Readings:
 class Intake:
     def __init__(self, machine: Machine) -> None:
         signals = machine.signals
-        self._running = machine.detection.running
-        self._gate = [s.name for s in signals].index(self._running.signal) if self._running else -1
         self._detected = np.array([signal.detect for signal in signals], dtype=np.bool_)
         self._counters = np.array([signal.counter for signal in signals], dtype=np.bool_)
         self._wraps = np.array([signal.counter_wrap or np.nan for signal in signals])
 
-    def stopped(self, timeline: Timeline) -> bool:
-        if self._running is None or timeline.time is None:
-            return False
-        began = timeline.running_from
-        return began < 0 or timeline.clock - began < self._running.settle_ms
-
-    def admit(self, block: Block, records: Records, timeline: Timeline) -> Readings | None:
+    def admit(
+        self, block: Block, running: Flags, records: Records, timeline: Timeline
+    ) -> Readings | None:
         good = np.isfinite(block.values)
         if not good.any():
             return None
-        times, signals = block.times[good], block.signals[good]
+        times, signals, stopped = block.times[good], block.signals[good], ~running[good]
         values = block.values[good].clip(-LARGEST, LARGEST)
         if ((times[1:] == times[:-1]) & (signals[1:] < signals[:-1])).any():
             order = np.lexsort((signals, times))
             times, signals, values = times[order], signals[order], values[order]
+            stopped = stopped[order]
         clocks, trusted = _advance(timeline, times)
-        stopped = self._stops(times, clocks, signals, values, timeline)
 
         series = _Series(signals, records)
         seen = series.previous(np.ones(len(times), np.bool_), "seen")
@@ -82,20 +75,6 @@ class Intake:
         if wanted.all():
             return readings
         return readings.take(wanted) if wanted.any() else None
-
-    def _stops(
-        self, times: Ints, clocks: Ints, signals: Ints, values: Floats, timeline: Timeline
-    ) -> Flags:
-        if self._running is None:
-            return np.zeros(len(times), np.bool_)
-        gate = np.flatnonzero(signals == self._gate)
-        on = np.append(timeline.running_from >= 0, values[gate] > self._running.above)
-        starts = np.append(timeline.running_from, np.where(on[1:] & ~on[:-1], clocks[gate], -1))
-        running_from = np.where(on, np.maximum.accumulate(starts), -1)
-        timeline.running_from = int(running_from[-1])
-        began = running_from[times[gate].searchsorted(times, "right")]
-        stopped: Flags = (began < 0) | (clocks - began < self._running.settle_ms)
-        return stopped
 
     def _rates(self, series: "_Series", signals: Ints, values: Floats, intervals: Ints) -> Floats:
         rises = values - series.previous(values, "last_raw")

@@ -1,25 +1,25 @@
 """Readings and orders in, events out. The daemon and `replay` drive this with their own time."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
-import numpy as np
 from msgspec.structs import replace
-from numpy.typing import NDArray
 
 from offnorm.alarms.book import Book
-from offnorm.alarms.events import Event
 from offnorm.alarms.findings import Finding
 from offnorm.alarms.ledger import Changes, Ledger
 from offnorm.alarms.orders import LONGEST_SHELF_MS, JournalEntry, Order, OrderResult
 from offnorm.checks.rhythm import PATIENCE_MS
 from offnorm.config.settings import GATEWAY_MACHINE, Gateway, Machine
-from offnorm.detect.detector import Observer
+from offnorm.engine.learned import Observer
 from offnorm.engine.monitor import Monitor
+from offnorm.engine.saved import SavedMachine
 from offnorm.errors import InputError
-from offnorm.times import SECOND, format_duration, format_time
+from offnorm.signals.running import Times
+from offnorm.times import HOUR, SECOND, format_duration, format_time
 from offnorm_drivers.block import Block
 
 TEST_ALARM_MS = 10 * SECOND
+NOTICE_MS = HOUR  # how long an alarm about a one-off loss stands
 
 
 class Engine:
@@ -31,35 +31,55 @@ class Engine:
         observer: Observer | None = None,
         *,
         ledgers: Mapping[str, Ledger] | None = None,
+        saved: Callable[[str], SavedMachine | None] = lambda _machine: None,
         patience_ms: int = PATIENCE_MS,
     ) -> None:
-        """`run_id` is in every id. `patience_ms` is the wait for a signal of unknown period."""
-        self.changes = Changes()  # until the caller has committed and taken them
+        """`run_id` is in every id. `patience_ms` is the wait for a signal of unknown period.
+
+        A machine for which something was `saved` is recovering until its `end_recovery`.
+        """
+        self._changes = Changes()
+        self.behind = False
         self.books: dict[str, Book] = {}  # also of removed machines, whose `seq` must not restart
         self.monitors: dict[str, Monitor] = {}
         self._name, self._run_id = gateway.name, run_id
         self._observer, self._patience_ms = observer, patience_ms
         for name, ledger in {GATEWAY_MACHINE: Ledger(GATEWAY_MACHINE), **(ledgers or {})}.items():
             self._open_book(Machine(name=name, signals=()), ledger, now)
-        self.configure(gateway, now)
+        for machine in gateway.machines:
+            self._watch(machine, saved(machine.name), now)
+        self._close_removed(now)
 
     def configure(self, gateway: Gateway, now: int) -> None:
         """Take on new settings. What a machine has learned carries over where it still applies."""
+        self.advance(now)
         previous, self.monitors = self.monitors, {}
         for machine in gateway.machines:
-            old = previous.get(machine.name)
-            if old and old.machine == machine:
+            if not (old := previous.get(machine.name)):
+                self._watch(machine, None, now)
+            elif old.machine == machine:
                 self.monitors[machine.name] = old
-                continue
-            baselines = old.baselines(now) if old else None
-            known = self.books.get(machine.name)
-            book = self._open_book(machine, known.ledger if known else Ledger(machine.name), now)
-            monitor = Monitor(book, now, self._patience_ms, self._observer)
-            self.monitors[machine.name] = monitor
-            if baselines:
-                monitor.restore(baselines)
-                monitor.reconcile(now)
-                monitor.unsaved_decision = True
+            else:
+                monitor = self._watch(machine, old.save(now), now)
+                if not old.recovering:
+                    monitor.end_recovery(now)
+                self._changes.decided.add(machine.name)
+        self._close_removed(now)
+
+    def _watch(self, machine: Machine, saved: SavedMachine | None, now: int) -> Monitor:
+        known = self.books.get(machine.name)
+        book = self._open_book(machine, known.ledger if known else Ledger(machine.name), now)
+        try:
+            monitor = Monitor(book, saved, now, self._patience_ms, self._observer)
+        except ValueError as error:
+            monitor = Monitor(book, None, now, self._patience_ms, self._observer)
+            lost = f"The baselines of {machine.name} cannot be read ({error})"
+            message = f"{lost}, so it is learning again."
+            self.report_trouble(f"baselines/{machine.name}", message, now, NOTICE_MS)
+        self.monitors[machine.name] = monitor
+        return monitor
+
+    def _close_removed(self, now: int) -> None:
         for name in self.removed():
             book = self.books[name]
             for entry in list(book.ledger.active.values()):
@@ -71,24 +91,23 @@ class Engine:
     def removed(self) -> list[str]:
         return [n for n in self.books if n not in self.monitors and n != GATEWAY_MACHINE]
 
-    def ingest(self, block: Block, arrivals: NDArray[np.int64] | None = None) -> None:
+    def ingest(self, block: Block, arrivals: Times | None = None) -> None:
         """`arrivals` tells when each reading came in, where that may be later than its own time."""
         if len(block):
-            self.monitors[block.machine].ingest(
-                block, block.times if arrivals is None else arrivals
-            )
+            self.monitors[block.machine].ingest(block, arrivals)
 
-    def advance(self, now: int, punctual: bool = False) -> None:
+    def advance(self, now: int, most_judged: int | None = None) -> None:
         """Do all that is due, given every reading up to `now`.
 
-        With `punctual`, events are timed as if this had been called at every moment on the way,
-        so they do not depend on how much is ingested between calls.
+        Beyond `most_judged` machines, the learned checks wait for the next call, which changes
+        no event. `behind` then says so.
         """
+        left = len(self.monitors) if most_judged is None else most_judged
+        self.behind = False
         for monitor in self.monitors.values():
-            if punctual:
-                monitor.advance_punctually(now)
-            else:
-                monitor.advance(now)
+            left -= monitor.turn_has_come(now)
+            monitor.advance(now, judge=left >= 0)
+            self.behind = left < 0
         self.books[GATEWAY_MACHINE].expire(now)
 
     def finish(self) -> None:
@@ -101,6 +120,7 @@ class Engine:
             monitor.shift(step, now)
         for book in self.books.values():
             book.shift(step)
+        self._changes.decided |= self.monitors.keys()  # so that no recovery has to cross the step
 
     def report_trouble(
         self, key: str, message: str | None, now: int, lasts_ms: int | None = None
@@ -116,6 +136,7 @@ class Engine:
             book.withdraw("gateway", key, f"No longer so: {alarm.message}", now)
 
     def command(self, order: Order, now: int) -> OrderResult:
+        self.advance(now)
         if order.action == "ack":  # so that the journal can be read by machine
             owners = (name for name, book in self.books.items() if book.find(order.alarm or ""))
             order = replace(order, machine=next(owners, None))
@@ -123,16 +144,19 @@ class Engine:
             result = OrderResult(ok=True, message=self._carry_out(order, now))
         except InputError as refusal:
             result = OrderResult(ok=False, message=str(refusal))
-        self.changes.journal.append(JournalEntry(time=format_time(now), order=order, result=result))
+        self._changes.journal.append(
+            JournalEntry(time=format_time(now), order=order, result=result)
+        )
         return result
 
-    def take_events(self) -> list[Event]:
-        return self.changes.take().events
+    def take_changes(self) -> Changes:
+        """What is to be committed: all that has changed since the last call."""
+        return self._changes.take()
 
     def _open_book(self, machine: Machine, ledger: Ledger, now: int) -> Book:
-        book = Book(self._name, machine, ledger, self._run_id, self.changes, now)
+        book = Book(self._name, machine, ledger, self._run_id, self._changes, now)
         self.books[machine.name] = book
-        self.changes.ledgers[machine.name] = ledger
+        self._changes.ledgers[machine.name] = ledger
         return book
 
     def _carry_out(self, order: Order, now: int) -> str:
@@ -182,6 +206,8 @@ def _relearn(monitor: Monitor, order: Order, now: int) -> str:
     names = [signal.name for signal in monitor.machine.signals]
     if unknown := [name for name in order.signals if name not in names]:
         raise InputError(f'{order.machine} has no signal "{unknown[0]}".')
+    if monitor.recovering:
+        raise InputError(f"{order.machine} is still reading its stored history; try again shortly.")
     monitor.relearn(order.signals, now)
     what = ", ".join(order.signals) or "every signal"
     period = format_duration(monitor.machine.detection.learn_ms)

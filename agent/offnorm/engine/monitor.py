@@ -1,163 +1,174 @@
-"""Everything that watches one machine: limits, silence and the detector, feeding its book."""
+"""One machine's stages and their schedule: run state, then the checks, then the book.
+
+Each finding is recorded as of the moment at which it fell due, so events and their times are
+the same whether readings come one poll at a time or as a page of history.
+"""
 
 import math
-import zlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
-from msgspec import Struct
-from numpy.typing import NDArray
 
 from offnorm.alarms.book import Book
-from offnorm.alarms.findings import LEARNED_KINDS, Finding, Kind
-from offnorm.checks import silence
+from offnorm.alarms.findings import LEARNED_KINDS, Finding
 from offnorm.checks.limit_watch import LimitWatch
-from offnorm.detect.detector import Detector, Observer
+from offnorm.checks.silence import SilenceWatch
+from offnorm.engine.learned import Expectation, Flags, LearnedChecks, Observer
+from offnorm.engine.recovery import Recovery, stored_arrivals
+from offnorm.engine.saved import SavedMachine, SavedStages, decode_stages, encode_stages
+from offnorm.engine.waiting import Waiting
+from offnorm.signals.running import Phase, Phases, RunState, Times
 from offnorm.status import SignalState, SignalStatus
 from offnorm.times import SECOND, format_time
 from offnorm_drivers.block import Block
 
-# Judging early changes no finding, so a long detection period need not cost memory.
-MOST_UNJUDGED = 100_000
+ON_TIME_MS = SECOND  # a reading that arrives within this was heard when it was taken, as in replay
+MOST_WAITING = 100_000  # readings; beyond that they are judged before their turn, to save memory
 WHY_NOT_WATCHED = {"learning": "still learning", "stopped": "the machine is stopped or settling"}
 
-
-class Baselines(Struct, frozen=True):
-    """What a machine has learned."""
-
-    detector: bytes
-    usual_gaps: dict[str, float] = {}
-    long_quiets: dict[str, int] = {}
-    standing: tuple[Finding, ...] = ()  # what the detector last said of each of its conditions
+Due = tuple[int, Finding]
 
 
 class Monitor:
-    def __init__(self, book: Book, now: int, patience_ms: int, observer: Observer | None) -> None:
+    def __init__(
+        self,
+        book: Book,
+        saved: SavedMachine | None,
+        now: int,
+        patience_ms: int,
+        observer: Observer | None,
+    ) -> None:
+        """With `saved`, it is recovering until told otherwise. Raises ValueError for damage."""
         self.book, self.machine = book, book.machine
-        self.detector = Detector(self.machine)
-        self.unsaved_decision = False  # the book and the baselines must be committed together
-        self._limits = LimitWatch(self.machine, book.standing("limit"))
-        no_data = book.standing("no_data").get(silence.KEY)
-        silent = [signal.name for signal in no_data.signals] if no_data else []
-        self._silence = silence.SilenceWatch(self.machine, now, patience_ms, silent)
-        self._observer = observer
-        self._unjudged: list[Block] = []
-        self._unjudged_count = 0
-        self.backlog: Iterator[Block] | None = None  # stored readings that are not yet judged
-        self._limit_findings: list[Finding] = []
-        self._learned_findings: list[Finding] = []
-        self._standing: dict[tuple[Kind, str], Finding] = {}
+        machine, stages = self.machine, decode_stages(saved.stages) if saved else SavedStages()
+        since = now if stages.time is None else stages.time
+        standing = {
+            (kind, key): alarm
+            for kind in sorted(LEARNED_KINDS)
+            for key, alarm in book.standing(kind).items()
+        }
+        learned = saved.learned if saved else None
+        self._learned = LearnedChecks(machine, learned, standing, now, observer)
+        self._waiting = Waiting(machine, stages.waiting, now)
+        self._run = RunState(machine, stages.run)
+        self._run.resume(since, now)
+        self._limits = LimitWatch(machine, book.standing("limit"), now)
+        self._silence = SilenceWatch(
+            machine, book.standing("no_data"), stages.silence, since, now, patience_ms
+        )
+        self._recovery = Recovery(machine, stages, now) if saved else None
+        # Until its history is in, what was saved is all that can be saved again.
+        self._before_history = saved if self._learned.history_ms else None
+        self._history_run = RunState(machine)
         self._advanced_to = now - 1
-        # Machines take turns through the period, so that none waits for all the others.
-        self._phase = zlib.crc32(self.machine.name.encode()) % self.machine.detection.every_ms
+        self._record((now, finding) for finding in self._learned.opening)
 
     @property
-    def catching_up(self) -> bool:
-        return self.backlog is not None
+    def recovering(self) -> bool:
+        return self._recovery is not None
 
-    def restore(self, baselines: Baselines) -> None:
-        """Raises ValueError if they are damaged."""
-        self.detector.restore(baselines.detector)
-        self._silence.recall(baselines.usual_gaps, baselines.long_quiets)
-        self._standing = {(found.kind, found.key): found for found in baselines.standing}
+    @property
+    def history_ms(self) -> int:
+        """How far back it wants the readings from before it was saved."""
+        return self._learned.history_ms if self._before_history else 0
 
-    def reconcile(self, now: int) -> None:
-        """Make the book agree with the checks, after new settings or baselines older than it.
+    def save(self, now: int) -> SavedMachine:
+        """It holds every reading ingested or, while recovering, every stored one given so far."""
+        if self._before_history:
+            return self._before_history
+        run, limits = self._run, self._limits
+        if recovery := self._recovery:
+            run, limits, now = recovery.run, recovery.limits, recovery.reached
+        silence = self._silence.save(now)
+        stages = SavedStages(now, run.save(), limits.save(), silence, self._waiting.save())
+        return SavedMachine(encode_stages(stages), self._learned.save())
 
-        Otherwise an alarm could stand for ever, or a condition never be raised.
-        """
-        backed = self.detector.standing()
-        self._standing = {slot: found for slot, found in self._standing.items() if slot in backed}
-        unbooked = [f for f in self._standing.values() if f.key not in self.book.standing(f.kind)]
-        self._record(unbooked, now)
-        backed = backed | {("limit", key) for key in self._limits.standing()}
-        if self._silence.standing:
-            backed.add(("no_data", silence.KEY))
-        for kind in (*sorted(LEARNED_KINDS), "limit", "no_data"):
-            for key in self.book.standing(kind):
-                if (kind, key) not in backed:
-                    lost = " or its baseline was lost" if kind in LEARNED_KINDS else ""
-                    why = f"its signal's settings changed{lost}"
-                    self.book.withdraw(kind, key, f"Withdrawn because {why}.", now)
+    def learn_history(self, block: Block) -> None:
+        phases = self._history_run.follow(block, stored_arrivals(block))
+        self._learned.learn(*_by_time(block, phases))
 
-    def baselines(self, now: int) -> Baselines:
-        """Judges what is waiting first, so that they hold every reading ingested."""
-        self.judge_waiting(now)
-        return Baselines(
-            self.detector.snapshot(),
-            self._silence.rhythm.usual_gaps(),
-            self._silence.long_quiets(now),
-            tuple(self._standing.values()),
-        )
+    def recover(self, block: Block, now: int) -> None:
+        """Judge readings that were stored after it was saved."""
+        assert self._recovery
+        self._before_history = None
+        self._silence.recall_heard(block)
+        findings = [finding for _, finding in self._judge(None)]
+        findings += self._learned.judge(*_by_time(block, self._recovery.follow_stored(block)))
+        self._record((now, finding) for finding in findings)
 
-    def ingest(self, block: Block, arrivals: NDArray[np.int64]) -> None:
-        self._limit_findings += self._limits.ingest(block, arrivals)
-        self._silence.ingest(block, arrivals)
-        self._unjudged.append(block)
-        self._unjudged_count += len(block)
+    def end_recovery(self, now: int) -> None:
+        assert self._recovery
+        for block, heard, phases in self._recovery.finish():
+            self._waiting.add(block, heard, phases >= Phase.RUNNING)
+        self._run = self._recovery.run
+        self._limits.resume(self._recovery.limits.save(), now, now)
+        self._recovery = self._before_history = None
+
+    def ingest(self, block: Block, arrivals: Times | None) -> None:
+        heard = block.times
+        if arrivals is not None:
+            heard = np.where(arrivals - heard > ON_TIME_MS, arrivals, np.minimum(heard, arrivals))
+        phases = self._run.follow(block, heard)
+        self._limits.ingest(block, heard, phases)
+        self._silence.ingest(block, heard)
+        if self._recovery:
+            self._recovery.hold(block, heard)
+        else:
+            self._waiting.add(block, heard, phases >= Phase.RUNNING)
 
     def report_source(self, source: str, problem: str | None) -> None:
         self._silence.report_source(source, problem)
 
-    def advance(self, now: int) -> None:
-        every, before = self.machine.detection.every_ms, self._advanced_to
-        self._advanced_to = now
-        if self._limit_findings or now // SECOND != before // SECOND:
-            self._record(self._unlearned_findings(now), now)
-            self.book.expire(now)
-        due = (now - self._phase) // every != (before - self._phase) // every
-        if (due or self._unjudged_count > MOST_UNJUDGED) and not self.catching_up:
-            self.judge_waiting(now)
+    def turn_has_come(self, now: int) -> bool:
+        turn = self._waiting.first_turn
+        return turn is not None and turn <= now and not self._before_history
 
-    def advance_punctually(self, now: int) -> None:
-        """Each finding is recorded at the moment when a daemon would have come to it."""
-        self._judge()
-        timed = [(finding.at, finding) for finding in self._unlearned_findings(now)]
-        while self._learned_findings and self.next_tick(self._learned_findings[0].at) <= now:
-            finding = self._learned_findings.pop(0)
-            timed.append((self.next_tick(finding.at), finding))
-        for time, finding in sorted(timed, key=lambda pair: pair[0]):
-            self.book.record(finding, time)
+    def advance(self, now: int, judge: bool = True) -> None:
+        """Without `judge`, the learned checks' turn is put off unless another event is due."""
+        due = [(finding.at, finding) for finding in self._limits.advance(now)]
+        if now // SECOND != self._advanced_to // SECOND:
+            # A source's problem can shorten a wait so that it has long been over.
+            earliest = self._advanced_to - ON_TIME_MS
+            due += [(max(found.at, earliest), found) for found in self._silence.advance(now)]
+        self._advanced_to = now
+        if self.turn_has_come(now) and (judge or due or self.book.expires_by(now)):
+            due += self._judge(now)
+        if self._waiting.count > MOST_WAITING and not self.turn_has_come(now):
+            due += [(now, finding) for _, finding in self._judge(None)]
+        self._record(sorted(due, key=lambda pair: pair[0]))
         self.book.expire(now)
 
     def finish(self) -> None:
-        """No more readings will come: record what the next tick would have."""
-        self._judge()
-        for finding in self._learned_findings:
-            self.book.record(finding, self.next_tick(finding.at))
-        self._learned_findings.clear()
-
-    def next_tick(self, time: int) -> int:
-        every = self.machine.detection.every_ms
-        return -(-time // every) * every
-
-    def catch_up(self, now: int) -> None:
-        """Judge the next piece of the readings that were stored after the last baselines."""
-        if (block := next(self.backlog or iter(()), None)) is None:
-            self.backlog = None
-            self.reconcile(now)
-        else:
-            self._record(self.detector.judge(_by_time(block), self._observer), now)
-
-    def judge_waiting(self, now: int) -> None:
-        while self.catching_up:
-            self.catch_up(now)
-        self._judge()
-        self._record(self._learned_findings, now)
-        self._learned_findings = []
+        """No more readings will come: record what the next turn would have."""
+        self._record(self._judge(None))
 
     def relearn(self, signals: Sequence[str], now: int) -> None:
-        self.judge_waiting(now)
-        self._record(self.detector.relearn(signals, now), now)
-        self.unsaved_decision = True
+        findings = [finding for _, finding in self._judge(None)]
+        self._record((now, found) for found in findings + self._learned.relearn(signals, now))
+        self.book.changes.decided.add(self.machine.name)
 
     def shift(self, step: int, now: int) -> None:
-        self.judge_waiting(now)  # readings from both sides of a step cannot be sorted together
-        self._record(self._unlearned_findings(now - step), now)
+        """The clock has stepped to `now`."""
+        self.advance(now - step)
+        if self._recovery:
+            self._recovery.shift(step)
+        else:  # readings from both sides of a step cannot be sorted together
+            self._record((now - step, finding) for _, finding in self._judge(None))
+            self._learned.shift(step)
         self._advanced_to += step
-        self._limits.shift(step)
-        self._silence.shift(step)
+        for stage in (self._run, self._limits, self._silence):
+            stage.shift(step)
+
+    def expectation(self) -> Expectation:
+        low, high, candidates = self._learned.expectation()
+        if self._recovery or self._run.phase(self._advanced_to) < Phase.RUNNING:
+            low = high = np.full(len(low), np.nan)
+        return low, high, candidates
+
+    def still_learning(self) -> list[str]:
+        pairs = zip(self.machine.signals, self._learned.states(), strict=True)
+        return [signal.name for signal, state in pairs if signal.detect and state == "learning"]
 
     def state_counts(self) -> dict[SignalState, int]:
         return dict(Counter(state for state, _ in self._states()))
@@ -183,35 +194,28 @@ class Monitor:
         ]
 
     def _states(self) -> list[tuple[SignalState, str | None]]:
-        states: list[tuple[SignalState, str | None]] = [
-            (state, WHY_NOT_WATCHED.get(state)) for state in self.detector.states()
-        ]
+        stopped = self._run.phase(self._advanced_to) < Phase.RUNNING
+        states: list[tuple[SignalState, str | None]] = []
+        for signal, learned in zip(self.machine.signals, self._learned.states(), strict=True):
+            state: SignalState = "stopped" if stopped else learned if signal.detect else "watching"
+            states.append((state, WHY_NOT_WATCHED.get(state)))
         for position, unwell in self._silence.unwell().items():
             states[position] = unwell
         return states
 
-    def _unlearned_findings(self, now: int) -> list[Finding]:
-        limits = self._limit_findings + self._limits.advance(now)
-        self._limit_findings = []
-        return sorted(limits, key=lambda found: (found.at, found.key)) + self._silence.advance(now)
+    def _judge(self, until: int | None) -> list[Due]:
+        return [
+            (self._waiting.turn_of(finding.at) if turn is None else turn, finding)
+            for block, running, turn in self._waiting.take(until)
+            for finding in self._learned.judge(block, running)
+        ]
 
-    def _judge(self) -> None:
-        if self._unjudged:
-            block = _by_time(Block.join(self._unjudged))
-            self._unjudged, self._unjudged_count = [], 0
-            self._learned_findings += self.detector.judge(block, self._observer)
-
-    def _record(self, findings: Sequence[Finding], now: int) -> None:
-        for finding in findings:
-            self.book.record(finding, now)
-            if finding.kind in LEARNED_KINDS:
-                self.unsaved_decision = True
-                self._standing[finding.kind, finding.key] = finding
-                if finding.change == "cleared":
-                    del self._standing[finding.kind, finding.key]
+    def _record(self, due: Iterable[Due]) -> None:
+        for time, finding in due:
+            self.book.expire(time)
+            self.book.record(finding, time)
 
 
-def _by_time(block: Block) -> Block:
-    if (block.times[1:] >= block.times[:-1]).all():
-        return block
-    return block.take(np.argsort(block.times, kind="stable"))
+def _by_time(block: Block, phases: Phases) -> tuple[Block, Flags]:
+    order = np.argsort(block.times, kind="stable")
+    return block.take(order), phases[order] >= Phase.RUNNING

@@ -3,7 +3,7 @@
 import logging
 import sqlite3
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -110,8 +110,11 @@ class BufferReader:
 
     def backlogs(
         self, machines: Sequence[Machine], learned_through: dict[str, int]
-    ) -> dict[str, Iterator[Block]]:
-        """For each machine that has any, the readings stored after its baselines were."""
+    ) -> dict[str, Iterator[tuple[Block, int]]]:
+        """For each machine that has any, the pages stored after its baselines were.
+
+        With each page comes the last chunk in it.
+        """
         owners = {layout: m.name for m in machines for layout in self._layouts.get(m.name, {})}
         waiting: dict[str, list[tuple[int, int]]] = {}
         query = "SELECT id, layout FROM chunks WHERE id > ? AND NOT band ORDER BY id"
@@ -122,13 +125,34 @@ class BufferReader:
                 waiting.setdefault(owners[layout], []).append((chunk, layout))
         return {m.name: self._backlog(m, waiting[m.name]) for m in machines if m.name in waiting}
 
-    def _backlog(self, machine: Machine, waiting: list[tuple[int, int]]) -> Iterator[Block]:
+    def history(self, machine: Machine, through: int, span: int) -> Iterator[Block]:
+        """The pages of the last `span` up to the chunk `through`, in the order stored."""
+        if machine.name in self._layouts:
+            for block, _ in self._backlog(machine, self._leading_to(machine.name, through, span)):
+                yield block
+
+    def _leading_to(self, machine: str, through: int, span: int) -> Iterator[tuple[int, int]]:
+        newest = "SELECT last FROM chunks WHERE id <= ? ORDER BY id DESC LIMIT 1"
+        query = f"SELECT id - 1 FROM chunks WHERE last >= ({newest}) - ? ORDER BY last, id LIMIT 1"
+        found = self._db.execute(query, [through, span]).fetchall()
+        layouts = ", ".join(map(str, self._layouts[machine]))
+        query = (
+            "SELECT id, layout FROM chunks WHERE id > ? AND id <= ? AND NOT band"
+            f" AND layout IN ({layouts}) ORDER BY id LIMIT 100"
+        )
+        while found and (found := self._db.execute(query, [found[-1][0], through]).fetchall()):
+            yield from found
+
+    def _backlog(
+        self, machine: Machine, waiting: Iterable[tuple[int, int]]
+    ) -> Iterator[tuple[Block, int]]:
         today = {(s.name, s.meaning): position for position, s in enumerate(machine.signals)}
         positions = {
             layout: np.array([today.get((c.name, c.meaning), -1) for c in columns])
             for layout, columns in self._layouts[machine.name].items()
         }
         page: list[Block] = []
+        count = last = 0
         for chunk, layout in waiting:
             if not (block := self._load(chunk, partial(chunks.decode_block, machine.name))):
                 continue
@@ -136,12 +160,13 @@ class BufferReader:
             if not (block := block.take(block.signals >= 0)):
                 continue
             stepped_back = bool(page) and block.times.max() < page[-1].times.max()
-            if stepped_back or sum(map(len, page)) >= PAGE_READINGS:
-                yield Block.join(page)
-                page = []
+            if stepped_back or count >= PAGE_READINGS:
+                yield Block.join(page), last
+                page, count = [], 0
             page.append(block)
+            count, last = count + len(block), chunk
         if page:
-            yield Block.join(page)
+            yield Block.join(page), last
 
     def _arrange(self, machine: str) -> tuple[list[Column], dict[int, NDArray[np.intp]]]:
         """The columns, and where each layout's signals go among them."""

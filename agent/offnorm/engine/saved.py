@@ -1,0 +1,40 @@
+"""What is kept of a machine's checks between runs."""
+
+from typing import NamedTuple
+
+import msgspec
+
+from offnorm.checks.limit import SavedLimit
+from offnorm.checks.silence import SavedSilence
+from offnorm.engine.waiting import SavedWaiting
+from offnorm.signals.running import SavedRun
+
+
+class SavedMachine(NamedTuple):
+    stages: bytes
+    learned: bytes  # nearly all of its size
+
+
+class SavedStages(msgspec.Struct, frozen=True):
+    """Each stage's own state, by field name, so that a new field loses nothing."""
+
+    time: int | None = None
+    run: SavedRun | None = None
+    limits: dict[str, SavedLimit] = {}
+    silence: SavedSilence = SavedSilence()
+    waiting: SavedWaiting = SavedWaiting()
+
+
+def encode_stages(stages: SavedStages) -> bytes:
+    return msgspec.msgpack.encode(stages)
+
+
+def decode_stages(data: bytes) -> SavedStages:
+    """Raises ValueError if it is damaged."""
+    try:
+        stages = msgspec.msgpack.decode(data, type=SavedStages)
+        if stages.time is None:  # version 0.1.0 saved only silence's fields, at the top
+            return SavedStages(silence=msgspec.msgpack.decode(data, type=SavedSilence))
+    except msgspec.DecodeError as error:
+        raise ValueError(str(error)) from None
+    return stages

@@ -1,0 +1,1 @@
+"""What is worked out once from the readings, for every check: run state and formulas."""
