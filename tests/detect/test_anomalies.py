@@ -66,11 +66,11 @@ def test_a_lasting_fault_stands_until_relearned():
     rows[2000:] += 10
     detector = Detector(machine())
     (found,) = detector.judge(block(rows[:50_000], MINUTE))
-    assert detector.standing() == {("anomaly", found.key)}
+    assert detector.standing(0).keys() == {("anomaly", found.key)}
 
     (cleared,) = detector.relearn([], 123)
     assert (cleared.change, cleared.key, cleared.at) == ("cleared", found.key, 123)
-    assert (detector.standing(), detector.states()) == (set(), ["learning"])
+    assert (detector.standing(0).keys(), detector.states()) == (set(), ["learning"])
     assert detector.judge(block(rows[50_000:], MINUTE, MONDAY + 50_000 * MINUTE)) == []
     assert detector.states() == ["watching"]
 

@@ -158,7 +158,7 @@ def test_a_reload_keeps_unchanged_signals_and_their_alarms():
     after = Detector(machine(signals))
     after.restore(before.snapshot())
     assert after.states() == ["learning", "learning", "watching"]
-    assert after.standing() == {("anomaly", kept.key)}
+    assert after.standing(0).keys() == {("anomaly", kept.key)}
     (cleared,) = after.judge(block(noise(200, 3), start=MONDAY + 3000 * SECOND))
     assert (cleared.change, cleared.key) == ("cleared", kept.key)
     assert row_of(cleared.at) > 3040

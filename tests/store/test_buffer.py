@@ -115,7 +115,7 @@ def test_values_stay_with_their_signal_when_the_config_changes(tmp_path):
     assert exported(tmp_path) == ["timestamp,c,b,a", ",2,1", "3,4,"]
     with BufferReader(tmp_path) as reader:
         (band,) = reader.bands("m")
-        (backlog,) = reader.backlogs([machine(signal("b"))], {"m": 0})["m"]
+        [(backlog, _)] = reader.backlogs([machine(signal("b"))], {"m": 0})["m"]
     np.testing.assert_array_equal(band.high, [3, 4, np.nan])
     assert backlog.values.tolist() == [2, 4]
 

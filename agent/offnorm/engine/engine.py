@@ -65,6 +65,7 @@ class Engine:
                     monitor.end_recovery(now)
                 self._changes.decided.add(machine.name)
         self._close_removed(now)
+        self.advance(now)
 
     def _watch(self, machine: Machine, saved: SavedMachine | None, now: int) -> Monitor:
         known = self.books.get(machine.name)
