@@ -2,9 +2,9 @@
 
 from typing import get_args
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
-from offnorm.alarms.events import Alarm, Event, EventName, MachineState, Shelf
+from offnorm.alarms.events import Alarm, Event, EventName, HeldAlarm, MachineState, Shelf
 from offnorm.alarms.findings import LEARNED_KINDS, Finding, Kind
 from offnorm.alarms.ledger import Booking, Changes, Ledger, Shelving, Timer
 from offnorm.alarms.orders import Order
@@ -71,9 +71,10 @@ class Book:
             self.changes.decided.add(self.machine.name)
         entry = self.ledger.active.get(_slot(finding.kind, finding.key))
         if finding.change == "cleared":
-            if entry:
+            if entry and entry.announced:  # or the record is all that shows what was wrong
                 entry.evidence = finding.evidence or entry.evidence
                 entry.alarm = replace(entry.alarm, signals=finding.signals or entry.alarm.signals)
+            if entry:
                 self._clear(entry, finding.message, now)
             return
         if entry:
@@ -217,7 +218,8 @@ class Book:
         message: str | None = None,
     ) -> None:
         alarm = entry.alarm
-        self.changes.alarms[alarm.alarm] = alarm
+        held = alarm.shelved and HeldAlarm(**asdict(alarm), evidence=entry.evidence)
+        self.changes.alarms[alarm.alarm] = held or alarm
         self.changes.ledgers[alarm.machine] = self.ledger
         if event is None:
             return

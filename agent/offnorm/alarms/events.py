@@ -52,6 +52,12 @@ class Alarm(Struct, frozen=True, kw_only=True):
         return ", ".join(words)
 
 
+class HeldAlarm(Alarm, frozen=True, kw_only=True):
+    """The record of an alarm whose events a shelf held back, with what they would have shown."""
+
+    evidence: Evidence | None = None
+
+
 class Shelf(Struct, frozen=True, kw_only=True):
     until: str
     limits: bool
