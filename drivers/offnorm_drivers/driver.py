@@ -1,7 +1,7 @@
 """What the agent asks of a driver."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Protocol
+from collections.abc import Callable, Collection, Mapping
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from msgspec import Struct
 
@@ -10,6 +10,13 @@ if TYPE_CHECKING:  # `offnorm status` reads SourceHealth, and should not wait fo
 
 Clock = Callable[[], int]  # milliseconds since the epoch, for stamping readings and nothing else
 Deliver = Callable[["Block"], None]  # never blocks, and may be called from any thread
+Latest = Mapping[int, tuple[int, float]]  # the time and value of a reading, by signal's position
+# Of a machine's signals, the latest stored readings that are at most so many milliseconds old.
+Recall = Callable[[str, Collection[int], int], Latest]
+
+
+def recall_nothing(machine: str, signals: Collection[int], within_ms: int) -> Latest:
+    return {}
 
 
 class SourceHealth(Struct, frozen=True, kw_only=True):
@@ -18,6 +25,15 @@ class SourceHealth(Struct, frozen=True, kw_only=True):
     problem: str | None = None  # why nothing can be read now
     warnings: tuple[str, ...] = ()  # such as a certificate near expiry
     counts: dict[str, int] = {}  # since the driver started: polls, skipped_polls, messages, ...
+
+
+class SignalNotes(NamedTuple):
+    """What a working source knows of signals that give no readings, by their positions."""
+
+    machine: str
+    source: str
+    causes: Mapping[int, str]  # faults, such as a wrong clock
+    held: Collection[int]  # the source vouches that the last value still holds
 
 
 class Driver(Protocol):
@@ -31,3 +47,5 @@ class Driver(Protocol):
         """False when a worker has died or hung, and never because a device is unreachable."""
 
     def health(self) -> list[SourceHealth]: ...
+
+    def notes(self) -> list[SignalNotes]: ...

@@ -26,7 +26,9 @@ from tests.config.folders import EXAMPLES, PLC, PUMP, REPOSITORY, SENSORS, Confi
 
 def test_examples_load():
     compressor, fan, pump = load_gateway(EXAMPLES).machines
-    assert compressor.signals[0].point == MqttPoint(topic="sensors/compressor-1", field="rms.x")
+    assert compressor.signals[0].point == MqttPoint(
+        topic="sensors/compressor-1", field="rms.x", units="mm/s"
+    )
     assert [signal.name for signal in fan.signals] == ["running", "current"]
     assert pump.signals[1].point == ModbusPoint(address=102, type="int16", scale=0.1)
 

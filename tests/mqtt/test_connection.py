@@ -25,7 +25,7 @@ def test_messages_go_out_and_come_back_in_order(mosquitto, connect, version, qos
     handler.outgoing += sent
     connect(mosquitto.broker(version=version), handler)
     wait_until(lambda: len(handler.messages) == 200)
-    assert handler.messages == sent
+    assert [Message(*message[:4]) for message in handler.messages] == sent
     assert handler.subscriptions == [("echo/#", None)]
     wait_until(lambda: handler.receipts == [None] * 200 * qos)
 

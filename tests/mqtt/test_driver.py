@@ -8,32 +8,17 @@ import pytest
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 
-from offnorm_drivers.mqtt import driver as driver_module
-from offnorm_drivers.mqtt.driver import MqttDriver
+from offnorm_drivers.mqtt import listener
 from tests.mqtt.feeds import NOW, feed, point
+from tests.mqtt.running import LOG_SUBSCRIPTIONS, Running, wait_subscribed
 from tests.support.mosquitto import Mosquitto
 from tests.support.waiting import wait_until
-
-LOG_SUBSCRIPTIONS = "log_type subscribe\nlog_type notice"
-
-
-class Running:
-    def __init__(self, feeds):
-        self.blocks = []
-        self.driver = MqttDriver(feeds, self.blocks.append, lambda: NOW, "hall-a")
-        self.driver.start()
-
-    def values(self, machine="pump"):
-        return [v for block in self.blocks[:] if block.machine == machine for v in block.values]
-
-    def health(self):
-        return self.driver.health()[0]
 
 
 @pytest.fixture
 def run():
     started = []
-    yield lambda *feeds: started.append(Running(feeds)) or started[-1]
+    yield lambda *feeds, **options: started.append(Running(feeds, **options)) or started[-1]
     for running in started:
         running.driver.stop()
 
@@ -42,10 +27,6 @@ def run():
 def mosquitto(tmp_path):
     with Mosquitto(tmp_path, config=LOG_SUBSCRIPTIONS) as broker:
         yield broker
-
-
-def wait_subscribed(mosquitto, count=1):
-    wait_until(lambda: mosquitto.log().count(": hall-a-in") >= count, "the subscription")
 
 
 @pytest.mark.parametrize("version", ["5", "3.1.1"])
@@ -78,7 +59,7 @@ def test_one_broker_under_two_settings_does_not_evict_itself(mosquitto, run):
 
 
 def test_readings_resume_after_each_of_20_restarts(mosquitto, run, monkeypatch):
-    monkeypatch.setattr(driver_module, "MAX_RETRY_S", 0.05)
+    monkeypatch.setattr(listener, "MAX_RETRY_S", 0.05)
     running = run(feed(point(), broker=mosquitto.broker()))
     for restarts in range(21):
         wait_subscribed(mosquitto, restarts + 1)
@@ -172,12 +153,12 @@ def test_health_says_why_a_signal_gets_no_readings(tmp_path, run, monkeypatch):
         missing, future = running.health().warnings
         assert missing.startswith('"t" field "typo": the payload has no such field')
         assert "in the future" in future
-        monkeypatch.setattr(driver_module, "PATIENCE_S", 0)
+        monkeypatch.setattr(listener, "PATIENCE_S", 0)
         assert running.health().warnings[-1].startswith('"hidden": nothing has arrived yet')
 
 
 def test_stop_hands_over_what_was_gathered(mosquitto, run, monkeypatch):
-    monkeypatch.setattr(driver_module, "GATHER_S", 3600)
+    monkeypatch.setattr(listener, "GATHER_S", 3600)
     running = run(feed(point(), broker=mosquitto.broker()))
     wait_subscribed(mosquitto)
     mosquitto.publish("t", "1")

@@ -6,20 +6,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from offnorm_drivers.broker.client import MAX_PAYLOAD_BYTES, Message
-from offnorm_drivers.mqtt.intake import BURST_S, EXPLANATIONS, MAX_AHEAD_MS, MAX_RATE, Intake
-from offnorm_drivers.mqtt.payload import MAX_DEPTH, Refusal
-from tests.mqtt.feeds import NOW, feed, point
-
-
-def read(points, *payloads, retain=False):
-    """The block, if any, and the refusals."""
-    intake = Intake([feed(*points)])
-    for payload in payloads:
-        encoded = payload if isinstance(payload, bytes) else json.dumps(payload).encode()
-        intake.take(Message("t", encoded, retain=retain), NOW, 0.0)
-    counts = intake.feeds[0].counts
-    return next(iter(intake.drain(NOW)), None), {r.value: counts[r] for r in Refusal if counts[r]}
+from offnorm_drivers.broker.client import MAX_PAYLOAD_BYTES
+from offnorm_drivers.broker.packets import Message
+from offnorm_drivers.mqtt.intake import Intake
+from offnorm_drivers.mqtt.refusals import MAX_DEPTH, MAX_RATE
+from offnorm_drivers.mqtt.stamps import MAX_AHEAD_MS
+from offnorm_drivers.mqtt.topics import BURST_S
+from tests.mqtt.feeds import NOW, Ear, feed, point, read
 
 
 @pytest.mark.parametrize(
@@ -34,7 +27,7 @@ def read(points, *payloads, retain=False):
         (None, b"True", 1),
         (None, b"OFF", 0),
         ("t", b'{"t": false}', 0),
-        ("t", b'{"t": " 1e3"}', 1000),
+        ("t", b'{"t": " 1e+3"}', 1000),
         ("rms.x", b'{"rms": {"x": 2}}', 2),
         ("rms.x", b'{"rms.x": 3, "rms": {"x": 2}}', 3),
         ("a.b.c", b'{"a.b": {"z": 1}, "a": {"b.c": 4}}', 4),
@@ -60,7 +53,7 @@ def test_good_readings(field, payload, value):
     [
         (None, b"nan", "NaN"),
         (None, b"null", "null"),
-        (None, b"1e999", "infinite"),
+        (None, b"1e+999", "infinite"),
         (None, b"12,5", "not a number"),
         (None, b"1_000", "not a number"),
         (None, b"12.5 C", "not a number"),
@@ -109,7 +102,6 @@ def padded(size):
 )
 def test_refusals_are_counted(field, payload, refusal):
     assert read([point(field)], payload) == (None, {refusal: 1})
-    assert EXPLANATIONS[Refusal(refusal)]
 
 
 def test_the_limits_themselves_are_allowed():
@@ -123,8 +115,8 @@ def test_a_missing_field_is_no_reading_and_zero_is_one():
     assert (block.values.tolist(), refusals) == ([0], {"missing_field": 1})
 
 
-def test_a_retained_message_is_no_reading():
-    payload = {"t": 1, "at": NOW}
+def test_a_retained_message_of_unknown_or_great_age_is_no_reading():
+    payload = {"t": 1, "at": NOW - 3_600_000}
     points = [point("t"), point("t", time_field="at")]
     assert read(points, payload, retain=True) == (None, {"retained": 1})
 
@@ -137,7 +129,7 @@ def test_scale_and_offset_follow_the_sentinel_check():
 @given(st.lists(st.integers(-(2**63), 2**64 - 1), min_size=1), st.sampled_from([int, str]))
 def test_64_bit_integers_stay_exact(numbers, spell):
     numbers = [*numbers, 2**64 - 1]
-    block, _ = read([point("n")], *({"n": spell(number)} for number in numbers))
+    block = Ear(point("n")).hear(*({"n": spell(number)} for number in numbers), after=1).block
     exact = zip(block.values.tolist(), block.residues.tolist(), strict=True)
     assert [int(value) + residue for value, residue in exact] == numbers
 
@@ -184,7 +176,8 @@ def test_readings_go_on_when_the_clock_is_set_back():
 
 
 @pytest.mark.parametrize("kib", [1, 100])
-def test_a_flood_is_cut_to_the_limit_and_spares_other_topics(kib):
+def test_a_flood_is_cut_to_the_limit_and_spares_other_topics(kib, monkeypatch):
+    monkeypatch.setattr("offnorm_drivers.mqtt.intake.thread_time", float)
     intake = Intake([feed(point("t")), feed(point(topic="calm"), machine="fan")])
     sent, flood = 5 * MAX_RATE // kib, Message("t", padded(1024 * kib))
     for n in range(sent):

@@ -64,7 +64,7 @@ def test_no_property_stops_a_connection_or_a_message(connect, properties):
         ticket = stream.recv(100)[9:11]
         stream.sendall(packet(0x40, ticket + b"\xee" + section))
         assert wait_until(lambda: handler.receipts) == ["reason code 0xee"]
-        assert handler.messages == [Message("order", b"do it", 1, retain=True)]
+        assert handler.messages == [Message("order", b"do it", 1, retain=True, ticket=7)]
         assert link.connects == 1
 
 
@@ -126,4 +126,4 @@ def test_a_lasting_session_gets_what_was_sent_in_its_absence(mosquitto, connect,
     first.stop()
     mosquitto.publish("sensor", "1")
     connect(mosquitto.broker(version=version), handler)
-    assert wait_until(lambda: handler.messages) == [Message("sensor", b"1", 1)]
+    assert wait_until(lambda: handler.messages) == [Message("sensor", b"1", 1, ticket=1)]

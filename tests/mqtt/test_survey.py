@@ -6,8 +6,8 @@ from hypothesis import given
 from offnorm_drivers.broker.client import Message
 from offnorm_drivers.mqtt import survey as survey_module
 from offnorm_drivers.mqtt.survey import probe_feed, survey
-from tests.mqtt.feeds import NOW, feed, point
-from tests.mqtt.test_intake import PAYLOADS, read
+from tests.mqtt.feeds import NOW, feed, point, read
+from tests.mqtt.test_intake import PAYLOADS
 from tests.support.mosquitto import Mosquitto
 from tests.support.waiting import wait_until
 
@@ -45,7 +45,7 @@ def test_a_broker_that_is_down_ends_the_survey_at_once(tmp_path):
 
 
 def test_fields_add_up_within_bounds():
-    wide = json.dumps(list(range(500))).encode()
+    wide = json.dumps(list(range(survey_module.MAX_FIELDS + 1))).encode()
     many = [(str(n), b"1") for n in range(survey_module.MAX_TOPICS)]
     surveyor = surveyed(("t", b'{"a": 1}'), ("t", b'{"b": 2}'), ("wide", wide), *many)
     assert [seen.field for seen in surveyor.seen["t"].fields] == ["a", "b"]
@@ -59,8 +59,8 @@ def test_a_field_that_is_shown_gives_the_value_shown(payload):
     topic = surveyed(("t", payload)).seen["t"]
     assert topic.sample.isprintable()
     for seen in topic.fields:
-        if seen.value is not None:
-            assert read([point(seen.field)], payload)[0].values[0] == float(seen.value)
+        if seen.config and "time_field" not in seen.config:
+            assert read([point(**seen.config)], payload)[0].values[0] == float(seen.value)
 
 
 def test_probing_explains_each_signal(mosquitto):

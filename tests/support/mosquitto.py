@@ -173,12 +173,12 @@ class Recorder:
         """Decoded payloads, leaving out the empty ones that clear a retained message."""
         return [json.loads(payload) for payload in self.payloads(topic) if payload]
 
-    def publish(self, topic, payload, retain=False):
-        """At QoS 1, waiting for the broker. A dict or list goes as JSON."""
+    def publish(self, topic, payload, retain=False, qos=1):
+        """At QoS 1 it waits for the broker. A dict or list goes as JSON."""
         if isinstance(payload, dict | list):
             payload = json.dumps(payload)
         self.wait_ready()
-        sent = self._client.publish(topic, payload, 1, retain)
+        sent = self._client.publish(topic, payload, qos, retain)
         sent.wait_for_publish(30)
         assert sent.is_published()
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-import secrets
 import signal
 import socket
 import sys
@@ -55,7 +54,8 @@ class Daemon:
         self._engine.report_trouble("config", None, self._clock.now())
         self._instance = _instance(self._recorder.state.identity)
         self._uplink = self._make_uplink(gateway)
-        client_prefix = f"offnorm-{gateway.name}-{secrets.token_hex(3)}"
+        # The same at each start, so that a broker keeps sensors' messages meanwhile.
+        client_prefix = f"offnorm-{gateway.name}-{self._instance[:6]}"
         self._sources = Sources(self._inbox.deliver, self._clock.now, client_prefix)
         self._control = ControlServer(gateway.data_dir, self._inbox)
         cleanup.callback(self._control.stop)

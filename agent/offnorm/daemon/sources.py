@@ -1,9 +1,11 @@
 """The drivers that a gateway's settings call for."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from offnorm.config.settings import Gateway
-from offnorm_drivers.driver import Clock, Deliver, Driver, SourceHealth
+from offnorm.daemon.recall import latest_stored
+from offnorm_drivers.driver import Clock, Deliver, Driver, SignalNotes, SourceHealth
 from offnorm_drivers.registry import DRIVERS, runtime_of
 
 
@@ -24,7 +26,8 @@ class Sources:
         for protocol in DRIVERS:
             if protocol not in self._running and (feeds := gateway.feeds(protocol)):
                 make_driver = runtime_of(protocol).make_driver
-                driver = make_driver(feeds, self._deliver, self._clock, self._client_prefix)
+                recall = partial(latest_stored, gateway.data_dir, self._clock)
+                driver = make_driver(feeds, self._deliver, self._clock, self._client_prefix, recall)
                 driver.start()
                 self._running[protocol] = feeds, driver
 
@@ -33,3 +36,6 @@ class Sources:
 
     def health(self) -> list[SourceHealth]:
         return [health for _, driver in self._running.values() for health in driver.health()]
+
+    def notes(self) -> list[SignalNotes]:
+        return [notes for _, driver in self._running.values() for notes in driver.notes()]

@@ -3,11 +3,10 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
+from datetime import UTC, date, datetime, timedelta
 from itertools import pairwise
 
 import numpy as np
-from dateutil import tz
 from numpy.typing import NDArray
 
 from offnorm.errors import InputError
@@ -18,33 +17,18 @@ from offnorm.history.spool import Page, Spool
 from offnorm.history.stamps import PLACE
 from offnorm.history.text import MOST_COLUMNS
 from offnorm.times import DAY, MINUTE, SECOND
+from offnorm_drivers.zones import find_zone, fixed_offset
 
 _EPOCH = datetime(1970, 1, 1)
 _SLOT = 15 * MINUTE  # clocks change on the quarter hour
-_FIXED = re.compile(r"(?:UTC|GMT|Z)|(?:UTC|GMT)? ?([+-])(\d\d?):?([0-5]\d)?", re.IGNORECASE)
 _IN_NAME = re.compile(r"(?<![a-z])(?:UTC|GMT)(?: ?[+-]\d\d?(?::?\d\d)?)?(?![a-z])", re.IGNORECASE)
 _IN_DETAILS = re.compile(
     r"\b(?:time ?zone|zeitzone|fuseau horaire|zona horaria|tz)[\t:=]+\s*([^\t]+)", re.IGNORECASE
 )
 
 
-def fixed_offset(text: str) -> int | None:
-    if not (match := _FIXED.fullmatch(text)):
-        return None
-    minutes = 60 * int(match[2] or 0) + int(match[3] or 0)
-    return None if minutes > 14 * 60 else minutes * MINUTE * (-1 if match[1] == "-" else 1)
-
-
-def _find_zone(name: str) -> tzinfo | None:
-    if (offset := fixed_offset(name)) is not None:
-        return timezone(timedelta(milliseconds=offset))
-    found = tz.gettz(name) if re.fullmatch(r"[A-Za-z][\w/+-]{1,60}", name) else None
-    # Anything else is a rule of POSIX, in which CET+1 is an hour behind UTC.
-    return found if isinstance(found, tz.tzfile) else None
-
-
 def check_zone(given: str | None) -> None:
-    if given is not None and not _find_zone(given):
+    if given is not None and not find_zone(given):
         raise InputError(
             f"--timezone: {quoted(given)} is not a zone; write Europe/Berlin, UTC or +01:00"
         )
@@ -56,7 +40,7 @@ def _stated_zone(layout: Layout, days: Sequence[Day]) -> str | None:
         return places[0]
     name = " ".join(layout.header.names[at] for at in layout.time.columns)
     for pattern in (PLACE, _IN_NAME):
-        if (match := pattern.search(name)) and _find_zone(match[0]):
+        if (match := pattern.search(name)) and find_zone(match[0]):
             return match[0]
     for row in layout.header.details:
         if match := _IN_DETAILS.search("\t".join(row)):
@@ -70,7 +54,7 @@ class Zone:
     def __init__(self, given: str | None, layout: Layout, days: Sequence[Day]) -> None:
         self._given = given is not None
         self._name = given or _stated_zone(layout, days)
-        self._zone = _find_zone(self._name or "")  # as in datetime, None is the local zone
+        self._zone = find_zone(self._name or "")  # as in datetime, None is the local zone
         self.description = "this computer's zone (--timezone names another)"
         if self._name:
             self.description = f"{self._name}, as {'given' if given else 'the file says'}"

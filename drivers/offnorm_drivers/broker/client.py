@@ -79,10 +79,10 @@ class LeanClient(Client):
     def _take(self, header: int, body: bytearray) -> MQTTErrorCode:
         match header & 0xF0:
             case MessageType.PUBLISH:
-                message, ticket = packets.read_publish(header, body, self._has_properties)
+                message = packets.read_publish(header, body, self._has_properties)
                 self._receive(message)
-                if message.qos and ticket:
-                    return self._send_puback(ticket)  # nothing is subscribed to at QoS 2
+                if message.ticket:
+                    return self._send_puback(message.ticket)  # nothing is subscribed to at QoS 2
             case MessageType.PUBACK:
                 self._receive(packets.read_puback(body))
                 del body[2:]

@@ -10,7 +10,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 
 FIRST_FAILURE = 0x80  # of the reason codes
 _SESSION_PRESENT = 0b0001
-_RETAIN = 0b0001
+_RETAIN, _AGAIN = 0b0001, 0b1000
 _KEEPALIVE, _RECEIVE_MAXIMUM, _MAXIMUM_QOS, _RETAIN_AVAILABLE, _MAXIMUM_PACKET = 19, 33, 36, 37, 39
 _NUMBER_BYTES = {17: 4, 19: 2, 33: 2, 34: 2, 36: 1, 37: 1, 39: 4, 40: 1, 41: 1, 42: 1}
 _USER_PROPERTY = 38  # two texts, where every other property of a CONNACK is a number or one text
@@ -24,6 +24,8 @@ class Message(NamedTuple):
     payload: bytes
     qos: int = 0
     retain: bool = False  # on arrival: the broker had stored it, so its age is unknown
+    ticket: int = 0  # on arrival at QoS 1: what it is acknowledged by
+    again: bool = False  # on arrival: the broker has tried to send it before
 
 
 class Connack(NamedTuple):
@@ -68,8 +70,7 @@ def read_connack(body: bytearray) -> Connack:
     )
 
 
-def read_publish(header: int, body: bytearray, has_properties: bool) -> tuple[Message, int]:
-    """The message, and the ticket to acknowledge it by."""
+def read_publish(header: int, body: bytearray, has_properties: bool) -> Message:
     qos, ticket = header >> 1 & 0b11, 0
     at = 2 + _two_bytes(body, 0)
     topic = body[2:at].decode(errors="replace")
@@ -77,7 +78,8 @@ def read_publish(header: int, body: bytearray, has_properties: bool) -> tuple[Me
         ticket, at = _two_bytes(body, at), at + 2
     if has_properties:
         at = _properties(body, at)[1]
-    return Message(topic, bytes(body[at:]), qos, bool(header & _RETAIN)), ticket
+    retain, again = bool(header & _RETAIN), bool(header & _AGAIN)
+    return Message(topic, bytes(body[at:]), qos, retain, ticket, again)
 
 
 def read_puback(body: bytearray) -> Puback:

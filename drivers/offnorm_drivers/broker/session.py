@@ -125,7 +125,7 @@ class Session:
 
     def publish(self, message: Message) -> int:
         """Returns the ticket that a QoS 1 message's receipt will bear. Mind `room`."""
-        ticket = self._client.publish(*message).mid
+        ticket = self._client.publish(*message[:4]).mid
         if message.qos:
             if not self._unacknowledged:
                 self._expect_answer(self._broker.keepalive_s)
@@ -140,6 +140,9 @@ class Session:
             _, ticket = self._client.subscribe(topic, qos)
         if ticket is not None:
             self._subscribing[ticket] = topic
+
+    def unsubscribe(self, topic: str) -> None:
+        self._client.unsubscribe(topic)
 
     def leave(self) -> None:
         """Says goodbye, as on `stop`, and then connects again."""
@@ -165,7 +168,7 @@ class Session:
                 expiries.note_peer(stream)
             if will := self._handler.will():
                 self.will = will
-                client.will_set(*will)
+                client.will_set(*will[:4])
 
         client.on_socket_open = opened
         options = self._connect_options() if broker.version == "5" else {}

@@ -10,7 +10,7 @@ from time import monotonic
 import numpy as np
 
 from offnorm_drivers.block import Block
-from offnorm_drivers.driver import Clock, Deliver, SourceHealth
+from offnorm_drivers.driver import Clock, Deliver, Recall, SignalNotes, SourceHealth
 from offnorm_drivers.modbus.decode import Decoded
 from offnorm_drivers.modbus.endpoints import endpoint_identity
 from offnorm_drivers.modbus.failures import StoppedError
@@ -163,8 +163,15 @@ class ModbusDriver:
     def health(self) -> list[SourceHealth]:
         return [task.health() for worker in self._workers for task in worker.tasks]
 
+    def notes(self) -> list[SignalNotes]:
+        return []  # each poll gives every signal a reading, good or bad
+
 
 def make_driver(
-    devices: Sequence[ModbusDevice], deliver: Deliver, clock: Clock, client_prefix: str
+    devices: Sequence[ModbusDevice],
+    deliver: Deliver,
+    clock: Clock,
+    client_prefix: str,
+    recall: Recall,
 ) -> ModbusDriver:
     return ModbusDriver(devices, deliver, clock)

@@ -1,6 +1,7 @@
 """The config keys of an MQTT source and its signals."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from offnorm_drivers.broker.address import check_topic, parse_broker_url
 from offnorm_drivers.broker.keys import BROKER_REMEDIES, read_broker
@@ -11,12 +12,15 @@ from offnorm_drivers.feed import Point
 from offnorm_drivers.keys import values
 from offnorm_drivers.keys.folder import Folder
 from offnorm_drivers.keys.table import Table
-from offnorm_drivers.mqtt.settings import MqttPoint, MqttSource
+from offnorm_drivers.mqtt.respelling import check_path
+from offnorm_drivers.mqtt.settings import MAX_AGE_MS, MqttPoint, MqttSource
+from offnorm_drivers.mqtt.values import as_word
+from offnorm_drivers.zones import find_zone
 
 NAME = "MQTT"
 URL_FORMS = ("mqtt://host", "mqtts://host")
 EXAMPLE_MACHINE = "compressor-1"
-POINT_KEYS = ("topic", "field", "time_field")
+POINT_KEYS = ("topic", "field", "time_field", "quality_field", "good_quality", "words", "hex")
 MAIN_POINT_KEYS = "topic and field"
 SOURCE_REMEDIES = BROKER_REMEDIES
 POINT_REMEDIES: dict[str, str] = {}
@@ -25,12 +29,11 @@ parse_url = parse_broker_url
 
 
 def read_source(table: Table, address: Broker | None, folder: Folder) -> MqttSource | None:
-    max_age_ms = table.get("max_age", values.duration(SECOND, 30 * DAY))
+    max_age_ms = table.get("max_age", values.duration(SECOND, 30 * DAY), MAX_AGE_MS)
+    timezone = table.get("timezone", _timezone)
     if (broker := read_broker(table, address, folder)) is None:
         return None
-    if max_age_ms is None:
-        return MqttSource(broker=broker)
-    return MqttSource(broker=broker, max_age_ms=max_age_ms)
+    return MqttSource(broker=broker, max_age_ms=max_age_ms, timezone=timezone)
 
 
 def check_together(sources: Sequence[SourceEntry]) -> None:
@@ -46,16 +49,29 @@ def read_point(
     table: Table, source: SourceEntry | None, machine: str, scaling: Point
 ) -> MqttPoint | None:
     topic = table.get("topic", _topic)
-    field = table.get("field", values.line)
-    time_field = table.get("time_field", values.line)
-    if time_field and "field" not in table:
-        table.report("time_field", "is for JSON payloads; add field, to name the value")
+    field, time_field, quality_field = (
+        table.get(key, partial(_path, machine=machine))
+        for key in ("field", "time_field", "quality_field")
+    )
+    for key in ("time_field", "quality_field"):
+        if key in table and "field" not in table:
+            table.report(key, "is for JSON payloads; add field, to name the value")
+    good_quality = table.get("good_quality", _qualities) or ()
+    if good_quality and "quality_field" not in table:
+        table.report("good_quality", "needs quality_field, to name where the quality is")
+    words = table.get("words", _words)
+    is_hex = table.get("hex", values.flag, False)
     if topic is None:
         return None
     return MqttPoint(
         topic=topic.replace("{machine}", machine),
-        field=field and field.replace("{machine}", machine),
+        field=field,
         time_field=time_field,
+        quality_field=quality_field,
+        good_quality=good_quality,
+        words=words,
+        hex=is_hex,
+        units=table.get("units", values.prose, ""),
         scale=scaling.scale,
         offset=scaling.offset,
         sentinels=scaling.sentinels,
@@ -65,3 +81,44 @@ def read_point(
 def _topic(value: object) -> str:
     check_topic(topic := values.line(value))
     return topic
+
+
+def _path(value: object, machine: str) -> str:
+    path = values.line(value).replace("{machine}", machine)
+    try:
+        check_path(path)
+    except ValueError as error:
+        raise ValueError(f"{values.show(path)} {error}") from None
+    return path
+
+
+def _timezone(value: object) -> str:
+    if find_zone(name := values.line(value)) is None:
+        raise ValueError(
+            f'{values.show(name)} is not a zone; write "Europe/Berlin", "UTC" or "+01:00"'
+        )
+    return name
+
+
+def _qualities(value: object) -> tuple[str, ...]:
+    found = [as_word(each) for each in (value if isinstance(value, list) else [value])]
+    if not found or not all(found):
+        raise ValueError('write a list of whole numbers or words, such as [0] or ["valid"]')
+    return tuple(filter(None, found))
+
+
+def _words(value: object) -> dict[str, int | float]:
+    if not isinstance(value, dict) or not value:
+        raise ValueError(
+            f"{values.show(value)} names no words; write words = {{ open = 1, closed = 0 }}"
+        )
+    words: dict[str, int | float] = {}
+    for spelling, meant in value.items():
+        try:
+            word = as_word(values.line(spelling)) or ""
+            number = values.exact_number(meant)
+        except ValueError as error:
+            raise ValueError(f"{values.show(spelling)}: {error}") from None
+        if words.setdefault(word, number) != number:
+            raise ValueError(f"{values.show(spelling)} is there twice, as letter case is ignored")
+    return words

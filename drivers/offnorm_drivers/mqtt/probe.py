@@ -1,5 +1,8 @@
 """`offnorm probe` over MQTT: the topics and fields on a broker, and configured signals."""
 
+import itertools
+import json
+import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -35,6 +38,7 @@ FEED_OPTIONS = ("topics", "listen")
 
 _FILES = ("password_file", "ca_file", "cert_file", "key_file")
 _LISTENERS = 16
+_NAME_CHARS = 48
 
 
 def probe_url(address: Broker, options: Options) -> Shown[object]:
@@ -47,7 +51,7 @@ def probe_url(address: Broker, options: Options) -> Shown[object]:
         raise InputError("certificates are for TLS; write the URL as mqtts://host")
     if broker.key_file and not broker.cert_file:
         raise InputError("--key-file needs --cert-file")
-    return _shown(survey(broker, _topics(options) or ("#",), _seconds(options)))
+    return _shown(survey(broker, _topics(options) or ("#",), _seconds(options)), offers=True)
 
 
 def probe_raw(machine: str, feeds: Sequence[MqttFeed], options: Options) -> None:
@@ -64,7 +68,10 @@ def probe_feeds(
             wanted = topics or sorted({point.topic for point in feed.points.values()})
             heard = pool.submit(survey, feed.source.broker, wanted, seconds)
             listening.append((feed, pool.submit(probe_feed, feed, seconds), heard))
-        return [_read(feed, probed.result(), heard.result()) for feed, probed, heard in listening]
+        return [
+            _read(feed, probed.result(), heard.result(), offers=bool(topics))
+            for feed, probed, heard in listening
+        ]
 
 
 def _seconds(options: Options) -> float:
@@ -81,7 +88,7 @@ def _topics(options: Options) -> Sequence[str]:
     return topics
 
 
-def _read(feed: MqttFeed, probed: Probed, heard: Survey) -> FeedRead:
+def _read(feed: MqttFeed, probed: Probed, heard: Survey, offers: bool) -> FeedRead:
     reads = {
         at: PointRead(
             value=probed.values.get(at),
@@ -91,12 +98,13 @@ def _read(feed: MqttFeed, probed: Probed, heard: Survey) -> FeedRead:
         for at in feed.points
     }
     # The source's own problem has been said once already.
-    shown = _shown(heard) if heard.problem is None else Shown(heard, [], False)
+    shown = _shown(heard, offers) if heard.problem is None else Shown(heard, [], False)
     return FeedRead(problem=probed.problem, points=reads, heard=shown)
 
 
-def _shown(heard: Survey) -> Shown[Survey]:
-    return Shown(heard, list(_output(heard)), heard.problem is None and bool(heard.topics))
+def _shown(heard: Survey, offers: bool) -> Shown[Survey]:
+    output = [*_output(heard), *(_toml(heard) if offers else ())]
+    return Shown(heard, output, heard.problem is None and bool(heard.topics))
 
 
 def _output(heard: Survey) -> Iterator[Output]:
@@ -119,3 +127,17 @@ def _rows(seen: TopicSeen) -> Iterator[list[str]]:
         lead = ["", ""]
     if seen.problem is not None or not seen.fields:
         yield [*lead, "", seen.sample, seen.problem or "no fields"]
+
+
+def _toml(heard: Survey) -> Iterator[str]:
+    taken: set[str] = set()
+    for field in (field for seen in heard.topics for field in seen.fields if field.config):
+        if not taken:
+            yield from ("", "# Paste the signals that you want into the machine's file.")
+        stem = re.sub(r"[^a-z0-9]+", "_", field.name.lower())[-_NAME_CHARS:].strip("_") or "value"
+        numbered = (f"{stem}_{number}" for number in itertools.count(2))
+        name = next(name for name in itertools.chain([stem], numbered) if name not in taken)
+        taken.add(name)
+        yield from ("", f"[signals.{name}]")
+        for key, text in field.config.items():
+            yield f"{key} = {json.dumps(text, ensure_ascii=False)}"

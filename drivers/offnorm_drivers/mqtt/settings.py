@@ -6,11 +6,18 @@ from offnorm_drivers.broker.address import broker_url
 from offnorm_drivers.broker.settings import Broker
 from offnorm_drivers.feed import Feed, Point, Source
 
+MAX_AGE_MS = 300_000
+
 
 class MqttPoint(Point, frozen=True, kw_only=True):
     topic: str
-    field: str | None = None  # a dotted path into a JSON payload; None for a bare number
+    field: str | None = None  # a path into a JSON payload; None for a bare value
     time_field: str | None = None
+    quality_field: str | None = None
+    good_quality: tuple[str, ...] = ()  # in lower case, as are the words; () for the usual ones
+    words: dict[str, int | float] | None = None
+    hex: bool = False
+    units: str = ""  # which may follow a number in text
 
     @property
     def place(self) -> str:
@@ -18,14 +25,16 @@ class MqttPoint(Point, frozen=True, kw_only=True):
 
     @property
     def meaning(self) -> list[object]:
-        return [self.topic, self.field]
+        # Adding a word makes bad readings good, and leaves the others as they were.
+        return [self.topic, self.field, *["hex"] * self.hex]
 
 
 class MqttSource(Source, frozen=True, kw_only=True):
     driver: ClassVar[str] = "mqtt"
 
     broker: Broker
-    max_age_ms: int = 300_000  # a reading whose own timestamp is older is not fresh
+    max_age_ms: int = MAX_AGE_MS  # a reading whose own timestamp is older is not fresh
+    timezone: str | None = None  # of timestamps that name none; None for the gateway's
 
     @property
     def url(self) -> str:

@@ -1,43 +1,24 @@
 """Listens to a broker for a short while, to show what could be configured or what is."""
 
-import itertools
 import math
 import secrets
 import threading
 import time
 from collections.abc import Iterator, Sequence
 
-import msgspec
 from msgspec import Struct, structs
 
 from offnorm_drivers.broker.address import check_topic_filter
 from offnorm_drivers.broker.connection import CONNECTING, Connection, Handler, Message, Session
 from offnorm_drivers.broker.settings import Broker
-from offnorm_drivers.mqtt.intake import EXPLANATIONS, Intake
-from offnorm_drivers.mqtt.payload import (
-    MISSING,
-    Refusal,
-    RefusedError,
-    as_number,
-    as_time,
-    decode_bare,
-    decode_json,
-    look_up,
-)
-from offnorm_drivers.mqtt.settings import MqttFeed
+from offnorm_drivers.mqtt.fields import SAMPLE_CHARS, FieldSeen, fields_of
+from offnorm_drivers.mqtt.intake import Intake
+from offnorm_drivers.mqtt.refusals import Refusal, RefusedError
+from offnorm_drivers.mqtt.settings import MqttFeed, MqttPoint
+from offnorm_drivers.mqtt.values import printable
 
 MAX_TOPICS = 1000
-MAX_FIELDS = 200  # of each topic
-_MAX_PATH_CHARS = 256
-_SAMPLE_CHARS = 80
-_PLAUSIBLE_TIMES = range(1_262_304_000_000, 4_102_444_800_000)  # 2010 to 2100
-
-
-class FieldSeen(Struct, frozen=True, kw_only=True):
-    field: str | None  # as a signal's `field` would name it; None for a bare payload
-    value: int | float | None  # None unless a finite number
-    text: str
-    is_time: bool
+MAX_FIELDS = 1000  # of each topic
 
 
 class TopicSeen(Struct, frozen=True, kw_only=True):
@@ -80,26 +61,21 @@ def probe_feed(feed: MqttFeed, seconds: float = 5.0) -> Probed:
     problem, _ = prober.listen(feed.source.broker, seconds)
     values: dict[int, int | float] = {}
     problems, notes = {}, {}
-    for tap in itertools.chain(*prober.live.feeds[0].taps.values()):
+    for tap in prober.live.feeds[0].taps:
         signal, topic = tap.signal, tap.point.topic
         found = prober.fresh.get(signal)
-        if found is None and tap.refusal is Refusal.RETAINED:
+        refusal, why = tap.refusal or (None, "")
+        if found is None and refusal is Refusal.RETAINED:
             found = prober.stored.get(signal)
-            notes[signal] = EXPLANATIONS[Refusal.RETAINED]
+            notes[signal] = why
         if found is None:
             silence = f'nothing arrived on "{topic}" in {seconds:g} s'
-            refusal = tap.refusal and EXPLANATIONS[tap.refusal]
-            found = refusal or prober.denied.get(topic) or problem or silence
+            found = why or prober.denied.get(topic) or problem or silence
         if isinstance(found, str):
             problems[signal] = found
         else:
             values[signal] = found
     return Probed(problem=problem, values=values, problems=problems, notes=notes)
-
-
-def printable(text: str) -> str:
-    """With what could steer a terminal spelled out."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 class _Visit(Handler):
@@ -152,69 +128,30 @@ class _Surveyor(_Visit):
         # One topic may carry several kinds of message, so fields add up.
         fields, problem = {seen.field: seen for seen in before.fields}, None
         try:
-            for path, raw in _fields_of(message.payload):
-                if path not in fields and len(fields) >= MAX_FIELDS:
+            for seen in fields_of(message.topic, message.payload, _now()):
+                if seen.field not in fields and len(fields) >= MAX_FIELDS:
                     problem = f"only the first {MAX_FIELDS} fields are shown"
                     break
-                fields[path] = _describe(path, raw)
+                fields[seen.field] = seen
         except RefusedError as error:
-            problem = EXPLANATIONS[error.refusal]
+            problem = error.why
         self.seen[message.topic] = structs.replace(
             before,
             messages=before.messages + (not message.retain),
             retained=before.retained or message.retain,
             fields=list(fields.values()),
             problem=problem,
-            sample=printable(message.payload[:_SAMPLE_CHARS].decode(errors="replace")),
+            sample=printable(message.payload[:SAMPLE_CHARS].decode(errors="replace")),
         )
-
-
-def _fields_of(payload: bytes) -> Iterator[tuple[str | None, object]]:
-    text = decode_bare(payload)
-    if not text.startswith(("{", "[")):
-        yield None, text
-        return
-    document = decode_json(payload)
-    for path in _paths(document, None):
-        # Looked up again, so that what is shown is what a signal with this field would get.
-        if (raw := look_up(document, path)) is not MISSING:
-            yield path, raw
-
-
-def _paths(node: object, path: str | None) -> Iterator[str]:
-    if path is not None and len(path) > _MAX_PATH_CHARS:
-        return
-    if isinstance(node, dict):
-        for key, child in node.items():
-            yield from _paths(child, key if path is None else f"{path}.{key}")
-    elif isinstance(node, list):
-        for index, child in enumerate(node):
-            yield from _paths(child, f"{path or ''}[{index}]")
-    elif path is not None:
-        yield path
-
-
-def _describe(path: str | None, raw: object) -> FieldSeen:
-    number = as_number(raw)
-    stamp = as_time(raw)
-    is_finite = number is not None and abs(number) < math.inf
-    text = raw if isinstance(raw, str) else msgspec.json.encode(raw).decode()
-    return FieldSeen(
-        field=path,
-        value=number if is_finite else None,
-        text=printable(text[:_SAMPLE_CHARS]),
-        is_time=path is not None and stamp is not None and stamp in _PLAUSIBLE_TIMES,
-    )
 
 
 class _Prober(_Visit):
     def __init__(self, feed: MqttFeed) -> None:
-        super().__init__([point.topic for point in feed.points.values()])
         self.live = Intake([feed])
+        super().__init__(list(self.live.topics))
         self.fresh: dict[int, int | float | str] = {}  # a value, or why it is bad
         self.stored: dict[int, int | float | str] = {}  # the same, from retained messages
-        ageless = {n: structs.replace(point, time_field=None) for n, point in feed.points.items()}
-        self._retained = Intake([structs.replace(feed, points=ageless)])
+        self._retained = Intake([structs.replace(feed, points=_untimed(feed))])
         self._wanted = len(feed.points)
 
     def message(self, session: Session, message: Message) -> None:
@@ -225,11 +162,24 @@ class _Prober(_Visit):
             self._done.set()
 
 
+def _untimed(feed: MqttFeed) -> dict[int, MqttPoint]:
+    """Where a value can be read without its time, as that of a batch cannot."""
+    return {
+        at: point if "*" in (point.field or "") else structs.replace(point, time_field=None)
+        for at, point in feed.points.items()
+    }
+
+
 def _readings(intake: Intake, message: Message) -> Iterator[tuple[int, int | float | str]]:
-    now = time.time_ns() // 1_000_000
+    now = _now()
     intake.take(message, now, time.monotonic())
     for block in intake.drain(now):
         for row, signal in enumerate(block.signals.tolist()):
             value = float(block.values[row])
             residue = 0 if block.residues is None else int(block.residues[row])
-            yield signal, block.problems.get(signal, int(value) + residue if residue else value)
+            exact = int(value) + residue if residue else value
+            yield signal, block.problems[signal] if math.isnan(value) else exact
+
+
+def _now() -> int:
+    return time.time_ns() // 1_000_000

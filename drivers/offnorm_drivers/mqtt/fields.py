@@ -1,0 +1,92 @@
+"""What one message shows to `offnorm probe`: each value, and the config that would read it."""
+
+import math
+import re
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from offnorm_drivers.broker.address import check_topic
+from offnorm_drivers.keys import values
+from offnorm_drivers.mqtt.offers import Offer, is_time, offers
+from offnorm_drivers.mqtt.paths import Document, Finder, compile_path
+from offnorm_drivers.mqtt.payload import decode_bare, decode_json
+from offnorm_drivers.mqtt.settings import MAX_AGE_MS
+from offnorm_drivers.mqtt.stamps import MAX_AHEAD_MS, as_time
+from offnorm_drivers.mqtt.values import as_number, printable, shown
+
+SAMPLE_CHARS = 80
+# Longer words after a number are more often a status than units.
+_WITH_UNITS = re.compile(r"\s*([+-]?[0-9]+(?:\.[0-9]+)?)(?: ([^\s0-9,.]\S{0,3})|(%|°[CF]))\s*")
+
+
+class FieldSeen(Struct, frozen=True, kw_only=True):
+    field: str | None  # as a signal's `field` would name it; None for a bare payload
+    value: int | float | None  # None unless a finite number
+    text: str
+    is_time: bool
+    name: str  # for a signal
+    config: dict[str, str]  # that signal's keys; none where it would get no readings
+
+
+def fields_of(topic: str, payload: bytes, now: int) -> Iterator[FieldSeen]:
+    """Raises RefusedError."""
+    text = decode_bare(payload)
+    if not text.startswith(("{", "[")):
+        yield describe(None, text, "_".join(topic.split("/")[-2:]), {"topic": topic})
+        return
+    document, done = Document(decode_json(payload)), set()
+    for offer in offers(document):
+        if offer.field in done:
+            continue
+        done.add(offer.field)
+        # Looked up again, so that what is shown is what a signal with this field would get.
+        searched = document.listed() if _is_lone_item(document, offer) else document
+        if found := compile_path(offer.field)(searched):
+            config = {"topic": topic, "field": offer.field}
+            needs_time = offer.is_batch or len(found) > 1
+            if (path := offer.time_field) and (
+                needs_time or _is_fresh(compile_path(path), searched, now)
+            ):
+                config["time_field"] = path
+            if offer.quality_field:
+                config["quality_field"] = offer.quality_field
+            name = "_".join(offer.names) or topic.rpartition("/")[2]
+            yield describe(offer.field, found[-1][1], name, config)
+
+
+def describe(field: str | None, raw: object, name: str, config: dict[str, str]) -> FieldSeen:
+    number = as_number(raw)
+    if number is None and isinstance(raw, str) and (match := _WITH_UNITS.fullmatch(raw)):
+        number, config = as_number(match[1]), {**config, "units": match[2] or match[3]}
+    is_finite = number is not None and abs(number) < math.inf
+    tells_time = field is not None and is_time(raw)
+    return FieldSeen(
+        field=field,
+        value=number if is_finite else None,
+        text=printable(raw[:SAMPLE_CHARS]) if isinstance(raw, str) else shown(raw),
+        is_time=tells_time,
+        name=printable(name),
+        config=config if is_finite and not tells_time and _can_be_written(config) else {},
+    )
+
+
+def _is_lone_item(document: Document, offer: Offer) -> bool:
+    return isinstance(document.root, dict) and offer.field.startswith("$[?")
+
+
+def _is_fresh(times: Finder, document: Document, now: int) -> bool:
+    """With a clock that is wrong, time_field would cost every reading."""
+    stamps = [as_time(raw, now) or 0 for _, raw in times(document)]
+    return any(now - MAX_AGE_MS <= stamp <= now + MAX_AHEAD_MS for stamp in stamps)
+
+
+def _can_be_written(config: dict[str, str]) -> bool:
+    try:
+        for text in config.values():
+            values.line(text)
+        if "topic" in config:
+            check_topic(config["topic"])
+    except ValueError:
+        return False
+    return True

@@ -1,0 +1,160 @@
+"""One broker's connection for sensor input, and what status says of its sources."""
+
+import logging
+import time
+from collections.abc import Iterator
+
+from offnorm_drivers.broker.connection import Connection, Handler, Message, Session
+from offnorm_drivers.driver import Clock, Deliver, Recall, SignalNotes, SourceHealth
+from offnorm_drivers.durations import SECOND
+from offnorm_drivers.mqtt.intake import Intake
+from offnorm_drivers.mqtt.outage import Outage
+from offnorm_drivers.mqtt.refusals import Refusal, RefusedError
+from offnorm_drivers.mqtt.settings import MqttFeed
+from offnorm_drivers.mqtt.taps import FeedState
+
+log = logging.getLogger(__name__)
+
+GATHER_S = 0.1
+MAX_RETRY_S = 5.0  # the sensors' broker is near, and keeps no QoS 0 message meanwhile
+RESUBSCRIBE_S = 30.0
+PATIENCE_S = 60.0  # with no reading, before health says why
+_MAX_WARNINGS = 5
+_MAX_UNWANTED = 10_000
+
+
+class Listener(Handler):
+    def __init__(
+        self, client_id: str, feeds: list[MqttFeed], deliver: Deliver, clock: Clock, recall: Recall
+    ) -> None:
+        broker = feeds[0].source.broker
+        max_age_ms = min(feed.source.max_age_ms for feed in feeds)
+        self.session_expiry_s = self._lasting_s = max_age_ms // SECOND
+        self.connection = Connection(
+            broker, client_id, self, tick_s=GATHER_S, max_retry_s=MAX_RETRY_S
+        )
+        self._intake = Intake(feeds, recall)
+        self._outage = Outage(max_age_ms, broker.keepalive_s, self._intake.last_stored)
+        self._broker_expires = broker.version == "5"
+        self._deliver = deliver
+        self._clock = clock
+        self._granted: set[str] = set()
+        self._denied: dict[str, str] = {}
+        self._unwanted: set[str] = set()
+        self._connected_at = self._subscribed_at = self._flushed_at = time.monotonic()
+
+    def connected(self, session: Session) -> None:
+        is_stale = session.resumed and self._outage.is_too_long(self._clock(), self._broker_expires)
+        if is_stale or not self.session_expiry_s:
+            # Only a clean session ends an old one, and on MQTT 3.1.1 it cannot itself last.
+            self.session_expiry_s = 0 if self.session_expiry_s else self._lasting_s
+            session.leave()
+            return
+        self._connected_at = self._subscribed_at = time.monotonic()
+        if session.resumed:
+            self._outage.resume(self._connected_at)
+        for topic in self._intake.topics:  # also in a resumed session, for what is retained
+            self._subscribe(session, topic)
+
+    def subscribed(self, session: Session, topic: str, refusal: str | None) -> None:
+        self._outage.note_subscribed()
+        if refusal is not None:
+            denial = f'the broker denied the subscription to "{topic}" ({refusal})'
+            if topic not in self._denied:
+                log.warning("%s: %s", self.connection.url, denial)
+            self._denied[topic] = denial
+            return
+        self._granted.add(topic)
+        if self._denied.pop(topic, None):
+            log.info('%s: subscribed to "%s"', self.connection.url, topic)
+
+    def message(self, session: Session, message: Message) -> None:
+        now, moment = self._clock(), time.monotonic()
+        if session.leaving or not self._outage.admits(message, now, moment):
+            return
+        is_wanted = self._intake.take(message, now, moment, self._outage.catching_up)
+        if not (is_wanted or message.topic in self._unwanted):
+            self._drop_subscription(session, message.topic)
+
+    def tick(self, session: Session) -> None:
+        moment = time.monotonic()
+        is_waiting = self._outage.catching_up and not self._outage.has_caught_up(moment)
+        if moment - self._flushed_at >= GATHER_S and not is_waiting:
+            self._flushed_at = moment
+            self._flush()
+            for name, topic in self._intake.topics.items():
+                if topic.retained.wants_asking:
+                    topic.retained.asked()
+                    self._subscribe(session, name)
+        if moment - self._subscribed_at >= RESUBSCRIBE_S:
+            self._subscribed_at = moment
+            for name in self._denied:
+                self._subscribe(session, name)
+
+    def disconnected(self) -> None:
+        self._flush()
+        if self._granted:
+            self._outage.begin(self._clock())
+        for name in self._granted:
+            self._intake.topics[name].retained.listened_before = True
+        self._granted.clear()
+        self._unwanted.clear()
+
+    def health(self) -> Iterator[SourceHealth]:
+        connection, denied = self.connection, self._denied.copy()
+        about_connection = connection.warnings()
+        for state in self._intake.feeds:
+            problem = connection.problem
+            topics = dict.fromkeys(tap.point.topic for tap in state.taps)
+            notes = [denied[topic] for topic in topics if topic in denied]
+            if problem is None and notes and len(notes) == len(topics):
+                problem, notes = notes[0], notes[1:]
+            if problem is None:
+                notes += dict.fromkeys(self._explain_gaps(state, denied))
+            if len(notes) > _MAX_WARNINGS:
+                notes[_MAX_WARNINGS:] = [f"and {len(notes) - _MAX_WARNINGS} more like these"]
+            yield SourceHealth(
+                machine=state.feed.machine,
+                source=state.feed.name,
+                problem=problem,
+                warnings=(*about_connection, *notes),
+                counts={**state.counts, "connects": connection.connects},
+            )
+
+    def notes(self) -> Iterator[SignalNotes]:
+        for state in self._intake.feeds:
+            causes = {tap.signal: cause for tap in state.taps if (cause := tap.cause)}
+            yield SignalNotes(state.feed.machine, state.feed.name, causes, [])
+
+    def _subscribe(self, session: Session, topic: str) -> None:
+        session.subscribe(topic, qos=1)  # a broker keeps nothing for a subscription at QoS 0
+
+    def _drop_subscription(self, session: Session, topic: str) -> None:
+        """One that the session has kept from an earlier config."""
+        if len(self._unwanted) < _MAX_UNWANTED:
+            self._unwanted.add(topic)
+            session.unsubscribe(topic)
+
+    def _flush(self) -> None:
+        if self._outage.catching_up and self._outage.began is not None:
+            for state in self._intake.feeds:
+                state.spread(self._outage.began)
+        self._outage.catching_up = False
+        for block in self._intake.drain(self._clock()):
+            self._deliver(block)
+
+    def _explain_gaps(self, state: FeedState, denied: dict[str, str]) -> Iterator[str]:
+        long_ago = time.monotonic() - PATIENCE_S
+        for tap in state.taps:
+            name = tap.point.topic
+            stream = self._intake.topics[name]
+            if stream.flooded_at > long_ago:
+                yield f'"{name}": {RefusedError(Refusal.OVER_RATE).why}'
+            elif not stream.heard and name not in denied and self._connected_at < long_ago:
+                # Many brokers grant a subscription that their ACL denies, and send nothing.
+                yield f'"{name}": nothing has arrived yet; check the topic and the broker\'s ACL'
+            refusal, why = tap.refusal or (None, "")
+            is_early = refusal is Refusal.RETAINED and self._connected_at > long_ago
+            if refusal is not None and tap.read_at < long_ago and not is_early:
+                field = f' field "{tap.point.field}"' if tap.point.field else ""
+                yield f'"{name}"{field}: {why}'

@@ -1,0 +1,74 @@
+"""Telling news from repeats, for messages that have no timestamp. A mark is a payload's hash."""
+
+import math
+
+COPY_WINDOW_S = 0.25
+MOST_COPIES = 4  # a longer run of equal messages is a fast sensor with a steady value
+
+
+class Copies:
+    """Radio bridges deliver a message once for each receiver or attempt, all within a moment."""
+
+    __slots__ = ("_dropped", "_heard_at", "_mark", "_period_s", "_seen_any", "_taken_at")
+
+    def __init__(self) -> None:
+        self._mark: int | None = None
+        self._heard_at = self._taken_at = -math.inf
+        self._period_s = math.inf
+        self._dropped: list[int] = []
+        self._seen_any = False
+
+    def sift(self, mark: int, now: int, moment: float, queued: bool) -> list[int]:
+        """The times of the readings that this message stands for: none if it is a copy."""
+        gap, self._heard_at = moment - self._heard_at, moment
+        times = [now]
+        # What a broker has queued comes at once too, but holds copies only if this sender's do.
+        is_soon = gap < min(COPY_WINDOW_S, self._period_s / 2) and (self._seen_any or not queued)
+        if mark == self._mark and is_soon:
+            self._dropped.append(now)
+            if len(self._dropped) <= MOST_COPIES:
+                return []
+            times, self._dropped, self._period_s = self._dropped, [], 0
+        else:
+            self._period_s = moment - self._taken_at
+            if self._dropped:
+                self._dropped, self._seen_any = [], True
+        self._mark, self._taken_at = mark, moment
+        return times
+
+
+class Retained:
+    """Whether a topic's retained message was published while we were away.
+
+    A sensor that does not retain may publish over an ancient retained message, which then differs
+    from the last one heard and is still no news. Subscribing again shows which kind it is.
+    """
+
+    def __init__(self) -> None:
+        self.listened_before = False
+        self.wants_asking = False  # subscribe again, and then call `asked`
+        self._latest: int | None = None
+        self._leftover: int | None = None  # not known to have been replaced since
+        self._unchecked = self._awaited = False
+
+    def note_live(self, mark: int) -> None:
+        self._latest = mark
+        if self._unchecked and mark != self._leftover:
+            self._unchecked, self.wants_asking = False, True
+
+    def asked(self) -> None:
+        self.wants_asking, self._awaited = False, True
+
+    def was_asked_for(self) -> bool:
+        awaited, self._awaited = self._awaited, False
+        return awaited
+
+    def is_news(self, mark: int) -> bool:
+        is_latest, is_leftover = mark == self._latest, mark == self._leftover
+        if is_latest and not is_leftover:
+            self._leftover, self._unchecked = None, False
+        elif is_latest or not is_leftover:
+            self._leftover, self._unchecked = mark, True
+        if is_news := self.listened_before and not (is_latest or is_leftover):
+            self._latest = mark
+        return is_news

@@ -1,0 +1,120 @@
+"""Each signal's and each source's side of the intake: what was taken, and what was refused."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from offnorm_drivers.block import Block
+from offnorm_drivers.driver import Latest
+from offnorm_drivers.mqtt.refusals import CLOCK_FAULTS, Refusal, RefusedError
+from offnorm_drivers.mqtt.settings import MqttFeed, MqttPoint
+from offnorm_drivers.mqtt.stamps import Timeline
+from offnorm_drivers.mqtt.values import Reading
+
+
+@dataclass(slots=True)
+class Gathered:
+    """Readings on their way into a block."""
+
+    times: list[int] = field(default_factory=list)
+    signals: list[int] = field(default_factory=list)
+    values: list[float] = field(default_factory=list)
+    residues: dict[int, int] = field(default_factory=dict)  # by row
+    problems: dict[int, str] = field(default_factory=dict)
+
+    def add(self, signal: int, time: int, reading: Reading) -> None:
+        value, residue, problem = reading
+        if residue:
+            self.residues[len(self.times)] = residue
+        if problem:
+            self.problems[signal] = problem
+        self.times.append(time)
+        self.signals.append(signal)
+        self.values.append(value)
+
+    def as_block(self, machine: str, now: int) -> Block:
+        residues = None
+        if self.residues:
+            residues = np.zeros(len(self.times), np.int16)
+            residues[list(self.residues)] = list(self.residues.values())
+        return Block(
+            machine,
+            np.minimum(np.array(self.times, np.int64), now),  # the clock may have been set back
+            np.array(self.signals, np.intp),
+            np.array(self.values, np.float64),
+            residues,
+            self.problems,
+        )
+
+
+class FeedState:
+    def __init__(self, feed: MqttFeed, stored: Latest) -> None:
+        self.feed = feed
+        # Every key is there from the start, so that another thread can copy it.
+        self.counts = dict.fromkeys(["messages", "readings", "bad_readings"], 0)
+        self.counts.update({refusal.value: 0 for refusal in Refusal})
+        self.taps = [Tap(self, at, point, stored.get(at)) for at, point in feed.points.items()]
+        self.gathered = Gathered()
+        self.zone = None
+        if feed.source.timezone:
+            from offnorm_drivers.zones import find_zone  # its library takes 1 MiB
+
+            self.zone = find_zone(feed.source.timezone)
+
+    def drain(self, now: int) -> list[Block]:
+        gathered, self.gathered = self.gathered, Gathered()
+        return [gathered.as_block(self.feed.machine, now)] if gathered.times else []
+
+    def spread(self, since: int) -> None:
+        """Moves readings with no time of their own back over the outage that held them up.
+
+        All at one moment, they would look like a glitch to a limit and a leap to a counter.
+        """
+        times, rows_of = self.gathered.times, defaultdict(list)
+        for row, signal in enumerate(self.gathered.signals):
+            rows_of[signal].append(row)
+        for signal, rows in rows_of.items():
+            if self.feed.points[signal].time_field is None and since < (end := times[rows[-1]]):
+                for count, row in enumerate(rows, 1):
+                    times[row] = since + (end - since) * count // len(rows)
+
+
+class Tap:
+    """One signal."""
+
+    def __init__(
+        self, state: FeedState, signal: int, point: MqttPoint, stored: tuple[int, float] | None
+    ) -> None:
+        self.state, self.signal, self.point = state, signal, point
+        self.reading: Reading | None = None  # the latest
+        self.read_at = -math.inf  # on the monotonic clock
+        self.refusal: tuple[Refusal, str] | None = None  # of the latest message, and why
+        self.cause: str | None = None  # of a lack of readings that is surely a fault
+        self._timeline = Timeline(state.feed.source.max_age_ms, stored)
+        self._time = -1
+
+    def take(self, reading: Reading, time: int, moment: float) -> None:
+        state = self.state
+        state.gathered.add(self.signal, time, reading)
+        state.counts["readings"] += 1
+        if reading.problem:
+            state.counts["bad_readings"] += 1
+        self.reading, self.read_at = reading, moment
+        self.refusal = self.cause = None
+
+    def take_stamped(
+        self, reading: Reading, stamp: int, now: int, moment: float, lead_ms: int = 0
+    ) -> None:
+        """Raises RefusedError. A signal's times never go back, nor pass the gateway's clock."""
+        self._timeline.admit(stamp, reading, now)
+        self._time = min(max(stamp - lead_ms, self._time), now)
+        self.take(reading, self._time, moment)
+
+    def refuse(self, error: RefusedError, counted: bool = False) -> None:
+        if not counted:
+            self.state.counts[error.refusal] += 1
+        self.refusal = error.refusal, error.why
+        if error.refusal in CLOCK_FAULTS:
+            self.cause = error.why

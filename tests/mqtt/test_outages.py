@@ -1,0 +1,147 @@
+"""What is published while offnorm is away from a real broker."""
+
+import time
+
+import pytest
+
+from offnorm_drivers.broker.packets import Message
+from offnorm_drivers.mqtt import listener
+from offnorm_drivers.mqtt.outage import Outage
+from tests.mqtt.feeds import NOW, feed, point
+from tests.mqtt.running import LOG_SUBSCRIPTIONS, Running, wait_subscribed
+from tests.support.link import Link
+from tests.support.mosquitto import Mosquitto
+from tests.support.waiting import wait_until
+
+VERSIONS = pytest.mark.parametrize("version", ["5", "3.1.1"])
+
+
+class Plant:
+    def __init__(self, mosquitto, link):
+        self.mosquitto, self.link, self.now = mosquitto, link, NOW
+        self.running = None
+        self._syncs = 0
+
+    def start(self, version="5", topic="t", **options):
+        before = self.mosquitto.log().count(" 1 sync")
+        broker = self.mosquitto.broker(port=self.link.port, version=version)
+        points = point(topic=topic), point(topic="sync")
+        self.running = Running([feed(*points, broker=broker)], lambda: self.now, **options)
+        wait_until(lambda: self.mosquitto.log().count(" 1 sync") > before)
+
+    def publish(self, *payloads, qos=1, retain=False):
+        sender = self.mosquitto.record()
+        for payload in payloads:
+            sender.publish("t", payload, retain=retain, qos=qos)
+        sender.publish("elsewhere", "")  # its receipt shows that the broker has taken them
+
+    def miss(self, *payloads, seconds=10, **options):
+        before = self.mosquitto.log().count(" 1 sync")
+        self.link.swallow()
+        self.publish(*payloads, **options)
+        self.link.cut()
+        wait_until(lambda: self.running.health().problem)
+        self.now += 1000 * seconds
+        self.link.heal()
+        self.link.cut()
+        wait_until(lambda: self.mosquitto.log().count(" 1 sync") > before)
+
+    def readings(self):
+        """Of the topic, once all that was sent before has been handled."""
+        self._syncs += 1
+        self.mosquitto.publish("sync", str(self._syncs))
+        wait_until(lambda: self._syncs in [value for _, value in self.running.readings(1)])
+        return self.running.readings(0)
+
+    def values(self):
+        return [value for _, value in self.readings()]
+
+
+@pytest.fixture
+def plant(tmp_path, monkeypatch):
+    monkeypatch.setattr(listener, "MAX_RETRY_S", 0.05)
+    with Mosquitto(tmp_path, config=LOG_SUBSCRIPTIONS) as broker, Link(broker.port) as link:
+        yield (plant := Plant(broker, link))
+        plant.running.driver.stop()
+
+
+@VERSIONS
+def test_messages_of_a_short_outage_are_read_and_spread_over_it(plant, version):
+    plant.start(version)
+    plant.publish("1")
+    assert plant.values() == [1]
+    plant.miss(*"9" * 49, "2", seconds=50, retain=True)
+    assert plant.readings() == [(0, 1), *((n, 9) for n in range(1, 50)), (50, 2)]
+
+
+@VERSIONS
+def test_messages_of_an_outage_longer_than_max_age_are_not(plant, version):
+    plant.start(version)
+    plant.miss("8", "9", seconds=301)
+    assert plant.values() == []
+    plant.miss("3")
+    assert plant.values() == [3]
+
+
+@pytest.mark.parametrize(
+    ("version", "stored", "expected"),
+    [("5", {}, [9]), ("3.1.1", {0: (NOW - 5000, 1.0)}, [9]), ("3.1.1", {}, [])],
+)
+def test_messages_during_a_restart_are_read_if_they_are_surely_fresh(
+    plant, version, stored, expected
+):
+    plant.start(version)
+    plant.running.driver.stop()
+    plant.publish("9", retain=True)
+    plant.start(version, recall=lambda *_: stored)
+    assert plant.values() == expected
+
+
+def test_a_topic_that_left_the_config_leaves_the_session(plant):
+    plant.start()
+    plant.running.driver.stop()
+    plant.start(topic="other")
+    plant.publish("1")
+    wait_until(lambda: ": hall-a-in1 t\n" in plant.mosquitto.log())
+
+
+@VERSIONS
+def test_a_retained_value_is_news_only_if_it_changed_while_we_were_away(plant, version):
+    plant.publish("9", retain=True)
+    plant.start(version)
+    assert plant.values() == []
+    plant.miss()
+    assert plant.values() == []
+    plant.publish("1", qos=0, retain=True)
+    wait_subscribed(plant.mosquitto, 5)
+    assert plant.values() == [1]
+    plant.miss()
+    assert plant.values() == [1]
+    plant.miss("9", qos=0, retain=True, seconds=3600)
+    assert plant.values() == [1, 9]
+    plant.miss()
+    assert plant.values() == [1, 9]
+
+
+def test_an_ancient_retained_value_under_a_sensor_that_does_not_retain_is_never_news(plant):
+    plant.publish("99", retain=True)
+    plant.start()
+    for value in 1, 2:
+        plant.publish(str(value))
+        time.sleep(2 * listener.GATHER_S)
+        plant.miss()
+    assert plant.values() == [1, 2]
+
+
+def test_a_message_whose_receipt_was_lost_is_read_once(plant):
+    plant.start()
+    plant.link.swallow_up = True
+    plant.publish("1", "2")
+    wait_until(lambda: len(plant.running.readings(0)) == 2)
+    plant.miss("3")
+    assert plant.values() == [1, 2, 3]
+
+
+def test_an_equal_message_under_a_reused_ticket_is_new():
+    outage, message = Outage(1000, 60, None), Message("t", b"1", qos=1, ticket=7)
+    assert [outage.admits(message, NOW, 0) for _ in range(2)] == [True, True]
