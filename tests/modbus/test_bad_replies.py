@@ -10,7 +10,7 @@ from offnorm_drivers.simulator.faults import FAULTS, JUNK, rtu_frame
 from tests.modbus.rig import RTU_TRANSPORTS, TIMEOUT, TRANSPORTS
 from tests.support.waiting import wait_until
 
-HARMLESS_ON_RTU = {"junk", "stray", "dribble", "echo"}
+HARMLESS_ON_RTU = {"junk", "stray", "dribble", "echo", "resent", "doubled"}
 REASONS = {
     "late": "no reply within 300 ms",
     "short": "0 data bytes instead of 2",
@@ -49,10 +49,8 @@ def test_the_bus_is_kept_quiet_after_a_timeout(make_rig, transport):
     rig = make_rig(transport)
     rig.start(rig.device(timeout_ms=150, quiet_ms=450))
     rig.wait_good()
-    connections = rig.server.connections
     spoil_one_reply(rig, "drop")
     assert max(b.at - a.at for a, b in itertools.pairwise(list(rig.server.asked))) > 0.5
-    assert transport == "rtu" or rig.server.connections > connections
 
 
 @pytest.mark.parametrize("transport", TRANSPORTS)
@@ -60,8 +58,30 @@ def test_a_reply_later_than_the_quiet_period_does_not_shift_the_rest(make_rig, t
     rig = make_rig(transport)
     rig.start(rig.device(quiet_ms=50))
     rig.wait_good()
-    assert spoil_one_reply(rig, "late", 1.5 * TIMEOUT)
+    rig.server.misbehave("late", 1.5 * TIMEOUT)
+    assert spoil_one_reply(rig, "late", 1.1 * TIMEOUT)
     assert rig.wrong_values() == []
+
+
+@pytest.mark.parametrize("transport", TRANSPORTS)
+def test_doubled_replies_are_named_and_counted(make_rig, transport):
+    rig = make_rig(transport)
+    driver = rig.start()
+    rig.wait_good()
+    for gap in (0, 0.002, 0.01, 0.05, 0.01):
+        spoil_one_reply(rig, "doubled", gap)
+    [health] = driver.health()
+    assert "replies come twice" in health.warnings[0]
+    assert health.counts["doubled_replies"] >= 3
+    assert rig.wrong_values() == []
+
+
+def test_a_connection_that_is_silently_forgotten_costs_no_poll(make_rig):
+    rig = make_rig("tcp")
+    rig.server.forgets_after = 0.25
+    rig.start(rig.device(poll_ms=700))
+    rig.wait_good(count=4)
+    assert not any(block.problems for block in rig.blocks)
 
 
 @pytest.mark.parametrize("transport", TRANSPORTS)

@@ -47,7 +47,7 @@ def test_two_names_of_a_port_share_it_also_after_replugging(make_rig, tmp_path, 
     if plugged_at_start:
         rig.wait_good("b")
         unplug()
-    rig.wait_bad("a", saying="is the adapter plugged in?")
+    rig.wait_bad("a", saying="check that the adapter is plugged in")
     assert driver.alive()
     plug()
     rig.wait_good("a", count=10)

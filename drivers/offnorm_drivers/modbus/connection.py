@@ -1,112 +1,43 @@
-"""An open serial port or socket, with pymodbus's sync client on it."""
+"""An open serial port or socket."""
 
 import contextlib
 import errno
 import grp
-import logging
 import os
-import random
 import select
 import socket
 import termios
-from collections.abc import Callable
 from hashlib import blake2s
 from pathlib import Path
 
 import serial
-from pymodbus import FramerType
-from pymodbus.client import ModbusSerialClient, ModbusTcpClient
-from pymodbus.exceptions import ConnectionException
-from pymodbus.pdu import ModbusPDU
 
-from offnorm_drivers.modbus.failures import BusTakenError, LineDownError, RefusedError
-from offnorm_drivers.modbus.plan import Request
-from offnorm_drivers.modbus.settings import FUNCTIONS, Endpoint
-
-# It would log every failure, where the poller logs the first.
-logging.getLogger("pymodbus").setLevel(logging.CRITICAL)
+from offnorm_drivers.modbus.failures import BusTakenError, LineDownError
+from offnorm_drivers.modbus.settings import Endpoint
 
 _PARITIES = {"none": serial.PARITY_NONE, "even": serial.PARITY_EVEN, "odd": serial.PARITY_ODD}
 
 
-class _RawReply(ModbusPDU):
-    """Keeps the data as bytes for numpy, where pymodbus would make an object of each register."""
-
-    def x_encode(self) -> bytes:
-        return bytes([len(self.data)]) + self.data
-
-    def x_decode(self, data: bytes) -> None:
-        self.data = data[1:]
-
-    @classmethod
-    def x_calculateRtuFrameSize(cls, data: bytes) -> int:  # noqa: N802
-        return data[2] + 5
-
-
-_RAW_REPLIES = [type("RawReply", (_RawReply,), {"function_code": f}) for f in FUNCTIONS.values()]
-
-
-class _OwnReceive:
-    """Replaces the library's wait, which a step of the wall clock cuts short or prolongs."""
-
-    receive: Callable[[], bytes]
-
-    def recv(self, size: int | None) -> bytes:
-        return self.receive()
-
-
-class _TcpClient(_OwnReceive, ModbusTcpClient):
-    pass
-
-
-class _SerialClient(_OwnReceive, ModbusSerialClient):
-    pass
-
-
 class Connection:
-    """Opens the endpoint itself, because pymodbus hides the reason when it cannot."""
+    """pymodbus's clients hide why they cannot open, wait by the wall clock, and drop the replies
+    that they did not expect. So it only frames the requests."""
 
     def __init__(self, endpoint: Endpoint, timeout: float) -> None:
         self._name = endpoint.name
-        self._client: _TcpClient | _SerialClient
-        self.sent = b""  # the latest request, as on the wire
-        if endpoint.transport == "rtu":
-            port = _open_port(endpoint, timeout)
-            self._client = _SerialClient(endpoint.device, retries=0, trace_packet=self._trace)
-            self._client.socket = port
-            self._descriptor = port.fileno()
-        else:
-            stream = _open_socket(endpoint, timeout)
-            framer = FramerType.SOCKET if endpoint.transport == "tcp" else FramerType.RTU
-            self._client = _TcpClient(
-                endpoint.host, framer=framer, retries=0, trace_packet=self._trace
-            )
-            self._client.socket = stream
-            self._descriptor = stream.fileno()
-            # A gateway may pass a reply meant for an earlier connection to this one.
-            self._client.transaction.next_tid = random.randrange(60_000)
-        for reply_class in _RAW_REPLIES:
-            self._client.register(reply_class)
-        self._readers = {
-            "coil": self._client.read_coils,
-            "discrete": self._client.read_discrete_inputs,
-            "holding": self._client.read_holding_registers,
-            "input": self._client.read_input_registers,
-        }
+        opener = _open_port if endpoint.transport == "rtu" else _open_socket
+        self._channel = opener(endpoint, timeout)
+        self._descriptor = self._channel.fileno()
         self._poller = select.poll()
         self._poller.register(self._descriptor, select.POLLIN)
 
-    def ask(self, unit: int, request: Request, receive: Callable[[], bytes]) -> bytes:
-        """Sends the request, and returns the data of the frame that `receive` finds."""
-        self._client.receive = receive
+    def send(self, frame: bytes) -> None:
         try:
-            read = self._readers[request.table]
-            reply = read(request.address, count=request.count, device_id=unit)
-        except (ConnectionException, OSError):
+            if isinstance(self._channel, socket.socket):
+                self._channel.sendall(frame)
+            else:
+                self._channel.write(frame)
+        except OSError:
             raise LineDownError(f"lost {self._name}: cannot send") from None
-        if not isinstance(reply, _RawReply):
-            raise RefusedError(reply.exception_code)
-        return reply.data
 
     def listen(self, seconds: float) -> bytes:
         """Whatever arrives first, or nothing."""
@@ -124,12 +55,7 @@ class Connection:
 
     def close(self) -> None:
         with contextlib.suppress(OSError):  # an adapter that has gone may fail even this
-            self._client.close()  # type: ignore[no-untyped-call]
-
-    def _trace(self, sending: bool, packet: bytes) -> bytes:
-        if sending:
-            self.sent = packet
-        return packet
+            self._channel.close()
 
 
 def claim_converter(identity: str) -> socket.socket:
@@ -182,7 +108,7 @@ def _open_port(endpoint: Endpoint, timeout: float) -> serial.Serial:
 
 def _why_closed(device: str, error: OSError) -> str:
     if error.errno == errno.ENOENT:
-        return "no such port; is the adapter plugged in?"
+        return "no such port; check that the adapter is plugged in"
     if error.errno == errno.EACCES:
         return f"permission denied; add this user to the group {_group_of(device)}, then restart"
     if error.errno == errno.EPERM:

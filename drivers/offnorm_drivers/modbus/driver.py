@@ -14,16 +14,26 @@ from offnorm_drivers.driver import Clock, Deliver, Recall, SignalNotes, SourceHe
 from offnorm_drivers.modbus.decode import Decoded
 from offnorm_drivers.modbus.endpoints import endpoint_identity
 from offnorm_drivers.modbus.failures import StoppedError
-from offnorm_drivers.modbus.line import Line, Vigil, line_to
+from offnorm_drivers.modbus.line import Line, line_to
 from offnorm_drivers.modbus.poller import LONG_REST_S, SHORT_REST_S, Backoff, Poller
 from offnorm_drivers.modbus.settings import Endpoint, ModbusDevice
+from offnorm_drivers.modbus.troubles import Trouble
+from offnorm_drivers.modbus.vigil import Vigil
 
 HUNG_AFTER_S = 60.0
 _LONGEST_WAIT_S = 5.0
 _JOIN_S = 2.0  # a thread still in connect() after this sends nothing, and ends by itself
 _EXCUSE_EVERY_S = 1.0  # between blocks of bad readings while a device is left to rest
 _OVERRUN_SHARE = 0.2
-_COUNTS = ("polls", "failed_polls", "requests", "timeouts", "exceptions", "bad_replies")
+_COUNTS = (
+    "polls",
+    "failed_polls",
+    "requests",
+    "timeouts",
+    "exceptions",
+    "bad_replies",
+    *(trouble.value for trouble in Trouble),
+)
 
 
 @dataclass(slots=True)
@@ -38,10 +48,10 @@ class _Task:
 
     def health(self) -> SourceHealth:
         device = self.poller.device
-        warnings: tuple[str, ...] = ()
+        warnings = self.poller.warnings
         if self.overrun > _OVERRUN_SHARE and self.poller.problem is None:
             where = device.source.endpoint.name
-            warnings = (f"polls are being skipped, as {where} cannot keep up; lengthen poll",)
+            warnings += (f"polls are being skipped, as {where} cannot keep up; lengthen poll",)
         counts = {name: self.poller.counts[name] for name in _COUNTS}
         return SourceHealth(
             machine=device.machine,

@@ -7,6 +7,8 @@ _EXCEPTION_NAMES = {
     4: "device failure",
     5: "acknowledged, but not answered",
     6: "device busy",
+    7: "negative acknowledge",
+    8: "memory parity error",
     10: "gateway path unavailable",
     11: "no reply behind the gateway",
 }
@@ -26,6 +28,10 @@ class BusTakenError(LineDownError):
 
 class NoReplyError(ReadError):
     """Nothing that answers the request came in time."""
+
+
+class OutOfStepError(ReadError):
+    """Replies come, but cannot be told from those to other requests."""
 
 
 class BadReplyError(ReadError):

@@ -1,50 +1,51 @@
-"""One request at a time on a serial port or TCP endpoint, each paired with its own reply.
+"""Reads from a serial port or TCP endpoint, with each request paired with its own reply.
 
-An RTU reply names its unit and size but not its addresses, so only timing keeps a late one from
-being taken for the next. All the rules of that timing are here.
+On Modbus TCP the transaction id pairs them. Elsewhere each unit's `Ledger` does.
 """
 
-import contextlib
 import math
 import socket
 import threading
+from collections import deque
+from functools import partial
 from time import monotonic
 
 from offnorm_drivers.modbus import frames
-from offnorm_drivers.modbus.bus_load import frame_gap_seconds, wire_seconds
-from offnorm_drivers.modbus.connection import Connection, claim_converter
+from offnorm_drivers.modbus.connection import claim_converter
 from offnorm_drivers.modbus.endpoints import resolved_identity
 from offnorm_drivers.modbus.failures import (
     BadReplyError,
     LineDownError,
     NoReplyError,
+    OutOfStepError,
     RefusedError,
     StoppedError,
 )
+from offnorm_drivers.modbus.frames import Frame
+from offnorm_drivers.modbus.idleness import SHORTEST_IDLE_S, Idleness
+from offnorm_drivers.modbus.ledger import Ledger
 from offnorm_drivers.modbus.plan import Request
 from offnorm_drivers.modbus.settings import Endpoint, ModbusSource
+from offnorm_drivers.modbus.troubles import EXPLANATIONS, Trouble, Troubles
+from offnorm_drivers.modbus.vigil import Vigil
+from offnorm_drivers.modbus.wire import Wire, timeout_for
 
-_SLICE_S = 0.1  # between looks at the stop flag
-_STOP_GRACE_S = 0.5  # a reply that is on its way is waited for, to leave the line clean
-_NOISE_GAP_S = 0.03  # silence that ends a burst of stray bytes, allowing for USB latency
-_KEPT_BYTES = 2048
+_TRIES = 3  # of a request whose replies are not trusted
+_FENCES = 6  # before one try
+_REMEMBERED_IDS = 32
+_OTHER_PROTOCOL = {
+    "tcp": "; if this is a transparent serial converter, write modbus-rtu-tcp://",
+    "rtu-tcp": "; if it speaks Modbus TCP, write modbus-tcp://",
+    "rtu": "",
+}
 
 
-class Vigil:
-    """Lets a thread be stopped during any wait, and shows that it is still going round."""
-
+class _Unit:
     def __init__(self) -> None:
-        self.stop = threading.Event()
-        self.seen = monotonic()
-
-    def check(self) -> None:
-        self.seen = monotonic()
-        if self.stop.is_set():
-            raise StoppedError
-
-    def excuse(self) -> None:
-        """Until the next check: the resolver and connect() take as long as the network likes."""
-        self.seen = math.inf
+        self.troubles = Troubles()
+        self.ledger = Ledger(self.troubles)
+        self.is_failing = False
+        self.ask_at = -math.inf
 
 
 class Line:
@@ -54,147 +55,201 @@ class Line:
         self.lock = threading.Lock()
         self._identity = identity
         self._claim: socket.socket | None = None  # outlasts reconnects
-        self._connection: Connection | None = None
-        self._closed_at = -math.inf
+        self._wire = Wire()
+        self._units: dict[int, _Unit] = {}  # by the id in their replies
+        self._idleness = Idleness()
         self._taken_at = -math.inf  # when it was opened with its recent past unknown
-        self._last_end = -math.inf
-        self._clear_at = -math.inf  # nothing is sent before this
-        self._owing: dict[int, float] = {}  # RTU units that owe a reply, and when to ask again
-        self._unanswered = b""  # the RTU request that timed out last
-        self._heard = b""
-        self._timed_out = False
+        self._has_been_answered = False
+        self._timeouts: deque[float] = deque(maxlen=2)  # when the latest on this connection began
+        self._missed_ids: deque[int] = deque(maxlen=_REMEMBERED_IDS)
+        self._answered_ids: deque[int] = deque(maxlen=_REMEMBERED_IDS)
+        self._other_id: int | None = None  # of a reply to the latest request
 
     @property
     def is_open(self) -> bool:
-        return self._connection is not None
+        return self._wire.is_open
+
+    def troubles(self, source: ModbusSource) -> Troubles:
+        return self._unit(source).troubles
+
+    def open(self, source: ModbusSource, vigil: Vigil) -> None:
+        if self.is_open:
+            return
+        if source.endpoint.transport == "rtu-tcp" and self._claim is None:
+            self._claim = claim_converter(self._identity)
+        self._wire.open(source, vigil)
+        self._timeouts.clear()
+        if not source.endpoint.is_numbered and monotonic() - self._wire.closed_at > _window(source):
+            self._taken_at = monotonic()  # a process that has just died may have asked
+            for unit in self._units.values():
+                unit.ledger.lose_track()
 
     def close(self) -> None:
-        self._disconnect()
+        self._wire.close()
         if self._claim is not None:
             self._claim.close()
             self._claim = None
-
-    def _disconnect(self) -> None:
-        if self._connection is not None:
-            connection, self._connection = self._connection, None
-            self._closed_at = monotonic()
-            connection.close()
 
     def read(self, source: ModbusSource, request: Request, vigil: Vigil) -> bytes:
         """The reply's data bytes, or a ReadError."""
         was_open = self.is_open
         try:
-            return self._read(source, request, vigil)
+            reply = self._read(source, request, vigil)
         except LineDownError:
-            self._disconnect()
+            self._wire.close()
             if not was_open:
                 raise
-        # Many devices close a connection that is idle, or after each reply.
-        return self.read(source, request, vigil)
+            # Many devices close a connection that is idle, or after each reply.
+            return self.read(source, request, vigil)
+        except (NoReplyError, OutOfStepError, BadReplyError) as error:
+            raise type(error)(f"{error}{self._likely_cause(source, error)}") from None
+        self._unit(source).troubles.latest = None
+        if reply.is_exception:
+            raise RefusedError(reply.body[2])
+        return reply.body[3:]
 
-    def _read(self, source: ModbusSource, request: Request, vigil: Vigil) -> bytes:
-        connection = self.open(source, vigil)
-        self._settle(connection, source, vigil)
-        if source.unit_id in self._owing:
-            # Its first word may be the old reply, however late, with the new one close behind.
-            with contextlib.suppress(RefusedError):
-                self._exchange(connection, source, request, vigil)
-            del self._owing[source.unit_id]
-            self._hold(_timeout(source, request))
-            self._settle(connection, source, vigil)
-        return self._exchange(connection, source, request, vigil)
-
-    def open(self, source: ModbusSource, vigil: Vigil) -> Connection:
-        if self._connection is not None:
-            return self._connection
-        vigil.check()
-        if source.endpoint.transport == "rtu-tcp" and self._claim is None:
-            self._claim = claim_converter(self._identity)
-        vigil.excuse()
-        self._connection = Connection(source.endpoint, source.timeout_ms / 1000)
-        self._timed_out = False
-        self._hold(source.connect_pause_ms / 1000)
-        if source.endpoint.transport != "tcp":
-            self._hold(_NOISE_GAP_S)
-            if monotonic() - self._closed_at > _late_window(source):
-                self._taken_at = monotonic()  # a process that has just died may have asked
-        return self._connection
-
-    def _hold(self, seconds: float) -> None:
-        self._clear_at = max(self._clear_at, monotonic() + seconds)
-
-    def _settle(self, connection: Connection, source: ModbusSource, vigil: Vigil) -> None:
-        """Waits out every pause, and throws away what arrives meanwhile."""
-        until = max(
-            self._clear_at,
-            self._last_end + _pause(source),
-            self._taken_at + _late_window(source),
-            self._owing.get(source.unit_id, -math.inf),
-        )
-        give_up = max(until, monotonic()) + source.timeout_ms / 1000
-        while True:
-            vigil.check()
-            if self._listen(connection, until):
-                until = max(until, monotonic() + _NOISE_GAP_S)
-            if monotonic() >= min(until, give_up):
-                break
-        if self._unanswered and frames.rtu_attempted(self._heard, self._unanswered):
-            self._owing.pop(self._unanswered[0], None)
-        self._unanswered = self._heard = b""
-
-    def _listen(self, connection: Connection, until: float) -> bool:
-        data = connection.listen(min(_SLICE_S, until - monotonic()))
-        self._heard = self._heard[-_KEPT_BYTES:] + data
-        return bool(data)
-
-    def _exchange(
-        self, connection: Connection, source: ModbusSource, request: Request, vigil: Vigil
-    ) -> bytes:
-        rtu = source.endpoint.transport != "tcp"
-        find_reply = frames.rtu_reply if rtu else frames.tcp_reply
-        size = request.reply_bytes
-        timeout = _timeout(source, request)
-        deadline = monotonic() + timeout
-
-        def receive() -> bytes:
-            nonlocal deadline
-            began = monotonic()
-            deadline = began + timeout
-            while True:
-                now = monotonic()  # taken first, so a reply that waited for this thread counts
-                if now > began + _STOP_GRACE_S:
-                    vigil.check()
-                if self._listen(connection, deadline) and (
-                    frame := find_reply(self._heard, connection.sent, size)
-                ):
-                    self._timed_out = False
-                    return frame
-                if now >= deadline:
-                    complaint = rtu and frames.rtu_complaint(self._heard, connection.sent, size)
-                    raise NoReplyError(complaint or f"no reply within {source.timeout_ms} ms")
-
+    def _read(self, source: ModbusSource, request: Request, vigil: Vigil) -> Frame:
+        """Others forget an idle connection without a word, so a new one gets a second try."""
+        self._settle(source, vigil)
+        if source.endpoint.transport == "rtu":
+            return self._read_paired(source, request, vigil)
+        idle, heard_at = self._wire.idle, self._wire.heard_at
+        is_dead = len(self._timeouts) == 2 and self._timeouts[0] > heard_at
+        if is_dead or self._idleness.is_too_long(idle, monotonic()):
+            return self._read_afresh(source, request, vigil)
+        may_retry = idle > SHORTEST_IDLE_S and not self._unit(source).is_failing
         try:
-            return connection.ask(source.unit_id, request, receive)
-        except (NoReplyError, BadReplyError, LineDownError, StoppedError):
-            if rtu:
-                self._expect_late_reply(source, connection.sent, deadline)
-            # On plain TCP the transaction id is guard enough, unless the stream itself is suspect.
-            suspect = rtu or self._heard or self._timed_out
-            if source.endpoint.transport != "rtu" and suspect:
-                self._disconnect()
-            self._timed_out = True
-            raise
-        finally:
-            self._last_end = monotonic()
-            self._hold(_pause(source))
+            reply = self._read_paired(source, request, vigil)
+        except NoReplyError:
+            if not may_retry or self._wire.heard_at > heard_at:
+                raise
+            self._settle(source, vigil)
+            was_only_late = self._wire.heard_at > heard_at
+            reply = self._read_afresh(source, request, vigil)
+            if not was_only_late:
+                self._idleness.forgotten(idle, monotonic())
+        else:
+            self._idleness.survived(idle)
+        return reply
 
-    def _expect_late_reply(self, source: ModbusSource, sent: bytes, deadline: float) -> None:
-        until = max(deadline, monotonic()) + source.quiet_s
-        # A unit that is switched off must not cost the others a quiet period at every try.
-        if source.unit_id not in self._owing:
-            self._clear_at = max(self._clear_at, until)
-        self._owing[source.unit_id] = until
-        self._unanswered = sent
+    def _read_afresh(self, source: ModbusSource, request: Request, vigil: Vigil) -> Frame:
+        self._wire.close()
+        self._settle(source, vigil)
+        return self._read_paired(source, request, vigil)
+
+    def _read_paired(self, source: ModbusSource, request: Request, vigil: Vigil) -> Frame:
+        if source.endpoint.is_numbered:
+            return self._exchange(source, request, vigil)
+        unit = self._unit(source)
+        for _ in range(_TRIES):
+            self._get_in_step(source, request, vigil)
+            reply = self._exchange(source, request, vigil)
+            if reply.is_exception:  # which stores no value, whoever it was for
+                return reply
+            if unit.ledger.is_trusted and (
+                not unit.ledger.is_wary(monotonic())
+                or self._nothing_follows(source, request, vigil)
+            ):
+                return reply
+            self._settle(source, vigil)
+        raise OutOfStepError("its replies cannot be told apart")
+
+    def _nothing_follows(self, source: ModbusSource, request: Request, vigil: Vigil) -> bool:
+        """If the latest reply was someone else's, the true one comes before that to a fence."""
+        unit = self._unit(source)
+        before = unit.troubles.counts.total()
+        unit.ledger.question_last()
+        self._settle(source, vigil)
+        self._get_in_step(source, request, vigil)
+        return unit.troubles.counts.total() == before
+
+    def _get_in_step(self, source: ModbusSource, request: Request, vigil: Vigil) -> None:
+        ledger = self._unit(source).ledger
+        for _ in range(_FENCES):
+            if ledger.is_in_step(source, request, monotonic()):
+                return
+            if (fence := ledger.next_fence(source, request)) is None:
+                end = ledger.give_up_fencing(source, request, monotonic())
+                if end - monotonic() > 2 * _window(source):
+                    break
+                self._settle(source, vigil, end)
+                continue
+            try:
+                self._exchange(source, fence, vigil)
+            except NoReplyError:
+                if fence is request or ledger.has_answered(source, fence):
+                    raise
+                ledger.pass_over()
+            self._settle(source, vigil)
+        raise OutOfStepError("an earlier reply may still come, and would pass for this one")
+
+    def _settle(self, source: ModbusSource, vigil: Vigil, until: float = -math.inf) -> None:
+        self.open(source, vigil)
+        until = max(until, self._unit(source).ask_at, self._taken_at + _window(source))
+        self._wire.settle(source, until, self._units, partial(self._hear, source, None), vigil)
+
+    def _exchange(self, source: ModbusSource, request: Request, vigil: Vigil) -> Frame:
+        unit, began = self._unit(source), monotonic()
+        self._other_id = None
+        if not source.endpoint.is_numbered:
+            unit.ledger.ask(source, request, began)
+        try:
+            hear = partial(self._hear, source, request)
+            reply = self._wire.exchange(source, request, self._units, hear, vigil)
+        except (NoReplyError, BadReplyError, LineDownError, StoppedError):
+            self._timeouts.append(began)
+            self._missed_ids.append(self._wire.transaction)
+            if not source.endpoint.is_numbered:
+                unit.ledger.miss()
+                deadline = max(began + timeout_for(source, request), monotonic())
+                unit.ask_at = deadline + source.quiet_s
+                # A unit that is switched off must not cost the others a quiet period at every try.
+                if not unit.is_failing:
+                    self._wire.hold(unit.ask_at - monotonic())
+            unit.is_failing = True
+            raise
+        self._has_been_answered, unit.is_failing = True, False
+        return reply
+
+    def _hear(self, source: ModbusSource, request: Request | None, frame: Frame) -> bool:
+        """Whether the frame is the reply to `request`, which is None between requests."""
+        unit = self._units.get(frame.body[0])
+        if not source.endpoint.is_numbered:
+            if unit is None and request is not None:
+                _refuse_misfit(source, request, frame)
+            return unit is not None and unit.ledger.hear(source, frame.body, monotonic())
+        if frame.transaction in self._missed_ids or frame.transaction in self._answered_ids:
+            is_late = frame.transaction in self._missed_ids
+            if unit is not None:
+                unit.troubles.note(Trouble.LATE if is_late else Trouble.DOUBLED, monotonic())
+        elif request is not None and frame.transaction == self._wire.transaction:
+            _refuse_misfit(source, request, frame)
+            self._answered_ids.append(self._wire.transaction)
+            return True
+        else:
+            self._other_id = frame.transaction
+        return False
+
+    def _unit(self, source: ModbusSource) -> _Unit:
+        if (unit := self._units.get(source.replying_unit)) is None:
+            unit = self._units[source.replying_unit] = _Unit()
+        return unit
+
+    def _likely_cause(self, source: ModbusSource, error: Exception) -> str:
+        if self._other_id is not None and isinstance(error, NoReplyError):
+            is_swapped = self._other_id.to_bytes(2) == self._wire.transaction.to_bytes(2, "little")
+            fault = (
+                "the bytes of its transaction id swapped"
+                if is_swapped
+                else "another transaction id"
+            )
+            return f", but one with {fault}; if all have, set check_transaction_id = false"
+        if trouble := self._unit(source).troubles.latest:
+            return f"; {EXPLANATIONS[trouble]}"
+        is_strange = self._wire.heard_at == -math.inf or str(error) == frames.NOT_MODBUS_TCP
+        return _OTHER_PROTOCOL[source.endpoint.transport] * (
+            is_strange and not self._has_been_answered
+        )
 
 
 # For the whole process, so that the driver made by a reload knows what is still on a line.
@@ -206,16 +261,12 @@ def line_to(endpoint: Endpoint) -> Line:
     return _lines.setdefault((endpoint.transport, identity), Line(identity))
 
 
-def _timeout(source: ModbusSource, request: Request) -> float:
-    """A long reply at a low baud rate can outlast any usual timeout, so its time is added."""
-    serial = source.endpoint.transport == "rtu"
-    return source.timeout_ms / 1000 + (wire_seconds(source.endpoint, request) if serial else 0)
+def _refuse_misfit(source: ModbusSource, request: Request, frame: Frame) -> None:
+    """For a TCP frame that can only be meant for this request."""
+    if misfit := frames.misfit(frame.body, frames.reply_head(source, request)):
+        remedy = f"; if it always answers so, set reply_unit_id = {frame.body[0]}"
+        raise BadReplyError(misfit + remedy * (frame.body[0] != source.replying_unit))
 
 
-def _late_window(source: ModbusSource) -> float:
+def _window(source: ModbusSource) -> float:
     return source.timeout_ms / 1000 + source.quiet_s
-
-
-def _pause(source: ModbusSource) -> float:
-    gap = frame_gap_seconds(source.endpoint) if source.endpoint.transport == "rtu" else 0
-    return max(gap, source.request_pause_ms / 1000)

@@ -13,10 +13,13 @@ class Request(Struct, frozen=True):
     address: int  # zero-based, as on the wire
     count: int
     signals: tuple[int, ...] = ()  # the keys of the points that it covers, by address
+    register_bytes: int = 2
 
     @property
     def reply_bytes(self) -> int:
-        return (self.count + 7) // 8 if self.table in BIT_TABLES else 2 * self.count
+        return (
+            (self.count + 7) // 8 if self.table in BIT_TABLES else self.register_bytes * self.count
+        )
 
     def __str__(self) -> str:
         last = f"-{self.address + self.count - 1}" if self.count > 1 else ""

@@ -10,12 +10,15 @@ from offnorm_drivers.modbus.decode import Decoded, Decoder
 from offnorm_drivers.modbus.failures import (
     LineDownError,
     NoReplyError,
+    OutOfStepError,
     ReadError,
     RefusedError,
 )
-from offnorm_drivers.modbus.line import Line, Vigil
+from offnorm_drivers.modbus.line import Line
 from offnorm_drivers.modbus.plan import Request, plan_requests, split_request
 from offnorm_drivers.modbus.settings import ModbusDevice
+from offnorm_drivers.modbus.troubles import Troubles
+from offnorm_drivers.modbus.vigil import Vigil
 
 log = logging.getLogger(__name__)
 
@@ -61,6 +64,7 @@ class Poller:
         self.problem: str | None = None  # why the last poll read nothing
         self.replies: dict[Request, bytes | str] = {}  # of the last poll: data, or a reason
         self.counts: Counter[str] = Counter()
+        self.warnings: tuple[str, ...] = ()
         self._line_backoff = line_backoff
         self._unit_backoff = unit_backoff
         source = device.source
@@ -93,6 +97,7 @@ class Poller:
             self._steps, self._remerge_at = [_Step(request) for request in self._plan], None
         self.replies = {}
         self._run(line, vigil)
+        self._note_troubles(line.troubles(self.device.source))
         if self.replies.keys() != set(self._decoder.requests):
             self._decoder = Decoder(self.device.points, list(self.replies))
         reasons = [reply for reply in self.replies.values() if isinstance(reply, str)]
@@ -160,7 +165,7 @@ class Poller:
             return str(error)
         self._line_backoff.forgive()
         unit = f"unit {self.device.source.unit_id}"
-        if isinstance(error, NoReplyError) or (
+        if isinstance(error, NoReplyError | OutOfStepError) or (
             isinstance(error, RefusedError) and error.unit_absent
         ):
             self.counts["timeouts"] += 1
@@ -177,6 +182,15 @@ class Poller:
             step.refused = True
             step.backoff.strike(reason, self.device.source.poll_ms / 1000)
         return None
+
+    def _note_troubles(self, troubles: Troubles) -> None:
+        for trouble, count in troubles.counts.items():
+            self.counts[trouble.value] = count
+        unit = self.device.source.unit_id
+        warnings = tuple(f"unit {unit}: {habit}" for habit in troubles.habits(monotonic()))
+        for warning in set(warnings).difference(self.warnings):
+            log.warning("%s: source %s: %s", self.device.machine, self.device.name, warning)
+        self.warnings = warnings
 
     def _note(self, problem: str | None) -> None:
         """One lost poll is only counted, so that a noisy line does not fill the journal."""

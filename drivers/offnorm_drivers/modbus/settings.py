@@ -41,6 +41,12 @@ class Endpoint(Struct, frozen=True, kw_only=True):
     parity: Parity = "none"
     bytesize: int = 8
     stopbits: int = 1
+    check_transaction_id: bool = True
+
+    @property
+    def is_numbered(self) -> bool:
+        """Whether a reply says which request it answers."""
+        return self.transport == "tcp" and self.check_transaction_id
 
     @property
     def name(self) -> str:
@@ -60,6 +66,7 @@ class ModbusSource(Source, frozen=True, kw_only=True):
 
     endpoint: Endpoint
     unit_id: int = 1
+    reply_unit_id: int | None = None  # for a device that answers under another id than it is asked
     poll_ms: int = 1000
     timeout_ms: int = 1000
     quiet_ms: int | None = None  # silence kept on an RTU bus after a timeout; None is timeout_ms
@@ -67,6 +74,10 @@ class ModbusSource(Source, frozen=True, kw_only=True):
     max_gap: int = 8  # unwanted addresses that one request may bridge
     connect_pause_ms: int = 0
     request_pause_ms: int = 0
+
+    @property
+    def replying_unit(self) -> int:
+        return self.unit_id if self.reply_unit_id is None else self.reply_unit_id
 
     @property
     def quiet_s(self) -> float:
@@ -90,7 +101,14 @@ class ModbusSource(Source, frozen=True, kw_only=True):
 
     @property
     def stall_ms(self) -> float:
-        return 3 * self.timeout_ms + 2 * self.quiet_s * 1000 + self.connect_pause_ms
+        tries = (
+            2 if self.endpoint.is_numbered else 3
+        )  # the last may wait for the line to be in step
+        return (
+            self.timeout_ms
+            + tries * (self.timeout_ms + self.quiet_s * 1000)
+            + self.connect_pause_ms
+        )
 
 
 class ModbusPoint(Point, frozen=True, kw_only=True):

@@ -15,7 +15,7 @@ from offnorm_drivers.modbus.failures import (
     RefusedError,
 )
 from offnorm_drivers.modbus.hints import common_hint, hints_for, raw_value
-from offnorm_drivers.modbus.line import Line, Vigil
+from offnorm_drivers.modbus.line import Line
 from offnorm_drivers.modbus.plan import Request
 from offnorm_drivers.modbus.poller import SHORT_REST_S, Backoff, Poller
 from offnorm_drivers.modbus.settings import (
@@ -28,6 +28,7 @@ from offnorm_drivers.modbus.settings import (
     Table,
     ValueType,
 )
+from offnorm_drivers.modbus.vigil import Vigil
 from offnorm_drivers.shown import FeedRead, PointRead
 
 ORDERS: tuple[ByteOrder, ...] = get_args(ByteOrder)

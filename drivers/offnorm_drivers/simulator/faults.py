@@ -20,11 +20,14 @@ Fault = Literal[
     "stray",  # a broadcast frame and three junk bytes come first
     "corrupt",  # a data bit flips on RTU; on TCP, which has its own checksum, the header breaks
     "truncated",
+    "resent",  # it is cut short, and comes again whole after the delay given
+    "doubled",  # a copy follows after the delay given, as through some repeaters
     "dribble",  # the reply comes in pieces
     "echo",  # the request comes back first, as on some two-wire adapters
     "reset",  # of the connection; on a serial port it is a drop
 ]
 FAULTS: tuple[Fault, ...] = get_args(Fault)
+REPEATS: tuple[Fault, ...] = ("resent", "doubled")
 
 JUNK = b"\x01\x03\xf0"  # it looks like the start of a long reply
 _BROADCAST = bytes.fromhex("10 0010 0002 04 0001 0002")  # write two registers
@@ -66,6 +69,10 @@ def spoil(fault: Fault | None, frame: Framer, unit: int, request: bytes, pdu: by
             return [sound[:3] + bytes([sound[3] ^ 0x10]) + sound[4:]]
         case "truncated":
             return [sound[:-3]]
+        case "resent":
+            return [sound[:-2], sound]
+        case "doubled":
+            return [sound, sound]
         case "dribble":
             return [sound[:1], sound[1:4], sound[4:-1], sound[-1:]]
         case "echo":

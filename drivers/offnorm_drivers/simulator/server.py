@@ -1,6 +1,7 @@
 """A Modbus server on loopback or a serial port, which misbehaves on order."""
 
 import contextlib
+import math
 import select
 import socket
 import struct
@@ -15,7 +16,7 @@ from typing import NamedTuple, Self
 import serial
 
 from offnorm_drivers.modbus.settings import Endpoint, Transport
-from offnorm_drivers.simulator.faults import Fault, Framer, rtu_frame, spoil, tcp_frame
+from offnorm_drivers.simulator.faults import REPEATS, Fault, Framer, rtu_frame, spoil, tcp_frame
 from offnorm_drivers.simulator.unit import Unit
 
 _RTU_REQUEST_BYTES = 8
@@ -49,6 +50,10 @@ class Server:
         self.transport = transport
         self.port = port
         self.device = str(device)
+        self.slowness = 0.0  # seconds before every reply
+        self.forgets_after = math.inf  # seconds idle, after which a connection is silently ignored
+        self.reply_unit: int | None = None  # in every reply, whichever unit was asked
+        self.reply_id: Callable[[int], int] = int  # from the request's transaction id
         self.requests = 0
         self.connections = 0
         self.asked: deque[Asked] = deque(maxlen=1000)  # the latest requests
@@ -134,8 +139,11 @@ class Server:
         pending = b""
         with stream, contextlib.suppress(OSError):
             try:
+                used = monotonic()
                 while data := stream.recv(4096):
-                    pending = take(stream, pending + data)
+                    if monotonic() - used < self.forgets_after:
+                        pending = take(stream, pending + data)
+                        used = monotonic()
             finally:
                 self._streams.remove(stream)
 
@@ -150,7 +158,7 @@ class Server:
         while len(pending) >= max(8, end := 6 + int.from_bytes(pending[4:6])):
             if end < 8:
                 return b""
-            framer = partial(tcp_frame, int.from_bytes(pending[:2]))
+            framer = partial(tcp_frame, self.reply_id(int.from_bytes(pending[:2])))
             self._answer(stream, framer, pending[6], pending[7:end])
             pending = pending[end:]
         return pending
@@ -181,11 +189,15 @@ class Server:
             fault, delay = None, 0.0
         if fault == "reset" and stream is not None:
             _reset(stream)
-        for piece in spoil(fault, framer, unit, request, reply):
-            if delay and self._stopping.wait(delay):
+        pieces = spoil(
+            fault, framer, unit if self.reply_unit is None else self.reply_unit, request, reply
+        )
+        pauses = [0, delay] if fault in REPEATS else [delay, *[_PIECE_GAP_S] * len(pieces)]
+        pauses[0] += self.slowness
+        for pause, piece in zip(pauses, pieces, strict=False):
+            if pause and self._stopping.wait(pause):
                 return
             self._send(stream if self.transport == "tcp" else None, piece)
-            delay = _PIECE_GAP_S
 
     def _send(self, stream: socket.socket | None, data: bytes) -> None:
         with contextlib.suppress(OSError):  # the reader has gone

@@ -40,16 +40,18 @@ class Unit:
         self.refused: dict[int, int] = {}  # a read that touches the address gets this exception
         self.ignored: set[int] = set()  # a read that touches one gets no reply
         self.max_registers = MAX_REGISTERS
+        self.register_bytes = 2  # set it before any value
         self._lock = threading.Lock()
-        self._tables: defaultdict[Table, bytearray] = defaultdict(bytearray)  # two bytes an address
+        self._tables: defaultdict[Table, bytearray] = defaultdict(bytearray)
 
     def set_bytes(self, address: int, data: bytes, table: Table = "holding") -> None:
         """Registers as on the wire; the quickest way to set many values."""
-        end = 2 * address + len(data)
+        start = self.register_bytes * address
+        end = start + len(data)
         with self._lock:
             memory = self._tables[table]
             memory.extend(bytes(max(0, end - len(memory))))
-            memory[2 * address : end] = data
+            memory[start:end] = data
 
     def set_words(self, address: int, words: Sequence[int], table: Table = "holding") -> None:
         self.set_bytes(address, struct.pack(f">{len(words)}H", *words), table)
@@ -63,7 +65,7 @@ class Unit:
             return
         layout = struct.Struct(">" + _FORMATS[point.type])
         if point.bit is not None:
-            stored = self._get(point.table, point.address, layout.size // 2)
+            stored = self._get(point.table, point.address, point.end - point.address)
             others = int.from_bytes(_reorder(stored, point.order)) & ~(1 << point.bit)
             data = (others | bool(value) << point.bit).to_bytes(layout.size)
         else:
@@ -98,9 +100,10 @@ class Unit:
         return bytes([function, len(data)]) + data
 
     def _get(self, table: Table, address: int, count: int) -> bytes:
+        size = self.register_bytes
         with self._lock:
-            data = bytes(self._tables[table][2 * address : 2 * (address + count)])
-        return data.ljust(2 * count, b"\0")
+            data = bytes(self._tables[table][size * address : size * (address + count)])
+        return data.ljust(size * count, b"\0")
 
 
 def exception(function: int, code: int) -> bytes:
