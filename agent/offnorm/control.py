@@ -2,6 +2,8 @@
 
 import os
 import socket
+import stat
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +17,7 @@ from offnorm.status import Status
 
 SOCKET_NAME = "control.sock"
 ANSWER_TIMEOUT_S = 20
+_IN_MEMORY = ("/run/offnorm", "/dev/shm", "/tmp")
 
 Request = Order | Literal["status", "flush", "ping"]
 Answer = TypeVar("Answer")
@@ -28,6 +31,22 @@ def socket_address(data_dir: Path) -> Iterator[str]:
         yield f"/proc/self/fd/{folder}/{SOCKET_NAME}"
     finally:
         os.close(folder)
+
+
+def stand_in_places(data_dir: Path) -> list[Path]:
+    """Where a daemon may work while its data folder cannot be written to."""
+    name = f"offnorm-{zlib.crc32(os.fsencode(data_dir.absolute())):08x}"
+    return [Path(parent, name) for parent in _IN_MEMORY]
+
+
+def trusted(place: Path) -> bool:
+    """Whether this folder exists, and no stranger can have made it."""
+    try:
+        own, parent = place.lstat(), place.parent.stat()
+    except OSError:
+        return False
+    private = own.st_uid == os.geteuid() or not parent.st_mode & stat.S_IWOTH
+    return stat.S_ISDIR(own.st_mode) and private
 
 
 def ask_status(data_dir: Path) -> Status | None:
@@ -51,6 +70,7 @@ def give_order(data_dir: Path, order: Order) -> OrderResult:
 
 
 def _ask(data_dir: Path, request: Request, answer: type[Answer]) -> Answer | None:
+    data_dir = next(filter(trusted, stand_in_places(data_dir)), data_dir)
     path = data_dir / SOCKET_NAME
     try:
         with socket_address(data_dir) as address, socket.socket(socket.AF_UNIX) as connection:
@@ -59,7 +79,7 @@ def _ask(data_dir: Path, request: Request, answer: type[Answer]) -> Answer | Non
             connection.sendall(msgspec.json.encode(request) + b"\n")
             with connection.makefile("rb") as stream:
                 return msgspec.json.decode(stream.read(), type=answer)
-    except (FileNotFoundError, ConnectionRefusedError):
+    except (FileNotFoundError, NotADirectoryError, ConnectionRefusedError):
         return None
     except PermissionError:
         raise OffnormError(

@@ -57,7 +57,7 @@ class Gateway:
         self._seq = Counter()
         self._running = False
         settings = UplinkSettings(broker=broker, **settings)
-        self.uplink = Uplink(name, settings, self.outbox, self._submit, now, instance)
+        self.uplink = Uplink(name, settings, self.store, self._submit, now, instance)
         self.vitals = Vitals(
             version="1.2.3",
             config_hash="c0ffee",

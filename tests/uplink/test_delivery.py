@@ -263,3 +263,16 @@ def test_a_refused_login_shows_without_the_password(tmp_path, gateways):
         gateway = gateways(broker).start()
         wait_until(lambda: "refused the login" in gateway.problems())
         assert "mistyped" not in str(gateway.uplink.status())
+
+
+def test_a_size_limit_that_the_broker_names_only_in_receipts_costs_no_connection(
+    tmp_path, gateways
+):
+    with Mosquitto(tmp_path, config="message_size_limit 2048") as mosquitto:
+        scada = mosquitto.record("offnorm/#")
+        gateway = gateways(mosquitto.broker()).start()
+        gateway.set_state("pump-1", *(alarm(alarm=f"a{n}") for n in range(12)))
+        sent = gateway.emit(signals=signals(60)) + gateway.emit()
+        wait_until(lambda: ids(scada) == sent)
+        wait_until(lambda: latest(scada, "offnorm/hall-a/pump-1/state").get("omitted"))
+        assert gateway.count("connections") == 1

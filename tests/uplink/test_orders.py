@@ -1,4 +1,5 @@
 import json
+import subprocess
 
 import pytest
 from hypothesis import given
@@ -133,3 +134,16 @@ def test_any_bytes_get_exactly_one_answer(payload):
     orders.receive(payload, False, None, now=0)
     (answer,) = orders.take_answers()
     assert answer.ok == bool(submitted)
+
+
+def test_no_retained_order_stops_alarms(mosquitto, gateways):
+    scada = mosquitto.record("offnorm/#")
+    broker = ["-h", "127.0.0.1", "-p", str(mosquitto.port), "-V", "5", "-q", "1", "-r"]
+    odd = ["-D", "publish", "user-property", "\ufeffkey", "value"]
+    order = ["-t", "offnorm/hall-a/order", "-m", '{"id": "1"}']
+    subprocess.run(["mosquitto_pub", *broker, *odd, *order], check=True, timeout=30)
+    gateway = gateways(mosquitto.broker(), accept_orders=True).start()
+    gateway.emit()
+    gateway.wait_drained()
+    assert "retained" in wait_until(lambda: scada.json("offnorm/hall-a/result"))[0]["message"]
+    assert gateway.count("connections") == 1

@@ -1,15 +1,18 @@
 import subprocess
 import sys
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from offnorm.alarms.events import Shelf
 from offnorm.config.settings import Sparkplug
+from offnorm.store.state import StateStore
 from offnorm.times import parse_time
 from offnorm.uplink.sparkplug import codec, picture
 from offnorm.uplink.sparkplug.node import EdgeNode
 from offnorm.uplink.vitals import LatestVitals
+from tests.support.mosquitto import Mosquitto
 from tests.support.waiting import wait_until
 from tests.uplink.bench import TIME, alarm, now, retained
 
@@ -84,8 +87,8 @@ def test_each_connection_has_the_next_bdseq_in_its_will_and_birth(mosquitto, lin
     host.check_rules()
 
 
-def test_bdseq_wraps_after_255(tahu):
-    node = EdgeNode("hall-a", PLANT, LatestVitals(), now)
+def test_bdseq_wraps_after_255(tmp_path, tahu):
+    node = EdgeNode("hall-a", PLANT, LatestVitals(), now, StateStore(tmp_path))
     wills = [node.will().payload for _ in range(257)]
     assert [tahu.decode(will)["metrics"][0]["value"] for will in wills[-2:]] == [255, 0]
 
@@ -179,6 +182,7 @@ def test_no_bytes_break_the_command_decoder(payload):
 def test_protobuf_is_needed_only_with_sparkplug():
     program = """
 import sys
+from types import SimpleNamespace
 sys.modules["google.protobuf"] = None
 from offnorm.config.settings import Sparkplug, UplinkSettings
 from offnorm.errors import InputError
@@ -187,7 +191,7 @@ from offnorm_drivers.broker.settings import Broker
 for sparkplug in None, Sparkplug(group="plant-1"):
     settings = UplinkSettings(broker=Broker(host="127.0.0.1"), sparkplug=sparkplug)
     try:
-        Uplink("hall-a", settings, None, None, int, "one")
+        Uplink("hall-a", settings, SimpleNamespace(outbox=None), None, int, "one")
         print("made")
     except InputError as error:
         print(error)
@@ -196,3 +200,30 @@ for sparkplug in None, Sparkplug(group="plant-1"):
     plain, refused = done.stdout.splitlines()
     assert plain == "made"
     assert "offnorm[sparkplug]" in refused
+
+
+def test_bdseq_survives_a_restart(mosquitto, gateways, host):
+    for count in (1, 2):
+        gateway = gateways(mosquitto.broker(), "data", sparkplug=PLANT).start()
+        assert host.wait_for("NBIRTH", count).values["bdSeq"] == count - 1
+        gateway.stop()
+
+
+@pytest.mark.parametrize(("version", "named"), [("5", "over 1500"), ("3.1.1", "after each birth")])
+def test_births_over_the_brokers_limit_are_named_and_not_repeated(
+    tmp_path, gateways, version, named
+):
+    with Mosquitto(tmp_path, config="max_packet_size 1500") as mosquitto:
+        heard = mosquitto.record("spBv1.0/+/NDEATH/+")
+        gateway = gateways(mosquitto.broker(version=version), sparkplug=PLANT).start()
+        wait_until(lambda: named in gateway.problems())
+        gateway.emit()
+        gateway.wait_drained()
+        assert len(heard.messages) <= (0 if version == "5" else 3)
+
+
+def test_each_connection_can_have_the_client_id_that_a_broker_requires(tmp_path, gateways):
+    with Mosquitto(tmp_path, config="clientid_prefixes plant-") as mosquitto:
+        sparkplug = Sparkplug(group="plant-1", client_id="plant-edge")
+        gateways(mosquitto.broker(client_id="plant-7"), sparkplug=sparkplug).start()
+        wait_until(lambda: all(f" as plant-{n} " in mosquitto.log() for n in ("7", "edge")))

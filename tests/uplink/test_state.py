@@ -2,13 +2,17 @@
 
 import json
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
+from paho.mqtt.subscribeoptions import SubscribeOptions
 
 from offnorm.uplink.backlog import Backlog
 from offnorm.uplink.payloads import PublishedState
 from offnorm.uplink.sender import Sender
 from offnorm.uplink.shorten import state_forms
+from offnorm.uplink.subscriptions import Subscriptions
+from tests.support.mosquitto import Mosquitto
 from tests.support.waiting import wait_until
 from tests.uplink.bench import STATUS, alarm, latest, retained
 
@@ -30,16 +34,66 @@ def test_a_state_says_what_is_not_being_watched(mosquitto, gateways):
     assert wait_until(lambda: latest(scada, "offnorm/hall-a/press-3/state"))["unwatched"] is None
 
 
-def test_what_a_twin_wrote_over_is_put_back_when_it_goes(mosquitto, gateways):
-    scada = mosquitto.record("offnorm/#")
-    first = gateways(mosquitto.broker())
+def looks_well(held):
+    """By the four checks of docs/scada.md."""
+    status, state = held.get(STATUS), held.get(PUMP)
+    return bool(
+        status and state and status["online"] and status["instance"] == state["instance"]
+    ) and not (any(state["unwatched"].values()) or state["omitted"] or state["alarms"])
+
+
+@pytest.mark.parametrize("version", ["5", "3.1.1"])
+def test_a_twin_never_makes_a_machine_in_alarm_look_well(mosquitto, gateways, version):
+    scada, broker = mosquitto.record("offnorm/#"), mosquitto.broker(version=version)
+    first = gateways(broker, heartbeat_ms=300)
     first.set_state("pump-1", alarm())
     first.start()
     wait_until(lambda: latest(scada, PUMP))
-    twin = gateways(mosquitto.broker(), instance="two").start()
-    wait_until(lambda: first.problems() and not latest(scada, PUMP)["alarms"])
+    twin = gateways(broker, instance="two", heartbeat_ms=300).start()
+    wait_until(lambda: sum(bool(status["twins"]) for status in scada.json(STATUS)) >= 6)
+    assert latest(scada, PUMP)["alarms"]
+    assert first.uplink.take_found() == twin.uplink.take_found() == []
     twin.stop()
-    wait_until(lambda: json.loads(retained(mosquitto)[PUMP])["alarms"], "the alarm", timeout=10)
+    wait_until(lambda: not any(latest(scada, PUMP)["unwatched"].values()))
+    held = {}
+    for message in scada.messages[:]:
+        held[message.topic] = json.loads(message.payload)
+        assert not looks_well(held)
+
+
+@pytest.mark.parametrize("version", ["5", "3.1.1"])
+@pytest.mark.parametrize("payload", [b"", b"junk"])
+def test_a_state_that_is_deleted_or_spoiled_is_put_back(mosquitto, gateways, version, payload):
+    scada = mosquitto.record(PUMP)
+    gateway = gateways(mosquitto.broker(version=version))
+    gateway.set_state("pump-1", alarm())
+    gateway.start()
+    wait_until(scada.json)
+    mosquitto.publish(PUMP, payload, retain=True)
+    wait_until(lambda: len(scada.messages) == 3)
+    assert json.loads(retained(mosquitto)[PUMP])["alarms"]
+
+
+def test_a_gateway_that_may_not_read_its_states_is_healthy_and_restores_a_wiped_tree(
+    tmp_path, gateways
+):
+    with Mosquitto(tmp_path, acl=f"topic write offnorm/#\ntopic read {STATUS}") as mosquitto:
+        scada = mosquitto.record(PUMP)
+        gateway = gateways(mosquitto.broker()).start()
+        wait_until(scada.json)
+        for topic in PUMP, STATUS:
+            mosquitto.publish(topic, b"", retain=True)
+        wait_until(lambda: len(scada.json()) == 2)
+        assert gateway.problems() == ""
+
+
+def test_a_subscription_that_the_broker_hangs_up_on_is_given_up():
+    subscriptions, asked = Subscriptions(), []
+    session = SimpleNamespace(subscribe=lambda topic, *_: asked.append(topic))
+    for now in range(10):
+        subscriptions.ask(session, "denied", SubscribeOptions(), now)
+        subscriptions.disconnected(now)
+    assert (asked, list(subscriptions.refusals)) == (["denied"] * 3, ["denied"])
 
 
 class BreakingLink:

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from offnorm.alarms.orders import Action, Order
-from offnorm.cli.common import config_option, json_option, print_json
+from offnorm.cli.common import config_option, json_option, print_json, printable
 from offnorm.config.load import load_data_dir
 from offnorm.control import give_order
 from offnorm.errors import InputError
@@ -40,4 +40,4 @@ def send(
     if not result.ok:
         raise InputError(result.message)
     if not as_json:
-        click.echo(result.message)
+        click.echo(printable(result.message))

@@ -4,9 +4,11 @@ from pathlib import Path
 
 import click
 
-from offnorm.cli.common import config_option
+from offnorm.cli.common import config_option, printable
 from offnorm.daemon import footprint
-from offnorm.daemon.settings_reader import read_settings
+from offnorm.daemon.last_config import LastConfig
+from offnorm.daemon.settings_reader import likely_data_dirs, read_settings
+from offnorm.errors import OffnormError
 
 
 @click.command()
@@ -15,11 +17,24 @@ from offnorm.daemon.settings_reader import read_settings
 def command(config_dir: Path, verbose: bool) -> None:
     """Run the daemon. SIGHUP reloads the config, and SIGTERM stops it cleanly."""
     # In this order, so that the child that reads the config is gone before the large imports.
-    gateway = read_settings(config_dir)
+    try:
+        gateway, refusal = read_settings(config_dir), None
+    except OffnormError as error:
+        if not (kept := LastConfig(config_dir).load(likely_data_dirs(config_dir))):
+            raise
+        gateway, refusal = kept, error
     footprint.keep_small()
     from offnorm.daemon import service
 
     stamp = "" if "JOURNAL_STREAM" in os.environ else "%(asctime)s "
     level = logging.DEBUG if verbose else logging.INFO
     logging.basicConfig(level=level, format=f"{stamp}%(levelname)s %(message)s")
-    service.run(config_dir, gateway)
+    logging.root.handlers[0].addFilter(_keep_as_text)
+    service.run(config_dir, gateway, refusal)
+
+
+def _keep_as_text(record: logging.LogRecord) -> bool:
+    """What an operator or a device wrote must not forge a line, or steer a terminal."""
+    if isinstance(record.args, tuple):
+        record.args = tuple(printable(a) if isinstance(a, str) else a for a in record.args)
+    return True

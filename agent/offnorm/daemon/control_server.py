@@ -25,27 +25,39 @@ class ControlServer:
         self.refused = 0
         self._inbox, self._path = inbox, data_dir / SOCKET_NAME
         self._decoder: msgspec.json.Decoder[Request] = msgspec.json.Decoder(Request)
-        self._listener = socket.socket(socket.AF_UNIX)
+        self._listen()
+
+    def mend(self) -> None:
+        """Makes the socket again if it was deleted."""
+        if not self._path.exists():
+            old = self._listener
+            with suppress(OSError):
+                self._listen()
+                _close(old)
+
+    def _listen(self) -> None:
+        listener = socket.socket(socket.AF_UNIX)
         self._path.unlink(missing_ok=True)
-        with socket_address(data_dir) as address:
-            self._listener.bind(address)
+        with socket_address(self._path.parent) as address:
+            listener.bind(address)
         self._path.chmod(0o660)  # before anyone can connect
-        self._listener.listen()
-        self._thread = Thread(target=self._serve, name="control", daemon=True)
+        listener.listen()
+        self._listener = listener
+        self._thread = Thread(target=self._serve, args=[listener], name="control", daemon=True)
         self._thread.start()
 
     def alive(self) -> bool:
         return self._thread.is_alive()
 
     def stop(self) -> None:
-        self._path.unlink(missing_ok=True)
-        self._listener.shutdown(socket.SHUT_RDWR)
-        self._listener.close()
+        with suppress(OSError):  # the folder may be gone, or read-only
+            self._path.unlink()
+        _close(self._listener)
 
-    def _serve(self) -> None:
+    def _serve(self, listener: socket.socket) -> None:
         while True:
             try:
-                connection, _ = self._listener.accept()
+                connection, _ = listener.accept()
             except OSError:
                 return
             with connection, suppress(OSError, Empty):  # a client that left, or a stuck engine
@@ -66,6 +78,11 @@ class ControlServer:
         answers: SimpleQueue[OrderResult | Status] = SimpleQueue()
         self._inbox.ask(request, answers.put)
         return answers.get(timeout=ANSWER_TIMEOUT_S)
+
+
+def _close(listener: socket.socket) -> None:
+    listener.shutdown(socket.SHUT_RDWR)
+    listener.close()
 
 
 def _signed(claimed: str, connection: socket.socket) -> str:

@@ -8,7 +8,6 @@ learned decision, so judging again can only find what had not yet been committed
 import logging
 import secrets
 import sqlite3
-from contextlib import suppress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +24,7 @@ from offnorm.errors import OffnormError
 from offnorm.store.buffer_writer import BufferWriter
 from offnorm.store.chunks import Band
 from offnorm.store.database import is_damage
+from offnorm.store.squaring import square
 from offnorm.store.state import Checkpoint, StateStore
 from offnorm.times import HOUR, MINUTE, SECOND
 from offnorm_drivers.block import Block
@@ -50,6 +50,7 @@ class Recorder:
         self._events_dropped = 0
         try:
             self.state = StateStore(gateway.data_dir)
+            square(self.state, gateway, clock.now())
         except sqlite3.Error as error:
             raise OffnormError(f"{gateway.data_dir / 'state.db'}: {error}") from None
         self._events_lost = self.state.events_lost
@@ -67,6 +68,8 @@ class Recorder:
                 f"state.db was damaged and is now {aside}; active alarms, "
                 "unsent events, shelves and baselines are lost, so learning starts again.",
             )
+        if loss := self.state.told.record.loss:
+            self._notice("state.db", loss)
         self._backlog.plan(self.engine.monitors, clock.now())
 
     @property
@@ -110,9 +113,6 @@ class Recorder:
         if self._commit_timer.due(self._gateway.storage.commit_every_ms) or self.buffer.full:
             self.commit_readings()
             self.state.reserve.refill()
-            with suppress(sqlite3.Error):  # with no room for the copy, the next turn tries again
-                if self.state.rewrite_if_gone():
-                    log.warning("state.db was deleted or replaced, and has been written again")
 
     def commit_readings(self) -> None:
         self.buffer.commit(self._clock.uptime())
@@ -206,6 +206,8 @@ class Recorder:
         if self.problem and changes:
             log.info("alarms are being committed again")
             self.problem = None
+        if changes:
+            self.state.told.loss_reported()
         self._events_dropped = 0
         return True
 

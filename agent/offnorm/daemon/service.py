@@ -1,97 +1,125 @@
 """The service. One thread owns the engine and both databases; workers talk to it by the inbox."""
 
-import hashlib
 import logging
 import signal
-import socket
-import sys
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
 
-from offnorm.alarms.ledger import Changes
 from offnorm.alarms.orders import Order, OrderResult
 from offnorm.config.settings import Gateway
 from offnorm.control import Request
-from offnorm.daemon import data_folder, overview, systemd
+from offnorm.daemon import overview, systemd
 from offnorm.daemon.clock import Every, SteadyClock
 from offnorm.daemon.control_server import ControlServer
+from offnorm.daemon.data_folder import DataFolder
 from offnorm.daemon.inbox import Inbox
+from offnorm.daemon.last_config import LastConfig
 from offnorm.daemon.recorder import Recorder
 from offnorm.daemon.settings_reader import read_settings
 from offnorm.daemon.sources import Sources
+from offnorm.daemon.upstream import Upstream
 from offnorm.engine.engine import NOTICE_MS
 from offnorm.errors import InputError, OffnormError
-from offnorm.status import Status
+from offnorm.status import Status, Vitals
 from offnorm.times import SECOND
-from offnorm.uplink.uplink import Uplink
 
 log = logging.getLogger(__name__)
 
 LONGEST_TURN_MS = 200
+COMMIT_GRACE_MS = 3 * SECOND  # after which events that the disk refuses move to a stand-in
 WORKER_GRACE_MS = 5 * SECOND  # a worker looks hung for a moment after the whole process was paused
 
 
-def run(config_dir: Path, gateway: Gateway) -> None:
-    with data_folder.claim(gateway.data_dir), ExitStack() as cleanup:
-        Daemon(config_dir, gateway, cleanup).run()
+@dataclass
+class Duty:
+    """What outlasts a daemon that starts over within the process, on other files."""
+
+    config_dir: Path
+    gateway: Gateway
+    refusal: OffnormError | None  # of the config files, which `gateway` is then older than
+    stopping: bool = False
+    reloading: bool = False
+    learned_from_broker: bool = False
+
+
+def run(config_dir: Path, gateway: Gateway, refusal: OffnormError | None = None) -> None:
+    duty = Duty(config_dir, gateway, refusal)
+
+    def on_signal(number: int, _frame: object) -> None:
+        if number == signal.SIGHUP:
+            duty.reloading = True
+        else:
+            duty.stopping = True
+
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, on_signal)
+    if refusal:
+        log.error("running the last good config, because the files are refused:\n%s", refusal)
+    while True:
+        with ExitStack() as cleanup:
+            Daemon(duty, cleanup).run()
+        if duty.stopping:
+            break
+    if not duty.refusal:
+        LastConfig(config_dir).release(duty.gateway)
+    log.info("stopped")
 
 
 class Daemon:
-    def __init__(self, config_dir: Path, gateway: Gateway, cleanup: ExitStack) -> None:
-        self._config_dir, self._gateway = config_dir, gateway
-        self._stopping = self._reloading = False
+    def __init__(self, duty: Duty, cleanup: ExitStack) -> None:
+        self._duty = duty
+        self._folder = DataFolder(duty.gateway.data_dir, cleanup)
+        self._gateway = gateway = self._folder.adapt(duty.gateway)
         self._clock = SteadyClock()
         self._inbox = Inbox(self._clock.now)
-        self._dropped_reported = self._last_healthy = 0
-        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-            signal.signal(number, self._on_signal)
+        self._dropped_reported = self._last_healthy = self._last_committed = 0
+        self._config_kept = self._starting_over = False
         self._recorder = Recorder(gateway, self._clock)
         cleanup.callback(self._recorder.close)
         self._engine = self._recorder.engine
-        self._engine.report_trouble("config", None, self._clock.now())
-        self._instance = _instance(self._recorder.state.identity)
-        self._uplink = self._make_uplink(gateway)
+        self._engine.report_trouble("data_dir", self._folder.problem, self._clock.now())
+        self._report_config()
+        self._upstream = Upstream(self._recorder, self._inbox.order, self._clock.now)
+        self._first_uplink = self._upstream.prepare(gateway)
         # The same at each start, so that a broker keeps sensors' messages meanwhile.
-        client_prefix = f"offnorm-{gateway.name}-{self._instance[:6]}"
+        client_prefix = f"offnorm-{gateway.name}-{self._upstream.instance[:6]}"
         self._sources = Sources(self._inbox.deliver, self._clock.now, client_prefix)
+        self._keep_config()
         self._control = ControlServer(gateway.data_dir, self._inbox)
         cleanup.callback(self._control.stop)
 
     def run(self) -> None:
+        """Until it is stopped, or has to start over."""
         self._sources.start(self._gateway)
-        self._start_uplink()
+        self._upstream.start(self._gateway, self._first_uplink, self._vitals)
         systemd.notify("READY=1")
         log.info("watching %s", _summary(self._gateway))
         housekeeping, watchdog = Every(self._clock), Every(self._clock)
         watchdog_ms = systemd.watchdog_period_ms(SECOND)
-        while not self._stopping:
+        while not (self._duty.stopping or self._starting_over):
             if not self._recorder.catching_up:
                 periods = (machine.detection.every_ms for machine in self._gateway.machines)
                 self._inbox.wait(min(LONGEST_TURN_MS, watchdog_ms, *periods) / SECOND)
-            if self._reloading:
+            if self._duty.reloading:
                 self._reload()
             self._turn()
             if housekeeping.due(SECOND):
                 self._report_health()
+                self._tend_files()
             if watchdog.due(watchdog_ms):
                 self._check_workers()
-        systemd.notify("STOPPING=1")
+        if self._duty.stopping:
+            systemd.notify("STOPPING=1")
         self._sources.stop()
         self._save()
-        if self._uplink:
-            self._uplink.stop()
-        if unsaved := len(self._recorder.uncommitted.events):
+        self._upstream.stop()
+        queue = self._gateway.uplink is not None
+        self._folder.rescue(self._recorder.state, self._recorder.uncommitted, queue)
+        if self._duty.stopping and (unsaved := len(self._recorder.uncommitted.events)):
             raise OffnormError(f"Stopped with {unsaved} event(s) that state.db would not take.")
-        log.info("stopped")
-
-    def _on_signal(self, number: int, _frame: object) -> None:
-        if number == signal.SIGHUP:
-            self._reloading = True
-        else:
-            self._stopping = True
 
     def _turn(self) -> None:
         requests = self._inbox.take_requests()
@@ -104,7 +132,7 @@ class Daemon:
         self._recorder.advance()
         answers = [(reply, self._answer(request)) for request, reply in requests]
         self._recorder.work()
-        self._announce(self._recorder.commit_alarms())
+        self._upstream.announce(self._recorder.commit_alarms())
         for reply, answer in answers:  # only now, so that what was confirmed is on disk
             if self._recorder.problem and isinstance(answer, OrderResult):
                 caveat = f"{answer.message} A restart may undo it: {self._recorder.problem}."
@@ -120,7 +148,7 @@ class Daemon:
         self._ingest()
         self._engine.advance(self._clock.now())
         self._recorder.commit_readings()
-        self._announce(self._recorder.commit_alarms(final=True))
+        self._upstream.announce(self._recorder.commit_alarms(final=True))
 
     def _answer(self, request: Request) -> OrderResult | Status:
         if isinstance(request, Order):
@@ -140,43 +168,52 @@ class Daemon:
             "events_lost": self._recorder.state.events_lost,
             "local_orders_refused": self._control.refused,
         }
-        uplink, sources = self._uplink.status() if self._uplink else None, self._sources.health()
+        uplink, sources = self._upstream.status(), self._sources.health()
         return overview.status(
             self._gateway, self._recorder, sources, uplink, counts, self._clock.now()
         )
 
-    def _announce(self, committed: Changes) -> None:
-        if not self._uplink:
-            sys.stdout.buffer.writelines(msgspec.json.encode(e) + b"\n" for e in committed.events)
-            sys.stdout.buffer.flush()
-            return
-        if committed.events:
-            self._uplink.wake()
-        # State that cannot be committed still goes out, or a dead disk would hide alarms.
-        for name in committed.ledgers or self._recorder.uncommitted.ledgers:
-            self._publish_state(self._uplink, name)
-
-    def _publish_state(self, uplink: Uplink, name: str) -> None:
-        if name in self._engine.removed():
-            uplink.remove_machine(name)
-        else:
-            uplink.set_state(self._engine.books[name].state())
+    def _vitals(self) -> Vitals:
+        sources, uplink = self._sources.health(), self._upstream.status()
+        return overview.vitals(self._gateway, self._recorder, sources, uplink)
 
     def _report_health(self) -> None:
-        sources = self._sources.health()
-        for source in sources:
+        for source in self._sources.health():
             self._engine.monitors[source.machine].report_source(source.source, source.problem)
         if self._inbox.readings_dropped > self._dropped_reported:
             self._dropped_reported = self._inbox.readings_dropped
             message = "Readings arrive faster than they can be judged, and some are being dropped."
             self._engine.report_trouble("overload", message, self._clock.now(), NOTICE_MS)
-        if self._uplink:
-            uplink = self._uplink.status()
-            self._uplink.set_vitals(overview.vitals(self._gateway, self._recorder, sources, uplink))
+        self._upstream.tend(self._vitals)
+
+    def _tend_files(self) -> None:
+        if self._folder.problem or not self._recorder.uncommitted.events:
+            self._last_committed = self._clock.uptime()
+        stuck = self._clock.uptime() - self._last_committed > COMMIT_GRACE_MS
+        if not self._duty.learned_from_broker and self._upstream.shows_a_loss():
+            self._duty.learned_from_broker = self._starting_over = True
+        elif stuck or self._folder.outlived():
+            self._starting_over = True
+        else:
+            self._recorder.state.mend()
+            self._control.mend()
+            self._keep_config()
+
+    def _keep_config(self) -> None:
+        last, gateway = LastConfig(self._duty.config_dir), self._duty.gateway
+        if not (self._config_kept and last.exists(gateway)):
+            self._config_kept = last.save(gateway)
+
+    def _report_config(self) -> None:
+        message = None
+        if self._duty.refusal:
+            first = str(self._duty.refusal).splitlines()[0]
+            message = f"The new config was refused and the old one still runs ({first})."
+        self._engine.report_trouble("config", message, self._clock.now())
 
     def _check_workers(self) -> None:
         dead = self._sources.dead()
-        if self._uplink and not self._uplink.alive():
+        if not self._upstream.alive():
             dead.append("uplink")
         if not self._control.alive():
             dead.append("control")
@@ -187,54 +224,33 @@ class Daemon:
             self._save()
             raise OffnormError(f"The {dead[0]} worker has died or hung; exiting to be restarted.")
 
-    def _make_uplink(self, gateway: Gateway) -> Uplink | None:
-        if not gateway.uplink:
-            return None
-        outbox, now = self._recorder.state.outbox, self._clock.now
-        return Uplink(gateway.name, gateway.uplink, outbox, self._inbox.order, now, self._instance)
-
-    def _start_uplink(self) -> None:
-        self._announce(self._recorder.commit_alarms())
-        if self._uplink:
-            for name in self._engine.books:
-                self._publish_state(self._uplink, name)
-            self._report_health()
-            self._uplink.start()
-
     def _reload(self) -> None:
-        self._reloading = False
+        duty = self._duty
+        duty.reloading = False
         try:
-            gateway = read_settings(self._config_dir)
+            gateway = read_settings(duty.config_dir)
             for key in ("name", "data_dir"):
-                if getattr(gateway, key) != getattr(self._gateway, key):
+                if getattr(gateway, key) != getattr(duty.gateway, key):
                     raise InputError(f"gateway.toml: {key}: a change needs a restart")
-            same_uplink = gateway.uplink == self._gateway.uplink
-            uplink = self._uplink if same_uplink else self._make_uplink(gateway)
+            same_uplink = gateway.uplink == duty.gateway.uplink
+            uplink = None if same_uplink else self._upstream.prepare(gateway)
         except OffnormError as error:
             log.error("keeping the old config, because the new one is refused:\n%s", error)
-            first = str(error).splitlines()[0]
-            message = f"The new config was refused and the old one still runs ({first})."
-            self._engine.report_trouble("config", message, self._clock.now())
+            duty.refusal = error
+            self._report_config()
             return
+        duty.gateway, duty.refusal, self._config_kept = gateway, None, False
+        self._keep_config()
+        gateway = self._folder.adapt(gateway)
         self._sources.stop(keep_for=gateway)
         self._ingest()  # these blocks refer to signals by their old positions
         self._recorder.configure(gateway)
         self._gateway = gateway
         self._sources.start(gateway)
-        self._engine.report_trouble("config", None, self._clock.now())
+        self._report_config()
         if not same_uplink:
-            if self._uplink:
-                self._uplink.stop()
-            self._uplink = uplink
-            self._start_uplink()
+            self._upstream.start(gateway, uplink, self._vitals)
         log.info("reloaded: watching %s", _summary(gateway))
-
-
-def _instance(identity: str) -> str:
-    """Differs between gateways even where one was cloned from the other's disk."""
-    machine_id = Path("/etc/machine-id")
-    host = machine_id.read_text() if machine_id.exists() else ""
-    return hashlib.sha256(f"{identity}{host}{socket.gethostname()}".encode()).hexdigest()[:12]
 
 
 def _summary(gateway: Gateway) -> str:

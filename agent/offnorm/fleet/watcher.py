@@ -43,7 +43,9 @@ class Watcher(Handler):
             elif not self._fleet:
                 problems.append(
                     f"no gateways are seen on {self.connection.url}; check that they use this "
-                    f"broker, and that this login may read {topics.ROOT}/#"
+                    f"broker, that this login may read {topics.ROOT}/#, and that the broker gives "
+                    "retained messages to wildcard subscriptions; if it does not, --live shows "
+                    "each gateway at its next heartbeat"
                 )
             return self._fleet.report(_now(), problems)
 

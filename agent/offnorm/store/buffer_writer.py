@@ -14,12 +14,12 @@ from offnorm.store import chunks
 from offnorm.store.chunks import Band
 from offnorm.store.database import (
     close_for_readers,
-    file_identity,
     is_damage,
     open_for_writing,
     pragma,
     set_aside,
 )
+from offnorm.store.files import Home, file_identity
 from offnorm_drivers.block import Block
 
 log = logging.getLogger(__name__)
@@ -38,6 +38,7 @@ class BufferWriter:
         self.short_of_space = False
         self.set_aside_as: Path | None = None
         self._path, self._storage = data_dir / chunks.FILE_NAME, storage
+        self._home = Home(data_dir)
         self._db: Database | None = None
         self._identity: int | None = None
         self._machines: dict[str, Machine] = {}
@@ -67,8 +68,10 @@ class BufferWriter:
     def commit(self, uptime_ms: int) -> None:
         """Write what is waiting and apply retention. `uptime_ms` counts from this run's start."""
         written = False
-        free, floor = self._measure_disk()
         try:
+            if self._home.is_gone():
+                raise FileNotFoundError
+            free, floor = self._measure_disk()
             if self._db and file_identity(self._path) != self._identity:
                 log.warning("%s was deleted or replaced; starting it again", self._path)
                 self._db.close()
@@ -78,6 +81,8 @@ class BufferWriter:
             db = self._db = self._db or self._open(uptime_ms)
             if written := free >= floor / 2:
                 self._write(db, self._earlier_uptime + uptime_ms, free, floor)
+        except OSError:
+            pass  # the folder is gone, which the daemon is about to notice
         except sqlite3.Error as error:
             written, self._layouts = False, {}
             failure = f"Readings are not being stored, because {self._path} failed: {error}."

@@ -84,14 +84,6 @@ def close_for_readers(db: Database, path: Path) -> None:
         db.close()
 
 
-def file_identity(path: Path) -> int | None:
-    """Changes when the file is deleted or replaced, which SQLite does not notice."""
-    try:
-        return path.stat().st_ino
-    except FileNotFoundError:
-        return None
-
-
 def is_foreign(path: Path) -> bool:
     """Whether something else has taken the file's place. SQLite would lay its log over it."""
     if not path.exists():

@@ -1,7 +1,9 @@
 """The writer of state.db: alarms, the outbox, the journal and baselines."""
 
+import logging
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from threading import RLock
 from typing import NamedTuple
@@ -9,21 +11,25 @@ from typing import NamedTuple
 import msgspec
 from sqlite_utils import Database
 
-from offnorm.alarms.events import Alarm, Event
+from offnorm.alarms.events import Alarm, Event, EventName
 from offnorm.alarms.ledger import Ledger
 from offnorm.alarms.orders import JournalEntry, OrderResult
-from offnorm.store import outbox
+from offnorm.errors import OffnormError
+from offnorm.store import chunks, outbox
 from offnorm.store.database import (
     close_for_readers,
-    file_identity,
     is_damage,
     is_foreign,
     open_for_writing,
     set_aside,
 )
+from offnorm.store.files import Home, file_identity, move_into_place
 from offnorm.store.reserve import Reserve
 from offnorm.store.state_schema import FILE_NAME, MIGRATIONS
+from offnorm.store.told import Told
 from offnorm.times import parse_time
+
+log = logging.getLogger(__name__)
 
 HISTORY_ROWS = 20_000  # each of events, cleared alarms and orders
 
@@ -43,7 +49,8 @@ class StateStore:
         self.reserve = Reserve(data_dir)
         self.set_aside_as: Path | None = None
         self._lock = RLock()
-        self._path = data_dir / FILE_NAME
+        self._path, self._home = data_dir / FILE_NAME, Home(data_dir)
+        self.was_missing = not self._path.exists() and (data_dir / chunks.FILE_NAME).exists()
         try:
             if is_foreign(self._path):
                 raise _DamageError
@@ -51,29 +58,71 @@ class StateStore:
         except _DamageError:
             self.set_aside_as = set_aside(self._path)
             self._db = self.reserve.backing(self._open)
-        self._file = file_identity(self._path)
+        self._files = self._identify_files()
         self.reserve.refill()
-        self.outbox = outbox.Outbox(self._db, self._lock, self.reserve, outbox_capacity)
-        self.identity = self._fact("identity")
-        self.events_lost = int(self._fact("events_lost"))
+        self.told = Told(data_dir, self._lock)
+        self.outbox = outbox.Outbox(self._db, self._lock, self.reserve, self.told, outbox_capacity)
+        self.identity = self.fact("identity") or ""
+        self.events_lost = int(self.fact("events_lost") or 0)
+        self.commits = int(self.fact("commits") or 0)  # an old copy has fewer
 
     def close(self) -> None:
         with self._lock:
-            close_for_readers(self._db, self._path)
+            self.mend()
+            if self._home.is_gone():
+                self._db.close()
+            else:
+                close_for_readers(self._db, self._path)
 
-    def rewrite_if_gone(self) -> bool:
-        """Put the file back from the open connection, if it was deleted or replaced under it."""
+    def mend(self) -> None:
+        """Put the files back from memory, if any was deleted or replaced under the daemon."""
         with self._lock:
-            if file_identity(self._path) == self._file:
-                return False
-            copy = self._path.with_name(f"{FILE_NAME}.new")
-            copy.unlink(missing_ok=True)
-            self._db.execute("VACUUM INTO ?", [str(copy)])
-            self._db.close()
-            set_aside(self._path)
-            copy.rename(self._path)
-            self._db.conn, self._file = self._open().conn, file_identity(self._path)
-            return True
+            if self._home.is_gone():
+                return
+            self.told.mend()
+            if self._identify_files() == self._files:
+                return
+            try:
+                self._rewrite()
+            except (OSError, sqlite3.Error) as error:  # the next call tries again
+                log.debug("cannot write %s again: %s", self._path, error)
+            else:
+                log.warning("state.db was deleted or replaced, and has been written again")
+
+    def copy_to(self, folder: Path) -> None:
+        """In place of any state that is there."""
+        with self._lock:
+            _install(self._draft(folder), folder / FILE_NAME)
+            self.told.save(folder)
+
+    def fact(self, name: str) -> str | None:
+        with self._lock:
+            row = self._db.execute("SELECT value FROM facts WHERE name = ?", [name]).fetchone()
+        return str(row[0]) if row else None
+
+    def remember(self, name: str, value: int) -> None:
+        """A fact that is worth no failure if the disk will not take it."""
+
+        def write() -> None:
+            with self._db.atomic():
+                self._set_fact(name, value)
+
+        with self._lock, suppress(sqlite3.Error):
+            self.reserve.backing(write, self._db)
+
+    def knows(self, alarm: str) -> bool:
+        with self._lock:
+            query = "SELECT 1 FROM alarms WHERE alarm = ?"
+            return bool(self._db.execute(query, [alarm]).fetchone())
+
+    def find_events(self, alarms: Collection[str], name: EventName) -> dict[str, Event]:
+        """By alarm, the latest such event that the history still holds."""
+        if not alarms:
+            return {}
+        with self._lock:
+            rows = self._db.execute("SELECT alarm, body FROM events ORDER BY row")
+            own = (msgspec.json.decode(body, type=Event) for alarm, body in rows if alarm in alarms)
+            return {event.alarm: event for event in own if event.event == name}
 
     def ledgers(self) -> dict[str, Ledger]:
         with self._lock:
@@ -109,10 +158,11 @@ class StateStore:
         events_lost: int = 0,
     ) -> None:
         """All in one synced transaction. `forget` names machines whose baselines must go."""
+        queued = events if queue else ()
 
         def write() -> int:
             with self._db.atomic():
-                self._write_history(events, alarms, journal, queue)
+                self._write_history(events, alarms, journal)
                 self._many(
                     "INSERT OR REPLACE INTO ledgers VALUES (?, ?)",
                     [(ledger.machine, msgspec.json.encode(ledger)) for ledger in ledgers],
@@ -121,31 +171,27 @@ class StateStore:
                     self._write_checkpoint(machine, checkpoint)
                     del checkpoint  # before the next is made
                 self._many("DELETE FROM baselines WHERE machine = ?", [(name,) for name in forget])
-                lost = events_lost + (self.outbox.trim() if events else 0)
-                if lost:
-                    query = "UPDATE facts SET value = value + ? WHERE name = 'events_lost'"
-                    self._db.execute(query, [lost])
-            return lost
+                dropped = self.outbox.add(queued)
+                self._set_fact("events_lost", self.events_lost + events_lost + dropped)
+                self._set_fact("commits", self.commits + 1)
+            return dropped
 
         with self._lock:
             # Baselines are large and can be learned again, so they get none of the reserve.
-            self.events_lost += write() if checkpoints else self.reserve.backing(write, self._db)
+            dropped = write() if checkpoints else self.reserve.backing(write, self._db)
+            self.outbox.grew(len(queued) - dropped)
+            self.events_lost += events_lost + dropped
+            self.commits += 1
+            self.told.committed(self.commits, events)
+            self.mend()
 
     def _write_history(
-        self,
-        events: Sequence[Event],
-        alarms: Sequence[Alarm],
-        journal: Sequence[JournalEntry],
-        queue: bool,
+        self, events: Sequence[Event], alarms: Sequence[Alarm], journal: Sequence[JournalEntry]
     ) -> None:
         encode = msgspec.json.encode
         self._many(
             "INSERT INTO events (machine, alarm, time, body) VALUES (?, ?, ?, ?)",
             [(e.machine, e.alarm, parse_time(e.time), encode(e)) for e in events],
-        )
-        self._many(
-            "INSERT INTO outbox (machine, alarm, event, body) VALUES (?, ?, ?, ?)",
-            [(e.machine, e.alarm, e.event, encode(e)) for e in events if queue],
         )
         self._many(
             "INSERT INTO alarms (alarm, machine, raised, cleared, body) VALUES (?, ?, ?, ?, ?)"
@@ -182,8 +228,33 @@ class StateStore:
     def _many(self, statement: str, rows: Sequence[Sequence[object]]) -> None:
         self._db.conn.executemany(statement, rows)
 
-    def _fact(self, name: str) -> str:
-        return str(self._db.table("facts").get(name)["value"])
+    def _set_fact(self, name: str, value: int) -> None:
+        self._db.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", [name, str(value)])
+
+    def _identify_files(self) -> list[int | None]:
+        return [file_identity(Path(f"{self._path}{suffix}")) for suffix in ("", "-wal", "-shm")]
+
+    def _draft(self, folder: Path) -> Path:
+        draft = folder / f"{FILE_NAME}.new"
+        draft.unlink(missing_ok=True)
+        try:
+            self._db.execute("VACUUM INTO ?", [str(draft)])
+        except sqlite3.Error:
+            draft.unlink(missing_ok=True)
+            raise
+        return draft
+
+    def _rewrite(self) -> None:
+        draft = self._draft(self._path.parent)
+        if file_identity(self._path) not in (None, self._files[0]):
+            set_aside(self._path)
+        _install(draft, self._path)
+        self._db.close()  # SQLite sees that its file is gone, and so leaves the new one alone
+        try:
+            self._db.conn = self.reserve.backing(self._open).conn
+        except (sqlite3.Error, _DamageError) as error:
+            raise OffnormError(f"{self._path} cannot be opened again: {error}") from None
+        self._files = self._identify_files()
 
     def _open(self) -> Database:
         db = None
@@ -206,3 +277,9 @@ class StateStore:
 def _ledgers(db: Database) -> dict[str, Ledger]:
     rows = db.execute("SELECT machine, body FROM ledgers")
     return {machine: msgspec.json.decode(body, type=Ledger) for machine, body in rows}
+
+
+def _install(draft: Path, path: Path) -> None:
+    for suffix in ("-wal", "-shm"):  # SQLite would lay the old file's log over the new one
+        Path(f"{path}{suffix}").unlink(missing_ok=True)
+    move_into_place(draft, path)

@@ -3,11 +3,10 @@
 from collections import deque
 from math import inf
 
-from offnorm.store.outbox import Outbox, Queued
+from offnorm.store.outbox import BEFORE_ALL, Outbox, Queued
 
 READ_AHEAD = 16  # events held in memory for each machine
-# Striking rows off is a synced transaction, so a long drain does it in batches. A batch, the
-# window and the read-ahead together stay within the outbox's MAY_BE_IN_FLIGHT.
+# Striking rows off is a synced transaction, so a long drain does it in batches.
 BATCH_ROWS = 200
 BATCH_S = 1.0
 
@@ -17,7 +16,7 @@ class Backlog:
         self._outbox = outbox
         self._ahead: dict[str, deque[Queued]] = {}  # only machines that may have events to send
         self._taken: dict[str, int] = {}  # the last row handed out
-        self._delivered: list[int] = []
+        self._delivered: list[Queued] = []
         self._delivered_since = inf
 
     def refresh(self) -> None:
@@ -30,12 +29,13 @@ class Backlog:
         return list(self._ahead)
 
     def take(self, machine: str) -> Queued | None:
-        after = self._taken.get(machine, 0)
+        after = self._taken.get(machine, BEFORE_ALL)
         ahead = self._ahead.pop(machine) or deque(self._outbox.waiting(machine, after, READ_AHEAD))
         if not ahead:
             return None
         self._ahead[machine] = ahead
         self._taken[machine] = ahead[0].row
+        self._outbox.sending(ahead[0])
         return ahead.popleft()
 
     def put_back(self, event: Queued) -> None:
@@ -44,7 +44,7 @@ class Backlog:
         self._ahead[event.machine] = deque()
 
     def delivered(self, event: Queued, now: float) -> None:
-        self._delivered.append(event.row)
+        self._delivered.append(event)
         self._delivered_since = min(self._delivered_since, now)
 
     def settle(self, now: float, at_once: bool) -> None:

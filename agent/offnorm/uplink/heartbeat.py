@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 PROMPT_BURST = 5
 PROMPT_EVERY_S = 30.0
 MOST_TWINS = 8
+ANSWER_S = 10.0  # within which a twin answers a heartbeat
 
 
 class Pulse:
@@ -39,7 +40,7 @@ class Pulse:
         self._due = -inf
         self._prompts = Allowance(PROMPT_BURST, 1 / PROMPT_EVERY_S)
         self._overwritten = False
-        self.twins_gone = 0
+        self._suspect_until = -inf
         self._twins: dict[tuple[str, str], float] = {}  # to the time at which each counts as gone
 
     def connected(self) -> None:
@@ -64,13 +65,18 @@ class Pulse:
     def heard(self, status: Heartbeat, retained: bool, now: float) -> None:
         """Takes a message from the gateway's own status topic."""
         sender = (status.instance, status.started)
-        if sender == (self.instance, self._started):
+        if self.wrote(status):
             self._overwritten |= not (status.online or retained)  # an old connection's will
             return
         if status.instance == self.instance and (not retained or status.started > self._started):
             self._on_copy()
         if retained:
-            return  # it may be all that is left of a gateway that this one replaced
+            # It may be all that is left of a gateway that this one replaced, so it is no clash.
+            if status.instance != self.instance and (status.online or self._sent):
+                wait_s = min(ANSWER_S, MISSED_HEARTBEATS * status.period_ms / SECOND)
+                self._suspect_until = now + wait_s
+            return
+        self._suspect_until = -inf
         if not status.online:
             self._forget([sender] if sender in self._twins else [])
             self._overwritten = True
@@ -80,8 +86,15 @@ class Pulse:
             self._twins[sender] = now + MISSED_HEARTBEATS * status.period_ms / SECOND
             self._overwritten |= self.instance not in status.twins
 
+    def wrote(self, status: Heartbeat) -> bool:
+        return (status.instance, status.started) == (self.instance, self._started)
+
+    def contested(self, now: float) -> bool:
+        """Another gateway has this name, or has not yet had the time to say so."""
+        return bool(self._twins) or now < self._suspect_until
+
     def overwritten(self) -> None:
-        """Something that is no heartbeat was published over the status."""
+        """Something retained was deleted or written over."""
         self._overwritten = True
 
     def clash(self) -> str | None:
@@ -92,7 +105,6 @@ class Pulse:
     def _forget(self, twins: list[tuple[str, str]]) -> None:
         for twin in twins:
             del self._twins[twin]
-            self.twins_gone += 1
         if twins and not self._twins:
             log.info("no other gateway is running under the name %s any more", self._gateway)
 

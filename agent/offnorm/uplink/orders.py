@@ -11,7 +11,7 @@ from msgspec.structs import asdict
 from offnorm.alarms.orders import Action, Order, OrderResult
 from offnorm.times import format_time
 from offnorm.uplink.allowance import Allowance
-from offnorm.uplink.payloads import Answer, decode
+from offnorm.uplink.payloads import Answer, decode, decode_or_none
 from offnorm_drivers.driver import Clock
 
 Submit = Callable[[Order, Callable[[OrderResult], None]], None]
@@ -109,7 +109,5 @@ class OrderDesk:
 
 
 def _id_of(payload: bytes) -> str | None:
-    try:
-        return decode(payload, _Identified).id if len(payload) <= LARGEST_ORDER else None
-    except ValueError:
-        return None
+    identified = decode_or_none(payload, _Identified) if len(payload) <= LARGEST_ORDER else None
+    return identified.id if identified else None

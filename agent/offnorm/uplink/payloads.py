@@ -12,6 +12,7 @@ T = TypeVar("T")
 Count = Annotated[int, Meta(ge=0, lt=2**53)]
 Word = Annotated[str, Meta(max_length=256)]
 
+LARGEST_ARRIVAL = 2**21  # bytes; one retained message could otherwise fill a poor link for hours
 MISSED_HEARTBEATS = 3  # a gateway that has been quiet for this many periods counts as gone
 
 
@@ -65,3 +66,10 @@ def decode(payload: bytes, kind: type[T]) -> T:
         raise ValueError("JSON is nested too deeply") from None
     except msgspec.DecodeError as error:
         raise ValueError(str(error)) from None
+
+
+def decode_or_none(payload: bytes, kind: type[T]) -> T | None:
+    try:
+        return decode(payload, kind)
+    except ValueError:
+        return None

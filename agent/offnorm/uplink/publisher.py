@@ -6,25 +6,27 @@ from collections import Counter
 from functools import partial
 
 import msgspec
-from msgspec.structs import asdict
 from paho.mqtt.subscribeoptions import SubscribeOptions
 
-from offnorm.alarms.events import MachineState
 from offnorm.status import Vitals
 from offnorm.store.outbox import Outbox
 from offnorm.uplink import topics
 from offnorm.uplink.backlog import Backlog
 from offnorm.uplink.heartbeat import Pulse
 from offnorm.uplink.orders import OrderDesk
-from offnorm.uplink.payloads import Heartbeat, PublishedState, decode
+from offnorm.uplink.payloads import LARGEST_ARRIVAL, Heartbeat, PublishedState, decode_or_none
 from offnorm.uplink.sender import Sender
 from offnorm.uplink.shorten import answer_forms, heartbeat_forms, state_forms
-from offnorm.uplink.vitals import LatestVitals, unwatched
+from offnorm.uplink.states import States
+from offnorm.uplink.subscriptions import Subscriptions
+from offnorm.uplink.vitals import LatestVitals
 from offnorm_drivers.broker.connection import Handler, Message, Session
 
 
 class Publisher(Handler):
     """The hooks run on the connection's thread. The other methods are for any thread."""
+
+    largest_arrival = LARGEST_ARRIVAL
 
     def __init__(
         self,
@@ -35,34 +37,27 @@ class Publisher(Handler):
         desk: OrderDesk | None,
     ) -> None:
         self._gateway = gateway
+        self._own_states = topics.state(gateway, "+")
         self._vitals = vitals
         self._pulse = pulse
         self._desk = desk
         self._backlog = Backlog(outbox)
         self._sender = Sender(gateway, self._backlog)
-        self._subscription_problems: dict[str, str] = {}
+        self._subscriptions = Subscriptions()
         self._counts: Counter[str] = Counter()
         self._config_in_will = ""
-        self._published: dict[str, PublishedState] = {}  # on this connection
-        self._twins_gone = 0
-        self._lock = threading.Lock()  # guards the five fields below
-        self._states: dict[str, MachineState] = {}
-        self._changed: set[str] = set()
-        self._removed: set[str] = set()
+        self._lock = threading.Lock()  # guards the two fields below
         self._new_events = True
         self._flush: threading.Event | None = None
+        self.states = States(pulse.instance)
+        self.heard = False  # the broker has taken a message, and so its status
+        self.clash: str | None = None
         self.problems: tuple[str, ...] = ()
         self.counts: dict[str, int] = {}
 
-    def set_state(self, state: MachineState) -> None:
-        with self._lock:
-            self._changed.add(state.machine)
-            self._states[state.machine] = state
-            self._removed.discard(state.machine)
-
     def remove_machine(self, name: str) -> None:
         with self._lock:
-            self._removed.add(name)
+            self.states.remove(name)
             self._new_events = True  # its last ones may not have been announced yet
 
     def note_events(self) -> None:
@@ -82,29 +77,24 @@ class Publisher(Handler):
         return self._status(will)
 
     def connected(self, session: Session) -> None:
-        session.subscribe(topics.status(self._gateway), options=SubscribeOptions(noLocal=True))
+        ask, now = partial(self._subscriptions.ask, session), time.monotonic()
+        ask(topics.status(self._gateway), SubscribeOptions(noLocal=True), now)
+        stored = SubscribeOptions.RETAIN_DO_NOT_SEND if self.heard else 0
+        ask(self._own_states, SubscribeOptions(noLocal=True, retainHandling=stored), now)
         if self._desk:
-            options = SubscribeOptions(qos=1, retainAsPublished=True)
-            session.subscribe(topics.order(self._gateway), 1, options)
+            ask(topics.order(self._gateway), SubscribeOptions(qos=1, retainAsPublished=True), now)
         self._pulse.connected()
-        self._published.clear()  # the broker may have lost what it retained
+        self.states.forget_published()  # the broker may have lost what it retained
 
     def tick(self, session: Session) -> None:
-        now, vitals, sender = time.monotonic(), self._vitals.get(), self._sender
-        if heartbeat := self._pulse.beat(vitals, now):
-            sender.retain(topics.status(self._gateway), partial(heartbeat_forms, heartbeat))
-            if self._twins_gone != self._pulse.twins_gone:
-                self._twins_gone = self._pulse.twins_gone
-                self._published.clear()  # the twin may have written over them
+        now, sender = time.monotonic(), self._sender
+        if self._subscriptions.awaited(now):
+            return  # the stored status, which may be a twin's, comes before the last answer
+        vitals = self._vitals.get()
+        self._retain_news(vitals, now)
         with self._lock:
-            # Signal counts are brought up to date with each heartbeat, which limits their rate.
-            due = self._states.keys() if heartbeat else self._changed
-            states = [self._states[machine] for machine in sorted(due)]
-            self._changed.clear()
             new_events, self._new_events = self._new_events, False
             flush = self._flush
-        for state in states:
-            self._retain_state(state, vitals)
         if new_events:
             self._backlog.refresh()
         for answer in self._desk.take_answers() if self._desk else ():
@@ -124,26 +114,17 @@ class Publisher(Handler):
         now = time.monotonic()
         if self._desk and message.topic == topics.order(self._gateway):
             self._desk.receive(message.payload, message.retain, self._pulse.clash(), now)
-            return
-        try:
-            status = decode(message.payload, Heartbeat)
-        except ValueError:
-            status = None
-        if status and status.gateway == self._gateway:
-            self._pulse.heard(status, message.retain, now)
-        else:
-            self._counts["foreign_messages"] += 1
-            if not message.retain:
-                self._pulse.overwritten()
+        elif message.topic == topics.status(self._gateway):
+            self._hear_status(message, now)
+        elif machine := topics.machine_of_state(self._gateway, message.topic):
+            self._hear_state(machine, message)
 
     def receipt(self, session: Session, ticket: int, refusal: str | None) -> None:
+        self.heard = True
         self._sender.acknowledged(ticket, refusal, time.monotonic())
 
     def subscribed(self, session: Session, topic: str, refusal: str | None) -> None:
-        self._subscription_problems.pop(topic, None)
-        if refusal:
-            problem = f"the broker refuses a subscription to {topic}: {refusal}"
-            self._subscription_problems[topic] = problem
+        self._subscriptions.answered(topic, refusal)
 
     def closing(self, session: Session) -> None:
         if self._flush is None:
@@ -155,6 +136,7 @@ class Publisher(Handler):
 
     def disconnected(self) -> None:
         now = time.monotonic()
+        self._subscriptions.disconnected(now)
         self._sender.disconnected(now)
         self._backlog.settle(now, at_once=True)
         self._report()
@@ -162,33 +144,60 @@ class Publisher(Handler):
     def _status(self, status: Heartbeat) -> Message:
         return Message(topics.status(self._gateway), msgspec.json.encode(status), 1, retain=True)
 
-    def _retain_state(self, state: MachineState, vitals: Vitals) -> None:
-        counts = unwatched(vitals, state.machine)
-        whole = PublishedState(**asdict(state), instance=self._pulse.instance, unwatched=counts)
-        if whole != self._published.get(state.machine):
-            self._published[state.machine] = whole
-            topic = topics.state(self._gateway, state.machine)
-            self._sender.retain(topic, partial(state_forms, whole))
+    def _retain_news(self, vitals: Vitals, now: float) -> None:
+        heartbeat, contested = self._pulse.beat(vitals, now), self._pulse.contested(now)
+        if self._pulse.clash():
+            self.states.disown_found()
+        letters = [
+            (topics.state(self._gateway, state.machine), partial(state_forms, state))
+            for state in self.states.due(vitals, heartbeat is not None, contested, now)
+        ]
+        if heartbeat:
+            # With a twin about, it would for a moment vouch for states that are no longer true.
+            place = len(letters) if contested else 0
+            status = topics.status(self._gateway), partial(heartbeat_forms, heartbeat)
+            letters.insert(place, status)
+        for topic, forms in letters:
+            self._sender.retain(topic, forms)
+
+    def _hear_status(self, message: Message, now: float) -> None:
+        status = decode_or_none(message.payload, Heartbeat)
+        if status and status.gateway == self._gateway:
+            self._pulse.heard(status, message.retain, now)
+            return
+        self._counts["foreign_messages"] += 1
+        if not message.retain:
+            self._pulse.overwritten()
+        if not message.payload:  # whoever deleted it may have gone on to what cannot be read
+            self.states.forget_published()
+
+    def _hear_state(self, machine: str, message: Message) -> None:
+        state = decode_or_none(message.payload, PublishedState)
+        if message.retain:
+            if state and (state.gateway, state.machine) == (self._gateway, machine):
+                self.states.found(state)
+        elif state and state.instance == self._pulse.instance:
+            pass  # MQTT 3.1.1 echoes what this gateway publishes
+        elif self.states.overwritten(machine) and not self._pulse.clash():
+            self._pulse.overwritten()
 
     def _delete_removed(self) -> bool:
         with self._lock:
-            if self._new_events:
-                return False
-            gone = {name for name in self._removed if self._sender.events_gone(name)}
-            self._removed -= gone
-            self._changed -= gone
-            for name in gone:
-                self._states.pop(name, None)
-                self._published.pop(name, None)
-                self._sender.retain(topics.state(self._gateway, name), lambda: [b""])
+            gone = [] if self._new_events else self.states.take_removed(self._sender.events_gone)
+        for machine in gone:
+            self._sender.retain(topics.state(self._gateway, machine), lambda: [b""])
         return bool(gone)
 
     def _report(self) -> None:
-        clash = self._pulse.clash()
+        clash = self.clash = self._pulse.clash()
         self.problems = (
             *([clash] if clash else []),
             *self._sender.problems(),
-            *self._subscription_problems.values(),
+            *(
+                f"the broker refuses a subscription to {topic}: {refusal}"
+                for topic, refusal in self._subscriptions.refusals.items()
+                if topic != self._own_states  # a gateway can do without
+            ),
         )
         orders = self._desk.counts if self._desk else {}
         self.counts = {**self._sender.counts, **self._counts, **orders}

@@ -21,3 +21,8 @@ def event(gateway: str, machine: str) -> str:
 
 def state(gateway: str, machine: str) -> str:
     return f"{ROOT}/{gateway}/{machine}/state"
+
+
+def machine_of_state(gateway: str, topic: str) -> str | None:
+    levels = topic.split("/")
+    return levels[2] if len(levels) == 4 and topic == state(gateway, levels[2]) else None

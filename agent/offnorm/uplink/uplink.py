@@ -1,16 +1,18 @@
 """The gateway's link to the central broker, as the daemon sees it."""
 
 import secrets
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from offnorm.alarms.events import MachineState
 from offnorm.config.settings import Sparkplug, UplinkSettings
 from offnorm.errors import InputError
 from offnorm.status import UplinkStatus, Vitals
-from offnorm.store.outbox import Outbox
+from offnorm.store.state import StateStore
 from offnorm.times import SECOND
 from offnorm.uplink.heartbeat import Pulse
 from offnorm.uplink.orders import OrderDesk, Submit
+from offnorm.uplink.payloads import Heartbeat, PublishedState
 from offnorm.uplink.publisher import Publisher
 from offnorm.uplink.vitals import LatestVitals
 from offnorm_drivers.broker.connection import CONNECTING, Connection
@@ -29,24 +31,26 @@ class Uplink:
         self,
         gateway: str,
         settings: UplinkSettings,
-        outbox: Outbox,
+        store: StateStore,
         submit: Submit,
         clock: Clock,
         instance: str,
     ) -> None:
         self._vitals = vitals = LatestVitals()
-        self._node = settings.sparkplug and _edge_node(gateway, settings.sparkplug, vitals, clock)
-        pulse = Pulse(gateway, instance, settings.heartbeat_ms, clock, self._take_own_ids)
+        sparkplug, broker = settings.sparkplug, settings.broker
+        self._node = sparkplug and _edge_node(gateway, sparkplug, vitals, clock, store)
+        self._pulse = Pulse(gateway, instance, settings.heartbeat_ms, clock, self._take_own_ids)
         desk = OrderDesk(gateway, submit, clock, self._rouse) if settings.accept_orders else None
-        self._publisher = Publisher(gateway, outbox, vitals, pulse, desk)
+        self._publisher = Publisher(gateway, store.outbox, vitals, self._pulse, desk)
         # The instance keeps two gateways of one name from evicting each other.
-        client_id = f"offnorm-{gateway}-{instance}"
-        self._own_suffix = f"-{secrets.token_hex(3)}"
+        client_id = broker.client_id or f"offnorm-{gateway}-{instance}"
+        self._own_suffix = "" if broker.client_id else f"-{secrets.token_hex(3)}"
         tick_s = settings.heartbeat_ms / SECOND / 5
-        self._json = Connection(settings.broker, client_id, self._publisher, tick_s=tick_s)
+        self._json = Connection(broker, client_id, self._publisher, tick_s=tick_s)
         self._connections = [self._json]
-        if self._node:
-            self._connections.append(Connection(settings.broker, f"{client_id}-spb", self._node))
+        if sparkplug and self._node:
+            second = replace(broker, client_id=sparkplug.client_id)
+            self._connections.append(Connection(second, f"{client_id}-spb", self._node))
 
     def start(self) -> None:
         for connection in self._connections:
@@ -78,13 +82,30 @@ class Uplink:
             url=self._json.url, connected=trouble is None, problems=tuple(problems), counts=counts
         )
 
+    @property
+    def heard(self) -> bool:
+        """The broker has had this gateway's status."""
+        return self._publisher.heard
+
+    @property
+    def clash(self) -> str | None:
+        """In words, if another gateway is running under this name."""
+        return self._publisher.clash
+
+    def wrote(self, status: Heartbeat) -> bool:
+        return self._pulse.wrote(status)
+
+    def take_found(self) -> list[PublishedState]:
+        """The states of this name that the broker held from before."""
+        return self._publisher.states.take_found()
+
     def wake(self) -> None:
         """New events were committed to the outbox."""
         self._publisher.note_events()
         self._json.wake()
 
     def set_state(self, state: MachineState) -> None:
-        self._publisher.set_state(state)
+        self._publisher.states.update(state)
         if self._node:
             self._node.picture.set_state(state)
         self._rouse()
@@ -110,7 +131,9 @@ class Uplink:
             connection.wake()
 
 
-def _edge_node(gateway: str, settings: Sparkplug, vitals: LatestVitals, clock: Clock) -> "EdgeNode":
+def _edge_node(
+    gateway: str, settings: Sparkplug, vitals: LatestVitals, clock: Clock, store: StateStore
+) -> "EdgeNode":
     try:
         from offnorm.uplink.sparkplug.node import EdgeNode
     except ModuleNotFoundError as error:
@@ -118,4 +141,4 @@ def _edge_node(gateway: str, settings: Sparkplug, vitals: LatestVitals, clock: C
             f"gateway.toml: uplink.sparkplug: needs the protobuf library ({error}); "
             "install offnorm with its extra, as offnorm[sparkplug], or remove that table"
         ) from None
-    return EdgeNode(gateway, settings, vitals, clock)
+    return EdgeNode(gateway, settings, vitals, clock, store)

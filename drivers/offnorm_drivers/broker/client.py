@@ -8,10 +8,10 @@ from paho.mqtt.enums import CallbackAPIVersion, MessageType, MQTTErrorCode
 from offnorm_drivers.broker import packets
 from offnorm_drivers.broker.packets import Message, Packet
 
-__all__ = ["KEPT_BYTES", "MAX_PAYLOAD_BYTES", "LeanClient", "Message"]
+__all__ = ["MAX_PAYLOAD_BYTES", "LeanClient", "Message"]
 
 MAX_PAYLOAD_BYTES = 256 * 1024
-KEPT_BYTES = 2 * MAX_PAYLOAD_BYTES  # enough that a payload cut short is still over the limit
+_KEPT_BYTES = 2 * MAX_PAYLOAD_BYTES  # enough that a payload cut short is still over the limit
 _READ_BYTES = 64 * 1024
 _OK = MQTTErrorCode.MQTT_ERR_SUCCESS
 
@@ -49,7 +49,7 @@ class LeanClient(Client):
 
     def _sock_recv(self, bufsize: int) -> bytes:
         if self._taken >= len(self._chunk):
-            del self._in_packet["packet"][KEPT_BYTES:]
+            del self._in_packet["packet"][_KEPT_BYTES:]
             # Larger than a TLS record, so OpenSSL holds nothing back either.
             self._chunk, self._taken = super()._sock_recv(_READ_BYTES), 0
             if self.bytes_awaited:
