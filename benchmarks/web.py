@@ -16,8 +16,8 @@ from offnorm.store.buffer_writer import BufferWriter
 from offnorm.store.chunks import Band
 from offnorm.times import DAY, HOUR, MINUTE, SECOND, format_time
 from offnorm.web.page import to_json
-from offnorm.web.report import Report
-from offnorm.web.stored import MOST_SIGNALS, read_pieces
+from offnorm.web.report import Account, Report
+from offnorm.web.stored import MOST_SIGNALS, read_portion
 from offnorm_drivers.block import Block
 
 START = 1_750_000_000_000
@@ -65,7 +65,7 @@ def report(folder: Path) -> None:
         made.add_events([alarm_at(since + HOUR)] if (since - START) % (12 * HOUR) == 0 else [])
         spent += time.process_time() - began
     began = time.process_time()
-    made.write(folder / "report.html", "month", [])
+    made.write(folder / "report.html", Account("month", 30 * DAY // SECOND))
     spent += time.process_time() - began
     size = (folder / "report.html").stat().st_size / MEBIBYTE
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
@@ -92,10 +92,10 @@ def live(folder: Path, width: int, period: int) -> None:
             began = time.process_time()
             with BufferReader(folder) as buffer:
                 shown = machine.signals[:MOST_SIGNALS]
-                pieces = read_pieces(buffer, "m", shown, since, end, span // 1000)
-            to_json(pieces)
+                portion = read_portion(buffer, "m", shown, since, end, span // 1000)
+            to_json(portion)
             costs.append(time.process_time() - began)
-            since = pieces[0].until
+            since = portion.until
         print(
             f"live, {width} signals every {period // SECOND} s, {name}: {sum(costs):.2f} s of CPU"
             f" in {len(costs)} requests, the longest {max(costs):.2f} s"

@@ -5,7 +5,7 @@ import pytest
 
 from offnorm.history import text
 from offnorm.history.history import read_history
-from offnorm.history.notes import describe
+from offnorm.history.notes import describe, doubts
 from offnorm.history.options import ReadOptions
 from offnorm_drivers.block import Block
 
@@ -57,7 +57,9 @@ def read(request, tmp_path, monkeypatch):
             (t, series[s].name, v if v == v else None) for t, s, v in zip(*arrays, strict=True)
         ]
         return Reading(
-            readings, {one.name: one.units for one in series}, "\n".join(describe(history))
+            readings,
+            {one.name: one.units for one in series},
+            "\n".join(describe(history) + doubts(history)),
         )
 
     return read

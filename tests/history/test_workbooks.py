@@ -5,7 +5,7 @@ import pytest
 
 from offnorm.errors import InputError
 from offnorm.history.history import read_history
-from offnorm.history.notes import describe
+from offnorm.history.notes import doubts
 from offnorm.history.options import ReadOptions
 from tests.history.samples import CLEAN, ROWS, ms
 
@@ -66,7 +66,7 @@ def test_an_error_is_a_bad_reading_and_a_number_is_never_in_doubt(opened):
     with opened(workbook(Data=sheet), decimal=",") as history:
         heat = history.survey.series[0]
         assert (heat.bad, heat.min) == (1, 1.234)
-        assert 'such as "#DIV/0!"' in " ".join(describe(history))
+        assert 'such as "#DIV/0!"' in " ".join(doubts(history))
 
 
 def test_a_sheet_is_chosen_by_name(opened):

@@ -30,17 +30,19 @@ def visit(browser):
     """Opens a page. Afterwards, no script may have failed and no request left its origin."""
     pages, faults = [], []
 
-    def open_page(url, width=1300, zone="UTC"):
+    def open_page(url, width=1300, zone="UTC", **options):
         def check_request(request):
             same_origin = url.startswith("http") and urlsplit(request.url)[:2] == urlsplit(url)[:2]
-            if not (request.url == url or same_origin):
+            if not (request.url.partition("#")[0] == url.partition("#")[0] or same_origin):
                 faults.append(request.url)
 
         def check_console(message):
             if "Content Security Policy" in message.text:
                 faults.append(message.text)
 
-        page = browser.new_page(viewport={"width": width, "height": 900}, timezone_id=zone)
+        page = browser.new_page(
+            viewport={"width": width, "height": 900}, timezone_id=zone, **options
+        )
         pages.append(page)
         page.on("request", check_request)
         page.on("console", check_console)

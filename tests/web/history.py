@@ -1,8 +1,9 @@
 """Readings, judgements and events made by hand, for tests that need exact ones."""
 
+import msgspec
 import numpy as np
 
-from offnorm.alarms.events import Event
+from offnorm.alarms.events import Alarm, Event
 from offnorm.alarms.findings import SignalValue
 from offnorm.config.settings import Detection, Machine, Signal
 from offnorm.detect.trace import Judged
@@ -12,9 +13,9 @@ START = parse_time("2025-03-01T00:00:00Z")
 MARKUP = '</script><img src=x onerror="document.title=1">=1+1'
 
 
-def machine(*signals, learn_ms=HOUR):
+def machine(*signals, learn_ms=HOUR, name="pump"):
     signals = tuple(Signal(name=s) if isinstance(s, str) else s for s in signals)
-    return Machine(name="pump", signals=signals, detection=Detection(learn_ms=learn_ms))
+    return Machine(name=name, signals=signals, detection=Detection(learn_ms=learn_ms))
 
 
 def judged(block, low, high):
@@ -48,3 +49,22 @@ def event(time, name="raised", alarm="a1", signal="flow", **fields):
         "evidence": {},
     }
     return Event(alarm=alarm, event=name, time=format_time(time), **usual | fields)
+
+
+def onset(name, since, raised, value=61.5, **fields):
+    usual = {"reason": f"{name} rose.", "low": 45, "high": 55, "load": {}, "standing": True}
+    times = {"since": format_time(since), "raised": format_time(raised)}
+    return {"name": name, "value": value, **times, **usual | fields}
+
+
+def values(*names, value=61.5, expected=50.25, units="l/s"):
+    return tuple(SignalValue(name, value, expected, units) for name in names)
+
+
+def record(events):
+    """What the book would hold of an alarm after its events."""
+    said = [one for one in events if one.event != "cleared"][-1]
+    cleared = events[-1].time if events[-1].event == "cleared" else None
+    fields = msgspec.to_builtins(said) | {"raised": events[0].time, "cleared": cleared}
+    fields["since"] = events[0].since
+    return msgspec.convert(fields, Alarm)

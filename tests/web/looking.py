@@ -28,3 +28,46 @@ def point_at(figure, share):
 
 def scrolls_sideways(page):
     return page.evaluate("document.documentElement.scrollWidth > innerWidth")
+
+
+_PLOT = "uPlot.sync('charts').plots.find((plot) => figure.contains(plot.root))"
+
+
+def drawn(figure):
+    """The time, lowest and highest value of each point that the chart's library was given."""
+    times, _, _, most, least = figure.evaluate(f"figure => {_PLOT}.data")
+    return list(zip(times, least, most, strict=True))
+
+
+def position_of(figure, time):
+    return {"x": figure.evaluate(f"figure => {_PLOT}.valToPos({time}, 'x')"), "y": 30}
+
+
+def span_of(figure):
+    return figure.evaluate(f"figure => {{ const x = {_PLOT}.scales.x; return [x.min, x.max]; }}")
+
+
+def tint_at(figure, time):
+    """The name of the colour that most of the chart's height has at a time."""
+    script = f"""figure => {{
+      const plot = {_PLOT};
+      const x = plot.valToPos({time}, "x", true);
+      const {{ data }} = plot.ctx.getImageData(x, plot.bbox.top, 1, plot.bbox.height);
+      const warmth = [];
+      for (let i = 0; i < data.length; i += 4) warmth.push(data[i] - data[i + 2]);
+      return warmth.sort((a, b) => a - b)[warmth.length >> 1];
+    }}"""
+    warmth = figure.evaluate(script)
+    return "warm" if warmth > 12 else "blue" if warmth < -18 else None
+
+
+def labels(figure):
+    """The texts on the chart's canvas."""
+    return figure.evaluate(f"""async figure => {{
+      const [plot, texts] = [{_PLOT}, []];
+      plot.ctx.fillText = (text) => texts.push(text);
+      plot.redraw();
+      await null;
+      delete plot.ctx.fillText;
+      return texts;
+    }}""")

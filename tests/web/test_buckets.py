@@ -1,4 +1,5 @@
 import math
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -6,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from offnorm.config.settings import Limits, Signal
-from offnorm.web.buckets import Buckets
-from offnorm.web.signals import Rates, caption
+from offnorm.web.buckets import Buckets, Samples, piece
+from offnorm.web.closeups import Closeups
+from offnorm.web.signals import Charts, captions
 from offnorm_drivers.block import Block
 
 
@@ -15,35 +17,40 @@ def column(times, values):
     return Block.from_rows("pump", np.array(times, np.int64), np.array(values, float)[:, None])
 
 
+def samples(times, values, flags=None):
+    values = np.array(values, float)
+    flags = np.isnan(values) if flags is None else flags
+    return Samples(
+        np.array(times), np.zeros(len(values), int), values, values, np.array(flags, int)
+    )
+
+
 readings = st.lists(
-    st.tuples(st.integers(0, 10**6), st.integers(-9999, 9999) | st.just(math.nan)), min_size=1
+    st.tuples(st.integers(0, 10**5), st.integers(-9999, 9999) | st.just(math.nan)),
+    min_size=1,
+    unique_by=lambda reading: reading[0],
 )
 
 
-@given(readings, st.integers(1, 9))
-def test_each_bucket_holds_the_extremes_of_its_readings_however_it_grew(readings, page):
-    buckets = Buckets([0], 0, 1, 16)
-    for start in range(0, len(readings), page):
-        block = column(*zip(*readings[start : start + page], strict=True))
-        buckets.reach(block.times.max())
-        buckets.add_readings(block)
-    piece = buckets.piece(0, "flow")
-    groups = {}
-    for time, value in sorted(readings, key=lambda reading: reading[0]):
-        groups.setdefault(time // buckets.step, []).append((time, value))
-    good = [[v for _, v in group if not math.isnan(v)] or [math.nan] for group in groups.values()]
-    assert piece.first.tolist() == [group[0][0] for group in groups.values()]
-    assert piece.last.tolist() == [group[-1][0] for group in groups.values()]
-    np.testing.assert_array_equal(piece.min, [min(values) for values in good])
-    np.testing.assert_array_equal(piece.max, [max(values) for values in good])
-    assert sum(piece.bad) == sum(math.isnan(value) for _, value in readings)
-
-
-def test_other_signals_and_times_are_ignored():
-    buckets = Buckets([1], 1000, 1000, 2)
-    rows = np.arange(16.0).reshape(4, 4)
-    buckets.add_readings(Block.from_rows("pump", np.array([999, 1000, 2999, 3000]), rows))
-    assert buckets.piece(1, "flow").max.tolist() == [5, 9]
+@given(readings, st.integers(1, 9), st.lists(st.integers(0, 10**5), max_size=4))
+def test_each_reading_is_in_one_bucket_wherever_and_whenever_detail_is_asked(readings, page, foci):
+    times, values = map(np.array, zip(*sorted(readings), strict=True))
+    closeups = Closeups(widest=20_000, sharpness=2)
+    with mock.patch("offnorm.web.closeups.RECENT_SAMPLES", 3):
+        for start in range(0, len(times), page):
+            closeups.add(samples(times[start : start + page], values[start : start + page]))
+            if foci:
+                closeups.focus(0, foci.pop())
+    drawn = piece(closeups.finish(), Buckets(), 0, paired=True)
+    assert (drawn.first[1:] > drawn.last[:-1]).all()
+    assert sum(drawn.good + drawn.bad) == len(times)
+    for row, (first, last) in enumerate(zip(drawn.first, drawn.last, strict=True)):
+        own = values[(times >= first) & (times <= last)]
+        assert {first, last} <= set(times)
+        np.testing.assert_array_equal(
+            [drawn.min[row], drawn.max[row], drawn.opening[row], drawn.bad[row]],
+            [np.fmin.reduce(own), np.fmax.reduce(own), own[0], np.isnan(own).sum()],
+        )
 
 
 @pytest.mark.parametrize(
@@ -51,33 +58,35 @@ def test_other_signals_and_times_are_ignored():
     [
         [1e9 + 0.25, 1e9 + 0.5, 1e9 + 1, 1e9 + 2],
         [1.5e-9, 2.5e-9, 0, -3e-9],
+        [1234567, 7654321, 123456789012, 5],
         [20.1, 20.2, 20.3, 3e38],
         [5e-324, 1e308, -1e308, 0],
     ],
 )
 def test_shortening_numbers_keeps_what_tells_them_apart(values):
-    buckets = Buckets([0], 0, 1, 4)
-    buckets.add_readings(column(range(4), values))
-    assert buckets.piece(0, "flow").max == pytest.approx(values, rel=1e-13, abs=0)
+    buckets = Buckets()
+    buckets.add(samples(range(4), values), 1)
+    assert piece(buckets, Buckets(), 0, False).max == pytest.approx(values, rel=1e-13, abs=0)
 
 
 def test_a_sampled_range_holds_for_a_while_only():
-    buckets = Buckets([0], 0, 10, 6)
-    buckets.add_readings(column([0, 20, 30, 40], [5] * 4))
-    buckets.add_ranges(*map(np.array, ([10], [0], [4.0], [6.0], [3.0])))
-    piece = buckets.piece(0, "flow", hold_ms=20)
-    np.testing.assert_array_equal(piece.high, [math.nan, 6, 6, math.nan])
-    assert sum(piece.candidates) == 3
+    readings, ranges = Buckets(), Buckets()
+    readings.add(samples([0, 20, 30, 40], [5] * 4), 10)
+    ranges.add(samples([10], [6], [3]), 10)
+    drawn = piece(readings, ranges, 0, False, hold_ms=20)
+    np.testing.assert_array_equal(drawn.high, [math.nan, 6, 6, math.nan])
+    assert sum(drawn.candidates) == 3
 
 
-def test_a_counter_is_drawn_as_its_rate_through_wrap_reset_and_bad_readings():
+def test_a_counter_is_drawn_as_its_rate_and_as_its_count_with_the_limit():
     counter = Signal(
         name="parts", units="pcs", counter=True, counter_wrap=1000, limits=Limits(high=9)
     )
-    rates = Rates({0: counter})
-    first = rates.apply(column([0, 2000, 4000], [980, 990, math.nan]))
-    second = rates.apply(column([6000, 8000, 10_000, 12_000], [10, 110, 0, 4]))
-    np.testing.assert_array_equal(first.values, [5, math.nan])
-    assert second.times.tolist() == [6000, 8000, 12_000]
-    assert second.values.tolist() == [5, 50, 2]
-    assert (caption(counter).units, caption(counter).high) == ("pcs/s", None)
+    charts = Charts({0: counter})
+    first = charts.readings(column([0, 2000, 4000], [980, 990, math.nan]))
+    second = charts.readings(column([6000, 8000, 10_000, 12_000], [10, 110, 0, 4]))
+    np.testing.assert_array_equal(first.low[first.charts == 1], [5, math.nan])
+    assert second.times[second.charts == 1].tolist() == [6000, 8000, 12_000]
+    assert second.low[second.charts == 1].tolist() == [5, 50, 2]
+    assert second.low[second.charts == 0].tolist() == [10, 110, 0, 4]
+    assert [(one.units, one.high) for one in captions(counter)] == [("pcs/s", None), ("pcs", 9)]

@@ -10,6 +10,7 @@ from offnorm_drivers.block import Block
 from offnorm_drivers.simulator.machines import FAN, SimulatedMachine
 from offnorm_drivers.simulator.server import Server
 from tests.support.daemon import Daemon
+from tests.support.mosquitto import Mosquitto
 from tests.support.waiting import free_port, wait_until
 from tests.web.history import MARKUP, machine
 from tests.web.looking import chart, has_colour, point_at, scrolls_sideways
@@ -63,6 +64,10 @@ def test_the_page_follows_a_gateway_through_an_alarm_a_shelf_a_reload_and_its_de
             expect(page.locator(".explanation")).to_contain_text("still active")
             expect(page.locator("figcaption > b").first).to_have_text("vibration")
             expect(page.locator(".bar i.critical")).to_have_count(1)
+            alarm = page.locator(".explanation code").inner_text()
+            daemon.run("ack", alarm)
+            soon_says(page, ".active", "acknowledged by")
+            page.get_by_role("button", name="Close").click()
 
             daemon.run("shelve", "fan", "--for", "2h", "--reason", MARKUP)
             soon_says(page, ".machine-row", "Shelved until")
@@ -72,6 +77,7 @@ def test_the_page_follows_a_gateway_through_an_alarm_a_shelf_a_reload_and_its_de
             assert not scrolls_sideways(page)
 
             daemon.write_machine("fan", modbus_machine(plc.url, signals | {"spare": ""}))
+            soon_says(page, ".notice", "The daemon runs another config than is on disk")
             daemon.reload()
             soon_says(page, "figcaption > b", "spare")
 
@@ -81,6 +87,31 @@ def test_the_page_follows_a_gateway_through_an_alarm_a_shelf_a_reload_and_its_de
             expect(page.locator(".active")).to_contain_text("critical · limit")
             expect(page.locator(".machine-row", has_text="fan")).to_contain_text("unknown")
             assert page.title().startswith("The daemon is down")
+
+
+def test_an_alarm_under_a_shelf_is_in_the_journal_and_a_new_one_comes_forward(tmp_path, visit):
+    """Also, the broker takes the gateway's login but none of its messages."""
+    fan = SimulatedMachine(FAN, seed=1)
+    spares = "".join(f"[signals.s{n}]\naddress = 0\n" for n in range(39))
+    last = "[signals.vibration]\naddress = 4\ntype = 'float32'\nhigh = 4.5\n"
+    with Server({1: fan.unit}) as plc, Mosquitto(tmp_path, acl="topic read #\n") as broker:
+        machines = {"fan": modbus_machine(plc.url, {}) + spares + last}
+        gateway = f'{QUICK_COMMITS}[uplink]\nurl = "{broker.url}"\n'
+        with Daemon(tmp_path, machines, gateway) as daemon, web(daemon.config) as url:
+            page = visit(url)
+            soon_says(page, ".tile.warning", "unwell")
+            expect(page.locator("h1")).to_have_text("hall-a: degraded")
+            assert page.title().startswith("degraded")
+            expect(page.locator("figcaption > b").first).to_have_text("s0")
+
+            daemon.run("shelve", "fan", "--for", "2h", "--limits", "--reason", "test")
+            fan.inject("vibration", 5)
+            soon_says(page, ".chart:first-child", "vibration")
+            fan.repair()
+            soon_says(page, ".journal", "cleared under a shelf")
+            page.locator(".entry", has_text="raised under a shelf").click()
+            expect(page.locator(".reasons")).to_contain_text("above")
+            assert float(page.locator(".signal dd b").inner_text()) > 4.5
 
 
 def test_two_weeks_arrive_in_portions_and_a_lost_server_is_announced(tmp_path, visit):
@@ -97,7 +128,7 @@ def test_two_weeks_arrive_in_portions_and_a_lost_server_is_announced(tmp_path, v
         page.get_by_role("button", name="14 d", exact=True).click()
         wait_until(lambda: point_at(flow, 0.97).locator("b").all_inner_texts() == ["50"])
         expect(point_at(flow, 0.5).locator("b")).to_have_text("70")
-        expect(point_at(flow, 0.03)).to_contain_text("No readings")
+        expect(point_at(flow, 0.03)).to_contain_text("no readings")
     soon_says(page, ".banner", "This page is out of date")
     with web(gateway.config, urlsplit(url).port) as url:
         soon_says(page, ".banner", "new at each start")

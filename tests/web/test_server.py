@@ -91,7 +91,7 @@ def test_a_bad_question_is_told_the_cause(gateway, server, query, cause):
 def test_before_the_first_run_it_explains_and_creates_nothing(gateway, server):
     overview = json.loads(request(server, "/api/overview")[1])
     assert "not running" in overview["down"]
-    assert "state.db does not exist yet" in overview["problems"][0]
+    assert "state.db does not exist yet" in overview["notices"][0]
     assert [each["name"] for each in overview["machines"]] == ["pump"]
     status, text, _ = request(server, f"{CHARTS}&signal=flow&step=1")
     assert (status, "readings.db does not exist yet" in text) == (503, True)
@@ -104,10 +104,10 @@ def test_a_broken_machine_file_costs_only_the_limits(gateway):
     gateway.write_machine("pump", "[signals")
     view = LiveView(gateway.config)
     overview = view.overview(None)
-    assert "pump.toml" in overview.problems[0]
+    assert "pump.toml" in overview.notices[0]
     assert [each.name for each in overview.machines] == ["pump"]
     assert view.captions("pump")[0].high is None
-    assert view.charts("pump", START, START + 1000, 1, ["flow"])[0].max == [5]
+    assert view.charts("pump", START, START + 1000, 1, ["flow"]).pieces[0][1].max == [5]
 
 
 def test_a_port_in_use_names_the_option(gateway, server):

@@ -33,26 +33,30 @@ def test_portions_follow_on_without_losing_a_reading(buffer, monkeypatch):
     monkeypatch.setattr(stored, "READING_TIME_S", -1)
     since, until, portions = START, START + 12 * HOUR, []
     while since < until:
-        portions.append(stored.read_pieces(buffer, "pump", PUMP.signals, since, until, MINUTE))
-        assert portions[-1][0].until > since
-        since = portions[-1][0].until
+        portion = stored.read_portion(buffer, "pump", PUMP.signals, since, until, MINUTE)
+        assert portion.until > since
+        portions.append([piece for _, piece in portion.pieces])
+        since = portion.until
     assert len(portions) > 2
-    flow, parts = zip(*portions, strict=True)
-    spans = [last - first for p in flow for first, last in zip(p.first, p.last, strict=True)]
-    assert sum(span // SECOND + 1 for span in spans) == ROWS
+    flow, rates, counts = zip(*portions, strict=True)
+    assert sum(sum(p.good) for p in flow) == sum(sum(p.good) for p in counts) == ROWS
     assert max(value for piece in flow for value in piece.max) == 99
-    assert {rate for piece in parts for rate in [*piece.min, *piece.max]} == {3}
+    assert {rate for piece in rates for rate in [*piece.min, *piece.max]} == {3}
     assert sum(count for piece in flow for count in piece.candidates) == 6
+
+
+def pieces(buffer, signals, *span):
+    return [piece for _, piece in stored.read_portion(buffer, "pump", signals, *span).pieces]
 
 
 def test_a_view_between_two_samples_has_the_earlier_range_and_a_rate_from_its_start(buffer):
     since = START + 70 * SECOND
-    flow, parts = stored.read_pieces(buffer, "pump", PUMP.signals, since, since + 5000, 5)
+    flow, rate, count = pieces(buffer, PUMP.signals, since, since + 5000, 5)
     assert (list(flow.low), list(flow.candidates)) == ([41] * 5, [0] * 5)
-    assert list(parts.max) == [3] * 5
+    assert (list(rate.max), list(rate.high)) == ([3] * 5, [4] * 5)
+    assert np.isnan(count.high).all()
 
 
 def test_a_signal_with_nothing_stored_is_empty(buffer):
-    signals = [Signal(name="new"), PUMP.signals[0]]
-    new, flow = stored.read_pieces(buffer, "pump", signals, START, START + HOUR, MINUTE)
+    new, flow = pieces(buffer, [Signal(name="new"), PUMP.signals[0]], START, START + HOUR, MINUTE)
     assert (len(new.first), len(flow.first)) == (0, 60)

@@ -18,7 +18,7 @@ from offnorm.errors import InputError
 from offnorm.history.history import History, read_history
 from offnorm.history.layout import SEPARATORS
 from offnorm.history.matching import Match, machine_from_file, match_machine, tuned
-from offnorm.history.notes import describe
+from offnorm.history.notes import describe, doubts
 from offnorm.history.options import DateOrder, ReadOptions, TimeUnit
 from offnorm.history.problems import counted, listed
 from offnorm.history.survey import Series
@@ -106,15 +106,16 @@ def command(
         history = stack.enter_context(read_history(file, options, progress))
         match = _match(file, history, configured)
         match = match._replace(machine=tuned(match.machine, learn, sensitivity))
-        notes = describe(history)
+        understood, left_out = describe(history), doubts(history)
         if match.unused:
-            notes.append(f"Not signals of {match.machine.name}: {listed(match.unused)}.")
+            left_out.append(f"Not signals of {match.machine.name}: {listed(match.unused)}.")
+        notes = understood + left_out
         progress.clear()
         if not as_json:
             _print_reading(notes, match)
         report = None
         if report_file:
-            from offnorm.web.report import Report
+            from offnorm.web.report import Account, Report
 
             report = Report(match.machine, history.survey.first, history.survey.last)
         out = stack.enter_context(events_file.open("wb")) if events_file else None
@@ -122,7 +123,8 @@ def command(
         raised, active = _record(replay.events(progress), out, None if as_json else progress)
         warnings = replay.caveats()
         if report and report_file:
-            report.write(report_file, _name(file.name), notes, warnings)
+            account = Account(_name(file.name), history.rows, understood, left_out, warnings)
+            report.write(report_file, account)
     if as_json:
         print_json(_summary(history, match, raised, notes, warnings))
     else:

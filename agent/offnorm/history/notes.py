@@ -25,13 +25,12 @@ def describe(history: History) -> list[str]:
         *_times(history),
         *_order(history),
         *_passed(history),
-        *doubts(history),
     ]
 
 
 def doubts(history: History) -> list[str]:
-    """The part of the description that is about what was left out or assumed."""
-    return [*_assumed(history), *_left_out(history)]
+    """What was assumed, or left out though it may matter."""
+    return [*_assumed(history), *_moved(history), *_left_out(history)]
 
 
 def _form(history: History) -> Iterator[str]:
@@ -107,13 +106,16 @@ def _order(history: History) -> Iterator[str]:
         yield "Order: not by time, so the rows were sorted."
     elif found.reversed:
         yield "Order: newest first, so the rows were reversed."
-    if found.wild:
-        yield f"Wild time in {found.wild}: judged at the time of the row before."
-    if found.late:
-        yield f"Time steps back in {found.late}: judged in file order, at the latest time so far."
     repeats = history.survey.repeated.count - found.late.count - found.wild.count
     if repeats > 0 and len(history.scan.tags) == 1:
         yield f"Time repeats in {counted(repeats, 'row')}: all are judged."
+
+
+def _moved(history: History) -> Iterator[str]:
+    if wild := history.arrangement.wild:
+        yield f"Wild time in {wild}: judged at the time of the row before."
+    if late := history.arrangement.late:
+        yield f"Time steps back in {late}: judged in file order, at the latest time so far."
 
 
 def _passed(history: History) -> Iterator[str]:

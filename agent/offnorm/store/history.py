@@ -95,6 +95,10 @@ class AlarmHistory:
         events = self._select(Event, "events", span, NO_LIMIT)
         return events, self._select(JournalEntry, "orders", span, NO_LIMIT), since
 
+    def alarms_with_events(self, since: int) -> set[str]:
+        query = "SELECT DISTINCT alarm FROM events WHERE time >= ?"
+        return {row[0] for row in self._db.execute(query, [since])}
+
     def machines(self) -> list[str]:
         return [row[0] for row in self._db.execute("SELECT machine FROM ledgers ORDER BY machine")]
 

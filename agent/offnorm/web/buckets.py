@@ -1,114 +1,150 @@
-"""Readings thinned for drawing. A bucket keeps its extremes, so no spike is lost."""
+"""Readings thinned for drawing. Each lies in one bucket, which keeps its extremes."""
 
-from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
-
-from offnorm_drivers.block import Block
 
 Floats = NDArray[np.float64]
 Times = NDArray[np.int64]
 Counts = NDArray[np.int64]
 Positions = NDArray[np.intp]
 
-# How each column of a bucket takes in another value.
-_COMBINE: dict[str, np.ufunc] = {
-    "first": np.fmin,
-    "last": np.fmax,
-    "min": np.fmin,
-    "max": np.fmax,
-    "bad": np.add,
-    "low": np.fmin,
-    "high": np.fmax,
-    "candidates": np.add,
-}
+_DIGITS = 9  # of a reading, which is all of a float32
+_PARTS_BETWEEN_MERGES = 200_000  # buckets
+
+
+class Samples(NamedTuple):
+    """Readings, or the ranges expected of them, with each chart's in order of time."""
+
+    times: Times
+    charts: Positions
+    low: Floats  # both are the value, for a reading
+    high: Floats
+    flags: Counts  # a bad reading, or a range's candidates
+
+    def take(self, chosen: Positions | NDArray[np.bool_]) -> "Samples":
+        return Samples._make(column[chosen] for column in self)
+
+
+class _Rows(NamedTuple):
+    chart: Positions
+    cell: Times  # neighbours that share it are one bucket
+    first: Times
+    last: Times
+    opening: Floats  # the value at `first`
+    low: Floats
+    high: Floats
+    known: Counts  # how many had a value
+    flags: Counts
+
+    def take(self, chosen: slice | Positions) -> "_Rows":
+        return _Rows._make(column[chosen] for column in self)
+
+    def merged(self) -> "_Rows":
+        if not len(self.chart):
+            return self
+        parted = (self.chart[1:] != self.chart[:-1]) | (self.cell[1:] != self.cell[:-1])
+        starts = np.flatnonzero(np.append(True, parted))
+        return _Rows(
+            self.chart[starts],
+            self.cell[starts],
+            np.minimum.reduceat(self.first, starts),
+            np.maximum.reduceat(self.last, starts),
+            self.opening[starts],
+            np.fmin.reduceat(self.low, starts),
+            np.fmax.reduceat(self.high, starts),
+            np.add.reduceat(self.known, starts, dtype=np.int64),
+            np.add.reduceat(self.flags, starts, dtype=np.int64),
+        )
+
+
+class Buckets:
+    def __init__(self) -> None:
+        self._parts: list[_Rows] = []
+        self._merged = self._added = 0
+        nothing, no_values = np.empty(0, np.int64), np.empty(0)
+        self.add(Samples(nothing, nothing, no_values, no_values, nothing), 1)
+
+    def __len__(self) -> int:
+        return self._merged + self._added
+
+    def add(self, samples: Samples, step: int | Times) -> None:
+        """A bucket spans at most `step` ms. Steps that differ must be powers of two."""
+        order = _by_chart(samples.charts)
+        times, charts, low, high, flags = samples.take(order)
+        step = step if isinstance(step, int) else step[order]
+        cells = np.asarray(times // step * (2 * step) + step, np.int64)
+        rows = _Rows(
+            charts, cells, times, times, low, low, high, (~np.isnan(low)).view(np.int8), flags
+        )
+        self._parts.append(rows.merged())
+        self._added += len(self._parts[-1].chart)
+        if self._added > _PARTS_BETWEEN_MERGES:
+            self._merge()
+
+    def of(self, chart: int) -> _Rows:
+        if len(self._parts) > 1:
+            self._merge()
+        rows = self._parts[0]
+        return rows.take(slice(*np.searchsorted(rows.chart, [chart, chart + 1])))
+
+    def _merge(self) -> None:
+        rows = _Rows._make(map(np.concatenate, zip(*self._parts, strict=True)))
+        self._parts.clear()
+        rows = rows.take(_by_chart(rows.chart))
+        self._parts = [rows.merged()]
+        self._merged, self._added = len(self._parts[0].chart), 0
+
+
+def _by_chart(charts: Positions) -> Positions:
+    return np.argsort(charts.astype(np.uint16), kind="stable")  # short keys sort in linear time
 
 
 class Piece(Struct, frozen=True, kw_only=True):
-    """One signal from `since` up to `until`, as columns with a row per bucket that has readings."""
+    """One chart's readings, as columns with a row per bucket."""
 
-    signal: str
-    since: int
-    until: int
     first: Times  # when the bucket's first and last readings were taken
     last: Times
     min: Floats  # NaN, which JSON carries as null, where every reading was bad
     max: Floats
+    opening: Floats | None  # the reading at `first`, to set against another signal's
+    good: Counts
     bad: Counts
     low: Floats  # the expected range
     high: Floats
     candidates: Counts
 
 
-class Buckets:
-    """`count` buckets of `step` ms for each of the signals at `positions`; others are ignored."""
-
-    def __init__(self, positions: Sequence[int], since: int, step: int, count: int) -> None:
-        self.positions = list(positions)
-        self.since, self.step, self._count = since, step, count
-        # The last entry stands for every later position.
-        self._row_of = np.full(max(positions, default=0) + 2, -1, np.intp)
-        self._row_of[self.positions] = np.arange(len(positions))
-        self._columns = {name: self._empty(name) for name in _COMBINE}
-
-    @property
-    def until(self) -> int:
-        return self.since + self.step * self._count
-
-    def reach(self, time: int) -> None:
-        """Halve the resolution until `time` fits. Needs an even count of buckets."""
-        while time >= self.until:
-            for name, combine in _COMBINE.items():
-                old, self._columns[name] = self._columns[name], self._empty(name)
-                self._columns[name][:, : self._count // 2] = combine(old[:, ::2], old[:, 1::2])
-            self.step *= 2
-
-    def add_readings(self, block: Block) -> None:
-        times, values = block.times.astype(np.float64), block.values
-        columns = {"first": times, "last": times, "min": values, "max": values}
-        self._add(block.times, block.signals, columns | {"bad": np.isnan(values).astype(float)})
-
-    def add_ranges(
-        self, times: Times, signals: Positions, low: Floats, high: Floats, candidates: Floats
-    ) -> None:
-        self._add(times, signals, {"low": low, "high": high, "candidates": candidates})
-
-    def piece(self, position: int, name: str, hold_ms: int = 0, until: int | None = None) -> Piece:
-        """`hold_ms` carries a sampled range into later buckets. `until` is how far was read."""
-        row = {key: column[self._row_of[position]] for key, column in self._columns.items()}
-        used = np.flatnonzero(~np.isnan(row["first"]))
-        known = np.where(np.isnan(row["low"]), 0, np.arange(self._count))
-        source = np.maximum.accumulate(known)[used]
-        source = np.where((used - source) * self.step <= hold_ms, source, used)
-        digits = _digits_needed(row["max"][used])
-        return Piece(
-            signal=name,
-            since=self.since,
-            until=self.until if until is None else until,
-            first=row["first"][used].astype(np.int64),
-            last=row["last"][used].astype(np.int64),
-            min=_rounded(row["min"][used], digits),
-            max=_rounded(row["max"][used], digits),
-            bad=row["bad"][used].astype(np.int64),
-            low=_rounded(row["low"][source], digits - 1),
-            high=_rounded(row["high"][source], digits - 1),
-            # Candidates counted in a bucket with no reading belong to the readings before it.
-            candidates=np.add.reduceat(row["candidates"], used).astype(np.int64),
-        )
-
-    def _empty(self, name: str) -> Floats:
-        blank = 0.0 if _COMBINE[name] is np.add else np.nan
-        return np.full((len(self.positions), self._count), blank)
-
-    def _add(self, times: Times, signals: Positions, columns: dict[str, Floats]) -> None:
-        rows = self._row_of.take(signals, mode="clip")
-        wanted = (rows >= 0) & (times >= self.since) & (times < self.until)
-        chosen = slice(None) if wanted.all() else np.flatnonzero(wanted)
-        cells = rows[chosen] * self._count + (times[chosen] - self.since) // self.step
-        for name, values in columns.items():
-            _COMBINE[name].at(self._columns[name].reshape(-1), cells, values[chosen])
+def piece(readings: Buckets, ranges: Buckets, chart: int, paired: bool, hold_ms: int = 0) -> Piece:
+    """`hold_ms` carries a sampled range on to later readings."""
+    read, expected = readings.of(chart), ranges.of(chart)
+    low, high = np.full((2, len(read.first)), np.nan)
+    candidates = np.zeros(len(read.first), np.int64)
+    if len(read.first) and len(expected.first):
+        before = np.searchsorted(expected.first, read.first, "right") - 1
+        holds = (before >= 0) & (read.first <= expected.last[before] + hold_ms)
+        low[holds], high[holds] = expected.low[before[holds]], expected.high[before[holds]]
+        rows = np.maximum(np.searchsorted(read.first, expected.first, "right") - 1, 0)
+        inside = (expected.first >= read.first[rows]) & (expected.first <= read.last[rows])
+        np.fmin.at(low, rows[inside], expected.low[inside])
+        np.fmax.at(high, rows[inside], expected.high[inside])
+        np.add.at(candidates, rows, expected.flags)
+    digits = _digits_needed(read.high)
+    exact = max(digits, _DIGITS)
+    return Piece(
+        first=read.first,
+        last=read.last,
+        min=_rounded(read.low, exact),
+        max=_rounded(read.high, exact),
+        opening=_rounded(read.opening, exact) if paired else None,
+        good=read.known,
+        bad=read.flags,
+        low=_rounded(low, digits - 1),
+        high=_rounded(high, digits - 1),
+        candidates=candidates,
+    )
 
 
 def _digits_needed(values: Floats) -> int:
@@ -123,6 +159,6 @@ def _digits_needed(values: Floats) -> int:
 def _rounded(values: Floats, digits: int) -> Floats:
     """Seventeen digits for each value would make a page three times the size."""
     with np.errstate(all="ignore"):
-        scale = 10.0 ** (digits - 1 - np.floor(np.log10(np.abs(values))))
+        scale = 10.0 ** np.maximum(digits - 1 - np.floor(np.log10(np.abs(values))), 0)
         short = np.round(values * scale) / scale
     return np.where(np.isfinite(short), short, values)

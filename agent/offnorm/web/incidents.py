@@ -1,6 +1,7 @@
-"""Events folded into one entry for each alarm, with the evidence that raised it."""
+"""An alarm as both pages show it: what its check said, and when each signal was in it."""
 
 from collections import Counter
+from typing import Any
 
 from msgspec import Struct
 
@@ -9,97 +10,162 @@ from offnorm.alarms.findings import Evidence, Kind, SignalValue
 from offnorm.config.settings import Severity
 from offnorm.times import MINUTE, parse_time
 
-MAX_INCIDENTS = 2000
-_MOST_REASONS = 24
+MAX_INCIDENTS = 2000  # of each kind
+_MOST_STAGES = 12
 # Only the browser knows where its days begin, but every zone's begin on a quarter of an hour.
 _QUARTER = 15 * MINUTE
+
+TallyRow = tuple[int, Severity, Kind, int]
+
+
+class Stage(Struct, frozen=True, kw_only=True):
+    """The explanation as the check gave it at one time."""
+
+    time: int
+    severity: Severity
+    message: str
+    action: str | None
+    signals: tuple[SignalValue, ...]
+    evidence: Evidence | None  # None where it was not kept
+
+
+class Part(Struct, kw_only=True):
+    """One signal's spell in an alarm, and what it was held against."""
+
+    name: str
+    units: str
+    since: int
+    raised: int
+    ended: int | None = None
+    value: float | None = None
+    bound: float | None = None  # the one that `value` crossed
 
 
 class Incident(Struct, kw_only=True):
     alarm: str
     machine: str
     kind: Kind
-    severity: Severity
+    severity: Severity  # the latest
     message: str
-    action: str | None
     since: int
     raised: int
     cleared: int | None = None
-    signals: list[SignalValue]
-    evidence: Evidence
+    ending: str | None = None  # what the clear said
+    stages: list[Stage] = []  # the first, and the latest ones
+    parts: list[Part] = []
+
+    def add(self, event: Event) -> None:
+        if event.event == "cleared":
+            self.clear(parse_time(event.time), event.message)
+        elif event.event in ("raised", "updated"):
+            self.explain(event, parse_time(event.time), event.evidence)
+
+    def explain(self, said: Event | Alarm, time: int, evidence: Evidence | None) -> None:
+        stage = Stage(
+            time=time,
+            severity=said.severity,
+            message=said.message,
+            action=said.action,
+            signals=said.signals,
+            evidence=evidence,
+        )
+        self._follow(stage)
+        self.severity, self.message = stage.severity, stage.message
+        self.stages.append(stage)
+        if len(self.stages) > _MOST_STAGES:
+            del self.stages[1]
+
+    def clear(self, time: int, ending: str | None) -> None:
+        self.cleared, self.ending = time, ending
+        for part in self.parts:
+            part.ended = part.ended or time
+
+    def _follow(self, stage: Stage) -> None:
+        """Open a part for each signal that has joined, and end those that have left."""
+        standing = {part.name: part for part in self.parts if part.ended is None}
+        for part in self._parts_in(stage):
+            known = standing.get(part.name)
+            if known and (self.kind != "limit" or known.bound == part.bound):
+                del standing[part.name]
+            else:
+                self.parts.append(part)
+                self.since = min(self.since, part.since)  # one confirmed later may have led
+        for part in standing.values():
+            part.ended = stage.time
+
+    def _parts_in(self, stage: Stage) -> list[Part]:
+        if onsets := (stage.evidence or {}).get("onsets"):
+            units = {signal.name: signal.units for signal in stage.signals}
+            seen = {(part.name, part.raised) for part in self.parts}
+            parts = [_onset_part(onset, units.get(onset["name"], "")) for onset in onsets]
+            for part, onset in zip(parts, onsets, strict=True):
+                part.ended = None if onset["standing"] else stage.time
+            return [p for p in parts if p.ended is None or (p.name, p.raised) not in seen]
+        since, raised = (stage.time, stage.time) if self.stages else (self.since, self.raised)
+        return [
+            Part(
+                name=signal.name,
+                units=signal.units,
+                since=since,
+                raised=raised,
+                value=signal.value,
+                bound=signal.expected if self.kind == "limit" else None,
+            )
+            for signal in stage.signals
+        ]
 
 
-def incident_of(alarm: Alarm) -> Incident:
-    """An alarm's record has all but the evidence."""
-    return Incident(
-        alarm=alarm.alarm,
-        machine=alarm.machine,
-        kind=alarm.kind,
-        severity=alarm.severity,
-        message=alarm.message,
-        action=alarm.action,
-        since=parse_time(alarm.since),
-        raised=parse_time(alarm.raised),
-        cleared=parse_time(alarm.cleared) if alarm.cleared else None,
-        signals=list(alarm.signals),
-        evidence={},
+def _onset_part(onset: dict[str, Any], units: str) -> Part:
+    value, bounds = onset["value"], [b for b in (onset["low"], onset["high"]) if b is not None]
+    return Part(
+        name=onset["name"],
+        units=units,
+        since=parse_time(onset["since"]),
+        raised=parse_time(onset["raised"]),
+        value=value,
+        bound=None if value is None else min(bounds, key=lambda b: abs(b - value), default=None),
     )
 
 
-def _with_later(first: Evidence, later: Evidence) -> Evidence:
-    """What raised the alarm stands; signals that joined add their reasons and lead-ups."""
-    reasons = dict.fromkeys([*first.get("reasons", ()), *later.get("reasons", ())])
-    trace = later.get("trace", {}) | first.get("trace", {})
-    return first | {"reasons": list(reasons)[:_MOST_REASONS], "trace": trace}
+def opened(said: Event | Alarm, raised: str) -> Incident:
+    """An incident that has not been explained yet."""
+    return Incident(
+        alarm=said.alarm,
+        machine=said.machine,
+        kind=said.kind,
+        severity=said.severity,
+        message=said.message,
+        since=parse_time(said.since),
+        raised=parse_time(raised),
+    )
 
 
 class Tally:
-    """How many alarms were raised in each quarter of an hour, by severity."""
+    """How many alarms were raised in each quarter of an hour, by severity and kind."""
 
     def __init__(self) -> None:
-        self._counts: Counter[tuple[int, Severity]] = Counter()
+        self._counts: Counter[tuple[int, Severity, Kind]] = Counter()
 
-    def add(self, raised: int, severity: Severity) -> None:
-        self._counts[raised - raised % _QUARTER, severity] += 1
+    def add(self, raised: int, severity: Severity, kind: Kind) -> None:
+        self._counts[raised - raised % _QUARTER, severity, kind] += 1
 
-    def rows(self) -> list[tuple[int, Severity, int]]:
-        return [(time, severity, count) for (time, severity), count in self._counts.items()]
+    def rows(self) -> list[TallyRow]:
+        return [(*key, count) for key, count in self._counts.items()]
 
 
 class Incidents:
-    """Tallies every alarm, and keeps the first MAX_INCIDENTS."""
+    """Tallies every alarm, and keeps the first of each kind, so that one kind hides no other."""
 
     def __init__(self) -> None:
         self.kept: dict[str, Incident] = {}
         self.tally = Tally()
+        self.counts = Counter[Kind]()
 
     def add(self, event: Event) -> None:
         if event.event == "raised":
-            self._raise(event)
-        elif (incident := self.kept.get(event.alarm)) is None:
-            return
-        elif event.event == "cleared":
-            incident.cleared = parse_time(event.time)
-        elif event.event == "updated":
-            known = {signal.name for signal in incident.signals}
-            if joined := [signal for signal in event.signals if signal.name not in known]:
-                incident.signals += joined
-                incident.evidence = _with_later(incident.evidence, event.evidence)
-            incident.severity = event.severity
-
-    def _raise(self, event: Event) -> None:
-        raised = parse_time(event.time)
-        self.tally.add(raised, event.severity)
-        if len(self.kept) < MAX_INCIDENTS:
-            self.kept[event.alarm] = Incident(
-                alarm=event.alarm,
-                machine=event.machine,
-                kind=event.kind,
-                severity=event.severity,
-                message=event.message,
-                action=event.action,
-                since=parse_time(event.since),
-                raised=raised,
-                signals=list(event.signals),
-                evidence=event.evidence,
-            )
+            self.tally.add(parse_time(event.time), event.severity, event.kind)
+            self.counts[event.kind] += 1
+            if self.counts[event.kind] <= MAX_INCIDENTS:
+                self.kept[event.alarm] = opened(event, event.time)
+        if incident := self.kept.get(event.alarm):
+            incident.add(event)

@@ -1,9 +1,13 @@
 """Alarm events and operators' orders as one list, newest first."""
 
+from collections.abc import Iterator
+
 from msgspec import Struct
 
+from offnorm.alarms.events import Alarm
 from offnorm.config.settings import Severity
 from offnorm.store.history import AlarmHistory
+from offnorm.times import parse_time
 
 ENTRIES = 100
 _ANSWERS_TO_ORDERS = ("acknowledged", "shelved", "unshelved")
@@ -20,8 +24,13 @@ class Entry(Struct, frozen=True, kw_only=True):
     reason: str | None = None
 
 
-def latest_entries(history: AlarmHistory) -> list[Entry]:
-    events = history.events(limit=ENTRIES)
+class Journal(Struct, frozen=True):
+    entries: list[Entry] = []
+    older: int | None = None  # where the next page ends, if there is one
+
+
+def read_journal(history: AlarmHistory, until: int) -> Journal:
+    events, orders, since = history.page(until, ENTRIES)
     machines = {event.alarm: event.machine for event in events}
     entries = [
         Entry(
@@ -33,7 +42,7 @@ def latest_entries(history: AlarmHistory) -> list[Entry]:
             by=entry.order.by,
             reason=entry.order.reason,
         )
-        for entry in history.journal(limit=ENTRIES)
+        for entry in orders
     ]
     entries += [
         Entry(
@@ -47,4 +56,25 @@ def latest_entries(history: AlarmHistory) -> list[Entry]:
         for event in events
         if not (event.by and event.event in _ANSWERS_TO_ORDERS)
     ]
-    return sorted(entries, key=lambda entry: entry.time)[::-1][:ENTRIES]
+    entries += _unsent(history, since or 0, until)
+    entries.sort(key=lambda entry: entry.time)
+    return Journal(entries[::-1], since and since - 1)
+
+
+def _unsent(history: AlarmHistory, since: int, until: int) -> Iterator[Entry]:
+    """A shelf holds back the events of an alarm that begins under it, so its record tells."""
+    shelved = [alarm for alarm in history.records(Alarm, since, until) if alarm.shelved]
+    if not shelved:
+        return
+    earliest = min(parse_time(alarm.raised) for alarm in shelved)
+    sent = history.alarms_with_events(earliest)
+    for alarm in shelved:
+        for what, time in (("raised", alarm.raised), ("cleared", alarm.cleared)):
+            if alarm.alarm not in sent and time and since <= parse_time(time) <= until:
+                yield Entry(
+                    time=time,
+                    machine=alarm.machine,
+                    what=f"{what} under a shelf",
+                    text=alarm.message,
+                    alarm=alarm.alarm,
+                )

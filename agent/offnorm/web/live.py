@@ -6,24 +6,26 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple, get_args
+from typing import get_args
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from offnorm.alarms.events import Alarm, Shelf
-from offnorm.config.load import load_data_dir, load_gateway
-from offnorm.config.settings import Gateway, Severity, Signal
+from offnorm.config.load import load_data_dir
+from offnorm.config.settings import Severity, Signal
 from offnorm.control import ask_status
 from offnorm.errors import InputError, OffnormError
 from offnorm.status import MachineStatus, SignalStatus, Status, UplinkStatus
-from offnorm.store.buffer import BufferReader
+from offnorm.store.buffer import LATEST, BufferReader
 from offnorm.store.history import AlarmHistory
 from offnorm.times import DAY, MINUTE, SECOND, parse_time
-from offnorm.web.buckets import Piece
-from offnorm.web.incidents import MAX_INCIDENTS, Incident, Incidents, Tally, incident_of
-from offnorm.web.journal import Entry, latest_entries
-from offnorm.web.signals import Caption, caption
-from offnorm.web.stored import read_pieces
+from offnorm.web.config_watch import ConfigWatch
+from offnorm.web.incidents import Incident, Tally, TallyRow
+from offnorm.web.journal import Journal, read_journal
+from offnorm.web.past import PastAlarms
+from offnorm.web.signals import Caption, captions
+from offnorm.web.stored import Portion, read_portion
 
 _TALLY_SPAN = 29 * DAY  # and today
 _COMMIT_SLACK = 5 * SECOND
@@ -40,50 +42,44 @@ class Overview(Struct, frozen=True, kw_only=True):
     gateway: str
     now: int
     down: str | None  # why the daemon could not be asked
+    health: str  # as `status` says it
     version: str | None
     config_hash: str | None
-    problems: list[str]
+    problems: list[str]  # the daemon's
+    notices: list[str]  # the page's own
     machines: list[MachineHealth]
     signals: list[SignalStatus]  # of the chosen machine
     alarms: list[Alarm]
     uplink: UplinkStatus | None
     queued_events: int
-    journal: list[Entry]
-    tally: list[tuple[int, Severity, int]]
+    journal: Journal
+    tally: list[TallyRow]
     tally_since: int
     keep: int
     storage_lag: int  # readings younger than this may not be in the buffer yet
-
-
-class _Config(NamedTuple):
-    gateway: Gateway
-    problem: str | None
-    read_at: float
 
 
 class LiveView:
     """Opens the databases anew for each question, since the daemon may have replaced them."""
 
     def __init__(self, config_dir: Path) -> None:
-        self._config_dir = config_dir
         self._name, self._data_dir = load_data_dir(config_dir)
-        self._config = self._read_config()
-        self._running_hash: str | None = None
+        self._config, self._past = ConfigWatch(config_dir, self._name), PastAlarms()
         self._tally: tuple[object, Tally] = (None, Tally())
 
-    def overview(self, machine: str | None) -> Overview:
+    def overview(self, machine: str | None, journal_until: int = LATEST) -> Overview:
         status, down = self._status()
         now = time.time_ns() // 1_000_000
-        problems = self._config_problems(status) + (status.problems if status else [])
+        notices = self._config.notices(status.config_hash if status else None)
         tally_since = now - _TALLY_SPAN
-        journal, tally, alarms = [], Tally(), []
+        journal, tally, alarms = Journal(), Tally(), []
         try:
             with AlarmHistory(self._data_dir) as history:
-                journal = latest_entries(history)
+                journal = read_journal(history, journal_until)
                 tally = self._count(history, tally_since, journal)
                 alarms = [] if status else history.alarms(active=True)
         except (OffnormError, OSError, sqlite3.Error) as error:
-            problems.append(f"The alarm history cannot be read: {error}")
+            notices.append(f"The alarm history cannot be read: {error}")
         running = status.machines if status else []
         if status:
             alarms = status.alarms + [alarm for each in running for alarm in each.alarms]
@@ -92,9 +88,11 @@ class LiveView:
             gateway=status.gateway if status else self._name,
             now=now,
             down=down,
+            health=status.health if status else "down",
             version=status.version if status else None,
             config_hash=status.config_hash if status else None,
-            problems=problems,
+            problems=status.problems if status else [],
+            notices=notices,
             machines=[_health(each) for each in running] if status else self._known_machines(),
             signals=next((each.signals for each in running if each.name == machine), []),
             alarms=sorted(alarms, key=_urgency, reverse=True),
@@ -108,31 +106,48 @@ class LiveView:
         )
 
     def captions(self, machine: str) -> list[Caption]:
-        return [caption(signal) for signal in self._signals(machine).values()]
+        configured = self._configured(machine)
+        return [
+            replace(caption, former=name not in configured and not self._config.problem)
+            for name, signal in self._signals(machine).items()
+            for caption in captions(signal)
+        ]
+
+    def find(self, text: str) -> list[str]:
+        """The machines that have, or had, a signal with this in its name."""
+        names = {m.name: [s.name for s in m.signals] for m in self._config.gateway.machines}
+        with suppress(OffnormError), BufferReader(self._data_dir) as buffer:
+            for machine in buffer.machines():
+                names.setdefault(machine, []).extend(c.name for c in buffer.columns(machine))
+        return [m for m, own in names.items() if any(text.lower() in n.lower() for n in own)]
 
     def charts(
         self, machine: str, since: int, until: int, step: int, names: Sequence[str]
-    ) -> list[Piece]:
+    ) -> Portion:
         known = self._signals(machine)
         if unknown := [name for name in names if name not in known]:
             raise InputError(f'{machine} has no signal "{unknown[0]}"')
         with BufferReader(self._data_dir) as buffer:
-            return read_pieces(buffer, machine, [known[name] for name in names], since, until, step)
+            return read_portion(buffer, machine, [known[n] for n in names], since, until, step)
 
-    def marks(self, machine: str, since: int, until: int) -> list[Incident]:
+    def alarms(self, machine: str | None, since: int, until: int) -> list[Incident]:
+        """Those that stood in a span, without their explanations."""
         with AlarmHistory(self._data_dir) as history:
-            alarms = [a for a in history.alarms(machine, since) if parse_time(a.since) <= until]
-        return [incident_of(alarm) for alarm in alarms[-MAX_INCIDENTS:]]
+            return self._with_columns(self._past.outlines(history, machine, since, until))
 
     def incident(self, alarm: str) -> Incident | None:
-        incidents = Incidents()
         with AlarmHistory(self._data_dir) as history:
-            for event in history.events(alarm=alarm):
-                incidents.add(event)
-            # An alarm that began on a shelf has no events, and so no evidence.
-            return incidents.kept.get(alarm) or next(
-                (incident_of(each) for each in history.alarms() if each.alarm == alarm), None
-            )
+            found = self._past.incident(history, alarm)
+        return found and self._with_columns([found])[0]
+
+    def _with_columns(self, incidents: list[Incident]) -> list[Incident]:
+        """Readings in units that have changed since are charted under a name of their own."""
+        with suppress(OffnormError), BufferReader(self._data_dir) as buffer:
+            for at, incident in enumerate(incidents):
+                names = buffer.names_at(incident.machine, incident.raised)
+                parts = [replace(p, name=names.get(p.name, p.name)) for p in incident.parts]
+                incidents[at] = replace(incident, parts=parts)
+        return incidents
 
     def _status(self) -> tuple[Status | None, str | None]:
         try:
@@ -141,27 +156,6 @@ class LiveView:
             return None, str(error)
         return status, None if status else "offnorm is not running on this gateway."
 
-    def _read_config(self) -> _Config:
-        try:
-            return _Config(load_gateway(self._config_dir), None, time.monotonic())
-        except InputError as error:
-            first = str(error).partition("\n")[0]
-            problem = f"The charts lack fixed limits, because the config does not load: {first}"
-            return _Config(Gateway(name=self._name), problem, time.monotonic())
-
-    def _config_problems(self, status: Status | None) -> list[str]:
-        """Follows the daemon through a reload, and says when the files are not what it runs."""
-        running = status.config_hash if status else self._running_hash
-        reloaded, self._running_hash = running != self._running_hash, running
-        due = reloaded or time.monotonic() > self._config.read_at + MINUTE / SECOND
-        if due and running != self._config.gateway.config_hash:
-            self._config = self._read_config()
-        if self._config.problem:
-            return [self._config.problem]
-        if status and running != self._config.gateway.config_hash:
-            return ["The daemon runs another config than is on disk. Charts follow the disk."]
-        return []
-
     def _known_machines(self) -> list[MachineHealth]:
         names = [machine.name for machine in self._config.gateway.machines]
         if self._config.problem:
@@ -169,20 +163,24 @@ class LiveView:
                 names = buffer.machines()
         return [MachineHealth(name=name) for name in names]
 
-    def _signals(self, machine: str) -> dict[str, Signal]:
-        for configured in self._config.gateway.machines:
-            if configured.name == machine:
-                return {signal.name: signal for signal in configured.signals}
-        with BufferReader(self._data_dir) as buffer:
-            return {c.name: Signal(name=c.name, units=c.units) for c in buffer.columns(machine)}
+    def _configured(self, machine: str) -> dict[str, Signal]:
+        machines = self._config.gateway.machines
+        return {signal.name: signal for m in machines if m.name == machine for signal in m.signals}
 
-    def _count(self, history: AlarmHistory, since: int, journal: list[Entry]) -> Tally:
+    def _signals(self, machine: str) -> dict[str, Signal]:
+        signals = self._configured(machine)
+        with suppress(OffnormError), BufferReader(self._data_dir) as buffer:
+            for column in buffer.columns(machine):
+                signals.setdefault(column.name, Signal(name=column.name, units=column.units))
+        return signals
+
+    def _count(self, history: AlarmHistory, since: int, journal: Journal) -> Tally:
         """Counted again when something has happened, and otherwise once a minute."""
-        if self._tally[0] != (key := (journal[:1], since // MINUTE)):
+        if self._tally[0] != (key := (journal.entries[:1], since // MINUTE)):
             tally = Tally()
             # From a day earlier, so that the first day is whole in any time zone.
             for alarm in history.alarms(since=since - DAY):
-                tally.add(parse_time(alarm.raised), alarm.severity)
+                tally.add(parse_time(alarm.raised), alarm.severity, alarm.kind)
             self._tally = key, tally
         return self._tally[1]
 

@@ -11,8 +11,8 @@ from typing import Literal, NamedTuple
 import msgspec
 import numpy as np
 
-_SHARED_SCRIPTS = ("text.js", "series.js", "chart.js", "trends.js", "alarms.js")
-_OWN_SCRIPTS = {"report": ("report.js",), "live": ("feed.js", "health.js", "live.js")}
+_SHARED_SCRIPTS = "text time view series plot chart trends alarms explanation"
+_OWN_SCRIPTS = {"report": "report", "live": "feed health live"}
 
 
 class Page(NamedTuple):
@@ -22,7 +22,8 @@ class Page(NamedTuple):
 
 def build_page(view: Literal["report", "live"], title: str, data: object = None) -> Page:
     library = f"/*\n{_read('vendor/uPlot.LICENSE')}*/\n{_read('vendor/uPlot.iife.min.js')}"
-    script = "\n".join(_read(name) for name in _SHARED_SCRIPTS + _OWN_SCRIPTS[view])
+    names = f"{_SHARED_SCRIPTS} {_OWN_SCRIPTS[view]}".split()
+    script = "\n".join(_read(f"{name}.js") for name in names)
     style = _read("vendor/uPlot.min.css") + _read("page.css")
     policy = (
         f"default-src 'none'; script-src {_hash(library)} {_hash(script)}; "

@@ -14,6 +14,7 @@ from typing import Any
 from urllib.parse import parse_qs
 
 from offnorm.errors import InputError, OffnormError
+from offnorm.store.buffer import LATEST
 from offnorm.web.live import LiveView
 from offnorm.web.page import build_page, to_json
 
@@ -36,13 +37,18 @@ class _Query:
             raise InputError(f"give {name} once")
         return values[0]
 
-    def number(self, name: str) -> int:
+    def optional(self, name: str) -> str | None:
+        return self.text(name) if self.all(name) else None
+
+    def number(self, name: str, default: int | None = None) -> int:
+        if default is not None and not self.all(name):
+            return default
         if not _WHOLE_NUMBER.fullmatch(text := self.text(name)):
             raise InputError(f"{name} must be a whole number of milliseconds")
         return int(text)
 
-    def place(self) -> tuple[str, int, int]:
-        return self.text("machine"), self.number("since"), self.number("until")
+    def span(self) -> tuple[int, int]:
+        return self.number("since"), self.number("until")
 
 
 class WebServer(ThreadingHTTPServer):
@@ -52,10 +58,13 @@ class WebServer(ThreadingHTTPServer):
         self.token = secrets.token_urlsafe(16)
         self.page = build_page("live", "offnorm")
         self.routes: dict[str, Callable[[_Query], object]] = {
-            "/api/overview": lambda query: view.overview(next(iter(query.all("machine")), None)),
+            "/api/overview": lambda query: view.overview(
+                query.optional("machine"), query.number("journal", LATEST)
+            ),
             "/api/signals": lambda query: view.captions(query.text("machine")),
             "/api/alarm": lambda query: view.incident(query.text("id")),
-            "/api/marks": lambda query: view.marks(*query.place()),
+            "/api/alarms": lambda query: view.alarms(query.optional("machine"), *query.span()),
+            "/api/find": lambda query: view.find(query.text("text")),
             "/api/charts": self._charts,
         }
         self._reading = Lock()
@@ -72,7 +81,9 @@ class WebServer(ThreadingHTTPServer):
 
     def _charts(self, query: _Query) -> object:
         with self._reading:  # however many pages are open, the daemon keeps the other cores
-            return self._view.charts(*query.place(), query.number("step"), query.all("signal"))
+            return self._view.charts(
+                query.text("machine"), *query.span(), query.number("step"), query.all("signal")
+            )
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -1,43 +1,73 @@
-"""What a chart shows of a signal: its readings, or a counter's rate, which is what is judged."""
+"""What is charted of a signal: its readings, and a counter's rate too, which is what is judged."""
 
 from collections.abc import Mapping
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from offnorm.config.settings import Signal
 from offnorm.times import SECOND
+from offnorm.web.buckets import Counts, Floats, Positions, Samples, Times
 from offnorm_drivers.block import Block
 
 
 class Caption(Struct, frozen=True, kw_only=True):
     name: str
+    rate: bool = False
     units: str = ""
     high: float | None = None  # fixed limits
     low: float | None = None
-    judged: bool = True
+    judged: bool = True  # against a baseline
+    former: bool = False  # only the buffer still knows it
     period: int | None = None
     stale_after: int | None = None
-    learning: tuple[int, int] | None = None
 
 
 def shown_as_rate(signal: Signal) -> bool:
     return signal.counter and signal.detect
 
 
-def caption(signal: Signal, learning: tuple[int, int] | None = None) -> Caption:
-    rate = shown_as_rate(signal)
-    limits = None if rate else signal.limits
-    return Caption(
+def captions(signal: Signal) -> list[Caption]:
+    limits = signal.limits
+    own = Caption(
         name=signal.name,
-        units=f"{signal.units}/s" if rate else signal.units,
+        units=signal.units,
         high=limits.high if limits else None,
         low=limits.low if limits else None,
-        judged=signal.detect,
+        judged=signal.detect and not signal.counter,
         period=signal.period_ms,
         stale_after=signal.stale_after_ms,
-        learning=learning,
     )
+    if not shown_as_rate(signal):
+        return [own]
+    rate = replace(own, rate=True, units=f"{signal.units}/s", high=None, low=None, judged=True)
+    return [rate, own]
+
+
+def chart_of(position: int, caption: Caption) -> int:
+    return 2 * position + caption.rate
+
+
+class Charts:
+    """Sorts what is known of some signals, given by position, onto the charts of `chart_of`."""
+
+    def __init__(self, signals: Mapping[int, Signal]) -> None:
+        self._rates = Rates(signals)
+        self._counters = [at for at, signal in signals.items() if shown_as_rate(signal)]
+
+    def readings(self, block: Block) -> Samples:
+        times, charts, values = block.times, 2 * block.signals, block.values
+        if self._counters:
+            rates = self._rates.apply(block.take(np.isin(block.signals, self._counters)))
+            times, values = np.append(times, rates.times), np.append(values, rates.values)
+            charts = np.append(charts, 2 * rates.signals + 1)
+        return Samples(times, charts, values, values, np.isnan(values).view(np.int8))
+
+    def ranges(
+        self, times: Times, signals: Positions, low: Floats, high: Floats, candidates: Counts
+    ) -> Samples:
+        return Samples(times, 2 * signals + np.isin(signals, self._counters), low, high, candidates)
 
 
 class Rates:

@@ -4,13 +4,11 @@ const STATES = ["bad", "stale", "learning", "stopped", "watching"];
 const UNHEALTHY = ["bad", "stale"];
 
 const stampText = (rfc3339) => timeText(Date.parse(rfc3339));
-const attention = (text) => el("span.attention.warning", text);
 const stateText = (state, text) => (UNHEALTHY.includes(state) ? attention(text) : text);
-const joined = (parts) => parts.filter(Boolean).flatMap((part, i) => (i ? [" · ", part] : [part]));
 
-function gatewayHeading({ gateway, version, config_hash, now }) {
-  const facts = [`As of ${timeText(now)} (${ZONE})`, version && `offnorm ${version}`, config_hash && `config ${config_hash}`];
-  return [el("h1", gateway), el("p.muted", joined([...facts, "read-only"]))];
+function gatewayHeading({ gateway, health, version, config_hash, now }) {
+  const facts = [`As of ${timeText(now)}`, version && `offnorm ${version}`, config_hash && `config ${config_hash}`];
+  return [el("h1", `${gateway}: `, health === "ok" ? health : attention(health)), el("p.muted", joined([...facts, "read-only"]))];
 }
 
 function gatewayTiles({ down, alarms, machines, uplink, queued_events }) {
@@ -18,28 +16,27 @@ function gatewayTiles({ down, alarms, machines, uplink, queued_events }) {
   const count = (states) => sum(machines.flatMap(({ counts }) => states.map((state) => counts[state] ?? 0)));
   const unhealthy = count(UNHEALTHY);
   const shelved = machines.filter(({ shelf }) => shelf).length;
-  const link = !uplink ? "none" : uplink.connected ? "connected" : "down";
+  const link = !uplink ? "none" : !uplink.connected ? "down" : uplink.problems.length ? "unwell" : "connected";
   return el(
     "div.tiles",
     tile(countText(alarms.length), `active ${plural(alarms.length, "alarm")}`, worst(alarms.filter((a) => !a.shelved))),
     tile(`${countText(count(["watching"]))} of ${countText(count(STATES))}`, "signals watched"),
     tile(countText(unhealthy), `${plural(unhealthy, "signal")} stale or bad`, unhealthy ? "warning" : ""),
     tile(countText(shelved), `${plural(shelved, "machine")} shelved`),
-    tile(link, uplink ? `uplink, ${counted(queued_events, "event")} queued` : "uplink", link === "down" ? "warning" : ""),
+    tile(link, uplink ? `uplink, ${counted(queued_events, "event")} queued` : "uplink", ["down", "unwell"].includes(link) ? "warning" : ""),
   );
 }
 
-function activeAlarms(alarms, down, choose) {
-  const rows = alarms.map((alarm) => {
-    const acknowledged = alarm.acknowledged ? `acknowledged by ${alarm.acknowledged_by}` : "not acknowledged";
-    const row = alarmRow(alarm, () => choose(alarm.alarm), alarm.machine, "");
-    row.classList.toggle("past", alarm.shelved);
-    row.append(el("span.muted", joined([stampText(alarm.raised), acknowledged, alarm.shelved && "shelved"])));
-    return row;
-  });
-  const remark = down ? "Unknown. Any below were active when the daemon last ran." : !rows.length && "None.";
-  return [remark && el("p.muted", remark), el("div.rows", rows)];
+function activeAlarmRow(alarm, choose) {
+  const acknowledged = alarm.acknowledged ? `acknowledged by ${alarm.acknowledged_by}` : "not acknowledged";
+  const row = alarmRow(alarm, () => choose(alarm), alarm.machine, "");
+  row.classList.toggle("past", alarm.shelved);
+  if (alarm.action) row.append(el("span.message", el("b", "Action: "), alarm.action));
+  row.append(el("span.muted", joined([stampText(alarm.raised), acknowledged, alarm.shelved && "shelved", alarm.alarm])));
+  return row;
 }
+
+const idFact = ({ alarm }) => fact("Id, for offnorm ack", el("code", alarm));
 
 function shelfText({ until, limits, by, reason }) {
   return `Shelved${limits ? ", limits too," : ""} until ${stampText(until)} by ${by}${reason ? `: ${reason}` : ""}`;
@@ -50,22 +47,23 @@ function stateCounts(counts) {
   return present.length ? joined(present.map((state) => stateText(state, `${counts[state]} ${state}`))) : "unknown";
 }
 
-function machineList(machines, alarms, chosen, choose) {
-  const rated = machines.map((machine) => {
-    const own = alarms.filter((alarm) => alarm.machine === machine.name && !alarm.shelved);
-    const troubled = machine.problems.length > 0 || UNHEALTHY.some((state) => machine.counts[state]);
-    return { ...machine, own, severity: worst(own) ?? (troubled ? "warning" : "") };
+/** Worst first. */
+function ratedMachines({ machines, alarms }) {
+  const rated = machines.map(({ name, counts, shelf, problems }) => {
+    const own = alarms.filter((alarm) => alarm.machine === name && !alarm.shelved);
+    const troubled = problems.length > 0 || UNHEALTHY.some((state) => counts[state]);
+    return { name, counts, shelf, alarms: own.length, severity: worst(own) ?? (troubled ? "warning" : "") };
   });
-  const rows = rated.sort((a, b) => rank(b) - rank(a)).map(({ name, counts, shelf, own, severity }) => {
-    const row = button(
-      `.machine-row.${severity}`,
-      () => choose(name),
-      el("span.top", el("b", name), own.length > 0 && el("span.badge", counted(own.length, "alarm")), el("span.muted", stateCounts(counts))),
-      shelf && el("span.message.muted", shelfText(shelf)),
-    );
-    return Object.assign(row, { ariaCurrent: String(name === chosen) });
-  });
-  return rows.length ? el("div.rows", rows) : el("p.muted", "None.");
+  return rated.sort((a, b) => rank(b) - rank(a));
+}
+
+function machineRow({ name, counts, shelf, alarms, severity }, choose) {
+  return button(
+    `.machine-row.${severity}`,
+    () => choose(name),
+    el("span.top", el("b", name), alarms > 0 && el("span.badge", counted(alarms, "alarm")), el("span.muted", stateCounts(counts))),
+    shelf && el("span.message.muted", shelfText(shelf)),
+  );
 }
 
 /** Signals that fail for one reason, as when a device is off, share a line. */
@@ -88,19 +86,16 @@ function signalHealth(signal) {
   const { state, reason, value, units, time } = signal;
   const reading = UNHEALTHY.includes(state)
     ? time && `last ${valueText(value, units)} at ${stampText(time)}`
-    : el("b", valueText(value, units));
+    : el("b", valueText(value, units, 7));
   return joined([reading, stateText(state, state), !UNHEALTHY.includes(state) && reason]);
 }
 
-function journalEntries(entries, choose) {
-  const rows = entries.map(({ time, machine, what, severity, alarm, text, by, reason }) => {
-    const content = [
-      el("span.top", el("b", machine), what, el("span.muted", stampText(time))),
-      el("span.message", text),
-      by && el("span.message.muted", reason ? `by ${by}: ${reason}` : `by ${by}`),
-    ];
-    const tone = what === "raised" ? severity : "";
-    return alarm ? button(`.entry.${tone}`, () => choose(alarm), content) : el("div.entry", content);
-  });
-  return rows.length ? el("div.rows", rows) : el("p.muted", "Nothing yet.");
+function journalRow(entry, choose) {
+  const { time, machine, what, severity, alarm, text, by, reason } = entry;
+  const content = [
+    el("span.top", el("b", machine), what, el("span.muted", stampText(time))),
+    el("span.message", text),
+    by && el("span.message.muted", reason ? `by ${by}: ${reason}` : `by ${by}`),
+  ];
+  return alarm ? button(`.entry.${what === "raised" ? severity : ""}`, () => choose(entry), content) : el("div.entry", content);
 }

@@ -1,98 +1,102 @@
-// The live page. It asks server.py for what it shows, and says so when that is not current.
+// The live page. It asks server.py for what `view` names, and says so when that is not current.
 
 const REFRESH = 5 * SECOND;
 const PATIENCE = 15 * SECOND;
 const SPANS = { "15 min": 15 * MINUTE, "1 h": HOUR, "8 h": 8 * HOUR, "1 d": DAY, "7 d": 7 * DAY, "14 d": 14 * DAY };
+const GATEWAY = "_gateway"; // stands for the machine in alarms about the gateway itself
 
 const nodes = Object.fromEntries(
-  ["banner", "heading", "notices", "summary", "active", "machines", "days", "entries", "why", "machine"].map(
-    (name) => [name, el(`div.${name}`)],
-  ),
+  [
+    ..."banner heading notices summary standing-remark days journal-pages machine elsewhere".split(" ").map((name) => [name, ""]),
+    ..."active machines entries".split(" ").map((name) => [name, ".rows"]),
+  ].map(([name, more]) => [name, el(`div.${name}${more}`)]),
 );
 nodes.banner.role = "alert";
 
-let overview = null;
-let heard = Date.now(); // when `overview` arrived, by this browser's clock
+let known = null; // the server's answers about the view
+let heard = Date.now(); // when they arrived, by this browser's clock
 let failure = null;
-let machine = null;
-let following = HOUR; // the width of a view that ends now; null while looking at the past
-let explained = null; // an alarm's id
+let round = null; // the questions under way
+
+const follow = (last) => go({ span: null, last });
+const NOW = { ...NO_ALARM, ...USUAL_SPAN, page: null };
+
+async function chooseAlarm({ alarm, machine }) {
+  await go({ ...NOW, alarm, machine, find: null });
+  explanation.reveal();
+}
+
+async function chooseMachine(machine, find = null) {
+  await go({ ...NOW, last: view.last, day: null, machine, find });
+  reveal(trends.node);
+}
+
+/** The charts turn to a machine that had an alarm on that day. */
+async function chooseDay(day) {
+  await go({ ...NOW, day, kind: null, find: null });
+  const machines = list.incidents.map(({ machine }) => machine).filter((machine) => machine !== GATEWAY);
+  if (machines.length && !machines.includes(known.machine)) go({ machine: machines[0] }, { replace: true });
+}
+
+/** A signal that this machine lacks is looked for in the others. */
+async function findSignal(find) {
+  await go({ find, page: null }, { replace: Boolean(view.find) });
+  const { machine, holders } = known;
+  if (find === view.find && holders.length && !holders.includes(machine)) go({ ...NOW, last: view.last, machine: holders[0] });
+}
+
+/** A span that reaches about to the present goes on following it. */
+function zoom([since, until]) {
+  if (known.overview.now - until < (until - since) / 4 && !view.alarm) follow(until - since);
+  else go(until >= known.overview.now ? { span: null, last: until - since } : { span: [since, until], last: null });
+}
 
 const presets = Object.entries(SPANS).map(([text, span]) => button("", () => follow(span), text));
-const trends = new Trends({
-  changed: viewChanged,
-  home: () => follow(HOUR),
-  explain: ({ alarm }) => alarm !== explained && showAlarm(alarm).catch(failed),
-  presets,
-});
-const feed = new Feed(trends);
-const settled = () => overview.now - overview.storage_lag;
+const home = () => go({ ...NOW, day: null });
+const explain = (incident) => incident.alarm !== view.alarm && chooseAlarm(incident);
+const trends = new Trends({ zoom, home, explain, find: findSignal }, presets, "expected range, sampled each minute");
+const list = new AlarmList(chooseAlarm, ({ machine, raised }) => `${clockText(raised)} ${machine}`);
+const explanation = new Explanation({ list, trends, close: () => go(NOW), unended: "still active", extra: idFact });
+const feed = new Feed(drawCharts);
 
-function viewChanged() {
-  const [since, until] = trends.view;
-  following = until >= overview.now ? until - since : null;
-  Object.values(SPANS).forEach((span, i) => (presets[i].ariaCurrent = String(span === following)));
-  drawHealth();
-  feed.reload(machine, settled());
+async function gather() {
+  const asked = view;
+  const { alarm, day, find, journal } = asked;
+  const chosen = alarm && (await ask("alarm", { id: alarm }));
+  const machine = chosen?.machine ?? asked.machine;
+  const [overview, captions, ofDay, holders] = await Promise.all([
+    ask("overview", { machine, journal }),
+    machine ? ask("signals", { machine }) : [],
+    day ? ask("alarms", { since: day[0], until: day[1] }) : [],
+    find?.trim() ? ask("find", { text: find.trim() }) : [],
+  ]);
+  return { view: asked, machine, chosen, overview, captions, ofDay, holders };
 }
 
-function follow(span) {
-  if (machine) trends.zoom(overview.now - span, overview.now);
+/** One round of questions at a time. Where the view changes meanwhile, they are asked again. */
+function refresh() {
+  return (round ??= askUntilCurrent().finally(() => (round = null)));
 }
 
-async function chooseMachine(name, leading = []) {
-  const captions = await ask("signals", { machine: name });
-  const chosen = await ask("overview", { machine: name });
-  machine = name;
-  accept(chosen);
-  const alarmed = overview.alarms.filter((alarm) => alarm.machine === name).flatMap((alarm) => alarm.signals);
-  const unhealthy = overview.signals.filter(({ state }) => UNHEALTHY.includes(state));
-  trends.setSignals(captions, [...leading, ...alarmed, ...unhealthy].map((signal) => signal.name));
-}
-
-async function showMachine(name) {
-  closeExplanation();
-  await chooseMachine(name);
-  following ? follow(following) : viewChanged();
-}
-
-async function showAlarm(alarm) {
-  explained = alarm;
-  const incident = await drawExplanation();
-  if (!incident) return;
-  if (overview.machines.some(({ name }) => name === incident.machine)) {
-    await chooseMachine(incident.machine, incident.signals);
-    trends.zoomToAlarm(incident, Math.max(2 * MINUTE, 5 * (incident.raised - incident.since)));
+async function askUntilCurrent() {
+  try {
+    let answers;
+    while (answers?.view !== view) {
+      answers = await gather();
+      const [first] = ratedMachines(answers.overview);
+      const wanting = !answers.machine || (answers.machine === GATEWAY && !view.alarm);
+      if (first && wanting && answers.view === view) go({ machine: first.name }, { replace: true });
+    }
+    [known, heard, failure] = [answers, Date.now(), null];
+  } catch (error) {
+    failure = error.message;
   }
-  reveal(nodes.why);
-}
-
-async function drawExplanation() {
-  const alarm = explained;
-  const incident = alarm && (await ask("alarm", { id: alarm }));
-  if (!alarm || alarm !== explained) return null;
-  redraw(nodes.why, incident, () => {
-    const close = button("", closeExplanation, "Close");
-    if (incident) return explanation(incident, close, "still active");
-    return el("section.panel", el("p", "The history no longer holds this alarm's evidence."), close);
-  });
-  return incident;
-}
-
-function closeExplanation() {
-  explained = null;
-  redraw(nodes.why, "closed", () => null);
-}
-
-/** Runs what the reader asked for, and shows a failure where it cannot be missed. */
-const attempt = (action) => (argument) => action(argument).catch(failed);
-
-function failed(error) {
-  failure = error.message;
+  if (!failure) drawPage();
   drawBanner();
 }
 
 function drawBanner() {
+  const overview = known?.overview;
   let lines = [];
   if (failure || Date.now() - heard > PATIENCE) {
     const age = overview ? `What you see is from ${timeText(overview.now)}. ` : "";
@@ -102,79 +106,116 @@ function drawBanner() {
   }
   redraw(nodes.banner, lines, () => lines.length > 0 && [el("b", lines[0]), lines[1]]);
   document.body.classList.toggle("outdated", lines.length > 0);
-  const active = overview?.alarms.length ? counted(overview.alarms.length, "alarm") : "";
-  document.title = [lines[0] ?? active, overview?.gateway, "offnorm"].filter(Boolean).join(" · ");
+  const state = [overview?.health !== "ok" && overview?.health, overview?.alarms.length && counted(overview.alarms.length, "alarm")];
+  document.title = [...(lines.length ? [lines[0]] : state), overview?.gateway, "offnorm"].filter(Boolean).join(" · ");
 }
 
-function drawHealth() {
-  const own = overview.machines.find(({ name }) => name === machine);
-  redraw(nodes.machine, [own, overview.signals.map((s) => [s.name, s.state, s.reason])], () =>
-    own ? machineHeading(own, overview.signals) : null,
-  );
-  const signals = new Map(overview.signals.map((signal) => [signal.name, signal]));
-  for (const [name, chart] of trends.charts) fill(chart.health, signalHealth(signals.get(name)));
-}
+/** Lists of items with times are drawn anew in another zone. */
+const zoned = (items) => items.map((item) => ({ ...item, zone: zone.name }));
 
-function accept(news) {
-  [overview, heard, failure] = [news, Date.now(), null];
-  const { now, alarms, machines, problems, tally, journal, down } = overview;
-  trends.bounds = [now - Math.max(overview.keep, ...Object.values(SPANS)), now];
-  drawBanner();
+function drawPage() {
+  const { overview, machine, chosen, ofDay, holders } = known;
+  const { now, alarms, problems, notices, down } = overview;
+  showZone();
   fill(nodes.heading, gatewayHeading(overview));
   fill(nodes.summary, gatewayTiles(overview));
-  redraw(nodes.notices, problems, () => notice(problems));
-  redraw(nodes.active, [alarms, down], () => activeAlarms(alarms, down, attempt(showAlarm)));
-  redraw(nodes.machines, [machines, alarms, machine], () =>
-    machineList(machines, alarms, machine, attempt((name) => showMachine(name).then(() => reveal(trends.node)))),
+  redraw(nodes.notices, [problems, notices], () => notice([...problems, ...notices]));
+  fill(nodes["standing-remark"], down ? "Unknown. Any below were active when the daemon last ran." : !alarms.length && "None.");
+  const active = redrawList(nodes.active, zoned(alarms).map(({ signals, ...shown }) => shown), (alarm) => activeAlarmRow(alarm, chooseAlarm));
+  markCurrent(active, (i) => alarms[i].alarm === view.alarm);
+  const machines = zoned(ratedMachines(overview));
+  markCurrent(redrawList(nodes.machines, machines, (one) => machineRow(one, chooseMachine)), (i) => machines[i].name === machine);
+  showDays(nodes.days, tallied(overview.tally), overview.tally_since, now, chooseDay);
+  list.show(ofDay, "active");
+  drawJournal(overview.journal);
+  explanation.show(chosen);
+  const own = overview.machines.find(({ name }) => name === machine);
+  redraw(nodes.machine, [machine, own, zone.name, overview.signals.map((s) => [s.name, s.state, s.reason])], () =>
+    own ? machineHeading(own, overview.signals) : machine && machine !== GATEWAY && el("div.top", el("h3", machine), el("span.muted", "not in the config")),
   );
-  redraw(nodes.days, [tally, startOfDay(now)], () =>
-    alarmsPerDay(tally, overview.tally_since, now, (...day) => machine && trends.zoom(...day)),
-  );
-  redraw(nodes.entries, journal, () => journalEntries(journal, attempt(showAlarm)));
-  drawHealth();
+  const others = holders.filter((name) => name !== machine);
+  redraw(nodes.elsewhere, others, () => others.length > 0 && ["Also found in", others.map((name) => button("", () => chooseMachine(name, view.find), name))]);
+  const { layout, span } = chartState();
+  if (machine) feed.want(machine, layout.shown, span, settled());
+  drawCharts();
 }
 
-async function refresh() {
-  const [asked, before] = [machine, overview];
-  const news = await ask("overview", asked ? { machine: asked } : {});
-  if (asked !== machine) return;
-  accept(news);
-  const names = news.machines.map(({ name }) => name);
-  if (!names.includes(machine)) {
-    const first = news.alarms.find((alarm) => names.includes(alarm.machine))?.machine ?? names[0];
-    if (first) await showMachine(first);
-  } else if (news.config_hash && news.config_hash !== before.config_hash) {
-    await showMachine(machine);
-  } else {
-    if (following) trends.view = [news.now - following, news.now];
-    feed.extend(settled());
+function drawJournal({ entries, older }) {
+  redrawList(nodes.entries, zoned(entries), (entry) => journalRow(entry, chooseAlarm));
+  const turn = (text, journal) => button("", () => go({ journal }).then(() => nodes.entries.scrollTo(0, 0)), text);
+  redraw(nodes["journal-pages"], [older, view.journal, entries.length > 0], () => [
+    !entries.length && el("span.muted", "Nothing yet."),
+    view.journal && turn("Newest entries", null),
+    older && turn("Older entries", older),
+  ]);
+}
+
+const settled = () => known.overview.now - known.overview.storage_lag;
+
+function chartState() {
+  const { overview, machine, chosen, captions, view } = known;
+  const { now } = overview;
+  const own = (alarms) => alarms.filter((alarm) => alarm.machine === machine);
+  const asked = namesIn(chosen ? [chosen] : own(list.incidents));
+  const troubled = [...own(overview.alarms).flatMap(({ signals }) => signals), ...overview.signals.filter(({ state }) => UNHEALTHY.includes(state))];
+  const offered = captions.filter(({ name, former }) => !former || asked.includes(name) || view.find || captions.every((one) => one.former));
+  const period = Math.max(captions.find(({ name }) => name === asked[0])?.period ?? MINUTE, 10 * SECOND);
+  const past = view.span ?? (view.last ? null : chosen ? onsetSpan(chosen.since, chosen.raised, period) : view.day);
+  const width = Math.max(Math.min(view.last ?? HOUR, 3650 * DAY), SHORTEST_SPAN);
+  const span = (past ?? [now - width, now]).map(Math.round);
+  return {
+    layout: trends.layOut(offered, [...asked, ...troubled.map(({ name }) => name)]),
+    bounds: [Math.min(now - Math.max(overview.keep, 30 * DAY), span[0] - (span[1] - span[0])), now],
+    keptSince: now - overview.keep,
+    following: !past,
+    emptyBecause: machine === GATEWAY ? "This alarm is about the gateway itself." : !captions.length && "No readings of it are kept.",
+    span,
+    period,
+    chosen,
+  };
+}
+
+function drawCharts() {
+  const state = chartState();
+  const { span, following, layout } = state;
+  const rowsFor = (caption) => feed.rowsFor(caption);
+  trends.show({ ...state, rowsFor, known: feed.known, incidents: feed.incidents });
+  Object.values(SPANS).forEach((width, i) => (presets[i].ariaCurrent = String(following && width === span[1] - span[0])));
+  const lost = !feed.loading && span[0] < state.keptSince && layout.shown.every((caption) => !rowsFor(caption).length);
+  const remarks = { problem: feed.problem, share: feed.share, lost, still: !following && span[1] < known.overview.now };
+  redraw(trends.remark, remarks, () => [
+    remarks.still && ["The past, not updating ", button("", home, "Back to now")],
+    lost && attention(" These readings are no longer kept."),
+    feed.problem && attention(` The charts are not current: ${feed.problem}`),
+    feed.share != null && el("span.muted", ` loading ${Math.floor(100 * feed.share)}%`),
+  ]);
+  const signals = new Map(known.overview.signals.map((signal) => [signal.name, signal]));
+  for (const { caption, health } of trends.charts.values()) {
+    const shown = !caption.rate && signalHealth(signals.get(caption.name));
+    fill(health, shown && [!following && "now ", shown]);
   }
-  await drawExplanation();
-}
-
-async function keepRefreshing() {
-  await refresh().catch(failed);
-  setTimeout(keepRefreshing, REFRESH);
 }
 
 trends.node.prepend(nodes.machine);
+trends.list.before(nodes.elsewhere);
 fill(
   document.body,
   nodes.banner,
-  el("header", nodes.heading),
+  el("header", nodes.heading, zoneChoice),
   nodes.notices,
   nodes.summary,
   el(
     "main",
     el(
       "aside",
-      panel("standing", "Active alarms", nodes.active),
+      panel("standing", "Active alarms", nodes["standing-remark"], nodes.active),
       panel("plant", "Machines", nodes.machines),
-      panel("history", "Alarms per day", nodes.days),
-      panel("journal", "Journal", nodes.entries),
+      panel("history", "Alarms per day", nodes.days, list.node),
+      panel("journal", "Journal", nodes["journal-pages"], nodes.entries),
     ),
-    el("div.wide", nodes.why, trends.node),
+    el("div.wide", explanation.node, trends.node),
   ),
 );
 setInterval(drawBanner, SECOND);
-keepRefreshing();
+setInterval(refresh, REFRESH);
+followView(refresh);

@@ -1,23 +1,19 @@
-// One signal's buckets, put together from the pieces that buckets.py makes.
+// One chart's buckets, as buckets.py makes them, and the points that are drawn for them.
 
-const COLUMNS = ["first", "last", "min", "max", "bad", "low", "high", "candidates"];
 const PERIODS_IN_A_GAP = 5;
 
+const chartKey = ({ name, rate }) => `${rate ? "rate" : "value"} ${name}`;
+const countIn = (row) => row.good + row.bad;
+
 function rowsOf(piece) {
-  return piece.first.map((_, i) => Object.fromEntries(COLUMNS.map((key) => [key, piece[key][i]])));
+  const columns = Object.entries(piece).filter(([, column]) => column);
+  return piece.first.map((_, i) => Object.fromEntries(columns.map(([key, column]) => [key, column[i]])));
 }
 
-/** A bucket that lies partly outside the piece stays, since it may hold a spike. */
-function withPiece(rows, piece) {
-  const { since, until } = piece;
-  const before = rows.filter((row) => row.first < since);
-  const after = rows.filter((row) => row.last >= until);
-  if (before.at(-1)?.last >= since) before.push({ ...before.pop(), last: since - 1 });
-  if (after[0]?.first < until) after[0] = { ...after[0], first: until };
-  return [...before, ...rowsOf(piece), ...after];
+/** A bucket that reaches into the piece goes whole, since its extremes may lie on either side. */
+function withPiece(rows, piece, since, until) {
+  return [...rows.filter((row) => row.last < since), ...rowsOf(piece), ...rows.filter((row) => row.first >= until)];
 }
-
-const middle = (row) => (row.first + row.last) / 2;
 
 /** From the last reading of one bucket to the first of the next is one period. */
 function usualPeriod(rows) {
@@ -27,7 +23,7 @@ function usualPeriod(rows) {
 
 /** The spans between `since` and `until` in which good readings are missing. */
 function gapsIn(rows, since, until, { stale_after, period }) {
-  const good = rows.filter((row) => row.min != null);
+  const good = rows.filter((row) => row.good && row.last >= since && row.first <= until);
   if (!good.length && until - since > (period ?? 0)) return [[since, until]];
   const longest = stale_after ?? PERIODS_IN_A_GAP * Math.max(usualPeriod(rows), period ?? 0);
   const starts = [since, ...good.map((row) => row.last)];
@@ -38,15 +34,21 @@ function gapsIn(rows, since, until, { stale_after, period }) {
 /** The rows with a blank in each gap, so that no line is drawn across it. */
 function withBlanks(rows, gaps) {
   const blanks = gaps.map(([first, last]) => ({ first, last, blank: true }));
-  return [...rows, ...blanks].sort((a, b) => middle(a) - middle(b));
+  const parts = [];
+  let at = 0;
+  for (const row of rows) {
+    while (at < blanks.length && blanks[at].last <= row.first) parts.push(blanks[at++]);
+    if (row.good || !(blanks[at]?.first <= row.first)) parts.push(row);
+  }
+  return parts.concat(blanks.slice(at));
 }
 
 function merged(a, b) {
   const extreme = (pick, key) => (a[key] == null || b[key] == null ? (a[key] ?? b[key]) : pick(a[key], b[key]));
   const [min, low] = [extreme(Math.min, "min"), extreme(Math.min, "low")];
   const [max, high] = [extreme(Math.max, "max"), extreme(Math.max, "high")];
-  const [bad, candidates] = [a.bad + b.bad, a.candidates + b.candidates];
-  return { first: a.first, last: b.last, min, max, low, high, bad, candidates };
+  const [good, bad, candidates] = ["good", "bad", "candidates"].map((key) => a[key] + b[key]);
+  return { first: a.first, last: b.last, min, max, low, high, good, bad, candidates };
 }
 
 /** The rows in view and one beyond each end, merged where there are more than can be told apart. */
@@ -55,12 +57,17 @@ function inView(rows, [since, until], pixels) {
   const end = rows.findIndex((row) => row.first > until);
   const shown = rows.slice(start, end < 0 ? undefined : end + 1);
   if (shown.length <= 2 * pixels) return shown;
-  const slot = (row) => Math.floor(row.first / ((until - since) / (pixels / 2)));
+  const slot = (time) => Math.floor(time / ((until - since) / (pixels / 2)));
   const thinned = [];
   for (const row of shown) {
     const before = thinned.at(-1);
-    const together = before && !before.blank && !row.blank && slot(before) === slot(row);
+    const together = before && !before.blank && !row.blank && slot(before.first) === slot(row.first);
     thinned.push(together ? merged(thinned.pop(), row) : row);
   }
   return thinned;
+}
+
+/** A bucket is drawn from its first reading to its last, as it is not known where its extremes lie. */
+function pointsOf(rows) {
+  return rows.flatMap((row) => [...new Set([row.first, row.last])].map((time) => ({ time, row })));
 }

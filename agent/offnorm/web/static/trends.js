@@ -1,110 +1,150 @@
 // A machine's charts on one time axis, a page of signals at a time.
 
 const CHARTS_PER_PAGE = 20;
-const SHORTEST_VIEW = 5 * SECOND;
+const SHORTEST_SPAN = 5 * SECOND;
+const PERIODS_BEFORE_AN_ONSET = 15;
+const LEARNED_KINDS = ["anomaly", "drift", "stuck"];
 
-const LEGEND = [
-  ["line", "readings"],
-  ["range", "expected range"],
-  ["limit", "fixed limit"],
-  ["candidate", "candidate, not confirmed"],
-  ["gap", "no readings"],
-  ["alarm", "alarm"],
-];
+function onsetSpan(since, raised, period) {
+  const lead = Math.max(raised - since, PERIODS_BEFORE_AN_ONSET * period, 30 * SECOND);
+  return [since - 1.5 * lead, raised + 1.5 * lead];
+}
+
+/** Keeps its width where that is possible. */
+function fitted([since, until], [earliest, latest]) {
+  const width = Math.round(Math.max(Math.min(until - since, latest - earliest), SHORTEST_SPAN));
+  const start = Math.round(Math.max(Math.min(since, latest - width), earliest));
+  return [start, start + width];
+}
+
+const namesIn = (incidents) => incidents.flatMap(({ parts }) => parts.map(({ name }) => name));
+
+/** A counter's baseline is about its rate, and its limits are about its count. */
+function isAbout(caption, kind, hasRate) {
+  return kind === "no_data" || caption.rate === (hasRate && LEARNED_KINDS.includes(kind));
+}
 
 class Trends {
-  /** `changed()` is called when the reader asks for other signals or another span. */
-  constructor({ changed, home, explain, presets }) {
-    Object.assign(this, { changed, home, explain, captions: [], leading: [], charts: new Map(), page: 0 });
-    this.filter = labelled(el("input"), "Find a signal");
-    Object.assign(this.filter, { type: "search", placeholder: "Find a signal" });
-    this.filter.oninput = () => this.turnTo(0);
-    this.span = el("span.span");
-    this.remark = el("span");
-    this.list = el("div.charts");
-    this.pager = el("div.pager");
-    const move = (symbol, label, from, to) => labelled(button("", () => this.move(from, to), symbol), label);
+  /** `reader` has `zoom(span)`, `home()`, `explain(incident)` and `find(text)`. */
+  constructor(reader, presets, rangeMeaning) {
+    Object.assign(this, { reader, charts: new Map(), span: el("span.span"), remark: el("span.remark") });
+    Object.assign(this, { list: el("div.charts"), empty: el("p.muted"), pager: el("div.pager") });
+    this.filter = Object.assign(labelled(el("input"), "Find a signal"), { type: "search", placeholder: "Find a signal" });
+    this.filter.oninput = () => reader.find(this.filter.value);
+    const move = (symbol, label, action) => labelled(button("", action, symbol), label);
     const moves = [
-      move("‹", "Earlier", -0.5, 0.5),
-      move("−", "Zoom out", -1, 2),
-      move("+", "Zoom in", 1 / 3, 2 / 3),
-      move("›", "Later", 0.5, 1.5),
+      move("‹", "Earlier", () => this.shift(-0.5)),
+      move("−", "Zoom out", () => this.scale(3)),
+      move("+", "Zoom in", () => this.scale(1 / 3)),
+      move("›", "Later", () => this.shift(0.5)),
     ];
-    const keys = LEGEND.map(([kind, meaning]) => el("span", el(`i.key-${kind}`), meaning));
+    const meanings = {
+      line: "readings",
+      range: rangeMeaning,
+      limit: "fixed limit",
+      bound: "bound crossed",
+      candidate: "candidate, not confirmed",
+      gap: "no readings",
+      alarm: "alarm",
+    };
+    const keys = Object.entries(meanings).map(([kind, meaning]) => el("span", el(`i.key-${kind}`), meaning));
     this.node = el(
       "section.panel.trends",
-      el("div.toolbar", el("span.group", presets), el("span.group", moves), this.span, this.remark, this.filter),
-      el("div.legend", keys, el("span.hint", "Drag to zoom")),
+      el("div.toolbar", el("span.group", presets), el("span.group", moves), this.span, this.remark, el("span.hint", "Drag to zoom"), this.filter),
+      el("div.legend", keys),
       this.list,
+      this.empty,
       this.pager,
     );
+    const print = (printing) => {
+      this.printing = printing;
+      if (this.state) this.show(this.state);
+    };
+    addEventListener("beforeprint", () => print(true));
+    addEventListener("afterprint", () => print(false));
   }
 
-  say(remark) {
-    fill(this.remark, remark);
-  }
-
-  /** The signals named in `leading` come first. */
-  setSignals(captions, leading = []) {
-    Object.assign(this, { captions, leading });
-    Object.assign(this.filter, { value: "", hidden: captions.length <= 8 });
-    this.layOut(0);
-  }
-
-  turnTo(page) {
-    this.layOut(page);
-    this.changed();
-  }
-
-  layOut(page) {
-    const wanted = this.filter.value.trim().toLowerCase();
-    const ranks = new Map([...new Set(this.leading)].map((name, rank) => [name, rank]));
-    const place = ({ name }) => ranks.get(name) ?? ranks.size;
-    const found = this.captions.filter(({ name }) => name.toLowerCase().includes(wanted));
-    const start = page * CHARTS_PER_PAGE;
-    const shown = found.sort((a, b) => place(a) - place(b)).slice(start, start + CHARTS_PER_PAGE);
-    for (const chart of this.charts.values()) chart.destroy();
-    this.charts = new Map(shown.map((caption) => [caption.name, new Chart(caption, this)]));
-    const nodes = [...this.charts.values()].map((chart) => chart.node);
-    fill(this.list, nodes.length ? nodes : el("p.muted", "No signals to show."));
-    const end = start + shown.length;
-    const turn = (text, to, disabled) => Object.assign(button("", () => this.turnTo(to), text), { disabled });
-    fill(
-      this.pager,
-      found.length > CHARTS_PER_PAGE && [
-        turn("Previous signals", page - 1, page === 0),
-        `${start + 1} to ${end} of ${countText(found.length)}`,
-        turn("Next signals", page + 1, end === found.length),
-      ],
-    );
-  }
-
-  move(from, to) {
-    const [since, until] = this.view;
-    this.zoom(since + from * (until - since), since + to * (until - since));
-  }
-
-  /** Keeps the view within `this.bounds`, and its width where that is possible. */
   zoom(since, until) {
-    const [earliest, latest] = this.bounds;
-    const width = Math.max(Math.min(until - since, latest - earliest), SHORTEST_VIEW);
-    const start = Math.round(Math.max(Math.min(since, latest - width), earliest));
-    this.view = [start, start + Math.round(width)];
-    this.changed();
+    this.reader.zoom(fitted([since, until], this.state.bounds));
   }
 
-  zoomToAlarm({ since, raised, cleared }, margin) {
-    const lead = Math.max(raised - since, margin / 2);
-    const end = Math.min(cleared ?? this.bounds[1], raised + 10 * lead);
-    const room = Math.max((end - since) / 2, margin);
-    this.zoom(since - room, end + room);
+  shift(widths) {
+    const [since, until] = this.state.span;
+    this.zoom(since + widths * (until - since), until + widths * (until - since));
   }
 
-  draw(rowsFor, known, incidents) {
-    fill(this.span, spanText(...this.view));
-    for (const [name, chart] of this.charts) {
-      const own = incidents.filter(({ signals }) => signals.some((signal) => signal.name === name));
-      chart.show({ rows: rowsFor(name), known, view: this.view, incidents: own });
+  /** The chosen alarm's onset, or the present, keeps its place on the screen. */
+  scale(factor) {
+    const { span, chosen, following } = this.state;
+    const pivot = chosen && within(chosen.since, span) ? chosen.since : following ? span[1] : (span[0] + span[1]) / 2;
+    this.zoom(...span.map((edge) => pivot + factor * (edge - pivot)));
+  }
+
+  /** The captions that the view's search and page ask for. Those named in `leading` come first. */
+  layOut(captions, leading) {
+    const wanted = (view.find ?? "").trim().toLowerCase();
+    const ranks = new Map([...new Set(leading)].map((name, rank) => [name, rank]));
+    const place = ({ name }) => ranks.get(name) ?? ranks.size;
+    const found = captions.filter(({ name }) => name.toLowerCase().includes(wanted)).sort((a, b) => place(a) - place(b));
+    const page = Math.min(view.page ?? 0, Math.max(Math.ceil(found.length / CHARTS_PER_PAGE) - 1, 0));
+    return { found, page, shown: found.slice(page * CHARTS_PER_PAGE, (page + 1) * CHARTS_PER_PAGE) };
+  }
+
+  /**
+   * `state` has the `layout`, the `span` within its `bounds`, the `incidents` and the `chosen` one,
+   * and what `Chart.show` takes. With `printsAll`, it has the readings of every page.
+   */
+  show(state) {
+    this.state = state;
+    const { layout, span, incidents, chosen } = state;
+    const { found, page } = layout;
+    const shown = this.printing && state.printsAll ? found : layout.shown;
+    if (this.filter.value !== (view.find ?? "")) this.filter.value = view.find ?? "";
+    fill(this.span, spanText(...span));
+    fill(this.empty, !shown.length && (state.emptyBecause || "No signals to show."));
+    this.keepCharts(shown);
+    this.showPager(page, found.length);
+    const marked = incidents.filter((incident) => ofChosenKind(incident) && incident.alarm !== chosen?.alarm);
+    // What is drawn last is what is seen, and so what a click opens.
+    const marks = [...marked, ...(chosen ? [chosen] : [])]
+      .flatMap((incident) => incident.parts.map((part) => ({ ...part, incident, chosen: incident === chosen })))
+      .sort((a, b) => rank(a.incident) - rank(b.incident) || a.since - b.since);
+    const byName = Map.groupBy(marks, ({ name }) => name);
+    const rates = new Set(found.filter(({ rate }) => rate).map(({ name }) => name));
+    for (const chart of this.charts.values()) {
+      const { caption } = chart;
+      chart.printing = this.printing;
+      chart.resize();
+      chart.show(state, (byName.get(caption.name) ?? []).filter(({ incident }) => isAbout(caption, incident.kind, rates.has(caption.name))));
     }
+  }
+
+  keepCharts(captions) {
+    const reader = { ...this.reader, zoom: (since, until) => this.zoom(since, until) };
+    const nodes = redrawList(this.list, captions, (caption) => {
+      const chart = new Chart(caption, reader);
+      this.charts.set(chart.node, chart);
+      return chart.node;
+    });
+    for (const [node, chart] of this.charts) {
+      if (nodes.includes(node)) continue;
+      chart.destroy();
+      this.charts.delete(node);
+    }
+  }
+
+  showPager(page, count) {
+    const [start, end] = [page * CHARTS_PER_PAGE, Math.min((page + 1) * CHARTS_PER_PAGE, count)];
+    const turnTo = (to) => async () => {
+      await go({ page: to });
+      reveal(this.node);
+    };
+    const turn = (text, to, disabled) => Object.assign(button("", turnTo(to), text), { disabled });
+    this.pager.hidden = count <= CHARTS_PER_PAGE || Boolean(this.printing && this.state.printsAll);
+    redraw(this.pager, [page, count], () => [
+      turn("Previous signals", page - 1, page === 0),
+      `${start + 1} to ${end} of ${countText(count)}`,
+      turn("Next signals", page + 1, end === count),
+    ]);
   }
 }

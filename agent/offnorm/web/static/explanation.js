@@ -1,0 +1,138 @@
+// One alarm, in the words and figures that its check gave. Nothing is worked out here.
+
+function sparkline(values) {
+  const known = values.filter(Number.isFinite);
+  if (known.length < 2) return null;
+  const [least, most] = [Math.min(...known), Math.max(...known)];
+  const height = (value) => (most > least ? 22 - (20 * (value - least)) / (most - least) : 12);
+  const [svg, line] = ["svg", "polyline"].map((tag) =>
+    document.createElementNS("http://www.w3.org/2000/svg", tag),
+  );
+  const points = known.map((value, i) => `${(100 * i) / (known.length - 1)},${height(value)}`);
+  line.setAttribute("points", points.join(" "));
+  svg.setAttribute("viewBox", "0 0 100 24");
+  return labelled(el("span.spark", fill(svg, line)), values.map((v) => numberText(v)).join(", "));
+}
+
+function evidenceText(value) {
+  if (Array.isArray(value)) return value.map(evidenceText).join(", ");
+  if (value === null || typeof value === "number") return numberText(value);
+  if (typeof value !== "object") return String(value);
+  return Object.entries(value).map(([key, inner]) => `${key}: ${evidenceText(inner)}`).join("; ");
+}
+
+const fact = (name, ...content) => el("div", el("dt", name), el("dd", content));
+
+function rangeText(low, high, units, digits) {
+  if (low == null) return high != null && `up to ${valueText(high, units, digits)}`;
+  return high == null ? `at least ${valueText(low, units, digits)}` : `${numberText(low, digits)} to ${valueText(high, units, digits)}`;
+}
+
+function signalFacts({ name, value, expected, units = "" }, onset, incident) {
+  const digits = digitsFor(onset ? [onset.value, onset.low, onset.high] : [value, expected]);
+  const observed = onset ? onset.value : value;
+  const usual = onset ? rangeText(onset.low, onset.high, units, digits) : expected != null && valueText(expected, units, digits);
+  const part = incident.parts.findLast((part) => part.name === name);
+  const joinedLater = !onset && part && part.raised > incident.raised;
+  const load = Object.entries(onset?.load ?? {}).map(([condition, level]) => `${condition} ${numberText(level)}`);
+  return [
+    onset && fact("Began", timeText(Date.parse(onset.since))),
+    joinedLater && fact("Joined", timeText(part.raised)),
+    observed != null && fact("Observed", el("b", valueText(observed, units, digits))),
+    usual && fact(incident.kind === "limit" ? "Limit" : "Expected", usual),
+    load.length > 0 && fact("Load", load.join(", ")),
+  ].filter(Boolean);
+}
+
+function signalRows(stage, incident, zoomTo) {
+  const { onsets, trace = {} } = stage.evidence ?? {};
+  const [traces, current] = [new Map(Object.entries(trace)), new Map(stage.signals.map((signal) => [signal.name, signal]))];
+  const earlier = (name) => ({ name, units: incident.parts.find((part) => part.name === name)?.units });
+  const pairs = onsets?.map((onset) => [current.get(onset.name) ?? earlier(onset.name), onset]) ?? stage.signals.map((signal) => [signal]);
+  if (!onsets && stage.signals.every(({ value, expected }) => value == null && expected == null)) {
+    return pairs.length > 0 && el("p.names", el("span.muted", "Signals: "), stage.signals.map(({ name }) => name).join(", "));
+  }
+  const rows = pairs.map(([signal, onset]) => {
+    const show = onset && button(".link", () => zoomTo(Date.parse(onset.since), Date.parse(onset.raised)), "show onset");
+    return el(
+      "li.signal",
+      el("div.who", el("b", signal.name), onset && !onset.standing && el("span.muted", "back to normal"), show),
+      el("dl", signalFacts(signal, onset, incident)),
+      sparkline(traces.get(signal.name) ?? []),
+      onset && el("p.reason", onset.reason),
+    );
+  });
+  return el("ol.signals", rows);
+}
+
+function stageChoice({ stages }, shown) {
+  const options = stages.map(({ time }, i) => [time, `${i ? "Updated" : "Raised"} ${timeText(time)}`]);
+  const latest = stages.at(-1).time;
+  const node = choice("The explanation as it stood at", options, (time) => go({ stage: Number(time) === latest ? null : Number(time) }));
+  return Object.assign(node, { value: shown.time });
+}
+
+class Explanation {
+  /** `list` gives the previous and the next alarm. `extra(incident)` adds what one page alone knows. */
+  constructor({ list, trends, close, unended, extra }) {
+    Object.assign(this, { list, trends, unended, extra, head: el("span.top"), body: el("div") });
+    const step = (text, rows) => [button("", () => list.neighbour(rows) && list.choose(list.neighbour(rows)), text), rows];
+    this.steps = [step("Previous", -1), step("Next", 1)];
+    const closeAndReturn = async () => {
+      const opener = document.querySelector('.alarm[aria-current="true"]');
+      await close();
+      opener?.focus({ preventScroll: true });
+    };
+    const controls = el("span.group", this.steps.map(([node]) => node), button("", closeAndReturn, "Close"));
+    this.panel = Object.assign(el("section", el("div.top", this.head, controls), this.body), { tabIndex: -1 });
+    this.node = el("div.why");
+  }
+
+  /** `incident` is what is known of the chosen alarm, if anything. */
+  show(incident) {
+    if (Boolean(view.alarm) !== this.panel.isConnected) fill(this.node, view.alarm && this.panel);
+    this.panel.className = `panel explanation ${incident?.severity ?? ""}`;
+    for (const [node, rows] of this.steps) {
+      Object.assign(node, { hidden: !this.list.neighbour(0), ariaDisabled: String(!this.list.neighbour(rows)) });
+    }
+    const stage = incident && (incident.stages.findLast(({ time }) => time === view.stage) ?? incident.stages.at(-1));
+    fill(this.head, incident && [badge({ ...incident, severity: stage.severity }), el("span.muted", incident.machine)]);
+    const hadFocus = this.body.contains(document.activeElement);
+    redraw(this.body, [incident, stage?.time, zone.name], () => (incident ? this.content(incident, stage) : el("p", "This alarm is not, or no longer, kept.")));
+    if (hadFocus && !this.body.contains(document.activeElement)) (this.body.querySelector("select") ?? this.panel).focus({ preventScroll: true });
+  }
+
+  /** After the reader has chosen an alarm. */
+  reveal() {
+    if (!this.panel.contains(document.activeElement)) this.panel.focus({ preventScroll: true });
+    this.node.scrollIntoView();
+  }
+
+  content(incident, stage) {
+    const { reasons = [], trace, onsets, ...other } = stage.evidence ?? {};
+    const { since, raised, cleared, ending, stages } = incident;
+    const further = reasons.filter((text) => !onsets?.some(({ reason }) => text.includes(reason)));
+    const more = Object.entries(other).map(([key, value]) => fact(words(key), evidenceText(value)));
+    const whole = () => {
+      const end = cleared ?? this.trends.state.bounds[1];
+      this.trends.zoom(since - (end - since) / 4, end + (end - since) / 4);
+    };
+    return [
+      el("h3", stage.message),
+      stage.action && el("p", el("b", "Action: "), stage.action),
+      el(
+        "dl.times",
+        fact("Began", timeText(since, true)),
+        fact("Raised", `${timeText(raised, true)}, ${durationText(raised - since)} later`),
+        fact("Cleared", cleared ? `${timeText(cleared, true)}, after ${durationText(cleared - raised)}` : this.unended, " ", button(".link", whole, "show all of it")),
+        stages.length > 1 && fact("As of", stageChoice(incident, stage)),
+        this.extra?.(incident),
+      ),
+      signalRows(stage, incident, (...onset) => this.trends.zoom(...onsetSpan(...onset, this.trends.state.period))),
+      further.length > 0 && el("ul.reasons", further.map((text) => el("li", text))),
+      more.length > 0 && el("dl", more),
+      !stage.evidence && el("p.muted", "Its evidence was not kept."),
+      ending && el("p.muted.ending", `When it cleared: ${ending}`),
+    ];
+  }
+}
