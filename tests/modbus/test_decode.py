@@ -17,6 +17,7 @@ ORDERS = ["abcd", "badc", "cdab", "dcba"]
 LAYOUTS = {
     1: {"abcd": "ab", "badc": "ba", "cdab": "ab", "dcba": "ba"},
     2: {order: order for order in ORDERS},
+    3: {"abcd": "abcdef", "badc": "badcfe", "cdab": "efcdab", "dcba": "fedcba"},
     4: {"abcd": "abcdefgh", "badc": "badcfehg", "cdab": "ghefcdab", "dcba": "hgfedcba"},
 }
 
@@ -44,6 +45,8 @@ def reference(memory, point):
     data = bytes(byte for _, byte in sorted(zip(layout, wire, strict=True)))
     if point.type == "bit":
         return int.from_bytes(data) >> point.bit & 1
+    if point.type.startswith("bcd"):
+        return int(data.hex()) if data.hex().isdigit() else math.nan
     if point.type.startswith("float"):
         return struct.unpack(">f" if len(data) == 4 else ">d", data)[0]
     return int.from_bytes(data, signed=point.type.startswith("int"))
@@ -157,3 +160,37 @@ def test_a_sentinel_spoils_neither_its_neighbour_nor_another_signal():
     assert exact(near) == 2**64 - 2
     listed = [ModbusPoint(address=0), ModbusPoint(address=1, sentinels=(7,))]
     assert list(decode(bytes.fromhex("00070007"), listed).problems) == [1]
+
+
+@pytest.mark.parametrize(
+    ("wire", "settings", "expected"),
+    [
+        ("0002 3014", {"type": "bcd32", "scale": 0.01}, 230.14),
+        ("3014 0002", {"type": "bcd32", "order": "cdab"}, 23014),
+        ("9099", {"type": "bcd16", "order": "badc"}, 9990),
+        ("0012 3456 7890", {"type": "bcd48"}, 1234567890),
+        ("0002 301A", {"type": "bcd32"}, "0x0002301A is not BCD"),
+        ("F001", {"type": "bcd16"}, "0xF001 is not BCD"),
+        ("9999", {"type": "bcd16", "sentinels": (9999,)}, "the device sent the sentinel 9999"),
+        ("0231 FFFF", {"type": "bcd16", "exponent_address": 1}, 23.1),
+        ("E700 FFFF", {"order": "badc", "exponent_address": 1}, 23.1),
+        ("E700 FEFF", {"order": "badc", "exponent_address": 1, "offset": 1}, 3.31),
+        ("0001 000B", {"exponent_address": 1}, "its exponent is 11, not -10 to 10"),
+    ],
+)
+def test_bcd_and_exponents(wire, settings, expected):
+    decoded = decode_one(wire, **settings)
+    assert decoded.problems.get(0, decoded.values[0]) == expected
+
+
+def test_sixteen_decimal_digits_are_exact():
+    assert exact(decode_one("9999 9999 9999 9997", type="bcd64")) == 9_999_999_999_999_997
+
+
+@given(st.integers(-32768, 32767), st.integers(-10, 10), st.sampled_from(["1", "0.001", "60"]))
+def test_a_value_with_an_exponent_is_the_nearest_float_to_its_decimal(raw, exponent, scale):
+    memory = struct.pack(">hQh", exponent, 2**60 + 1, raw)
+    raised = ModbusPoint(address=5, type="int16", exponent_address=0, scale=float(scale))
+    decoded = decode(memory, [ModbusPoint(address=1, type="uint64"), raised])
+    assert decoded.values[1] == float(Decimal(raw).scaleb(exponent) * Decimal(scale))
+    assert (exact(decoded), len(decoded.residues)) == (2**60 + 1, 2)

@@ -69,7 +69,7 @@ def test_every_point_lies_whole_in_one_request_within_the_bounds(listed, cap, ga
     requests = plan_requests(source, points)
     assert sorted(s for request in requests for s in request.signals) == list(points)
     for request in requests:
-        assert request.count <= request_limit(source, request.table)
+        assert request.count <= request_limit(source, request.table, 2)
         wanted = {a for s in request.signals for a in range(points[s].address, points[s].end)}
         asked = range(request.address, request.address + request.count)
         assert (min(wanted), max(wanted)) == (asked[0], asked[-1])

@@ -106,7 +106,7 @@ def test_coils_are_shown_as_bits(make_rig):
     rig = make_rig("tcp", meter())
     rig.units[1].set_words(1, [1], "coil")
     rows = [row.split() for row in probe(rig.server.url, "--reference=00001-00002").splitlines()]
-    assert rows[1:] == [["0", "00001", "0"], ["1", "00002", "1"]]
+    assert rows[1:3] == [["0", "00001", "0"], ["1", "00002", "1"]]
 
 
 def test_a_device_that_is_not_there_says_why(make_rig):

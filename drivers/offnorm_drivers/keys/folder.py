@@ -1,6 +1,7 @@
 """Keys that name a file."""
 
 import os
+import stat
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -54,7 +55,7 @@ def credentials_directory() -> Path:
 
 def _is_missing(path: Path) -> bool:
     try:
-        return not path.is_file()
+        return not stat.S_ISREG(path.stat().st_mode)  # is_file() hides a denial from Python 3.14 on
     except PermissionError:
         return False  # the service may see what an operator may not
     except OSError:

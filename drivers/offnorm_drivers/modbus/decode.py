@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 from offnorm_drivers.modbus.plan import Request
 from offnorm_drivers.modbus.settings import BIT_TABLES, WIDTHS, ByteOrder, ModbusPoint
 
+MAX_EXPONENT = 10  # either way, as in SunSpec
 _MAX_DECIMALS = 12
+_POWERS = np.array([float(10**n) for n in range(MAX_EXPONENT + 1)])
 
 
 class Decoded(NamedTuple):
@@ -25,6 +27,7 @@ class _Group(NamedTuple):
     rows: NDArray[np.intp]
     places: NDArray[np.intp]  # of each value's bytes in the poll, least significant first
     dtype: np.dtype[Any]
+    is_bcd: bool
     shifts: NDArray[np.uint8] | None  # for single bits
     sentinel_members: NDArray[np.intp]
     sentinels: NDArray[Any]
@@ -39,20 +42,28 @@ class Decoder:
         row_of = {signal: row for row, signal in enumerate(sorted(points))}
         self._rows = [np.array([row_of[s] for s in r.signals], np.intp) for r in requests]
 
+        # Exponents are decoded like values, into rows after those of the signals.
         members: dict[str, list[tuple[int, ModbusPoint, list[int], int]]] = {}
+        raised: list[int] = []
         base = 0
         for request in requests:
             for signal in request.signals:
-                point = points[signal]
-                kind, places, shift = _locate(point, point.address - request.address)
-                shifted = [base + place for place in places]
-                members.setdefault(kind, []).append((row_of[signal], point, shifted, shift))
+                parts = [(row_of[signal], points[signal])]
+                if exponent := points[signal].exponent:
+                    parts.append((len(points) + len(raised), exponent))
+                    raised.append(row_of[signal])
+                for row, point in parts:
+                    kind, places, shift = _locate(point, point.address - request.address)
+                    shifted = [base + place for place in places]
+                    members.setdefault(kind, []).append((row, point, shifted, shift))
             base += request.reply_bytes
         self._groups = [_compile(kind, group) for kind, group in members.items()]
 
-        scaled = [(row_of[s], *_ratio(point)) for s, point in points.items() if _is_scaled(point)]
-        self._scaled = np.array([row for row, *_ in scaled], np.intp)
-        self._ratios = np.array([ratio for _, *ratio in scaled], np.float64).T
+        self._raised = np.array(raised, np.intp)
+        others = [row_of[s] for s, p in points.items() if p.is_scaled and not p.exponent]
+        self._scaled = np.array(raised + others, np.intp)
+        ratios = [_ratio(points[signal]) for signal in self.signals[self._scaled].tolist()]
+        self._ratios = np.array(ratios, np.float64).T
 
     def decode(self, replies: Mapping[Request, bytes | str]) -> Decoded:
         """`replies` holds each request's data, or the reason why there is none."""
@@ -64,12 +75,13 @@ class Decoder:
             ),
             np.uint8,
         )
-        values = np.empty(len(self.signals))
+        values = np.empty(len(self.signals) + len(self._raised))
         residues = None
         reasons: dict[int, str] = {}  # by row
         with np.errstate(invalid="ignore", over="ignore"):
             for group in self._groups:
-                raw = data.take(group.places).view(group.dtype)
+                raw: NDArray[Any] = data.take(group.places)
+                raw = _from_bcd(raw, group.rows, reasons) if group.is_bcd else raw.view(group.dtype)
                 if group.shifts is not None:
                     raw = (raw >> group.shifts) & 1
                 values[group.rows] = raw
@@ -84,8 +96,10 @@ class Decoder:
                             f"the device sent the sentinel {raw[member]!s}"
                         )
             if len(self._scaled):
-                factor, addend, divisor = self._ratios
+                factor, addend, divisor = self._scaling(values[len(self.signals) :], reasons)
                 values[self._scaled] = (values[self._scaled] * factor + addend) / divisor
+        values = values[: len(self.signals)]
+        residues = None if residues is None else residues[: len(values)]
         finite = np.isfinite(values)
         if not finite.all():
             for row in np.flatnonzero(~finite).tolist():
@@ -104,6 +118,21 @@ class Decoder:
             values, residues if residues is not None and residues.any() else None, problems
         )
 
+    def _scaling(
+        self, exponents: NDArray[np.float64], reasons: dict[int, str]
+    ) -> NDArray[np.float64]:
+        """The ratios with each exponent worked in, so that there is still only one rounding."""
+        if not len(exponents):
+            return self._ratios
+        for at in np.flatnonzero(abs(exponents) > MAX_EXPONENT).tolist():
+            reason = f"its exponent is {exponents[at]:.0f}, not -{MAX_EXPONENT} to {MAX_EXPONENT}"
+            reasons.setdefault(int(self._raised[at]), reason)
+        powers = exponents.clip(-MAX_EXPONENT, MAX_EXPONENT).astype(np.intp)
+        ratios = self._ratios.copy()
+        ratios[0, : len(powers)] *= _POWERS[powers.clip(min=0)]
+        ratios[1:, : len(powers)] *= _POWERS[(-powers).clip(min=0)]
+        return ratios
+
 
 def byte_places(order: ByteOrder, width: int) -> list[int]:
     """Where a value's bytes lie on the wire, most significant first."""
@@ -116,7 +145,8 @@ def _locate(point: ModbusPoint, distance: int) -> tuple[str, list[int], int]:
     """The point's kind, the places of its bytes in a reply, and the shift of a single bit."""
     if point.table in BIT_TABLES:
         return "bit", [distance // 8], distance % 8
-    places = [2 * distance + place for place in byte_places(point.order, WIDTHS[point.type])][::-1]
+    start = point.register_bytes * distance
+    places = [start + place for place in byte_places(point.order, WIDTHS[point.type])][::-1]
     if point.bit is not None or point.type == "bit":
         byte, shift = divmod(point.bit or 0, 8)
         return "bit", [places[byte]], shift
@@ -125,23 +155,36 @@ def _locate(point: ModbusPoint, distance: int) -> tuple[str, list[int], int]:
 
 def _compile(kind: str, members: list[tuple[int, ModbusPoint, list[int], int]]) -> _Group:
     rows, points, places, shifts = zip(*members, strict=True)
-    dtype = np.dtype("uint8" if kind == "bit" else kind).newbyteorder("<")
+    is_bcd = kind.startswith("bcd")
+    dtype = np.dtype("uint8" if kind == "bit" else "uint64" if is_bcd else kind).newbyteorder("<")
     sentinels = [
         (member, raw)
         for member, point in enumerate(points)
         for sentinel in point.sentinels
         if (raw := _as_raw(sentinel, dtype)) is not None
     ]
-    wide = kind in ("int64", "uint64")
+    wide = kind in ("int64", "uint64", "bcd64")
     return _Group(
         np.array(rows, np.intp),
         np.array(places, np.intp).ravel(),
         dtype,
+        is_bcd,
         np.array(shifts, np.uint8) if kind == "bit" else None,
         np.array([member for member, _ in sentinels], np.intp),
         np.array([raw for _, raw in sentinels], dtype),
-        np.array([not _is_scaled(point) for point in points]) if wide else None,
+        np.array([not point.is_scaled for point in points]) if wide else None,
     )
+
+
+def _from_bcd(
+    data: NDArray[np.uint8], rows: NDArray[np.intp], reasons: dict[int, str]
+) -> NDArray[np.uint64]:
+    """Each value's bytes come least significant first, with two decimal digits in each."""
+    data = data.reshape(len(rows), -1)
+    tens, ones = data >> 4, data & 0xF
+    for at in np.flatnonzero((np.maximum(tens, ones) > 9).any(axis=1)).tolist():
+        reasons[int(rows[at])] = f"0x{data[at, ::-1].tobytes().hex().upper()} is not BCD"
+    return np.asarray((10 * tens + ones) @ 100 ** np.arange(data.shape[1], dtype=np.uint64))
 
 
 def _as_raw(sentinel: float, dtype: np.dtype[Any]) -> float | None:
@@ -154,10 +197,6 @@ def _as_raw(sentinel: float, dtype: np.dtype[Any]) -> float | None:
         return None
     lowest = -span // 2 if dtype.kind == "i" else 0
     return (int(sentinel) - lowest) % span + lowest
-
-
-def _is_scaled(point: ModbusPoint) -> bool:
-    return point.scale != 1 or point.offset != 0
 
 
 def _ratio(point: ModbusPoint) -> tuple[float, float, float]:

@@ -1,5 +1,6 @@
 """Spots a likely wrong byte order, type or address from the words that a device sent."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
@@ -23,6 +24,8 @@ _RIVALS: dict[ByteOrder, tuple[ByteOrder, ...]] = {  # swapped words, the usual 
 def raw_value(point: ModbusPoint, data: bytes) -> int | float:
     """Before scale and offset. A float32 is the shortest decimal that means it."""
     ordered = bytes(data[place] for place in byte_places(point.order, WIDTHS[point.type]))
+    if point.type.startswith("bcd"):
+        return int(ordered.hex()) if ordered.hex().isdigit() else math.nan
     value = np.frombuffer(ordered, np.dtype(point.type).newbyteorder(">"))[0]
     return float(str(value)) if _is_float(point) else int(value)
 
@@ -32,9 +35,16 @@ def plausible(value: float) -> bool:
     return value == 0 or 1e-6 <= abs(value) <= 1e10
 
 
+def looks_negative(unsigned: float, words: int) -> bool:
+    """The top sixteenth of the range, which spares the 50000 and 60000 of a mains frequency."""
+    return unsigned >= 15 << 16 * words - 4
+
+
 def hints_for(point: ModbusPoint, fetch: Fetch, others: Sequence[ModbusPoint] = ()) -> list[str]:
     """Nothing for a value that looks right. `others` are the device's configured points."""
     if point.table in BIT_TABLES or point.type == "bit" or point.bit is not None:
+        return []
+    if point.type.startswith("bcd") or point.exponent:  # the plain value would mislead
         return []
     if (data := fetch(point)) is None:
         return list(_refusal_hints(point, fetch))
@@ -55,7 +65,9 @@ def hints_for(point: ModbusPoint, fetch: Fetch, others: Sequence[ModbusPoint] = 
 
 def hints_from_value(point: ModbusPoint, value: float) -> list[str]:
     """For a reading whose words are not at hand. Those of an unscaled float follow from it."""
-    if not _is_float(point) or (point.scale, point.offset) != (1, 0):
+    if point.type in ("uint16", "uint32") and point.bit is None and not point.exponent:
+        return list(_sign_hints(point, round((value - point.offset) / point.scale)))
+    if not _is_float(point) or point.is_scaled:
         return []
     ordered = np.array(value, np.dtype(point.type).newbyteorder(">")).tobytes()
     data = bytes(ordered[place] for place in byte_places(point.order, WIDTHS[point.type]))
@@ -144,8 +156,16 @@ def _refusal_hints(point: ModbusPoint, fetch: Fetch) -> Iterator[str]:
                 yield f"it may be off by one: {change} gives {_scaled(point, value)}"
 
 
+def _sign_hints(point: ModbusPoint, value: int) -> Iterator[str]:
+    if point.type.startswith("uint") and looks_negative(value, WIDTHS[point.type]):
+        signed = _scaled(point, value - 2 ** (16 * WIDTHS[point.type]))
+        yield f'it may be negative: type = "{point.type[1:]}" gives {signed}'
+
+
 def _integer_hints(point: ModbusPoint, data: bytes) -> Iterator[str]:
     value = raw_value(point, data)
+    if value not in point.sentinels:
+        yield from _sign_hints(point, int(value))
     if WIDTHS[point.type] == 1 or value in point.sentinels:
         return
     swapped = replace(point, order=_RIVALS[point.order][0])

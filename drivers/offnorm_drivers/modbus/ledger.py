@@ -255,7 +255,8 @@ def _invent_fences(source: ModbusSource, request: Request) -> list[Request]:
         count = 1 if request.count > 8 else 9  # a reply's size is in bytes
     else:
         count = 1 if request.count == 2 else 2  # two, as some refuse half of a 32-bit value
-    room = min(request.count + 8 * source.max_gap, request_limit(source, request.table))
+    limit = request_limit(source, request.table, request.register_bytes)
+    room = min(request.count + 8 * source.max_gap, limit)
     fits = count <= room and request.address + count <= ADDRESSES
     places = [(request.table, count)] * fits + [(_SISTERS[request.table], 1)]
     return [Request(table, request.address, n, (), request.register_bytes) for table, n in places]

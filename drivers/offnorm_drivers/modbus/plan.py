@@ -5,7 +5,14 @@ from itertools import groupby, pairwise
 
 from msgspec import Struct
 
-from offnorm_drivers.modbus.settings import BIT_TABLES, MAX_BITS, ModbusPoint, ModbusSource, Table
+from offnorm_drivers.modbus.settings import (
+    BIT_TABLES,
+    MAX_BITS,
+    MAX_REGISTERS,
+    ModbusPoint,
+    ModbusSource,
+    Table,
+)
 
 
 class Request(Struct, frozen=True):
@@ -26,28 +33,32 @@ class Request(Struct, frozen=True):
         return f"{self.table} {self.address}{last}"
 
 
-def request_limit(source: ModbusSource, table: Table) -> int:
+def request_limit(source: ModbusSource, table: Table, register_bytes: int) -> int:
     """How many addresses one request may ask for."""
-    return min(MAX_BITS, 16 * source.max_registers) if table in BIT_TABLES else source.max_registers
+    if table in BIT_TABLES:
+        return min(MAX_BITS, 16 * source.max_registers)
+    return min(source.max_registers, 2 * MAX_REGISTERS // register_bytes)
 
 
 def plan_requests(source: ModbusSource, points: Mapping[int, ModbusPoint]) -> list[Request]:
-    """Requests within the source's size and gap bounds. No value is split between two."""
-    ordered = sorted(points, key=lambda s: (points[s].table, points[s].address, points[s].end))
+    """Requests within the source's size and gap bounds. Each point's span stays whole."""
+    kinds = {signal: (point.table, point.register_bytes) for signal, point in points.items()}
+    spans = {signal: point.span for signal, point in points.items()}
+    ordered = sorted(points, key=lambda s: (kinds[s], spans[s].start, spans[s].stop))
     requests = []
-    for table, signals in groupby(ordered, key=lambda signal: points[signal].table):
-        limit = request_limit(source, table)
+    for kind, signals in groupby(ordered, key=kinds.__getitem__):
+        limit = request_limit(source, *kind)
         run: list[int] = []
         start = end = 0
         for signal in signals:
-            point = points[signal]
-            if run and (point.address - end > source.max_gap or point.end - start > limit):
+            span = spans[signal]
+            if run and (span.start - end > source.max_gap or span.stop - start > limit):
                 requests.append(_covering(run, points))
                 run = []
             if not run:
-                start = end = point.address
+                start = end = span.start
             run.append(signal)
-            end = max(end, point.end)
+            end = max(end, span.stop)
         requests.append(_covering(run, points))
     return requests
 
@@ -57,11 +68,11 @@ def split_request(request: Request, points: Mapping[int, ModbusPoint]) -> list[R
 
     The cut is at the widest gap, which is the likeliest cause, or else in the middle.
     """
-    members = [points[signal] for signal in request.signals]
+    members = [points[signal].span for signal in request.signals]
     cuts = [
-        (max(0, after.address - before.end), -abs(2 * cut - len(members)), cut)
+        (max(0, after.start - before.stop), -abs(2 * cut - len(members)), cut)
         for cut, (before, after) in enumerate(pairwise(members), start=1)
-        if (before.address, before.end) != (after.address, after.end)
+        if before != after
     ]
     if not cuts:
         return []
@@ -72,5 +83,6 @@ def split_request(request: Request, points: Mapping[int, ModbusPoint]) -> list[R
 def _covering(signals: Iterable[int], points: Mapping[int, ModbusPoint]) -> Request:
     members = tuple(signals)
     first = points[members[0]]
-    end = max(points[signal].end for signal in members)
-    return Request(first.table, first.address, end - first.address, members)
+    end = max(points[signal].span.stop for signal in members)
+    start = first.span.start
+    return Request(first.table, start, end - start, members, first.register_bytes)

@@ -11,7 +11,7 @@ from offnorm_drivers.modbus.addresses import format_reference
 from offnorm_drivers.modbus.bus_load import bus_loads
 from offnorm_drivers.modbus.endpoints import endpoint_identity
 from offnorm_drivers.modbus.plan import plan_requests
-from offnorm_drivers.modbus.settings import BIT_TABLES, ModbusDevice, ModbusPoint, Table
+from offnorm_drivers.modbus.settings import BIT_TABLES, WIDTHS, ModbusDevice, ModbusPoint, Table
 from offnorm_drivers.shown import VALUE_HEADERS, Grid, Output, PlannedSignal, Shown
 
 _HEADERS = ("request", "signal", "wire address", "reference", "type", *VALUE_HEADERS)
@@ -105,9 +105,9 @@ def _polled(device: ModbusDevice, signals: Sequence[PlannedSignal]) -> tuple[Pol
 def _decoding(point: ModbusPoint) -> str:
     if point.bit is not None:
         return f"bit {point.bit}"
-    if point.end - point.address == 1 and point.order in ("abcd", "cdab"):
-        return point.type  # one word has no word order
-    return f"{point.type} {point.order}"
+    has_order = WIDTHS[point.type] > 1 or point.order in ("badc", "dcba")
+    order = f" {point.order}" * has_order  # one word has no word order
+    return f"{point.type}{order}{point.exponent_note}"
 
 
 def _references_as_addresses(

@@ -14,12 +14,14 @@ from offnorm_drivers.modbus.failures import BusTakenError
 from offnorm_drivers.modbus.hints import hints_from_value
 from offnorm_drivers.modbus.probe_range import address_range, probe_range
 from offnorm_drivers.modbus.settings import (
+    BIT_TABLES,
     Endpoint,
     ModbusDevice,
     ModbusPoint,
     ModbusSource,
     Parity,
     Table,
+    ValueType,
 )
 from offnorm_drivers.modbus.survey import NUMBER_TYPES, Surveyor, shown_value
 from offnorm_drivers.options import Options
@@ -37,10 +39,15 @@ OPTIONS = [
         multiple=True,
         help="Show only this.",
     ),
+    click.Option(["--register-bytes"], type=click.Choice([2, 4]), help="[default: 2]"),
     click.Option(["--source"], help="Which of a machine's sources holds the registers."),
     click.Option(
         ["--unit-id", "--unit"], type=click.IntRange(0, 255), default=1, show_default=True
     ),
+    click.Option(
+        ["--reply-unit-id"], type=click.IntRange(0, 255), help="If it answers as another."
+    ),
+    click.Option(["--no-check-transaction-id"], is_flag=True, help="If it gets that id wrong."),
     click.Option(["--timeout"], default="1s", show_default=True),
     click.Option(
         ["--baudrate"], type=click.IntRange(50, 4_000_000), default=9600, show_default=True
@@ -53,22 +60,31 @@ OPTIONS = [
 FEED_OPTIONS = ()
 
 _SPELLINGS = ("address", "register", "reference")
-_RANGE = (*_SPELLINGS, "count", "table", "types")
+_RANGE = (*_SPELLINGS, "count", "table", "types", "register_bytes")
+_TCP = ("reply_unit_id", "no_check_transaction_id")
 _SERIAL = ("baudrate", "parity", "stopbits")
 
 
 def probe_url(address: Endpoint, options: Options) -> Shown[object]:
     serial = _SERIAL if address.transport == "rtu" else ()
-    options.allow_only(f"a modbus-{address.transport} URL", *_RANGE, *serial, "unit_id", "timeout")
+    tcp = _TCP if address.transport == "tcp" else ()
+    options.allow_only(
+        f"a modbus-{address.transport} URL", *_RANGE, *serial, *tcp, "unit_id", "timeout"
+    )
     unit_id = options["unit_id"]
-    if address.transport != "tcp" and not 1 <= unit_id <= 247:
-        raise InputError(f"--unit-id: no unit on a serial bus answers to {unit_id}; write 1 to 247")
+    if address.transport != "tcp" and unit_id == 0:
+        raise InputError("--unit-id: no unit on a serial bus answers to 0; write 1 to 255")
     source = ModbusSource(
-        endpoint=structs.replace(address, **{name: options[name] for name in serial}),
+        endpoint=structs.replace(
+            address,
+            check_transaction_id=not options["no_check_transaction_id"],
+            **{name: options[name] for name in serial},
+        ),
+        reply_unit_id=options["reply_unit_id"],
         unit_id=unit_id,
         timeout_ms=options.parse("timeout", values.duration(10, MINUTE)),
     )
-    return _probe_range(source, options)
+    return _probe_range(source, None, options)
 
 
 def probe_raw(
@@ -77,14 +93,15 @@ def probe_raw(
     if all(options[spelling] is None for spelling in _SPELLINGS):
         return None
     options.allow_only("a machine's registers", *_RANGE, "source")
-    sources = {device.name: device.source for device in devices}
+    sources = {device.name: device for device in devices}
     if not sources:
         raise InputError(f"{machine} has no Modbus source; give a URL instead")
     if (name := options["source"]) is None and len(sources) == 1:
         [name] = sources
     if name not in sources:
         raise InputError(f"--source: name a Modbus source of {machine}: {', '.join(sources)}")
-    return _probe_range(sources[name], options)
+    size = min(point.register_bytes for point in sources[name].points.values())
+    return _probe_range(sources[name].source, name, options, size)
 
 
 def probe_feeds(
@@ -100,9 +117,14 @@ def probe_feeds(
     return reads
 
 
-def _probe_range(source: ModbusSource, options: Options) -> Shown[object]:
+def _probe_range(
+    source: ModbusSource, name: str | None, options: Options, usual_size: int = 2
+) -> Shown[object]:
     table, addresses = address_range(*(options[name] for name in (*_SPELLINGS, "count", "table")))
-    return probe_range(source, table, addresses, options["types"] or NUMBER_TYPES)
+    size = 2 if table in BIT_TABLES else options["register_bytes"] or usual_size
+    kind: ValueType = "uint16" if size == 2 else "uint32"
+    first = ModbusPoint(address=addresses.start, table=table, type=kind, register_bytes=size)
+    return probe_range(source, name, first, len(addresses), options["types"])
 
 
 def _from_daemon(device: ModbusDevice, taken: BusTakenError, ask_daemon: AskDaemon) -> FeedRead:

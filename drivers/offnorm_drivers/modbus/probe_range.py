@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
+from msgspec.structs import replace
+
 from offnorm_drivers.errors import InputError, OffnormError
 from offnorm_drivers.keys import values
 from offnorm_drivers.modbus.addresses import (
@@ -10,16 +12,18 @@ from offnorm_drivers.modbus.addresses import (
     register_address,
     wire_address,
 )
+from offnorm_drivers.modbus.draft import draft_config
 from offnorm_drivers.modbus.failures import BusTakenError
 from offnorm_drivers.modbus.hints import plausible
 from offnorm_drivers.modbus.settings import (
     ADDRESSES,
     BIT_TABLES,
+    ModbusPoint,
     ModbusSource,
     Table,
     ValueType,
 )
-from offnorm_drivers.modbus.survey import MAX_ADDRESSES, RangeRead, Surveyor
+from offnorm_drivers.modbus.survey import BINARY_TYPES, MAX_ADDRESSES, RangeRead, Surveyor
 from offnorm_drivers.shown import Complaint, Grid, Output, Shown
 
 _DEFAULT_COUNT = 10
@@ -59,25 +63,31 @@ def address_range(
 
 
 def probe_range(
-    source: ModbusSource, table: Table, addresses: range, types: Sequence[ValueType]
+    source: ModbusSource,
+    source_name: str | None,
+    first: ModbusPoint,
+    count: int,
+    types: Sequence[ValueType],
 ) -> Shown[RangeRead]:
+    """`source_name` is None for a source that is not yet in the config."""
     try:
         with Surveyor() as surveyor:
-            read = surveyor.read_range(source, table, addresses)
+            read = surveyor.read_range(source, first, count, [*BINARY_TYPES, *types])
     except BusTakenError as error:
         raise OffnormError(
             f"{error}, and a serial bus can have only one master. If that is the daemon, "
             "`offnorm probe MACHINE` shows its readings; to read other addresses, "
             "run `systemctl stop offnorm` first."
         ) from None
-    return Shown(read, list(_output(read, types)), read.problem is None)
-
-
-def _output(read: RangeRead, types: Sequence[ValueType]) -> Iterator[Output]:
     if read.problem is not None:
-        yield Complaint(read.problem)
-        return
-    layout = "{}" if read.table in BIT_TABLES else "0x{:04X}"
+        return Shown(read, [Complaint(read.problem)], False)
+    draft = draft_config(source, source_name, first, read, types)
+    output = [*_output(read, first.register_bytes, types or BINARY_TYPES), "", *draft]
+    return Shown(replace(read, toml="\n".join(draft)), output)
+
+
+def _output(read: RangeRead, size: int, types: Sequence[ValueType]) -> Iterator[Output]:
+    layout = "{}" if read.table in BIT_TABLES else f"0x{{:0{2 * size}X}}"
     yield Grid(
         ["address", "reference", "raw", ""],
         [

@@ -8,7 +8,19 @@ from offnorm_drivers.feed import Feed, Point, Reach, Source
 
 Table = Literal["holding", "input", "coil", "discrete"]
 ValueType = Literal[
-    "bit", "int16", "uint16", "int32", "uint32", "int64", "uint64", "float32", "float64"
+    "bit",
+    "int16",
+    "uint16",
+    "int32",
+    "uint32",
+    "int64",
+    "uint64",
+    "float32",
+    "float64",
+    "bcd16",
+    "bcd32",
+    "bcd48",
+    "bcd64",
 ]
 ByteOrder = Literal["abcd", "badc", "cdab", "dcba"]
 Transport = Literal["tcp", "rtu", "rtu-tcp"]
@@ -19,7 +31,7 @@ MAX_BITS = 2000
 ADDRESSES = 65536  # in each table
 BIT_TABLES: tuple[Table, ...] = ("coil", "discrete")
 FUNCTIONS: dict[Table, int] = {"coil": 1, "discrete": 2, "holding": 3, "input": 4}
-WIDTHS: dict[ValueType, int] = {  # in registers
+WIDTHS: dict[ValueType, int] = {  # in words of two bytes
     "bit": 1,
     "int16": 1,
     "uint16": 1,
@@ -29,6 +41,10 @@ WIDTHS: dict[ValueType, int] = {  # in registers
     "uint64": 4,
     "float32": 2,
     "float64": 4,
+    "bcd16": 1,
+    "bcd32": 2,
+    "bcd48": 3,
+    "bcd64": 4,
 }
 
 
@@ -117,28 +133,62 @@ class ModbusPoint(Point, frozen=True, kw_only=True):
     type: ValueType = "uint16"
     order: ByteOrder = "abcd"
     bit: int | None = None  # of a register, 0 being the least significant
+    register_bytes: int = 2  # 4 where one address holds 32 bits
+    exponent_address: int | None = None  # of a power of ten, in the same table
 
     @property
     def end(self) -> int:
         """The first address after the value."""
-        return self.address + (1 if self.table in BIT_TABLES else WIDTHS[self.type])
+        is_bit = self.table in BIT_TABLES
+        return self.address + (1 if is_bit else 2 * WIDTHS[self.type] // self.register_bytes)
+
+    @property
+    def is_scaled(self) -> bool:
+        return (self.scale, self.offset, self.exponent_address) != (1, 0, None)
+
+    @property
+    def exponent(self) -> "ModbusPoint | None":
+        if self.exponent_address is None:
+            return None
+        return ModbusPoint(
+            address=self.exponent_address,
+            table=self.table,
+            type="int16" if self.register_bytes == 2 else "int32",
+            order=self.order,
+            register_bytes=self.register_bytes,
+        )
+
+    @property
+    def span(self) -> range:
+        """The addresses that one request must cover: a device may change a value's exponent."""
+        exponent = self.address if self.exponent_address is None else self.exponent_address
+        return range(min(self.address, exponent), max(self.end, exponent + 1))
+
+    @property
+    def exponent_note(self) -> str:
+        return "" if self.exponent_address is None else f" x10^[{self.exponent_address}]"
 
     @property
     def place(self) -> str:
         shape = self.type if self.bit is None else f"bit {self.bit}"
-        order = f" {self.order}" if self.end - self.address > 1 or self.order != "abcd" else ""
-        return f"{self.table} {self.address} {shape}{order}"
+        order = f" {self.order}" if WIDTHS[self.type] > 1 or self.order != "abcd" else ""
+        return f"{self.table} {self.address} {shape}{order}{self.exponent_note}"
 
     @property
     def meaning(self) -> list[object]:
-        return [self.table, self.address, self.type, self.order, self.bit]
+        parts: list[object] = [self.table, self.address, self.type, self.order, self.bit]
+        if self.register_bytes != 2 or self.exponent_address is not None:
+            parts += [self.register_bytes, self.exponent_address]
+        return parts
 
     @property
     def reach(self) -> Reach | None:
         if self.type == "bit" or self.bit is not None:
             return Reach("bit", 0, 1)
-        if self.type.startswith("float"):
+        if self.type.startswith("float") or self.exponent_address is not None:
             return None
+        if self.type.startswith("bcd"):
+            return Reach(self.type, 0, 10 ** (4 * WIDTHS[self.type]) - 1)
         span = 2 ** (16 * WIDTHS[self.type])
         least = -span // 2 if self.type.startswith("int") else 0
         return Reach(self.type, least, least + span - 1)

@@ -1,5 +1,6 @@
 """Reads a device once, for commissioning, with the same care as the driver."""
 
+from collections.abc import Sequence
 from typing import Self, get_args
 
 import numpy as np
@@ -33,6 +34,7 @@ from offnorm_drivers.shown import FeedRead, PointRead
 
 ORDERS: tuple[ByteOrder, ...] = get_args(ByteOrder)
 NUMBER_TYPES: tuple[ValueType, ...] = tuple(kind for kind in WIDTHS if kind != "bit")
+BINARY_TYPES = tuple(kind for kind in NUMBER_TYPES if not kind.startswith("bcd"))
 MAX_ADDRESSES = 1000
 _EXTRA_REQUESTS = 40  # for neighbouring addresses, in one device's hints
 
@@ -49,6 +51,7 @@ class RangeRead(Struct, frozen=True, kw_only=True):
     problem: str | None
     addresses: list[AddressRead]
     hints: list[str]
+    toml: str = ""  # a first config for these addresses
 
 
 class Surveyor:
@@ -72,6 +75,8 @@ class Surveyor:
         for signal, point in points.items():
             data = visit.known(point) or b""
             judged = data or signal in visit.refused
+            if data and point.exponent:
+                data += visit.known(point.exponent) or b""
             reads[signal] = PointRead(
                 value=visit.values.get(signal),
                 words=[int.from_bytes(data[at : at + 2]) for at in range(0, len(data), 2)],
@@ -81,21 +86,26 @@ class Surveyor:
         hint = common_hint(listed, visit.fetch) if answered else None
         return FeedRead(problem=visit.problem, points=reads, hints=[hint] if hint else [])
 
-    def read_range(self, source: ModbusSource, table: Table, addresses: range) -> RangeRead:
+    def read_range(
+        self, source: ModbusSource, first: ModbusPoint, count: int, types: Sequence[ValueType]
+    ) -> RangeRead:
+        """`first` is the whole of the first register, or the first bit."""
         # An even size, as some devices refuse half of a 32-bit value.
         source = replace(source, max_registers=max(1, source.max_registers // 2 * 2))
-        visit = self._visit(source, {a: ModbusPoint(address=a, table=table) for a in addresses})
+        addresses = range(first.address, first.address + count)
+        visit = self._visit(source, {a: replace(first, address=a) for a in addresses})
         reads = [
             AddressRead(
                 address=address,
                 raw=int(visit.values[address]) if address in visit.values else None,
                 problem=visit.problems.get(address),
-                decodings=_decodings(visit, table, address),
+                decodings=_decodings(visit, replace(first, address=address), types),
             )
             for address in addresses
         ]
         # Nothing says that these are floats, so only a hint that has a remedy is worth giving.
-        floats = [ModbusPoint(address=a, table=table, type="float32") for a in addresses[::2]]
+        starts = addresses[:: 4 // first.register_bytes]
+        floats = [replace(first, address=a, type="float32") for a in starts]
         floats = [point for point in floats if visit.known(point)]
         hints = [
             f"{point.address} as float32 abcd: {hint}"
@@ -105,7 +115,7 @@ class Surveyor:
         ]
         if hint := common_hint(floats, visit.known):
             hints.append(hint)
-        return RangeRead(table=table, problem=visit.problem, addresses=reads, hints=hints)
+        return RangeRead(table=first.table, problem=visit.problem, addresses=reads, hints=hints)
 
     def _visit(self, source: ModbusSource, points: dict[int, ModbusPoint]) -> "_Visit":
         if source.endpoint.transport == "tcp":
@@ -160,7 +170,9 @@ class _Visit:
         return b"".join(self._words[place] for place in places)
 
     def fetch(self, point: ModbusPoint) -> bytes | None:
-        request = Request(point.table, point.address, point.end - point.address)
+        request = Request(
+            point.table, point.address, point.end - point.address, (), point.register_bytes
+        )
         if self.known(point) is None and self._patient and request not in self._tried:
             self._tried.add(request)
             self._patient = len(self._tried) < _EXTRA_REQUESTS
@@ -172,13 +184,14 @@ class _Visit:
 
     def _keep(self, request: Request, data: bytes) -> None:
         if request.table not in BIT_TABLES:
+            size = request.register_bytes
             for n in range(request.count):
-                self._words[request.table, request.address + n] = data[2 * n : 2 * n + 2]
+                self._words[request.table, request.address + n] = data[size * n : size * (n + 1)]
 
 
 def shown_value(point: ModbusPoint, value: float, residue: int = 0) -> int | float:
     """A reading without the digits that only its float64 form has."""
-    if (point.scale, point.offset) != (1, 0):
+    if point.is_scaled:
         return float(f"{value:.8g}") if point.type == "float32" else value
     if point.type == "float32":
         return float(str(np.float32(value)))
@@ -186,12 +199,12 @@ def shown_value(point: ModbusPoint, value: float, residue: int = 0) -> int | flo
 
 
 def _decodings(
-    visit: _Visit, table: Table, address: int
+    visit: _Visit, register: ModbusPoint, types: Sequence[ValueType]
 ) -> dict[ValueType, dict[ByteOrder, int | float]]:
     decodings = {}
-    for kind in NUMBER_TYPES:
-        point = ModbusPoint(address=address, table=table, type=kind)
-        if data := visit.known(point):
+    for kind in types:
+        point = replace(register, type=kind)
+        if 2 * WIDTHS[kind] % point.register_bytes == 0 and (data := visit.known(point)):
             orders = ORDERS if WIDTHS[kind] > 1 else ORDERS[:2]
             decodings[kind] = {o: raw_value(replace(point, order=o), data) for o in orders}
     return decodings
