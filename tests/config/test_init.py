@@ -70,3 +70,15 @@ def test_a_bad_option_writes_nothing(tmp_path, options):
     assert (result.exit_code, contents(tmp_path)) == (2, {})
     assert options[0] in result.stderr
     assert "hunter2" not in result.output
+
+
+def test_a_file_has_its_name_only_once_it_is_on_disk(folder, monkeypatch):
+    def lose_power(_descriptor):
+        raise OSError("the power is off")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("os.fsync", lose_power)
+        assert init(folder.path, "--machine", "fan").exit_code == 1
+    assert [machine.name for machine in folder.load().machines] == ["pump-1"]
+    assert init(folder.path, "--machine", "fan").exit_code == 0
+    assert [path.name for path in folder.path.glob("machines/*fan*")] == ["fan.toml"]

@@ -12,6 +12,7 @@ from offnorm.config.load import GATEWAY_FILE, machine_name
 from offnorm.config.settings import SERVICE_CONFIG_DIR, SERVICE_DATA_DIR
 from offnorm.config.sources import parse_source_url
 from offnorm.errors import InputError, OffnormError
+from offnorm.store.files import move_into_place
 from offnorm_drivers.broker.address import parse_broker_url
 from offnorm_drivers.keys import values
 
@@ -88,8 +89,9 @@ def _write(files: dict[Path, str]) -> None:
     for path, text in files.items():
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            with path.open("x", encoding="utf-8") as stream:
-                stream.write(text)
+            draft = path.with_name(f".{path.name}.new")  # hidden, so never read as a machine
+            draft.write_text(text, encoding="utf-8")
+            move_into_place(draft, path)
         except PermissionError:
             raise OffnormError(
                 f"{path}: permission denied; use sudo, or --config with a folder of your own"
