@@ -23,6 +23,7 @@ class Block:
     # What float64 rounds off a 64-bit integer: the exact value is int(value) + residue.
     residues: NDArray[np.int16] | None = None
     problems: Mapping[int, str] = field(default_factory=dict)  # why a signal's reading is bad
+    backfill: bool = False  # older than what has been judged, so only to be stored
 
     def __len__(self) -> int:
         return len(self.values)
@@ -50,6 +51,7 @@ class Block:
             np.concatenate([block.values for block in blocks]),
             residues,
             {signal: why for block in blocks for signal, why in block.problems.items()},
+            blocks[0].backfill,
         )
 
     def take(self, chosen: slice | NDArray[np.intp] | NDArray[np.bool_]) -> Self:

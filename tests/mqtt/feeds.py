@@ -26,7 +26,7 @@ class Ear:
 
     def __init__(self, *points, stored=None, now=NOW, **options):
         self.intake = Intake([feed(*points, **options)], lambda *_: stored or {})
-        self.now, self._moment, self._blocks = now, 0.0, []
+        self.now, self._moment, self.blocks = now, 0.0, []
         self.taps = self.intake.feeds[0].taps
 
     def hear(self, *payloads, after=0.0, topic="t", **flags):
@@ -35,12 +35,12 @@ class Ear:
             self.now, self._moment = self.now + round(after * 1000), self._moment + after
             encoded = payload if isinstance(payload, bytes) else json.dumps(payload).encode()
             self.intake.take(Message(topic, encoded, **flags), self.now, self._moment)
-            self._blocks += self.intake.drain(self.now)
+            self.blocks += self.intake.drain(self.now)
         return self
 
     @property
     def block(self):
-        return Block.join(self._blocks) if self._blocks else None
+        return Block.join(self.blocks) if self.blocks else None
 
     @property
     def refusals(self):
@@ -48,7 +48,7 @@ class Ear:
         return {refusal.value: counts[refusal] for refusal in Refusal if counts[refusal]}
 
     def readings(self, signal=0):
-        return readings_of(self._blocks, signal)
+        return readings_of(self.blocks, signal)
 
     def values(self, signal=0):
         return [value for _, value in self.readings(signal)]

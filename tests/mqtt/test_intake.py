@@ -11,7 +11,7 @@ from offnorm_drivers.broker.packets import Message
 from offnorm_drivers.mqtt.intake import Intake
 from offnorm_drivers.mqtt.refusals import MAX_DEPTH, MAX_RATE
 from offnorm_drivers.mqtt.stamps import MAX_AHEAD_MS
-from offnorm_drivers.mqtt.topics import BURST_S
+from offnorm_drivers.mqtt.stream import BURST_S
 from tests.mqtt.feeds import NOW, Ear, feed, point, read
 
 

@@ -9,9 +9,10 @@ from offnorm.alarms.events import Shelf
 from offnorm.config.settings import Sparkplug
 from offnorm.store.state import StateStore
 from offnorm.times import parse_time
-from offnorm.uplink.sparkplug import codec, picture
+from offnorm.uplink.sparkplug import picture
 from offnorm.uplink.sparkplug.node import EdgeNode
 from offnorm.uplink.vitals import LatestVitals
+from offnorm_drivers.sparkplug import codec
 from tests.support.mosquitto import Mosquitto
 from tests.support.waiting import wait_until
 from tests.uplink.bench import TIME, alarm, now, retained

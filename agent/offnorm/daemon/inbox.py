@@ -53,14 +53,14 @@ class Inbox:
         self._asked.wait(seconds)
 
     def take_blocks(self) -> Iterator[tuple[Block, NDArray[np.int64]]]:
-        """One block for each machine that has readings waiting, and when each reading arrived."""
+        """A block for each machine's readings, one for its backfill, and when each arrived."""
         with self._lock:
             blocks, self._blocks = self._blocks, []
             self.readings_taken += self._readings
             self._readings = 0
-        by_machine: dict[str, list[tuple[Block, int]]] = {}
+        by_machine: dict[tuple[str, bool], list[tuple[Block, int]]] = {}
         for block, arrived in blocks:
-            by_machine.setdefault(block.machine, []).append((block, arrived))
+            by_machine.setdefault((block.machine, block.backfill), []).append((block, arrived))
         for own in by_machine.values():
             arrivals = np.repeat([arrived for _, arrived in own], [len(block) for block, _ in own])
             yield Block.join([block for block, _ in own]), arrivals

@@ -78,7 +78,8 @@ class Recorder:
         return bool(self._backlog) or self.engine.behind
 
     def ingest(self, block: Block, arrivals: NDArray[np.int64] | None = None) -> None:
-        self.engine.ingest(block, arrivals)
+        if not block.backfill:
+            self.engine.ingest(block, arrivals)
         self.buffer.add(block)
 
     def advance(self) -> None:

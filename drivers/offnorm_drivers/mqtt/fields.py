@@ -11,11 +11,14 @@ from offnorm_drivers.keys import values
 from offnorm_drivers.mqtt.offers import Offer, is_time, offers
 from offnorm_drivers.mqtt.paths import Document, Finder, compile_path
 from offnorm_drivers.mqtt.payload import decode_bare, decode_json
+from offnorm_drivers.mqtt.refusals import Refusal, RefusedError
 from offnorm_drivers.mqtt.settings import MAX_AGE_MS
 from offnorm_drivers.mqtt.stamps import MAX_AHEAD_MS, as_time
 from offnorm_drivers.mqtt.values import as_number, printable, shown
+from offnorm_drivers.sparkplug.topics import NO_PROTOBUF, SparkplugTopic, has_protobuf, parse_topic
 
 SAMPLE_CHARS = 80
+_HOUSEKEEPING = re.compile(r"bdSeq|(?:Node|Device) Control/.*")
 # Longer words after a number are more often a status than units.
 _WITH_UNITS = re.compile(r"\s*([+-]?[0-9]+(?:\.[0-9]+)?)(?: ([^\s0-9,.]\S{0,3})|(%|°[CF]))\s*")
 
@@ -31,9 +34,12 @@ class FieldSeen(Struct, frozen=True, kw_only=True):
 
 def fields_of(topic: str, payload: bytes, now: int) -> Iterator[FieldSeen]:
     """Raises RefusedError."""
+    if sparkplug := parse_topic(topic):
+        yield from _metrics_of(sparkplug, payload)
+        return
     text = decode_bare(payload)
     if not text.startswith(("{", "[")):
-        yield describe(None, text, "_".join(topic.split("/")[-2:]), {"topic": topic})
+        yield _describe(None, text, "_".join(topic.split("/")[-2:]), {"topic": topic})
         return
     document, done = Document(decode_json(payload)), set()
     for offer in offers(document):
@@ -52,10 +58,32 @@ def fields_of(topic: str, payload: bytes, now: int) -> Iterator[FieldSeen]:
             if offer.quality_field:
                 config["quality_field"] = offer.quality_field
             name = "_".join(offer.names) or topic.rpartition("/")[2]
-            yield describe(offer.field, found[-1][1], name, config)
+            yield _describe(offer.field, found[-1][1], name, config)
 
 
-def describe(field: str | None, raw: object, name: str, config: dict[str, str]) -> FieldSeen:
+def _metrics_of(topic: SparkplugTopic, payload: bytes) -> Iterator[FieldSeen]:
+    if not has_protobuf():
+        raise RefusedError(Refusal.MALFORMED, f"Sparkplug B {NO_PROTOBUF}")
+    from offnorm_drivers.mqtt.node import decode_payload
+    from offnorm_drivers.sparkplug.codec import named_metrics, value_of
+
+    owner = {"node": topic.node} | ({"device": topic.device} if topic.device else {})
+    lacks_birth = False
+    for name, metric in named_metrics(decode_payload(payload).metrics, {}, is_birth=False):
+        try:
+            raw = value_of(metric, metric.datatype)
+        except LookupError:
+            name = None
+        if name is None:
+            lacks_birth = True
+        elif topic.kind in ("BIRTH", "DATA") and not _HOUSEKEEPING.fullmatch(name):
+            yield _describe(name, raw, name, owner | {"metric": name})
+    if lacks_birth:
+        why = "only a birth names these metrics; have the node send one while probe listens"
+        raise RefusedError(Refusal.NO_BIRTH, why)
+
+
+def _describe(field: str | None, raw: object, name: str, config: dict[str, str]) -> FieldSeen:
     number = as_number(raw)
     if number is None and isinstance(raw, str) and (match := _WITH_UNITS.fullmatch(raw)):
         number, config = as_number(match[1]), {**config, "units": match[2] or match[3]}

@@ -6,22 +6,26 @@ from time import thread_time
 from offnorm_drivers.block import Block
 from offnorm_drivers.broker.packets import Message
 from offnorm_drivers.driver import Recall, recall_nothing
-from offnorm_drivers.mqtt.settings import MqttFeed
+from offnorm_drivers.mqtt.settings import MqttFeed, MqttPoint
+from offnorm_drivers.mqtt.stream import Stream
 from offnorm_drivers.mqtt.taps import FeedState
 from offnorm_drivers.mqtt.topics import Topic
+from offnorm_drivers.sparkplug.topics import node_filter, parse_topic
 
 
 class Intake:
     def __init__(self, feeds: Sequence[MqttFeed], recall: Recall = recall_nothing) -> None:
         self.feeds: list[FeedState] = []
-        self.topics: dict[str, Topic] = {}
+        self.streams: dict[str, Stream] = {}  # by what is subscribed to
         times: list[int] = []
         for feed in feeds:
             stored = recall(feed.machine, feed.points, feed.source.max_age_ms)
             times += (time for time, _ in stored.values())
             self.feeds.append(state := FeedState(feed, stored))
             for tap in state.taps:
-                self.topics.setdefault(tap.point.topic, Topic()).add(tap)
+                if tap.point.topic not in self.streams:
+                    self.streams[tap.point.topic] = _new_stream(tap.point)
+                self.streams[tap.point.topic].add(tap)
         self.last_stored = max(times, default=None)  # before this start
 
     def take(self, message: Message, now: int, moment: float, queued: bool = False) -> bool:
@@ -29,7 +33,8 @@ class Intake:
 
         `now` is the wall clock in milliseconds, and `moment` the monotonic one in seconds.
         """
-        if (stream := self.topics.get(message.topic)) is None:
+        stream = self.streams.get(message.topic) or self.streams.get(filter_of(message.topic))
+        if stream is None:
             return False
         began = thread_time()
         stream.take(message, now, moment, queued)
@@ -39,3 +44,16 @@ class Intake:
     def drain(self, now: int) -> list[Block]:
         """What was taken since the last call."""
         return [block for state in self.feeds for block in state.drain(now)]
+
+
+def filter_of(topic: str) -> str:
+    """The subscription that brings a topic."""
+    return node_filter(sparkplug.node) if (sparkplug := parse_topic(topic)) else topic
+
+
+def _new_stream(point: MqttPoint) -> Stream:
+    if point.metric is None:
+        return Topic()
+    from offnorm_drivers.mqtt.node import Node  # protobuf is an extra
+
+    return Node(point.metric.node)

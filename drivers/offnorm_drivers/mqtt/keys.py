@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from functools import partial
 
+from msgspec import structs
+
 from offnorm_drivers.broker.address import check_topic, parse_broker_url
 from offnorm_drivers.broker.keys import BROKER_REMEDIES, read_broker
 from offnorm_drivers.broker.settings import Broker
@@ -13,17 +15,20 @@ from offnorm_drivers.keys import values
 from offnorm_drivers.keys.folder import Folder
 from offnorm_drivers.keys.table import Table
 from offnorm_drivers.mqtt.respelling import check_path
-from offnorm_drivers.mqtt.settings import MAX_AGE_MS, MqttPoint, MqttSource
+from offnorm_drivers.mqtt.settings import MAX_AGE_MS, Metric, MqttPoint, MqttSource
 from offnorm_drivers.mqtt.values import as_word
+from offnorm_drivers.sparkplug.topics import NO_PROTOBUF, has_protobuf, node_filter
 from offnorm_drivers.zones import find_zone
 
 NAME = "MQTT"
 URL_FORMS = ("mqtt://host", "mqtts://host")
 EXAMPLE_MACHINE = "compressor-1"
-POINT_KEYS = ("topic", "field", "time_field", "quality_field", "good_quality", "words", "hex")
+_TOPIC_KEYS = ("topic", "field", "time_field", "quality_field", "good_quality")
+_METRIC_KEYS = ("node", "device", "metric")
+POINT_KEYS = (*_TOPIC_KEYS, *_METRIC_KEYS, "words", "hex")
 MAIN_POINT_KEYS = "topic and field"
 SOURCE_REMEDIES = BROKER_REMEDIES
-POINT_REMEDIES: dict[str, str] = {}
+POINT_REMEDIES = {"group": 'write the group in front of the node, as in node = "plant/edge-1"'}
 
 parse_url = parse_broker_url
 
@@ -31,9 +36,12 @@ parse_url = parse_broker_url
 def read_source(table: Table, address: Broker | None, folder: Folder) -> MqttSource | None:
     max_age_ms = table.get("max_age", values.duration(SECOND, 30 * DAY), MAX_AGE_MS)
     timezone = table.get("timezone", _timezone)
+    request_rebirth = table.get("request_rebirth", values.flag, False)
     if (broker := read_broker(table, address, folder)) is None:
         return None
-    return MqttSource(broker=broker, max_age_ms=max_age_ms, timezone=timezone)
+    return MqttSource(
+        broker=broker, max_age_ms=max_age_ms, timezone=timezone, request_rebirth=request_rebirth
+    )
 
 
 def check_together(sources: Sequence[SourceEntry]) -> None:
@@ -41,13 +49,28 @@ def check_together(sources: Sequence[SourceEntry]) -> None:
 
 
 def require_place(table: Table, source: MqttSource) -> None:
-    if "topic" not in table:
+    if not any(key in table for key in ("topic", *_METRIC_KEYS)):
         table.report("topic", 'is missing; add a line such as topic = "sensors/pump-1"')
 
 
 def read_point(
     table: Table, source: SourceEntry | None, machine: str, scaling: Point
 ) -> MqttPoint | None:
+    is_metric = any(key in table for key in _METRIC_KEYS)
+    point = _read_metric(table, machine) if is_metric else _read_topic(table, machine)
+    words = table.get("words", _words)
+    is_hex = table.get("hex", values.flag, False)
+    return point and structs.replace(
+        point,
+        words=words,
+        hex=is_hex,
+        units=table.get("units", values.prose, ""),
+        **structs.asdict(scaling),
+    )
+
+
+def _read_topic(table: Table, machine: str) -> MqttPoint | None:
+    table.allow(_METRIC_KEYS)
     topic = table.get("topic", _topic)
     field, time_field, quality_field = (
         table.get(key, partial(_path, machine=machine))
@@ -59,8 +82,6 @@ def read_point(
     good_quality = table.get("good_quality", _qualities) or ()
     if good_quality and "quality_field" not in table:
         table.report("good_quality", "needs quality_field, to name where the quality is")
-    words = table.get("words", _words)
-    is_hex = table.get("hex", values.flag, False)
     if topic is None:
         return None
     return MqttPoint(
@@ -69,13 +90,36 @@ def read_point(
         time_field=time_field,
         quality_field=quality_field,
         good_quality=good_quality,
-        words=words,
-        hex=is_hex,
-        units=table.get("units", values.prose, ""),
-        scale=scaling.scale,
-        offset=scaling.offset,
-        sentinels=scaling.sentinels,
     )
+
+
+def _read_metric(table: Table, machine: str) -> MqttPoint | None:
+    table.refuse(_TOPIC_KEYS, "does not go with node, device and metric, which are for Sparkplug B")
+    node = table.require("node", _node, '"plant/edge-1"')
+    device = table.get("device", _sparkplug_id)
+    name = table.require("metric", values.line, '"Pressure"')
+    if not has_protobuf():
+        table.report("metric", NO_PROTOBUF)
+    if node is None or name is None:
+        return None
+    metric = Metric(
+        node=node.replace("{machine}", machine),
+        device=device and device.replace("{machine}", machine),
+        name=name.replace("{machine}", machine),
+    )
+    return MqttPoint(topic=node_filter(metric.node), metric=metric)
+
+
+def _node(value: object) -> str:
+    if len(ids := (node := values.line(value)).split("/")) != 2:
+        raise ValueError(f'{values.show(node)} is not a group and a node; write "plant/edge-1"')
+    return "/".join(map(_sparkplug_id, ids))
+
+
+def _sparkplug_id(value: object) -> str:
+    if set(name := values.line(value)) & set("/+#"):
+        raise ValueError(f"{values.show(name)} is no Sparkplug id, which holds no /, + or #")
+    return name
 
 
 def _topic(value: object) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from offnorm_drivers.broker.connection import Connection, Handler, Message, Session
 from offnorm_drivers.driver import Clock, Deliver, Recall, SignalNotes, SourceHealth
 from offnorm_drivers.durations import SECOND
-from offnorm_drivers.mqtt.intake import Intake
+from offnorm_drivers.mqtt.intake import Intake, filter_of
 from offnorm_drivers.mqtt.outage import Outage
 from offnorm_drivers.mqtt.refusals import Refusal, RefusedError
 from offnorm_drivers.mqtt.settings import MqttFeed
@@ -53,7 +53,7 @@ class Listener(Handler):
         self._connected_at = self._subscribed_at = time.monotonic()
         if session.resumed:
             self._outage.resume(self._connected_at)
-        for topic in self._intake.topics:  # also in a resumed session, for what is retained
+        for topic in self._intake.streams:  # also in a resumed session, for what is retained
             self._subscribe(session, topic)
 
     def subscribed(self, session: Session, topic: str, refusal: str | None) -> None:
@@ -82,10 +82,9 @@ class Listener(Handler):
         if moment - self._flushed_at >= GATHER_S and not is_waiting:
             self._flushed_at = moment
             self._flush()
-            for name, topic in self._intake.topics.items():
-                if topic.retained.wants_asking:
-                    topic.retained.asked()
-                    self._subscribe(session, name)
+            now = self._clock()
+            for name in self._granted:
+                self._intake.streams[name].ask(session, name, now, moment)
         if moment - self._subscribed_at >= RESUBSCRIBE_S:
             self._subscribed_at = moment
             for name in self._denied:
@@ -96,7 +95,7 @@ class Listener(Handler):
         if self._granted:
             self._outage.begin(self._clock())
         for name in self._granted:
-            self._intake.topics[name].retained.listened_before = True
+            self._intake.streams[name].note_disconnected()
         self._granted.clear()
         self._unwanted.clear()
 
@@ -124,16 +123,17 @@ class Listener(Handler):
     def notes(self) -> Iterator[SignalNotes]:
         for state in self._intake.feeds:
             causes = {tap.signal: cause for tap in state.taps if (cause := tap.cause)}
-            yield SignalNotes(state.feed.machine, state.feed.name, causes, [])
+            held = [tap.signal for tap in state.taps if tap.held]
+            yield SignalNotes(state.feed.machine, state.feed.name, causes, held)
 
     def _subscribe(self, session: Session, topic: str) -> None:
-        session.subscribe(topic, qos=1)  # a broker keeps nothing for a subscription at QoS 0
+        session.subscribe(topic, self._intake.streams[topic].qos)
 
     def _drop_subscription(self, session: Session, topic: str) -> None:
         """One that the session has kept from an earlier config."""
         if len(self._unwanted) < _MAX_UNWANTED:
             self._unwanted.add(topic)
-            session.unsubscribe(topic)
+            session.unsubscribe(filter_of(topic))
 
     def _flush(self) -> None:
         if self._outage.catching_up and self._outage.began is not None:
@@ -147,7 +147,7 @@ class Listener(Handler):
         long_ago = time.monotonic() - PATIENCE_S
         for tap in state.taps:
             name = tap.point.topic
-            stream = self._intake.topics[name]
+            stream = self._intake.streams[name]
             if stream.flooded_at > long_ago:
                 yield f'"{name}": {RefusedError(Refusal.OVER_RATE).why}'
             elif not stream.heard and name not in denied and self._connected_at < long_ago:
@@ -156,5 +156,6 @@ class Listener(Handler):
             refusal, why = tap.refusal or (None, "")
             is_early = refusal is Refusal.RETAINED and self._connected_at > long_ago
             if refusal is not None and tap.read_at < long_ago and not is_early:
-                field = f' field "{tap.point.field}"' if tap.point.field else ""
-                yield f'"{name}"{field}: {why}'
+                where, what = tap.point.address
+                kind = "metric" if tap.point.metric else "field"
+                yield f'"{where}" {kind} "{what}": {why}' if what else f'"{where}": {why}'

@@ -26,7 +26,7 @@ def read_plan(feeds: Sequence[MqttFeed], signals: SignalsByMachine) -> Shown[dic
             SubscribedSource(machine=feed.machine, source=feed.name, url=url, signals=own)
         )
         rows = [
-            (signal.name, point.topic, point.field, *signal.value_cells())
+            (signal.name, *point.address, *signal.value_cells())
             for signal, point in zip(own, feed.points.values(), strict=True)
         ]
         grid = Grid(("signal", "topic", "field", *VALUE_HEADERS), rows)
@@ -40,4 +40,4 @@ def cautions(feeds: Sequence[MqttFeed], signals: SignalsByMachine) -> Iterator[s
 
 
 def values_read(feed: MqttFeed) -> Hashable:
-    return feed.source.url, frozenset((p.topic, p.field) for p in feed.points.values())
+    return feed.source.url, frozenset(point.address for point in feed.points.values())

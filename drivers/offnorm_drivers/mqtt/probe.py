@@ -131,7 +131,9 @@ def _rows(seen: TopicSeen) -> Iterator[list[str]]:
 
 def _toml(heard: Survey) -> Iterator[str]:
     taken: set[str] = set()
-    for field in (field for seen in heard.topics for field in seen.fields if field.config):
+    # A Sparkplug metric shows on the topics of both its birth and its data.
+    fields = {str(field.config): field for seen in heard.topics for field in seen.fields}
+    for field in (field for field in fields.values() if field.config):
         if not taken:
             yield from ("", "# Paste the signals that you want into the machine's file.")
         stem = re.sub(r"[^a-z0-9]+", "_", field.name.lower())[-_NAME_CHARS:].strip("_") or "value"

@@ -22,9 +22,11 @@ class Refusal(StrEnum):
     FUTURE = "future"
     DUPLICATE = "duplicate"
     OUT_OF_ORDER = "out_of_order"
+    NO_BIRTH = "no_birth"
 
 
-CLOCK_FAULTS = frozenset({Refusal.BAD_TIME, Refusal.LATE, Refusal.FUTURE})
+# The others also come from a healthy sensor, so they do not explain its silence.
+FAULTS = frozenset({Refusal.BAD_TIME, Refusal.LATE, Refusal.FUTURE, Refusal.NO_BIRTH})
 
 _EXPLANATIONS = {
     Refusal.RETAINED: "only a retained message has come, which may be of any age",

@@ -34,6 +34,15 @@ def as_time(raw: object, now: int, zone: tzinfo | None = None) -> int | None:
     return None
 
 
+def check_fresh(stamp: int, now: int, max_age_ms: int) -> None:
+    if stamp < now - max_age_ms:
+        why = "which is older than max_age; check that clock and the source's timezone"
+        raise RefusedError(Refusal.LATE, f"{_clock_says(stamp)}, {why}")
+    if stamp > now + MAX_AHEAD_MS:
+        why = "which is in the future; check both clocks and the source's timezone"
+        raise RefusedError(Refusal.FUTURE, f"{_clock_says(stamp)}, {why}")
+
+
 class Timeline:
     """One signal's timestamps. `stored` is the time and value of its latest earlier reading."""
 
@@ -56,12 +65,7 @@ class Timeline:
         if self._stored and self._was_stored(stamp, reading, now, *self._stored):
             self._latest, self._stored = entry, None
             raise RefusedError(Refusal.DUPLICATE)
-        if stamp < now - self._max_age_ms:
-            why = "which is older than max_age; check that clock and the source's timezone"
-            raise RefusedError(Refusal.LATE, f"{_clock_says(stamp)}, {why}")
-        if stamp > now + MAX_AHEAD_MS:
-            why = "which is in the future; check both clocks and the source's timezone"
-            raise RefusedError(Refusal.FUTURE, f"{_clock_says(stamp)}, {why}")
+        check_fresh(stamp, now, self._max_age_ms)
         # The floor is too far ahead only if our clock has been set back since.
         if stamp < self._floor <= now + MAX_AHEAD_MS and not self._was_set_back(stamp, now):
             raise RefusedError(Refusal.OUT_OF_ORDER)

@@ -148,11 +148,16 @@ class _Surveyor(_Visit):
 class _Prober(_Visit):
     def __init__(self, feed: MqttFeed) -> None:
         self.live = Intake([feed])
-        super().__init__(list(self.live.topics))
+        super().__init__(list(self.live.streams))
         self.fresh: dict[int, int | float | str] = {}  # a value, or why it is bad
         self.stored: dict[int, int | float | str] = {}  # the same, from retained messages
         self._retained = Intake([structs.replace(feed, points=_untimed(feed))])
         self._wanted = len(feed.points)
+
+    def subscribed(self, session: Session, topic: str, refusal: str | None) -> None:
+        super().subscribed(session, topic, refusal)
+        if refusal is None:
+            self.live.streams[topic].ask(session, topic, _now(), time.monotonic())
 
     def message(self, session: Session, message: Message) -> None:
         self.fresh.update(_readings(self.live, message))
@@ -173,7 +178,7 @@ def _untimed(feed: MqttFeed) -> dict[int, MqttPoint]:
 def _readings(intake: Intake, message: Message) -> Iterator[tuple[int, int | float | str]]:
     now = _now()
     intake.take(message, now, time.monotonic())
-    for block in intake.drain(now):
+    for block in (block for block in intake.drain(now) if not block.backfill):
         for row, signal in enumerate(block.signals.tolist()):
             value = float(block.values[row])
             residue = 0 if block.residues is None else int(block.residues[row])

@@ -2,13 +2,13 @@
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from offnorm_drivers.block import Block
 from offnorm_drivers.driver import Latest
-from offnorm_drivers.mqtt.refusals import CLOCK_FAULTS, Refusal, RefusedError
+from offnorm_drivers.mqtt.refusals import FAULTS, Refusal, RefusedError
 from offnorm_drivers.mqtt.settings import MqttFeed, MqttPoint
 from offnorm_drivers.mqtt.stamps import Timeline
 from offnorm_drivers.mqtt.values import Reading
@@ -53,10 +53,10 @@ class FeedState:
     def __init__(self, feed: MqttFeed, stored: Latest) -> None:
         self.feed = feed
         # Every key is there from the start, so that another thread can copy it.
-        self.counts = dict.fromkeys(["messages", "readings", "bad_readings"], 0)
+        self.counts = dict.fromkeys(["messages", "readings", "bad_readings", "historical"], 0)
         self.counts.update({refusal.value: 0 for refusal in Refusal})
         self.taps = [Tap(self, at, point, stored.get(at)) for at, point in feed.points.items()]
-        self.gathered = Gathered()
+        self.gathered, self.backfill = Gathered(), Gathered()
         self.zone = None
         if feed.source.timezone:
             from offnorm_drivers.zones import find_zone  # its library takes 1 MiB
@@ -64,8 +64,14 @@ class FeedState:
             self.zone = find_zone(feed.source.timezone)
 
     def drain(self, now: int) -> list[Block]:
-        gathered, self.gathered = self.gathered, Gathered()
-        return [gathered.as_block(self.feed.machine, now)] if gathered.times else []
+        blocks = []
+        if self.gathered.times:
+            blocks.append(self.gathered.as_block(self.feed.machine, now))
+            self.gathered = Gathered()
+        if self.backfill.times:
+            blocks.append(replace(self.backfill.as_block(self.feed.machine, now), backfill=True))
+            self.backfill = Gathered()
+        return blocks
 
     def spread(self, since: int) -> None:
         """Moves readings with no time of their own back over the outage that held them up.
@@ -76,7 +82,8 @@ class FeedState:
         for row, signal in enumerate(self.gathered.signals):
             rows_of[signal].append(row)
         for signal, rows in rows_of.items():
-            if self.feed.points[signal].time_field is None and since < (end := times[rows[-1]]):
+            point, end = self.feed.points[signal], times[rows[-1]]
+            if point.time_field is None and point.metric is None and since < end:
                 for count, row in enumerate(rows, 1):
                     times[row] = since + (end - since) * count // len(rows)
 
@@ -92,7 +99,8 @@ class Tap:
         self.read_at = -math.inf  # on the monotonic clock
         self.refusal: tuple[Refusal, str] | None = None  # of the latest message, and why
         self.cause: str | None = None  # of a lack of readings that is surely a fault
-        self._timeline = Timeline(state.feed.source.max_age_ms, stored)
+        self.held = False  # the sender vouches that the latest reading still holds
+        self.timeline = Timeline(state.feed.source.max_age_ms, stored)
         self._time = -1
 
     def take(self, reading: Reading, time: int, moment: float) -> None:
@@ -104,17 +112,14 @@ class Tap:
         self.reading, self.read_at = reading, moment
         self.refusal = self.cause = None
 
-    def take_stamped(
-        self, reading: Reading, stamp: int, now: int, moment: float, lead_ms: int = 0
-    ) -> None:
-        """Raises RefusedError. A signal's times never go back, nor pass the gateway's clock."""
-        self._timeline.admit(stamp, reading, now)
-        self._time = min(max(stamp - lead_ms, self._time), now)
+    def take_stamped(self, reading: Reading, stamp: int, now: int, moment: float) -> None:
+        """A signal's times never go back, nor pass the gateway's clock."""
+        self._time = min(max(stamp, self._time), now)
         self.take(reading, self._time, moment)
 
     def refuse(self, error: RefusedError, counted: bool = False) -> None:
         if not counted:
             self.state.counts[error.refusal] += 1
         self.refusal = error.refusal, error.why
-        if error.refusal in CLOCK_FAULTS:
-            self.cause = error.why
+        if error.refusal in FAULTS:
+            self.cause, self.held = error.why, False

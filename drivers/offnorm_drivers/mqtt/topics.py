@@ -1,71 +1,22 @@
 """A topic of bare or JSON payloads, and the signals that are read from it."""
 
-import math
-
-from offnorm_drivers.broker.client import MAX_PAYLOAD_BYTES
 from offnorm_drivers.broker.packets import Message
+from offnorm_drivers.broker.session import Session
 from offnorm_drivers.mqtt.paths import Document
 from offnorm_drivers.mqtt.payload import decode_bare, decode_json
 from offnorm_drivers.mqtt.picker import UNTIMED, Picker
-from offnorm_drivers.mqtt.refusals import MAX_RATE, Refusal, RefusedError
+from offnorm_drivers.mqtt.refusals import Refusal, RefusedError
 from offnorm_drivers.mqtt.repeats import Copies, Retained
 from offnorm_drivers.mqtt.stamps import MAX_AHEAD_MS, as_time
-from offnorm_drivers.mqtt.taps import FeedState, Tap
+from offnorm_drivers.mqtt.stream import Stream
+from offnorm_drivers.mqtt.taps import Tap
 from offnorm_drivers.mqtt.values import Reading, as_reading
-
-BURST_S = 3.0  # worth of messages may come at once, as they do after a stall
-CPU_SHARE = 0.5  # of a core, for one topic
-
-
-class Stream:
-    """The messages of one topic or one Sparkplug node, which have one ration."""
-
-    def __init__(self) -> None:
-        self.taps: list[Tap] = []
-        self.feeds: list[FeedState] = []
-        self.heard = False
-        self.flooded_at = self._paid_until = -math.inf
-        self._price = 0.0
-
-    def add(self, tap: Tap) -> None:
-        self.taps.append(tap)
-        if tap.state not in self.feeds:
-            self.feeds.append(tap.state)
-
-    def take(self, message: Message, now: int, moment: float, queued: bool) -> None:
-        """`queued` messages were held up by an outage."""
-        raise NotImplementedError
-
-    def charge(self, cpu_s: float) -> None:
-        """For the latest message, where it took longer than its size would say."""
-        self._paid_until += max(0, cpu_s / CPU_SHARE - self._price)
-        self._price = math.inf
-
-    def _admit(self, size: int, moment: float) -> None:
-        """Counts a message, and raises RefusedError if it is not to be read."""
-        self.heard = True
-        for state in self.feeds:
-            state.counts["messages"] += 1
-        if size > MAX_PAYLOAD_BYTES:
-            raise RefusedError(Refusal.TOO_LARGE)
-        start = max(self._paid_until, moment)
-        if start - moment > BURST_S:
-            self.flooded_at = moment
-            raise RefusedError(Refusal.OVER_RATE)
-        self._price = max(1, size / 1024) / MAX_RATE
-        self._paid_until = start + self._price
-
-    def _refuse_whole(self, error: RefusedError) -> None:
-        for state in self.feeds:
-            state.counts[error.refusal] += 1
-        for tap in self.taps:
-            tap.refuse(error, counted=True)
 
 
 class Topic(Stream):
     def __init__(self) -> None:
         super().__init__()
-        self.retained = Retained()
+        self._retained = Retained()
         self._readers: list[tuple[Tap, Picker | None, Copies]] = []
         self._wants_json = False
 
@@ -78,10 +29,10 @@ class Topic(Stream):
     def take(self, message: Message, now: int, moment: float, queued: bool) -> None:
         mark, is_news = hash(message.payload), False
         if not message.retain:
-            self.retained.note_live(mark)
+            self._retained.note_live(mark)
         else:
-            was_asked_for = self.retained.was_asked_for()
-            if not (is_news := self.retained.is_news(mark)) and was_asked_for:
+            was_asked_for = self._retained.was_asked_for()
+            if not (is_news := self._retained.is_news(mark)) and was_asked_for:
                 return
         try:
             self._admit(len(message.payload), moment)
@@ -106,6 +57,14 @@ class Topic(Stream):
                     tap.state.counts[Refusal.DUPLICATE] += 1
             except RefusedError as error:
                 tap.refuse(error)
+
+    def note_disconnected(self) -> None:
+        self._retained.listened_before = True
+
+    def ask(self, session: Session, topic: str, now: int, moment: float) -> None:
+        if self._retained.wants_asking:
+            self._retained.asked()
+            session.subscribe(topic, self.qos)
 
     def _take_retained(
         self, payload: bytes, document: Document, is_news: bool, now: int, moment: float
@@ -151,7 +110,8 @@ def _take_stamped(tap: Tap, samples: list[tuple[Reading, object]], now: int, mom
         try:
             if stamp is None:
                 raise RefusedError(Refusal.BAD_TIME)
-            tap.take_stamped(reading, stamp, now, moment, lead_ms)
+            tap.timeline.admit(stamp, reading, now)
+            tap.take_stamped(reading, stamp - lead_ms, now, moment)
         except RefusedError as error:
             if row == len(stamped):
                 raise

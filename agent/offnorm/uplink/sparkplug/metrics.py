@@ -8,8 +8,8 @@ from offnorm.alarms.findings import Kind
 from offnorm.config.settings import GATEWAY_MACHINE, Severity
 from offnorm.status import SignalState, Vitals
 from offnorm.times import parse_time
-from offnorm.uplink.sparkplug.codec import DataType, Value
 from offnorm.uplink.vitals import count_signals
+from offnorm_drivers.sparkplug.codec import DataType, Value
 
 SignalCounts = Mapping[SignalState, int]
 

@@ -11,14 +11,14 @@ from offnorm.config.settings import Sparkplug
 from offnorm.store.state import StateStore
 from offnorm.uplink.allowance import Allowance
 from offnorm.uplink.payloads import LARGEST_ARRIVAL, decode
-from offnorm.uplink.sparkplug import codec
-from offnorm.uplink.sparkplug.codec import DataType, Metrics, Value
 from offnorm.uplink.sparkplug.picture import NODE, Change, Picture
 from offnorm.uplink.vitals import LatestVitals
 from offnorm_drivers.broker.connection import Handler, Message, Session
 from offnorm_drivers.driver import Clock
+from offnorm_drivers.sparkplug import codec
+from offnorm_drivers.sparkplug.codec import DataType, Metrics, Value
+from offnorm_drivers.sparkplug.topics import NAMESPACE
 
-NAMESPACE = "spBv1.0"
 SEQUENCE_SPAN = 256
 # A flapping signal or a confused host must not fill the link. Alarms are never held back.
 HEALTH_BURST, HEALTH_EVERY_S = 10, 10.0

@@ -7,10 +7,10 @@ from typing import NamedTuple
 from offnorm.alarms.events import MachineState
 from offnorm.config.settings import GATEWAY_MACHINE
 from offnorm.status import Vitals
-from offnorm.uplink.sparkplug.codec import Metrics
 from offnorm.uplink.sparkplug.metrics import device_metrics, is_lost, node_metrics
 from offnorm.uplink.vitals import LatestVitals
 from offnorm_drivers.driver import Clock
+from offnorm_drivers.sparkplug.codec import Metrics
 
 NODE = GATEWAY_MACHINE  # the key of the edge node's own metrics
 KEPT_CHANGES = 1000

@@ -1,0 +1,69 @@
+"""What plain topics and Sparkplug nodes share: their signals, counts and ration."""
+
+import math
+
+from offnorm_drivers.broker.client import MAX_PAYLOAD_BYTES
+from offnorm_drivers.broker.packets import Message
+from offnorm_drivers.broker.session import Session
+from offnorm_drivers.mqtt.refusals import MAX_RATE, Refusal, RefusedError
+from offnorm_drivers.mqtt.taps import FeedState, Tap
+
+BURST_S = 3.0  # worth of messages may come at once, as they do after a stall
+CPU_SHARE = 0.5  # of a core, for one topic
+
+
+class Stream:
+    """The messages of one subscription."""
+
+    qos = 1  # a broker keeps nothing for a subscription at QoS 0
+
+    def __init__(self) -> None:
+        self.taps: list[Tap] = []
+        self.feeds: list[FeedState] = []
+        self.heard = False
+        self.flooded_at = self._paid_until = -math.inf
+        self._price = 0.0
+
+    def add(self, tap: Tap) -> None:
+        self.taps.append(tap)
+        if tap.state not in self.feeds:
+            self.feeds.append(tap.state)
+
+    def take(self, message: Message, now: int, moment: float, queued: bool) -> None:
+        """`queued` messages were held up by an outage."""
+        raise NotImplementedError
+
+    def note_disconnected(self) -> None:
+        """After a connection on which the subscription was granted."""
+        raise NotImplementedError
+
+    def ask(self, session: Session, topic: str, now: int, moment: float) -> None:
+        """Asks the broker or the sender for whatever is lacking. Called often."""
+        raise NotImplementedError
+
+    def charge(self, cpu_s: float) -> None:
+        """For the latest message, where it took longer than its size would say."""
+        self._paid_until += max(0, cpu_s / CPU_SHARE - self._price)
+        self._price = math.inf
+
+    def _admit(self, size: int, moment: float) -> None:
+        """Counts a message, and raises RefusedError if it is not to be read."""
+        self.heard = True
+        self._count("messages")
+        if size > MAX_PAYLOAD_BYTES:
+            raise RefusedError(Refusal.TOO_LARGE)
+        start = max(self._paid_until, moment)
+        if start - moment > BURST_S:
+            self.flooded_at = moment
+            raise RefusedError(Refusal.OVER_RATE)
+        self._price = max(1, size / 1024) / MAX_RATE
+        self._paid_until = start + self._price
+
+    def _count(self, name: str) -> None:
+        for state in self.feeds:
+            state.counts[name] += 1
+
+    def _refuse_whole(self, error: RefusedError) -> None:
+        self._count(error.refusal)
+        for tap in self.taps:
+            tap.refuse(error, counted=True)
