@@ -47,8 +47,9 @@ def run(part, seconds, folder):
     if part in ("polling", "tenfold"):
         polling(part, 10 if part == "polling" else 100, seconds, folder)
     elif part == "mqtt":
-        with Mosquitto(folder) as broker:
-            report(part, "offnorm", flood.measure(broker, folder, seconds))
+        for name, load in flood.LOADS.items():
+            with Mosquitto(folder) as broker:
+                report(part, name, flood.measure(broker, broker.directory, seconds, load))
     elif part == "replay":
         for result in replay.measure_two_lengths():
             report(part, "offnorm", asdict(result))

@@ -69,7 +69,10 @@ def test_probing_explains_each_signal(mosquitto):
     probed = probe_feed(feed(*points, broker=mosquitto.broker()), seconds=1.5)
     assert probed.values == {0: 2**63 + 1}
     assert "retained" in probed.notes[0]
-    assert probed.problems == {1: "the sensor sent null", 2: 'nothing arrived on "silent" in 1.5 s'}
+    assert probed.problems == {
+        1: "the sensor sent null, NaN or an infinite value",
+        2: 'nothing arrived on "silent" in 1.5 s',
+    }
 
 
 def test_probing_ends_once_every_signal_has_a_reading(mosquitto):

@@ -15,11 +15,12 @@ _MISSING = object()
 class Document:
     """One message's JSON, with what its signals' searches can share."""
 
-    __slots__ = ("_groups", "_listed", "root")
+    __slots__ = ("_groups", "_listed", "root", "searches")
 
     def __init__(self, root: object) -> None:
         self.root = root
-        self._groups: dict[tuple[Place, Place], dict[object, list[Match]]] | None = None
+        self.searches: dict[str, list[Match]] = {}
+        self._groups: dict[tuple[Place, Place], dict[object, list[Match]]] = {}
         self._listed: Document | None = None
 
     def at(self, place: Place) -> Any:
@@ -35,8 +36,6 @@ class Document:
 
         Made once, so that picking 100 tags by id takes one pass and not 100.
         """
-        if self._groups is None:
-            self._groups = {}
         if (groups := self._groups.get((match[0], keys))) is None:
             groups = self._groups[match[0], keys] = {}
             for child in children(match):

@@ -1,6 +1,5 @@
 """From a message's bytes to text or JSON. Any content gives that or a RefusedError."""
 
-import json
 import re
 
 import msgspec
@@ -10,16 +9,10 @@ from offnorm_drivers.mqtt.refusals import MAX_DEPTH, Refusal, RefusedError
 
 _PADDING = " \t\r\n\0"  # C firmware often sends its string's terminator
 _STRING = re.compile(r'("(?:[^"\\]++|\\.)*+"?)', re.DOTALL)
-_RESPELLINGS = (
-    ("infinity", "inf"),
-    ("+inf", "inf"),
-    ("inf", "Infinity"),
-    ("+nan", "nan"),
-    ("-nan", "nan"),
-    ("nan", "NaN"),
-)
+_RESPELLINGS = {"infinity": "nan", "inf": "nan", "+nan": "nan", "-nan": "nan", "nan": "null"}
 _CONTAINERS = (dict, list)
 _decode_strictly = msgspec.json.Decoder().decode
+_decode_huge_floats = msgspec.json.Decoder(float_hook=float).decode
 
 
 def decode_json(payload: bytes) -> object:
@@ -31,8 +24,8 @@ def decode_json(payload: bytes) -> object:
         except (msgspec.DecodeError, UnicodeDecodeError):
             # Firmware prints a failed sensor as a bare nan, and "°C" in any encoding. Neither
             # should cost the readings beside it.
-            document = json.loads(_respell_non_finite(_text(payload)))
-    except ValueError:
+            document = _decode_huge_floats(_null_non_finite(_text(payload)))
+    except msgspec.DecodeError:
         raise RefusedError(Refusal.MALFORMED) from None
     except RecursionError:
         raise RefusedError(Refusal.TOO_DEEP) from None
@@ -53,12 +46,13 @@ def _text(payload: bytes) -> str:
     return payload.decode(errors="replace").removeprefix("\ufeff").strip(_PADDING)
 
 
-def _respell_non_finite(text: str) -> str:
-    """As `json` reads them. All at once, since a step for each would hold up other topics."""
+def _null_non_finite(text: str) -> str:
+    """All at once, since a step for each would hold up other topics."""
     parts = _STRING.split(text)
     between_strings = '"'.join(parts[::2]).lower()
-    for found, wanted in _RESPELLINGS:
-        between_strings = between_strings.replace(found, wanted)
+    for found, wanted in _RESPELLINGS.items():
+        if found[0] in between_strings:  # far quicker than the search for the whole
+            between_strings = between_strings.replace(found, wanted)
     parts[::2] = between_strings.split('"')
     return "".join(parts)
 

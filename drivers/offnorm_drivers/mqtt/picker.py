@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 
-from offnorm_drivers.mqtt.paths import Document, Finder, Match, Place, compile_path
+from offnorm_drivers.mqtt.paths import Document, Match, Place, compile_path
 from offnorm_drivers.mqtt.refusals import Refusal, RefusedError
 from offnorm_drivers.mqtt.settings import MqttPoint
 from offnorm_drivers.mqtt.values import (
@@ -34,7 +34,10 @@ class Picker:
         self._values = compile_path(point.field)
         self._times = compile_path(point.time_field) if point.time_field else None
         self._qualities = compile_path(point.quality_field) if point.quality_field else None
-        self._takes_items = point.field.startswith(_FOR_EACH_ITEM)
+        self._takes_items, self._times_in_items, self._qualities_in_items = (
+            (path or "").startswith(_FOR_EACH_ITEM)
+            for path in (point.field, point.time_field, point.quality_field)
+        )
         self._by_place = bool(_BY_PLACE.search(point.field))
         self._neighbours: set[str] = set()  # the other tags in the longest array yet
 
@@ -49,15 +52,9 @@ class Picker:
             raise RefusedError(Refusal.MISSING_FIELD)
         if self._by_place:
             self._check_place(searched, values[0][0])
-
-        def find(finder: Finder, path: str | None) -> list[Match]:
-            if searched is document or (path or "").startswith(_FOR_EACH_ITEM):
-                return finder(searched)
-            return finder(document)
-
         stamps: list[object] | None = [UNTIMED] if len(values) == 1 else None
         if self._times:
-            if not (times := find(self._times, self._point.time_field)):
+            if not (times := self._times(searched if self._times_in_items else document)):
                 raise RefusedError(Refusal.BAD_TIME)
             if (stamps := _pair(values, times)) is None:
                 counts = f"field matches {_count(values)}, but time_field {_count(times)}"
@@ -66,7 +63,8 @@ class Picker:
             remedy = "narrow it to one, or set time_field to each one's time"
             return [(bad(f"field matches {_count(values)} in one message; {remedy}"), UNTIMED)]
         if self._qualities:
-            problems = self._judge(values, find(self._qualities, self._point.quality_field))
+            found = self._qualities(searched if self._qualities_in_items else document)
+            problems = self._judge(values, found)
         else:
             problems = [self._implied_problem(searched, place) for place, _ in values]
         return [

@@ -38,23 +38,32 @@ def compile_query(path: str) -> Finder:
     except (RecursionError, OverflowError):
         raise ValueError("it is too deeply nested, or holds too large a number") from None
     assert isinstance(query, JSONPath)  # the standard has no unions of paths
-    steps = [step for segment in query.segments if (step := _quick_step(segment))]
+    segments = list(query.segments)
+    tail: Place = ()
+    while segments and (key := _key(segments[-1])) is not None:
+        segments, tail = segments[:-1], (key, *tail)
+    steps = [step for segment in segments if (step := _quick_step(segment))]
+    # A tag's value, time and quality differ only in their tails, and so share one search.
+    search = "".join(map(str, segments))
 
     def find_quickly(document: Document) -> list[Match]:
-        found: list[Match] = [((), document.root)]
-        for step in steps:
-            if len(found) == 1:
-                found = step(document, found[0])
-            else:
+        if (found := document.searches.get(search)) is None:
+            found = [((), document.root)]
+            for step in steps:
                 found = [child for match in found for child in step(document, match)]
-        return found
+            document.searches[search] = found
+        matches = []
+        for place, node in found:
+            if (value := follow(node, tail, _ABSENT)) is not _ABSENT:
+                matches.append((place + tail, value))
+        return matches
 
     def find(document: Document) -> list[Match]:
         if not isinstance(document.root, dict | list):  # the library would parse text again
             return []
         return [(match.parts, match.obj) for match in query.finditer(document.root)]
 
-    return find_quickly if len(steps) == len(query.segments) else find
+    return find_quickly if len(steps) == len(segments) else find
 
 
 def _quick_step(segment: JSONPathSegment) -> _Step | None:

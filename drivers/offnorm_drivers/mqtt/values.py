@@ -116,7 +116,7 @@ def _before_units(text: str, units: str) -> int | float | None:
 
 def _why_not_a_number(raw: object, point: MqttPoint) -> str:
     if raw is None or raw == "null":
-        return "the sensor sent null"
+        return "the sensor sent null, NaN or an infinite value"
     if isinstance(raw, dict | list) or (isinstance(raw, str) and raw.startswith(("{", "["))):
         return "the sensor sent a JSON object or array; set field to one number in it"
     sent = f"the sensor sent {shown(raw)}"
