@@ -106,8 +106,8 @@ def test_refusals_are_counted(field, payload, refusal):
 
 def test_the_limits_themselves_are_allowed():
     wide = {"t": 1, "rows": [[n] for n in range(1000)], "text": "[" * 100}
-    block, refusals = read([point("t")], nested(MAX_DEPTH), padded(MAX_PAYLOAD_BYTES), wide)
-    assert (len(block), refusals) == (3, {})
+    ear = Ear(point("t")).hear(nested(MAX_DEPTH), padded(MAX_PAYLOAD_BYTES), wide, after=1)
+    assert (ear.values(), ear.refusals) == ([1, 1, 1], {})
 
 
 def test_a_missing_field_is_no_reading_and_zero_is_one():

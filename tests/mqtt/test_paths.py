@@ -59,6 +59,13 @@ def test_an_item_without_the_value_shifts_no_time():
     assert ear.readings() == [(-2, 20), (0, 21)]
 
 
+def test_a_batch_may_reach_back_past_max_age_to_the_reading_before():
+    ear = Ear(BATCH).hear([item(-3600, t=0), item(0, t=1)])
+    ear.hear([item(-1800, t=0), item(300, t=2), item(600, t=3), item(1200, t=4)], after=1200)
+    ear.hear([item(1300, t=5), item(1400, t=6)], after=1200)
+    assert (ear.readings(), ear.refusals) == ([(0, 1), (300, 2), (600, 3), (1200, 4)], {"late": 4})
+
+
 def test_a_batch_from_a_clock_that_is_ahead_keeps_its_spacing():
     assert Ear(BATCH).hear([item(10, t=1), item(20, t=2)]).readings() == [(-10, 1), (0, 2)]
 

@@ -22,3 +22,8 @@ def test_a_sensor_with_a_steady_value_loses_nothing(period_s):
     sent = [5] * 30 + [6, 6, 5, 5, 5, 7, 7]
     ear = Ear(point()).hear(*sent, after=period_s)
     assert (ear.values(), ear.refusals) == (sent, {})
+
+
+def test_copies_may_differ_in_what_the_receivers_add():
+    copies = ({"v": 99, "rssi": rssi} for rssi in (-70, -91, -104))
+    assert Ear(point("v")).hear(*copies, after=0.03).values() == [99]

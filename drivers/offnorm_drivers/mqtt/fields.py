@@ -1,7 +1,7 @@
 """What one message shows to `offnorm probe`: each value, and the config that would read it."""
 
-import math
 import re
+import sys
 from collections.abc import Iterator
 
 from msgspec import Struct
@@ -13,7 +13,7 @@ from offnorm_drivers.mqtt.paths import Document, Finder, compile_path
 from offnorm_drivers.mqtt.payload import decode_bare, decode_json
 from offnorm_drivers.mqtt.refusals import Refusal, RefusedError
 from offnorm_drivers.mqtt.settings import MAX_AGE_MS
-from offnorm_drivers.mqtt.stamps import MAX_AHEAD_MS, as_time
+from offnorm_drivers.mqtt.stamps import as_time, is_fresh
 from offnorm_drivers.mqtt.values import as_number, printable, shown
 from offnorm_drivers.sparkplug.topics import NO_PROTOBUF, SparkplugTopic, has_protobuf, parse_topic
 
@@ -52,7 +52,7 @@ def fields_of(topic: str, payload: bytes, now: int) -> Iterator[FieldSeen]:
             config = {"topic": topic, "field": offer.field}
             needs_time = offer.is_batch or len(found) > 1
             if (path := offer.time_field) and (
-                needs_time or _is_fresh(compile_path(path), searched, now)
+                needs_time or _tells_fresh_time(compile_path(path), searched, now)
             ):
                 config["time_field"] = path
             if offer.quality_field:
@@ -87,7 +87,7 @@ def _describe(field: str | None, raw: object, name: str, config: dict[str, str])
     number = as_number(raw)
     if number is None and isinstance(raw, str) and (match := _WITH_UNITS.fullmatch(raw)):
         number, config = as_number(match[1]), {**config, "units": match[2] or match[3]}
-    is_finite = number is not None and abs(number) < math.inf
+    is_finite = number is not None and abs(number) <= sys.float_info.max
     tells_time = field is not None and is_time(raw)
     return FieldSeen(
         field=field,
@@ -103,10 +103,10 @@ def _is_lone_item(document: Document, offer: Offer) -> bool:
     return isinstance(document.root, dict) and offer.field.startswith("$[?")
 
 
-def _is_fresh(times: Finder, document: Document, now: int) -> bool:
+def _tells_fresh_time(times: Finder, document: Document, now: int) -> bool:
     """With a clock that is wrong, time_field would cost every reading."""
     stamps = [as_time(raw, now) or 0 for _, raw in times(document)]
-    return any(now - MAX_AGE_MS <= stamp <= now + MAX_AHEAD_MS for stamp in stamps)
+    return any(is_fresh(stamp, now, MAX_AGE_MS) for stamp in stamps)
 
 
 def _can_be_written(config: dict[str, str]) -> bool:

@@ -48,6 +48,7 @@ class Listener(Handler):
         if is_stale or not self.session_expiry_s:
             # Only a clean session ends an old one, and on MQTT 3.1.1 it cannot itself last.
             self.session_expiry_s = 0 if self.session_expiry_s else self._lasting_s
+            self._outage.began = self._clock()
             session.leave()
             return
         self._connected_at = self._subscribed_at = time.monotonic()

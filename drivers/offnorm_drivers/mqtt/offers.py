@@ -114,7 +114,8 @@ def _tag_key(items: list[dict[str, Any]]) -> str | None:
         names = {item[key] for item in items if _is_id(item.get(key))}
         is_word = isinstance(held, str) and as_number(held) is None and not is_time(held)
         tells_apart = is_word and len(names) == len(items) > 1 and key not in QUALITY_KEYS
-        if names and (tells_apart or key.lower() in ID_KEYS):
+        is_id = key.lower() in ID_KEYS or key.endswith(("Id", "ID", "_id"))
+        if names and (tells_apart or is_id) and not _MESSAGE_ID.fullmatch(str(held)):
             return key
     return None
 

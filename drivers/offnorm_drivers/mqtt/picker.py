@@ -17,7 +17,7 @@ from offnorm_drivers.mqtt.values import (
 
 UNTIMED = object()  # in place of a timestamp, where the time of arrival is meant
 ID_KEYS = (
-    *("id", "name", "tag", "tagname", "tag_name", "tagid", "tag_id", "nodeid", "gatewayid", "key"),
+    *("id", "name", "tag", "tagname", "tag_name", "tagid", "tag_id", "nodeid", "key"),
     *("metric", "sensor", "variable", "point", "channel", "address", "label", "node", "n"),
 )
 VALUE_KEYS = ("v", "value", "Value")

@@ -1,30 +1,35 @@
-"""Telling news from repeats, for messages that have no timestamp. A mark is a payload's hash."""
+"""Telling news from repeats, for messages that have no timestamp."""
 
 import math
 
+from offnorm_drivers.mqtt.values import Reading
+
 COPY_WINDOW_S = 0.25
-MOST_COPIES = 4  # a longer run of equal messages is a fast sensor with a steady value
+MOST_COPIES = 4  # a longer run of equal readings is a fast sensor with a steady value
 
 
 class Copies:
-    """Radio bridges deliver a message once for each receiver or attempt, all within a moment."""
+    """Radio bridges deliver a message once for each receiver or attempt, all within a moment.
 
-    __slots__ = ("_dropped", "_heard_at", "_mark", "_period_s", "_seen_any", "_taken_at")
+    Only the readings are compared, since each copy may bear its own signal strength.
+    """
+
+    __slots__ = ("_dropped", "_heard_at", "_period_s", "_reading", "_seen_any", "_taken_at")
 
     def __init__(self) -> None:
-        self._mark: int | None = None
+        self._reading: Reading | None = None
         self._heard_at = self._taken_at = -math.inf
         self._period_s = math.inf
         self._dropped: list[int] = []
         self._seen_any = False
 
-    def sift(self, mark: int, now: int, moment: float, queued: bool) -> list[int]:
+    def sift(self, reading: Reading, now: int, moment: float, queued: bool) -> list[int]:
         """The times of the readings that this message stands for: none if it is a copy."""
         gap, self._heard_at = moment - self._heard_at, moment
         times = [now]
         # What a broker has queued comes at once too, but holds copies only if this sender's do.
         is_soon = gap < min(COPY_WINDOW_S, self._period_s / 2) and (self._seen_any or not queued)
-        if mark == self._mark and is_soon:
+        if reading == self._reading and is_soon:
             self._dropped.append(now)
             if len(self._dropped) <= MOST_COPIES:
                 return []
@@ -33,12 +38,12 @@ class Copies:
             self._period_s = moment - self._taken_at
             if self._dropped:
                 self._dropped, self._seen_any = [], True
-        self._mark, self._taken_at = mark, moment
+        self._reading, self._taken_at = reading, moment
         return times
 
 
 class Retained:
-    """Whether a topic's retained message was published while we were away.
+    """Whether a topic's retained message was published while we were away. A mark is its hash.
 
     A sensor that does not retain may publish over an ancient retained message, which then differs
     from the last one heard and is still no news. Subscribing again shows which kind it is.

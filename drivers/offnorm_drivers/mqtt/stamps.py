@@ -34,6 +34,10 @@ def as_time(raw: object, now: int, zone: tzinfo | None = None) -> int | None:
     return None
 
 
+def is_fresh(stamp: int, now: int, max_age_ms: int) -> bool:
+    return now - max_age_ms <= stamp <= now + MAX_AHEAD_MS
+
+
 def check_fresh(stamp: int, now: int, max_age_ms: int) -> None:
     if stamp < now - max_age_ms:
         why = "which is older than max_age; check that clock and the source's timezone"
@@ -56,7 +60,7 @@ class Timeline:
         self._previous: tuple[int, Reading | None] = (-1, None)
         self._behind: tuple[int, int] | None = None  # the first stamp below the floor, and when
 
-    def admit(self, stamp: int, reading: Reading, now: int) -> None:
+    def admit(self, stamp: int, reading: Reading, now: int, in_fresh_batch: bool) -> None:
         """Raises RefusedError unless this is a fresh reading."""
         entry, latest = (stamp, reading), self._latest
         # A fast sensor that stamps whole seconds gives several readings one time.
@@ -65,7 +69,9 @@ class Timeline:
         if self._stored and self._was_stored(stamp, reading, now, *self._stored):
             self._latest, self._stored = entry, None
             raise RefusedError(Refusal.DUPLICATE)
-        check_fresh(stamp, now, self._max_age_ms)
+        # A logger's batch may span more than max_age, going on from where the last one ended.
+        if not (in_fresh_batch and 0 <= self._floor < stamp <= now):
+            check_fresh(stamp, now, self._max_age_ms)
         # The floor is too far ahead only if our clock has been set back since.
         if stamp < self._floor <= now + MAX_AHEAD_MS and not self._was_set_back(stamp, now):
             raise RefusedError(Refusal.OUT_OF_ORDER)

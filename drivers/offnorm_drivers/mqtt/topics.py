@@ -7,7 +7,7 @@ from offnorm_drivers.mqtt.payload import decode_bare, decode_json
 from offnorm_drivers.mqtt.picker import UNTIMED, Picker
 from offnorm_drivers.mqtt.refusals import Refusal, RefusedError
 from offnorm_drivers.mqtt.repeats import Copies, Retained
-from offnorm_drivers.mqtt.stamps import MAX_AHEAD_MS, as_time
+from offnorm_drivers.mqtt.stamps import MAX_AHEAD_MS, as_time, is_fresh
 from offnorm_drivers.mqtt.stream import Stream
 from offnorm_drivers.mqtt.taps import Tap
 from offnorm_drivers.mqtt.values import Reading, as_reading
@@ -49,7 +49,7 @@ class Topic(Stream):
                 reading, stamp = samples[0]
                 if stamp is not UNTIMED:
                     _take_stamped(tap, samples, now, moment)
-                elif times := copies.sift(mark, now, moment, queued):
+                elif times := copies.sift(reading, now, moment, queued):
                     tap.state.counts[Refusal.DUPLICATE] -= len(times) - 1
                     for time in times:
                         tap.take(reading, time, moment)
@@ -100,17 +100,18 @@ def _samples(
 def _take_stamped(tap: Tap, samples: list[tuple[Reading, object]], now: int, moment: float) -> None:
     """Raises RefusedError for the newest reading, and counts those of any before it."""
     stamped = [(as_time(raw, now, tap.state.zone), reading) for reading, raw in samples]
-    lead_ms = 0
+    lead_ms, ends_fresh = 0, False
     if len(stamped) > 1:
         stamped.sort(key=lambda pair: pair[0] or 0)
         # A batch from a clock that is ahead is moved as a whole, to keep its spacing.
         leads = (stamp - now for stamp, _ in stamped if stamp and now < stamp <= now + MAX_AHEAD_MS)
         lead_ms = max(leads, default=0)
+        ends_fresh = is_fresh(stamped[-1][0] or 0, now, tap.state.feed.source.max_age_ms)
     for row, (stamp, reading) in enumerate(stamped, 1):
         try:
             if stamp is None:
                 raise RefusedError(Refusal.BAD_TIME)
-            tap.timeline.admit(stamp, reading, now)
+            tap.timeline.admit(stamp, reading, now, ends_fresh)
             tap.take_stamped(reading, stamp - lead_ms, now, moment)
         except RefusedError as error:
             if row == len(stamped):

@@ -97,7 +97,7 @@ def _number_for(raw: object, point: MqttPoint) -> int | float | None:
     if point.words and (word := as_word(raw)) in point.words:
         return point.words[word]
     if point.hex and isinstance(raw, str):
-        return int(raw, 16) if _HEX.fullmatch(as_word(raw) or "") else None
+        return int(word, 16) if _HEX.fullmatch(word := as_word(raw) or "") else None
     if (number := as_number(raw)) is None and point.units and isinstance(raw, str):
         return _before_units(raw, point.units)
     return number
