@@ -1,4 +1,3 @@
-from importlib import import_module
 from pathlib import Path
 
 import click
@@ -10,6 +9,7 @@ from offnorm.config.read_plan import read_plan
 from offnorm.config.settings import Gateway
 from offnorm.errors import InputError
 from offnorm_drivers.broker.address import broker_url
+from offnorm_drivers.sparkplug.topics import NO_PROTOBUF, has_protobuf
 
 
 @click.command()
@@ -36,14 +36,8 @@ def command(config_dir: Path, as_json: bool, quiet: bool) -> None:
 
 
 def _require_extras(gateway: Gateway) -> None:
-    if gateway.uplink and gateway.uplink.sparkplug:
-        try:
-            import_module("google.protobuf")
-        except ImportError:
-            raise InputError(
-                "gateway.toml: uplink.sparkplug: needs the protobuf library; "
-                "install offnorm with its sparkplug extra"
-            ) from None
+    if gateway.uplink and gateway.uplink.sparkplug and not has_protobuf():
+        raise InputError(f"gateway.toml: uplink.sparkplug: {NO_PROTOBUF}")
 
 
 def _report(gateway: Gateway, warnings: list[str]) -> dict[str, object]:

@@ -29,7 +29,8 @@ def command(target: str | None, config_dir: Path, as_json: bool, **values: Any) 
 
     With a machine, or with nothing for all machines, it shows each signal's value. With a Modbus
     URL or a range of registers it shows the raw words and every decoding. With an MQTT URL it shows
-    the topics and fields that arrive. It exits 1 if something could not be read.
+    the topics and fields that arrive, and TOML to paste.
+    It exits 1 if something could not be read.
 
     \b
         offnorm probe pump-1
