@@ -92,7 +92,7 @@ def test_flags_beside_a_single_value(read):
     assert read(["Timestamp,Status,Value", *rows]).values("Value") == [0, None, 2, None, 4, 5]
 
 
-@pytest.mark.parametrize("word", ["quality", "status"])
+@pytest.mark.parametrize("word", ["quality", "status", "Q"])
 @pytest.mark.parametrize("code", ["0", "24"])
 def test_a_tag_that_is_never_good_beside_one_that_is(read, word, code):
     wide = table(f"t,heat,heat {word},speed,speed {word}", "{t:%F %T},{heat},192,{speed}," + code)
@@ -117,11 +117,11 @@ def test_the_status_of_something_else_is_named_and_judges_nothing(read):
     assert 'Not taken for a quality: "compressor status"' in found.notes
 
 
-@pytest.mark.parametrize("label", ["topic", "_measurement", "room", "line"])
+@pytest.mark.parametrize("label", ["topic", "_measurement", "room", "line", "cell"])
 @pytest.mark.parametrize("rows", [12, 1100])
 def test_any_label_keeps_series_of_one_tag_apart(read, label, rows):
     """They share no time, and the second may begin below the rows that show the file's form."""
-    start, names = CLEAN[0][0], ("1", "2") if label == "line" else ("hall/a", "hall/b")
+    start, names = CLEAN[0][0], ("1", "2") if label in ("line", "cell") else ("hall/a", "hall/b")
     lines = [
         f",0,{start + 60_000 * row + 3000 * at},{100 * at + row},temp,{name}"
         for at, name in enumerate(names)
@@ -135,6 +135,17 @@ def test_any_label_keeps_series_of_one_tag_apart(read, label, rows):
 def test_places_that_take_turns_in_a_table_are_kept_apart(read):
     _, *rows = column([f"{('roof', 'cellar')[n % 2]},{n},1" for n in range(20)], ",")
     assert read(["time,where,heat,damp", *rows]).values("cellar heat") == list(range(1, 20, 2))
+
+
+def test_places_one_after_the_other_in_a_table_are_kept_apart(read):
+    start = CLEAN[0][0]
+    rows = [f"{start + 60_000 * n + at},{'ab'[at]},{n},1" for at in (0, 1) for n in range(20)]
+    assert read(["time,room,heat,damp", *rows]).values("b heat") == list(range(20))
+
+
+def test_a_number_measured_beside_the_value_is_no_label(read):
+    rows = [f"{row},{99 - at // 20}" for at, row in enumerate(BY_TIME)]
+    assert read(["time,sensor,reading,battery", *rows]).readings == CLEAN
 
 
 def test_a_label_that_tells_nothing_apart_stays_out_of_the_names(read):
@@ -209,6 +220,8 @@ def test_tags_by_number_with_a_value_column_for_each_type(read):
     [
         ("time,tag,value,dataintegrity", "192", "0"),
         ("time,tag,value,Good", "True", "False"),
+        ("time,tag,value,Status,Questionable", "Good,False", "Good,True"),
+        ("time,tag,value,QC", "Good", "Bad"),
         ("time,tag,value,Quality,OPCQuality", "0,192", "1,24"),
     ],
 )

@@ -46,7 +46,7 @@ class History:
         self.encoding, self.sheet = file.encoding, sheet
         self.layout = find_layout(file, options)
         labels: list[int] = []
-        while True:  # ends, because each round takes a column from the values
+        while True:  # ends, because each round adds a column to the key
             self.roles = find_roles(self.layout, options, labels)
             if not self.roles.values:
                 raise UnreadableError("there is no column of values beside the times")
@@ -57,7 +57,8 @@ class History:
             self.arrangement = Arrangement()
             self._settle_dates(options.date_order)
             self._settle_times()
-            if (label := overlooked_label(self.layout, self.scan, self.arrangement)) is None:
+            label = overlooked_label(self.layout, self.roles, self.scan, self.arrangement)
+            if label is None:
                 break
             labels.append(label)
         self.rows = self._spool.rows

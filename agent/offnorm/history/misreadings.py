@@ -1,10 +1,8 @@
 """Files that read without error, but whose times betray that they mean something else."""
 
-from itertools import pairwise
-
 from offnorm.history.layout import Layout
 from offnorm.history.problems import UnreadableError
-from offnorm.history.roles import REMARK, is_value_name, takes_turns, tells_apart
+from offnorm.history.roles import REMARK, Roles, changes, is_value_name, takes_turns, tells_apart
 from offnorm.history.scan import Scan
 from offnorm.history.survey import Survey
 from offnorm.history.timeline import Arrangement
@@ -33,19 +31,24 @@ def refuse_misreadings(layout: Layout, scan: Scan, order: Arrangement, survey: S
         )
 
 
-def overlooked_label(layout: Layout, scan: Scan, order: Arrangement) -> int | None:
+def overlooked_label(layout: Layout, roles: Roles, scan: Scan, order: Arrangement) -> int | None:
     """A column with an odd name that turns out to tell series apart, which must not be blended."""
     names, rows = layout.header.names, scan.spool.rows
-    if rows < _FEWEST_ROWS or len(scan.columns) < 2 or len(scan.tables) > 1:
+    if rows < _FEWEST_ROWS or len(scan.columns) + len(roles.unused) < 2 or len(scan.tables) > 1:
         return None
-    fresh_starts = order.restarts if order.sorted and 4 * order.rows_behind >= rows else 0
+    fresh_starts = order.restarts if 4 * order.rows_behind >= rows else 0
     tags = scan.tags.values()
     numeric = [at for at, column in scan.columns.items() if any(map(column.is_numeric, tags))]
     value = numeric[0] if len(numeric) == 1 and is_value_name(names[numeric[0]]) else None
     times = layout.time.cells(layout.sample)
+    for at in roles.unused if fresh_starts and _starts_over(order, rows) else ():
+        cells = layout.sample[at]
+        numbered = all(map(str.isdecimal, cells)) and not REMARK.search(names[at])
+        if numbered and changes(cells) < len(set(cells)) <= fresh_starts + 1:
+            return at
     for at, column in scan.columns.items():
         cells = layout.sample[at]
-        in_blocks = sum(one != other for one, other in pairwise(cells)) < len(set(cells))
+        in_blocks = changes(cells) < len(set(cells))
         if at in numeric:
             # As many different numbers as there are rows to a time: they number the machines.
             few = len(set(cells)) * len(set(times)) <= 1.1 * len(times)

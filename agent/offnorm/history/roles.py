@@ -28,9 +28,12 @@ _VALUE = re.compile(
     r"(var|tag|num|numeric|raw|v|float|real|double|int|mess)?(value|val|wert|valeur|valor)|reading"
 )
 _QUALITY = re.compile(
-    r"(.*?)(?:opc|data|^i)?(quality|qualität|qualitaet|validity|integrity|qual|status|sts)"
+    r"(.*?)(?:opc|data|^i)?(quality|qualität|qualitaet|validity|integrity|qual|status|sts|qc|q|flag)"
     r"(?:code|flag|text)?\d*"
 )
+_WEAK_WORDS = ("qc", "q", "flag")  # which name a quality only where its codes show it
+FLAGS = {"good": "true", "isgood": "true", "questionable": "false"}  # and their good values
+_NUMBERED = re.compile(r".*(id|no|nr|number|line|unit|address)")
 _UNITS = re.compile(r"(eng|engineering)?units?(ofmeasure(ment)?)?|uom|eu|einheit")
 # These say something about a reading, not whose it is.
 REMARK = re.compile(
@@ -115,6 +118,7 @@ def find_roles(layout: Layout, options: ReadOptions, labels: Sequence[int]) -> R
     if not options.good_qualities and (names_signals or one_value) and len(values) == 1:
         # A historian may give its own codes beside OPC's, which need no explaining.
         plain = [at for at in verdicts if speaks_of_quality(sample[at])] or verdicts
+        plain = [at for at in verdicts if at in plain or fold(names[at]) in FLAGS]
         verdicts, unused = plain, unused + [at for at in verdicts if at not in plain]
     has_state = any(fold(names[at]) == "state" for at in values)  # Home Assistant's "value"
     return Roles(
@@ -124,7 +128,7 @@ def find_roles(layout: Layout, options: ReadOptions, labels: Sequence[int]) -> R
         tag_names_values=names_signals and (one_value or has_state),
         units=next((at for at in key[:-1] if _UNITS.fullmatch(fold(names[at]))), None),
         qualities={at: _judged(at, names, values, len(verdicts)) for at in verdicts},
-        doubted_qualities=[at for at in free if _QUALITY.fullmatch(fold(names[at]))],
+        doubted_qualities=[at for at in free if quality_word(names[at]) not in ("", *_WEAK_WORDS)],
         row_numbers=numbering,
         unused=unused,
         ignored_tags=frozenset(unwanted | _MARKS),
@@ -181,7 +185,7 @@ def _find_tag(layout: Layout, free: list[int]) -> int | None:
 def _find_labels(layout: Layout, tag: int, free: list[int]) -> list[int]:
     """Further parts of the key: two machines, or two topics, may each have a tag of one name.
 
-    The first rows may show a single series, so where each row holds one value, whatever else
+    The first rows may show a single series, so where each row holds one value, whatever text
     could be a label is taken for one. A label that tells nothing apart does no harm.
     """
     names, sample = layout.header.names, layout.sample
@@ -201,17 +205,23 @@ def _find_labels(layout: Layout, tag: int, free: list[int]) -> list[int]:
             return tells_apart(cells, keys) or takes_turns(cells)
         if not one_value or REMARK.search(name) or not all(map(str.isdecimal, cells)):
             return False
-        runs = sum(one != other for one, other in pairwise(cells)) + 1
-        in_blocks = runs == len(set(cells)) <= len(cells) / 4
-        return bool(named) or in_blocks or takes_turns(cells) or tells_apart(cells, keys)
+        # A measured number, such as a battery's charge, neither has such a name nor goes round.
+        own = [cell for cell, (_, name) in zip(cells, keys, strict=True) if name == keys[0][1]]
+        goes_round = takes_turns(own) and own[len(set(own)) :] == own[: -len(set(own))]
+        return bool(named or _NUMBERED.fullmatch(name)) or goes_round or tells_apart(cells, keys)
 
     return list(filter(is_label, free))
 
 
+def changes(cells: Sequence[str]) -> int:
+    return sum(one != other for one, other in pairwise(cells))
+
+
 def takes_turns(cells: Sequence[str]) -> bool:
     """Whether a few different cells follow one another row by row, as no state does."""
-    changes = sum(one != other for one, other in pairwise(cells))
-    return "" not in cells and 2 * len(set(cells)) <= len(cells) and changes >= 0.7 * len(cells)
+    return (
+        "" not in cells and 2 * len(set(cells)) <= len(cells) and changes(cells) >= 0.7 * len(cells)
+    )
 
 
 def tells_apart(cells: Sequence[str], keys: Sequence[Hashable]) -> bool:
@@ -234,7 +244,7 @@ def _find_qualities(
 
     def is_quality(name: str, cells: Sequence[str]) -> bool:
         if not (match := _QUALITY.fullmatch(fold(name))):
-            return one_value and _is_good_flag(name, cells)
+            return one_value and _is_flag(name, cells)
         stem, word, codes = match[1], match[2], set(map(code_of, set(cells)))
         if word == "sts" and not stem:  # FactoryTalk's letter beside a value, blank if good
             return all(not code or (len(code) == 1 and code.isalpha()) for code in codes)
@@ -242,6 +252,8 @@ def _find_qualities(
             return True
         if stem and "192" not in codes and not _named_by(stem, names, free):
             return False  # as "product quality", or "compressor status"
+        if word in _WEAK_WORDS:
+            return speaks_of_quality(cells)
         if not stem and (tagged or (one_value and _is_text(cells))):
             is_state = word == "status" and _is_text(cells) and "" not in codes
             return not is_state or speaks_of_quality(cells)
@@ -261,8 +273,8 @@ def quality_word(name: str) -> str:
     return match[2] if (match := _QUALITY.fullmatch(fold(name))) else ""
 
 
-def _is_good_flag(name: str, cells: Sequence[str]) -> bool:
-    return fold(name) == "good" and set(map(code_of, cells)) <= {"true", "false"}
+def _is_flag(name: str, cells: Sequence[str]) -> bool:
+    return fold(name) in FLAGS and set(map(code_of, cells)) <= {"true", "false"}
 
 
 def _named_by(stem: str, names: list[str], columns: list[int]) -> list[int]:

@@ -15,7 +15,7 @@ from offnorm.history.numbers import EMPTY, NumberColumn, Spelling
 from offnorm.history.options import ReadOptions
 from offnorm.history.problems import Tally, UnreadableError, counted, listed, quoted
 from offnorm.history.quality import QualityColumn, code_of
-from offnorm.history.roles import Roles, Table, quality_word
+from offnorm.history.roles import FLAGS, Roles, Table, quality_word
 from offnorm.history.spool import Page, Spool
 from offnorm.history.stamps import NO_DAY, StampReader, kind_of, unit_of
 from offnorm.history.text import MOST_COLUMNS, Rows, TextFile, pages_of_rows
@@ -230,7 +230,7 @@ def scan_file(
     spellings = dict.fromkeys(roles.values, Spelling(options.decimal))
     given = frozenset(map(code_of, options.good_qualities)) or None
     good = {
-        at: frozenset({"true"}) if fold(layout.header.names[at]) == "good" else given
+        at: frozenset({flag}) if (flag := FLAGS.get(fold(layout.header.names[at]))) else given
         for at in roles.qualities
     }
     tables = [Table(layout.time, roles.values)]
