@@ -2,7 +2,9 @@
 
 import contextlib
 import errno
+import os
 import shutil
+import signal
 import subprocess
 import sys
 import sysconfig
@@ -22,6 +24,20 @@ time.sleep = threading.Event().wait
 from offnorm.cli import main
 main()
 """
+
+
+def stored_readings(data_dir, machine):
+    """Each signal's good readings, as (time, value)."""
+    with BufferReader(data_dir) as buffer:
+        names = [column.name for column in buffer.columns(machine)]
+        found = {name: [] for name in names}
+        for block in buffer.blocks(machine):
+            columns = block.signals.tolist(), block.times.tolist(), block.values.tolist()
+            for position, time, value in zip(*columns, strict=True):
+                if value == value:
+                    found[names[position]].append((time, value))
+        assert not buffer.damaged_chunks
+        return found
 
 
 class SmallDisk:
@@ -67,6 +83,7 @@ class RiggedDaemon(Daemon):
         assert LIBFAKETIME.exists(), "install Debian's libfaketime"
         self.disk = SmallDisk(Path(folder) / "disk")
         self._clock_file = Path(folder) / "clock"
+        self._paused = False
         self.set_clock(0)
         super().__init__(folder, machines, gateway, data_dir=self.disk.path / "data")
         self.data_dir = self.disk.outside / "data"
@@ -104,6 +121,17 @@ class RiggedDaemon(Daemon):
             for name in "faketime_shm", "sem.faketime_sem":
                 Path(f"/dev/shm/{name}_{self.process.pid}").unlink(missing_ok=True)
 
+    @contextlib.contextmanager
+    def paused(self):
+        self.process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, self.process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+        self._paused = True
+        try:
+            yield
+        finally:
+            self._paused = False
+            self.process.send_signal(signal.SIGCONT)
+
     def status(self):
         return ask_status(self.data_dir)
 
@@ -112,22 +140,13 @@ class RiggedDaemon(Daemon):
             return history.events(machine)
 
     def stored(self, machine):
-        """Each signal's good readings, as (time, value)."""
-        with self._copy("readings.db") as copy, BufferReader(copy) as buffer:
-            names = [column.name for column in buffer.columns(machine)]
-            found = {name: [] for name in names}
-            for block in buffer.blocks(machine):
-                columns = block.signals.tolist(), block.times.tolist(), block.values.tolist()
-                for signal, time, value in zip(*columns, strict=True):
-                    if value == value:
-                        found[names[signal]].append((time, value))
-            assert not buffer.damaged_chunks
-            return found
+        with self._copy("readings.db") as copy:
+            return stored_readings(copy, machine)
 
     @contextlib.contextmanager
     def _copy(self, name):
         """SQLite cannot follow the way in, and recovering from a crash is the daemon's job."""
-        assert self.process.poll() is not None, "a running database cannot be copied"
+        assert self._paused or self.process.poll() is not None, "it is being written to"
         with tempfile.TemporaryDirectory() as copy:
             for part in name, f"{name}-wal":
                 if (self.data_dir / part).exists():

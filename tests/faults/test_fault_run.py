@@ -3,17 +3,37 @@ import pytest
 from benchmarks.faults import checks
 from benchmarks.faults.checks import Evidence, violations
 from benchmarks.faults.run import run_faults
+from benchmarks.faults.virtual import run as virtual
+from offnorm.daemon import recorder
+
+
+def broken(evidence):
+    return {name: found for name, found in violations(evidence).items() if found}
 
 
 @pytest.mark.timeout(400)
-def test_a_short_fault_run_breaks_no_promise(tmp_path):
-    evidence, dealt = run_faults(tmp_path, count=40, seed=1)
-    assert dealt.total() == 40
-    assert {name: found for name, found in violations(evidence).items() if found} == {}
+def test_one_of_each_fault_against_the_real_daemon_breaks_no_promise(tmp_path):
+    evidence, dealt = run_faults(tmp_path, count=30, seed=1)
+    assert dealt.total() == 30
+    assert broken(evidence) == {}
+
+
+def test_a_virtual_run_breaks_no_promise_and_replays_exactly(tmp_path_factory):
+    (first, _), (again, _) = (
+        virtual.run_faults(tmp_path_factory.mktemp("run"), 46, 2) for _ in "12"
+    )
+    assert broken(first) == {}
+    assert first == again
+
+
+def test_a_virtual_run_catches_a_daemon_that_overlooks_a_lost_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(recorder, "square", lambda *_: None)
+    assert "each_loss_reported" in broken(virtual.run_faults(tmp_path, 23, 2)[0])
 
 
 def event(seq, what, alarm="a", **changes):
     about = {"machine": "pump", "kind": "limit", "signals": [{"name": "held"}], "message": ""}
+    about["time"] = seq
     return {"id": f"e{seq}", "seq": seq, "event": what, "alarm": alarm, **about, **changes}
 
 
@@ -53,6 +73,8 @@ def test_a_resend_and_a_reading_that_was_not_stored_are_no_violation():
         (checks.each_excursion_raised_once, {"excursions": {HELD: 2}}),
         (checks.only_served_values_stored, {"stored": {HELD: [1.0, 3.0], OTHER: [3.0]}}),
         (checks.only_served_values_stored, {"stored": {HELD: [1.0]}}),
+        (checks.events_in_order_with_no_gap, {"received": [CLEARED, RAISED], "refusals": 1}),
+        (checks.each_loss_reported, {"losses": 1}),
         (checks.daemon_never_exited, {"exits": [1]}),
         (checks.healthy_in_the_end, {"problems": ["uplink: not connected"]}),
     ],

@@ -118,11 +118,10 @@ class Gateway:
         self._seq[machine] += 1
         seq = self._seq[machine]
         usual = {"message": "Vibration is high.", "signals": signals(1), "evidence": {}}
+        usual |= {"alarm": f"{machine}-a{seq}", "event": "raised"}
         return Event(
             id=f"{machine}-{seq}",
             seq=seq,
-            alarm=f"a{seq}",
-            event="raised",
             kind="limit",
             gateway=self.name,
             machine=machine,

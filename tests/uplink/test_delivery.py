@@ -7,6 +7,7 @@ import pytest
 from offnorm.uplink import backlog
 from offnorm_drivers.broker import connection
 from offnorm_drivers.broker.session import WINDOW
+from tests.support.link import Link
 from tests.support.mosquitto import Mosquitto
 from tests.support.waiting import wait_until
 from tests.uplink.bench import EVENTS, alarm, first_seen, ids, latest, reload_acl, retained, signals
@@ -276,3 +277,21 @@ def test_a_size_limit_that_the_broker_names_only_in_receipts_costs_no_connection
         wait_until(lambda: ids(scada) == sent)
         wait_until(lambda: latest(scada, "offnorm/hall-a/pump-1/state").get("omitted"))
         assert gateway.count("connections") == 1
+
+
+def test_a_clear_never_overtakes_its_refused_raise(tmp_path, gateways):
+    with Mosquitto(tmp_path, acl=PUMP_DENIED) as mosquitto, Link(mosquitto.port) as link:
+        scada = mosquitto.record(EVENTS)
+        link.drop_pubacks = True
+        gateway = gateways(mosquitto.broker(port=link.port)).start()
+        sent = gateway.emit(alarm="a")
+        wait_until(lambda: link.pubacks_dropped == 5)  # the status, three states and the raise
+        reload_acl(mosquitto, "topic readwrite offnorm/#")
+        wait_until(lambda: "Reloading" in mosquitto.log())
+        sent += gateway.emit(alarm="a", event="cleared")
+        gateway.emit("fan-2")
+        wait_until(lambda: ids(scada, "fan-2"))
+        link.heal()
+        link.cut()
+        gateway.wait_drained()
+        wait_until(lambda: first_seen(scada, "pump-1") == sent)

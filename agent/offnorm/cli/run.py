@@ -6,9 +6,7 @@ import click
 
 from offnorm.cli.common import config_option, printable
 from offnorm.daemon import footprint
-from offnorm.daemon.last_config import LastConfig
-from offnorm.daemon.settings_reader import likely_data_dirs, read_settings
-from offnorm.errors import OffnormError
+from offnorm.daemon.last_config import read_or_recall
 
 
 @click.command()
@@ -17,12 +15,7 @@ from offnorm.errors import OffnormError
 def command(config_dir: Path, verbose: bool) -> None:
     """Run the daemon. SIGHUP reloads the config, and SIGTERM stops it cleanly."""
     # In this order, so that the child that reads the config is gone before the large imports.
-    try:
-        gateway, refusal = read_settings(config_dir), None
-    except OffnormError as error:
-        if not (kept := LastConfig(config_dir).load(likely_data_dirs(config_dir))):
-            raise
-        gateway, refusal = kept, error
+    gateway, refusal = read_or_recall(config_dir)
     footprint.keep_small()
     from offnorm.daemon import service
 

@@ -66,8 +66,9 @@ class DataFolder:
         log.warning("%s was deleted or mounted over, or takes no writes", self.path)
         try:
             if not (uncommitted.events or _flaw(self._wanted)):
-                _move(state, self._wanted)
-                return
+                with suppress(OSError, sqlite3.Error):
+                    _move(state, self._wanted)
+                    return
             state.copy_to(stand_in := self._make_stand_in(seeded=False))
             with closing(StateStore(stand_in)) as moved:
                 moved.commit(

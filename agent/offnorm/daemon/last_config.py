@@ -3,17 +3,31 @@
 import logging
 import os
 import pickle
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from offnorm.config.settings import SERVICE_DATA_DIR, Gateway
+from offnorm.daemon.settings_reader import read_settings
+from offnorm.errors import OffnormError
 from offnorm.store.files import replace_file
 from offnorm.version import VERSION
 
 log = logging.getLogger(__name__)
 
 FILE_NAME = "last-good-config"
+_DATA_DIR = re.compile(r"""^\W*data_dir\s*=\s*["']([^"'\n\0]+)""", re.MULTILINE)
+
+
+def read_or_recall(config_dir: Path) -> tuple[Gateway, OffnormError | None]:
+    """The settings to run and, if they are the last good ones, why the files were refused."""
+    try:
+        return read_settings(config_dir), None
+    except OffnormError as refusal:
+        if not (kept := LastConfig(config_dir).load(_likely_data_dirs(config_dir))):
+            raise
+        return kept, refusal
 
 
 class LastConfig:
@@ -56,6 +70,15 @@ class LastConfig:
     def _paths(self, folders: list[Path]) -> list[Path]:
         service = [Path(self._service_dir)] if self._service_dir else []
         return [folder / FILE_NAME for folder in dict.fromkeys([*service, *folders])]
+
+
+def _likely_data_dirs(config_dir: Path) -> list[Path]:
+    """For a gateway.toml that may not even be TOML."""
+    named = []
+    with suppress(OSError):
+        if (path := config_dir / "gateway.toml").is_file():
+            named = _DATA_DIR.findall(path.read_text(errors="replace"))
+    return [config_dir.absolute() / name for name in (*named, "data")]
 
 
 def _own_content(path: Path) -> bytes:

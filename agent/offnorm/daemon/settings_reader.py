@@ -4,17 +4,14 @@ Its parsers take 5 MiB that Python never gives back, and the daemon needs them o
 """
 
 import pickle
-import re
 import subprocess
 import sys
-from contextlib import suppress
 from pathlib import Path
 
 from offnorm.config.settings import Gateway
 from offnorm.errors import InputError, OffnormError
 
 TIME_LIMIT_S = 30
-_DATA_DIR = re.compile(r"""^\W*data_dir\s*=\s*["']([^"'\n\0]+)""", re.MULTILINE)
 
 
 def read_settings(config_dir: Path) -> Gateway:
@@ -35,15 +32,6 @@ def read_settings(config_dir: Path) -> Gateway:
     if isinstance(outcome, InputError):
         raise outcome
     return outcome
-
-
-def likely_data_dirs(config_dir: Path) -> list[Path]:
-    """For a gateway.toml that may not even be TOML."""
-    named = []
-    with suppress(OSError):
-        if (path := config_dir / "gateway.toml").is_file():
-            named = _DATA_DIR.findall(path.read_text(errors="replace"))
-    return [config_dir.absolute() / name for name in (*named, "data")]
 
 
 def _load(config_dir: Path) -> Gateway | InputError:

@@ -1,6 +1,7 @@
 """Where the uplink stands in the outbox: what to send next, and what to strike off."""
 
 from collections import deque
+from collections.abc import Container
 from math import inf
 
 from offnorm.store.outbox import BEFORE_ALL, Outbox, Queued
@@ -28,12 +29,15 @@ class Backlog:
         """Those that may have something to send, the one served longest ago first."""
         return list(self._ahead)
 
-    def take(self, machine: str) -> Queued | None:
+    def take(self, machine: str, held: Container[str]) -> Queued | None:
+        """Its next event, unless that is of an alarm that is `held`."""
         after = self._taken.get(machine, BEFORE_ALL)
         ahead = self._ahead.pop(machine) or deque(self._outbox.waiting(machine, after, READ_AHEAD))
         if not ahead:
             return None
         self._ahead[machine] = ahead
+        if ahead[0].alarm in held:
+            return None
         self._taken[machine] = ahead[0].row
         self._outbox.sending(ahead[0])
         return ahead.popleft()

@@ -170,9 +170,11 @@ class Sender:
                 return self._retained.pop(topic)
         if self._answers and wanted(self._answers[0].topic):
             return self._answers.popleft()
+        # A clear that overtook its refused raise would leave the alarm standing for a consumer.
+        held = {event.alarm for flight in self._flights.values() if (event := flight.letter.event)}
         for machine in self._backlog.machines():
             topic = topics.event(self._gateway, machine)
-            if wanted(topic) and (event := self._backlog.take(machine)):
+            if wanted(topic) and (event := self._backlog.take(machine, held)):
                 return _Letter(topic, partial(event_forms, event.payload), event=event)
         return None
 

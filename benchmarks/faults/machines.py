@@ -1,0 +1,109 @@
+"""Machines that keep raising alarms, and remember every value that they serve."""
+
+import json
+import random
+
+import numpy as np
+
+# Far apart and of one size, so that each is a request whose reply would fit any other.
+ADDRESSES = {"swinging": 0, "held": 200, "learned": 400}
+LIMIT, EXCURSION = 20, 40  # above a signal's level, where its noise is 1
+
+
+class Machine:
+    """Its signal `held` stays on each side of its limit until the broker has heard of it, so a
+    lost raise or clear stops the machine for good.
+    """
+
+    def __init__(self, name, source, signals):
+        self.name, self.source = name, source
+        self.served = {signal: set() for signal in signals}
+        self.calm = False
+        self.excursions = 1
+        self._holding_high = True
+        self._awaited = None
+
+    def hear(self, event):
+        if event["kind"] != "limit" or event["signals"][0]["name"] != "held":
+            return
+        if event["event"] == "raised" and self._holding_high:
+            self._holding_high, self._awaited = False, event["alarm"]
+        elif event["event"] == "cleared" and event["alarm"] == self._awaited:
+            self._awaited = None
+            if not self.calm:
+                self.excursions += 1
+                self._holding_high = True
+
+    @property
+    def at_rest(self):
+        return self.calm and not (self._holding_high or self._awaited)
+
+
+class Pump(Machine):
+    """`swinging` passes its limit on a timer, so events queue during outages. `learned` has
+    bursts for the detector. `period_s` is the time between readings.
+    """
+
+    def __init__(self, name, source, number, seed, clock, period_s):
+        super().__init__(name, source, ADDRESSES)
+        self._levels = {signal: 1000 * number + 100 * n for n, signal in enumerate(ADDRESSES)}
+        self._clock, self._period_s = clock, period_s
+        self._random = random.Random(f"{seed} {name}")
+        self._phase = self._random.random()
+
+    def config(self):
+        every, learn = 10 * self._period_s, 200 * self._period_s
+        text = (
+            f'[sources.main]\n{self.source}\n[detection]\nevery = "{every}s"\nlearn = "{learn}s"\n'
+        )
+        for signal, address in ADDRESSES.items():
+            text += f"[signals.{signal}]\n"
+            if self.source.startswith('url = "mqtt:'):
+                text += f'topic = "sensors/{self.name}"\nfield = "{signal}"\nstale_after = "5s"\n'
+            else:
+                text += f'address = {address}\ntype = "float32"\n'
+            if signal != "learned":
+                text += f"high = {self._levels[signal] + LIMIT}\ndeadband = 5\n"
+            # When a learned alarm ends is the detector's affair, so the calm withdraws them.
+            if signal != "learned" or self.calm:
+                text += "detect = false\n"
+        return text
+
+    def read(self, signal):
+        count, swing = len(self.served[signal]), self._clock() / (20 * self._period_s)
+        high = {
+            "swinging": not self.calm and (swing + self._phase) % 1 < 0.5,
+            "held": self._holding_high,
+            "learned": not self.calm and count > 300 and count % 300 < 30,
+        }[signal]
+        value = self._random.gauss(self._levels[signal] + EXCURSION * high, 1)
+        self.served[signal].add(value := float(np.float32(value)))
+        return value
+
+    def read_at(self, address):
+        return self.read(next(signal for signal, own in ADDRESSES.items() if own == address))
+
+    def message(self):
+        return json.dumps({signal: self.read(signal) for signal in ADDRESSES})
+
+
+class Door(Machine):
+    """Reports only on change, or when told to `repeat`."""
+
+    def __init__(self, name, source):
+        super().__init__(name, source, ["held"])
+        self.served["held"] = {0.0, 1.0}
+        self._reported = None
+
+    def config(self):
+        signal = f'topic = "sensors/{self.name}"\nhigh = 0.5\ndetect = false\nstale_after = "1h"\n'
+        return f"[sources.main]\n{self.source}\n[signals.held]\n{signal}"
+
+    def repeat(self):
+        self._reported = None
+
+    def message(self):
+        if self._reported == self._holding_high:
+            return None
+        self._reported = self._holding_high
+        return str(int(self._holding_high))
