@@ -1,6 +1,7 @@
 """Runs a history through the engine in virtual time."""
 
 from collections.abc import Iterator
+from itertools import compress
 from typing import TYPE_CHECKING
 
 from offnorm.alarms.events import Event
@@ -45,7 +46,8 @@ class Replay:
         """Once all events are taken: reasons why no alarm may not mean a healthy machine."""
         machine, survey, found = self._match.machine, self._history.survey, []
         span, learn = survey.last - survey.first, machine.detection.learn_ms
-        learning = self._engine.monitors[machine.name].still_learning()
+        flags = self._engine.monitors[machine.name].states().learning
+        learning = [signal.name for signal in compress(machine.signals, flags)]
         if span < learn:
             found.append(
                 f"Nothing was judged for anomalies: the file ends, after {rough_duration(span)}, "

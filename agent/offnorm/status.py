@@ -25,6 +25,7 @@ class MachineStatus(Struct, frozen=True, kw_only=True):
     sources: list[SourceHealth] = []
     alarms: list[Alarm] = []
     shelf: Shelf | None = None
+    advice: str | None = None  # on settings that seem not to fit what is being read
 
 
 class UplinkStatus(Struct, frozen=True, kw_only=True):
@@ -56,6 +57,7 @@ class Vitals(Struct, frozen=True, kw_only=True):
     config_hash: str
     degraded: bool
     signals: dict[str, dict[SignalState, int]]  # by machine
+    unlearned: dict[str, int] = {}  # by machine: signals that count as stopped, with no baseline
     shelved: dict[str, str]  # machine to the time at which its shelf ends
     queued_events: int
     lost_events: int

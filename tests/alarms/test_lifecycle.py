@@ -1,8 +1,10 @@
+import msgspec
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from offnorm.alarms.orders import Order
 from offnorm.alarms.summary import summarise
 from offnorm.config.settings import Gateway, Limits
 from offnorm.times import DAY, HOUR, MINUTE
@@ -213,3 +215,16 @@ def test_a_renamed_gateway_announces_its_active_alarms_again():
     rig.feed([60] * 3)
     story = [(event.gateway, event.event) for event in rig.events]
     assert story == [("g", "raised"), ("h", "raised"), ("h", "cleared")]
+
+
+def test_a_signal_that_is_not_detected_is_watched_at_once():
+    rig = Rig(machine(signal(detect=False)))
+    rig.feed([1])
+    assert rig.engine.monitors["m"].state_counts() == {"watching": 1}
+
+
+@pytest.mark.parametrize("signals", [("x" * 60_000,), tuple(map(str, range(9000))), ("t",) * 9000])
+def test_an_order_takes_little_room_in_the_journal(signals):
+    rig = Rig(LIMITED)
+    rig.engine.command(Order(id="1", action="relearn", by="x", machine="m", signals=signals), START)
+    assert len(msgspec.json.encode(rig.engine.take_changes().journal)) < 1000

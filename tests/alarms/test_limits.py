@@ -148,3 +148,65 @@ def test_an_alarm_never_quotes_a_limit_that_has_been_moved():
     rig.configure(machine(signal(limits=Limits(high=100, deadband=2))))
     rig.feed([99.5] * 5)
     assert rig.story("limit") == ["raised", "cleared"]
+
+
+def on_change(**limits):
+    return Rig(machine(signal(limits=Limits(**limits), period_ms=None, stale_after_ms=10**9)))
+
+
+@pytest.mark.parametrize(
+    ("values", "high"), [([0, 1] * 20 + [0], 0.5), ([60, 85, 58, 90, 62, 88, 61], 70)]
+)
+def test_a_sensor_that_reports_on_change_is_raised_and_cleared_each_time(values, high):
+    rig = on_change(high=high)
+    rig.feed(values, period=9)
+    rig.wait(9)
+    assert rig.story("limit") == ["raised", "cleared"] * (len(values) // 2)
+    assert rig.times("limit")[:2] == [18 + 5, 27 + 5]
+
+
+def test_a_last_report_inside_the_default_deadband_clears_in_the_end():
+    rig = on_change(high=50.2)
+    rig.feed([50.3, 50.0], period=9)
+    rig.wait(400)
+    assert rig.times("limit") == [9 + 5, 18 + 300]
+
+
+def test_a_slow_noisy_sensor_at_its_limit_does_not_chatter():
+    rig = on_change(high=0)
+    rig.feed(noise(600, level=0), period=10)
+    assert 1 <= rig.story("limit").count("raised") <= 5
+
+
+@pytest.mark.parametrize("downtime", [0, 20])
+def test_a_delay_outlasts_restarts_without_counting_the_time_down(downtime):
+    rig = rig_with(high=70, delay_ms=100_000)
+    for _ in range(3):
+        rig.feed([80] * 30)
+        rig.restart(downtime)
+    rig.feed([80] * 30)
+    assert rig.times("limit") == [101 + 3 * downtime]
+
+
+@pytest.mark.parametrize(("downtime", "times"), [(20, [601]), (590, [631]), (86_400, [])])
+def test_a_door_that_was_left_open_before_a_restart(downtime, times):
+    rig = on_change(high=0.5, delay_ms=600_000)
+    rig.feed([1])
+    rig.wait(30)
+    rig.restart(downtime)
+    rig.wait(700)
+    assert rig.times("limit") == times
+
+
+def test_reloads_do_not_put_off_a_delay():
+    rig = rig_with(high=70, delay_ms=30_000)
+    for edit in range(10):
+        rig.feed([80] * 4)
+        rig.configure(machine(signal(limits=Limits(high=70, delay_ms=30_000), action=str(edit))))
+    assert rig.times("limit") == [31]
+
+
+def test_the_evidence_shows_the_rise():
+    rig = rig_with(high=70)
+    rig.feed([*range(40, 60), BAD, *range(60, 80)])
+    assert rig.events[0].evidence["trace"] == {"t": list(range(54, 74))}

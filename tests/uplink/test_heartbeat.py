@@ -54,6 +54,13 @@ def test_a_flapping_signal_cannot_flood_the_link():
     )
 
 
+def test_each_stopped_machine_is_named_and_a_standby_does_not_pass_for_watched():
+    signals = {"duty": {"watching": 3}, "standby": {"stopped": 3}}
+    standing_by = replace(HEALTHY, signals=signals, unlearned={"standby": 2})
+    assert pulse().beat(standing_by, 0).stopped == ("standby",)
+    assert vitals.unwatched(standing_by, "standby") == {"learning": 2, "stale": 0, "bad": 0}
+
+
 def test_starts_stops_and_passing_events_are_no_news():
     own = pulse()
     assert own.beat(replace(HEALTHY, signals={"pump-1": {"watching": 3}}), 0)

@@ -199,7 +199,7 @@ class Book:
 
     def _priority(self, finding: Finding) -> tuple[Severity, str | None]:
         """A signal's own settings come before its machine's. They describe faults of the plant."""
-        default = DEFAULT_SEVERITY[finding.kind]
+        default = finding.severity or DEFAULT_SEVERITY[finding.kind]
         if finding.kind in ("no_data", "gateway"):
             return default, None
         by_name = {signal.name: signal for signal in self.machine.signals}

@@ -4,6 +4,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from offnorm.config.settings import Severity
+
 Kind = Literal["anomaly", "drift", "stuck", "limit", "no_data", "gateway", "test"]
 Change = Literal["raised", "updated", "cleared"]
 Evidence = dict[str, Any]  # plain JSON values
@@ -29,6 +31,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     message: str
     signals: tuple[SignalValue, ...] = ()  # first out first
     evidence: Evidence = {}
+    severity: Severity | None = None  # in place of the default for its kind
 
 
 def withdrawal(kind: Kind, key: str, why: str, now: int) -> Finding:

@@ -1,5 +1,6 @@
 """One side of a fixed limit, with its on-delay and deadband."""
 
+from collections.abc import Sequence
 from copy import deepcopy
 from itertools import pairwise
 from typing import Literal
@@ -11,6 +12,7 @@ from offnorm.alarms.findings import Change, Finding, SignalValue
 from offnorm.alarms.wording import quantity
 from offnorm.checks.rhythm import PATIENCE_MS, SHORTEST_WAIT_MS
 from offnorm.config.settings import Limits, Signal
+from offnorm.signals.coasting import Coasting
 from offnorm.times import HOUR, MINUTE, SECOND
 
 Side = Literal["high", "low"]
@@ -24,7 +26,6 @@ DEADBAND_STEPS, HOVERING_READINGS, HOVERING_CROSSINGS = 6, 30, 3
 # A derived deadband can cover the normal value (50.0 Hz under a limit of 50.2), and an alarm
 # that could never clear would hide the next one.
 QUIET_READINGS, QUIET_MS = 10, 5 * MINUTE
-TRACE_LENGTH = 10
 
 
 class Streak(Struct):
@@ -50,6 +51,9 @@ class SavedLimit(Struct):
     clear: Streak = field(default_factory=Streak)
     unknown_from: int | None = None
     unknown_ms: int = 0  # of the present streak, which does not count towards the delay
+    # While a machine slows down, a limit that holds only for running is passed as a matter of
+    # course. So a streak that began then is held back until the speed is steady.
+    held_until: int | None = None
     latest: int = 0
     gap: int = 0  # before the latest reading
     trace: list[float] = []
@@ -87,8 +91,11 @@ class Limit:
             else:
                 state.due = None
 
-    def read(self, time: int, heard: int, value: float, muted: bool) -> Finding | None:
-        state = self.state
+    def read(
+        self, time: int, heard: int, trace: Sequence[float], muted: bool, coasting: Coasting | None
+    ) -> Finding | None:
+        """`trace` ends with this reading. `coasting` is given for an `only_running` limit."""
+        state, value = self.state, trace[-1]
         # A device that holds 7.1 as float32 is at a limit of 7.1, not beyond it.
         excess = 0 if value == self._level_as_float32 else (value - state.level) * self._sign
         was_busy = self.busy
@@ -101,15 +108,15 @@ class Limit:
         if not self.busy:
             return None
         if not was_busy:
-            state.trace, state.latest = [], time
+            state.latest, state.held_until = time, coasting.until(heard) if coasting else None
         state.gap, state.latest = time - state.latest, time
-        state.trace = [*state.trace, value][-TRACE_LENGTH:]
+        state.trace = list(trace)
         state.excesses = [*state.excesses, excess][-HOVERING_READINGS:]
         state.inside.add(excess <= 0, time)
         noise = self._noise() if excess <= -self._deadband else 0
         state.clear.add(excess <= -max(self._deadband, noise), time)
         left = self._left_to_clear(time, noise) if state.clearing else self._left_to_raise(time)
-        if left is not None and left <= 0:
+        if left is not None and left <= 0 and heard >= (state.held_until or heard):
             return self._change(heard)
         if left is not None and (self._holds_value or not state.clearing):
             state.due = heard + left
@@ -121,9 +128,29 @@ class Limit:
         if self.state.unknown_from is None:
             self.state.unknown_from = time
 
+    def follow_speed(self, heard: int, coasting: Coasting) -> None:
+        state = self.state
+        if state.beyond.count and state.held_until is not None:
+            state.held_until = coasting.until(heard) if heard <= state.held_until else None
+            if state.due is not None:
+                state.due = max(state.due, heard)
+
+    def stop(self, heard: int) -> Finding | None:
+        state, name = self.state, self._signal.name
+        state.beyond.count, state.due = 0, None
+        if not state.clearing:
+            return None
+        state.clearing = False
+        message = f"The machine has stopped, so the {self._side} limit of {name} no longer applies."
+        return Finding(
+            change="cleared", kind="limit", key=self.key, at=heard, since=heard, message=message
+        )
+
     def expire(self, now: int) -> Finding | None:
-        due = self.state.due
-        return None if due is None or now < due else self._change(due)
+        if (due := self.state.due) is None:
+            return None
+        due = max(due, self.state.held_until or due)
+        return self._change(due) if due <= now else None
 
     def shift(self, step: int) -> None:
         state = self.state
@@ -134,6 +161,8 @@ class Limit:
             state.unknown_from += step
         if state.due is not None:
             state.due += step
+        if state.held_until is not None:
+            state.held_until += step
 
     def _noise(self) -> float:
         """0 unless it hovers. A jump across the limit, as of a contact, is not noise."""
@@ -169,7 +198,7 @@ class Limit:
         streak = state.inside if state.clearing else state.beyond
         side = "above" if self._side == "high" else "below"
         where = "back within" if state.clearing else side
-        state.clearing, state.due = not state.clearing, None
+        state.clearing, state.due, state.held_until = not state.clearing, None, None
         name, units, value = self._signal.name, self._signal.units, state.trace[-1]
         limit = f"its {self._side} limit of {quantity(state.level, units)}"
         return Finding(

@@ -1,17 +1,30 @@
 """All the fixed limits of one machine."""
 
 import math
+from collections import deque
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
+from typing import Any
 
 import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
 
 from offnorm.alarms.events import Alarm
 from offnorm.alarms.findings import Finding, withdrawal
+from offnorm.checks.lead_up import TRACE_LENGTH, LeadUp
 from offnorm.checks.limit import Limit, SavedLimit
 from offnorm.config.settings import Machine
+from offnorm.signals.coasting import Coasting, SavedCoasting
 from offnorm.signals.running import Phase, Phases, Times
 from offnorm_drivers.block import Block
+
+RunNews = tuple[int, bool]  # when the running signal was heard, and whether it said stopped
+
+
+class SavedLimits(Struct, frozen=True):
+    by_key: dict[str, SavedLimit] = {}
+    coasting: SavedCoasting = SavedCoasting()
 
 
 class LimitWatch:
@@ -30,34 +43,38 @@ class LimitWatch:
                 if limits.low is not None:
                     sides.append(Limit(signal, limits, "low", limits.low))
                     self._low[position] = limits.low
-        self._gated = {
-            at for at, s in enumerate(machine.signals) if s.limits and s.limits.only_running
-        }
+        self._gated = np.array([bool(s.limits and s.limits.only_running) for s in machine.signals])
+        running = machine.detection.running
+        self._running = machine.position(running.signal) if running and self._gated.any() else None
+        self._coasting, self._lead_up = Coasting(SavedCoasting()), LeadUp(count, self._sides)
         self._limits = {limit.key: limit for sides in self._sides.values() for limit in sides}
         self._findings: list[Finding] = []
         for key, alarm in standing.items():
             if (limit := self._limits.get(key)) and limit.state.level == alarm.signals[0].expected:
                 limit.state.clearing = True
             else:
-                self._findings.append(
-                    withdrawal("limit", key, "its signal's settings changed", now)
-                )
+                why = "its signal's settings changed"
+                self._findings.append(withdrawal("limit", key, why, now))
         self._find_busy()
 
-    def save(self) -> dict[str, SavedLimit]:
-        return {key: deepcopy(one.state) for key, one in self._limits.items() if one.state.trace}
+    def save(self) -> SavedLimits:
+        states = {key: limit.state for key, limit in self._limits.items() if limit.state.trace}
+        return SavedLimits(deepcopy(states), self._coasting.save())
 
-    def rewind(self, saved: Mapping[str, SavedLimit]) -> None:
+    def rewind(self, saved: SavedLimits) -> None:
         """Be as it was when saved, whatever stands now, so as to go through stored readings."""
-        for key, limit in self._limits.items():
-            if key in saved and saved[key].level == limit.state.level:
-                limit.state = deepcopy(saved[key])
+        for key, state in saved.by_key.items():
+            if (limit := self._limits.get(key)) and state.level == limit.state.level:
+                limit.state = deepcopy(state)
+        self._coasting = Coasting(saved.coasting)
         self._find_busy()
 
-    def resume(self, saved: Mapping[str, SavedLimit], since: int, now: int) -> None:
+    def resume(self, saved: SavedLimits, since: int, now: int) -> None:
         """Take up the delays that were under way. Nothing was read between these times."""
-        for key in saved.keys() & self._limits.keys():
-            self._limits[key].resume(saved[key], since, now)
+        for key in saved.by_key.keys() & self._limits.keys():
+            self._limits[key].resume(saved.by_key[key], since, now)
+        self._coasting = Coasting(saved.coasting)
+        self._coasting.shift(min(now - since, 0))
         self._find_busy()
 
     def ingest(self, block: Block, heard: Times, phases: Phases) -> None:
@@ -65,11 +82,17 @@ class LimitWatch:
             return
         signals, values = block.signals, block.values
         beyond = (values > self._high[signals]) | (values < self._low[signals])
-        for position in self._busy.union(signals[beyond].tolist()):
+        muted = self._gated[signals] & (phases < Phase.RUNNING)
+        speeds = np.empty(0, np.intp)
+        if self._running is not None:
+            speeds = np.flatnonzero((signals == self._running) & ~np.isnan(values))
+            self._coasting.add(heard[speeds], values[speeds])
+        for position in self._busy.union(signals[beyond & ~muted].tolist()):
             own = signals == position
-            muted = (phases[own] < Phase.RUNNING) & (position in self._gated)
-            columns = block.times[own], heard[own], values[own], muted
-            self._follow(position, zip(*(column.tolist() for column in columns), strict=True))
+            readings = _rows(block.times[own], heard[own], values[own], muted[own])
+            news = _rows(heard[speeds], phases[speeds] == Phase.STOPPED)
+            self._follow(position, readings, deque(news if self._gated[position] else ()))
+        self._lead_up.add(block)
 
     def advance(self, now: int) -> list[Finding]:
         """All that has been found by `now`, each at its time by the gateway's clock."""
@@ -79,6 +102,7 @@ class LimitWatch:
         return sorted(findings, key=lambda found: (found.at, found.key))
 
     def shift(self, step: int) -> None:
+        self._coasting.shift(step)
         for position in self._busy:
             for limit in self._sides[position]:
                 limit.shift(step)
@@ -86,16 +110,42 @@ class LimitWatch:
     def _find_busy(self) -> None:
         self._busy = {at for at, sides in self._sides.items() if any(one.busy for one in sides)}
 
-    def _follow(self, position: int, readings: Iterable[tuple[int, int, float, bool]]) -> None:
+    def _follow(
+        self, position: int, readings: Iterable[tuple[int, int, float, bool]], news: deque[RunNews]
+    ) -> None:
+        coasting = self._coasting if self._gated[position] else None
         sides = self._sides[position]
+        trace = deque(self._lead_up.of(position), TRACE_LENGTH)
+        found: list[Finding | None] = []
         for time, heard, value, muted in readings:
+            while news and news[0][0] <= heard:
+                found += self._tell(sides, news.popleft())
+            if good := not math.isnan(value):
+                trace.append(value)
             for limit in sides:
-                if found := limit.expire(heard - 1):
-                    self._findings.append(found)
-                if math.isnan(value):
+                found.append(limit.expire(heard - 1))
+                if good:
+                    found.append(limit.read(time, heard, trace, muted, coasting))
+                else:
                     limit.miss(time)
-                elif found := limit.read(time, heard, value, muted):
-                    self._findings.append(found)
+        for rest in news:
+            found += self._tell(sides, rest)
+        self._findings += filter(None, found)
         self._busy.discard(position)
         if any(limit.busy for limit in sides):
             self._busy.add(position)
+
+    def _tell(self, sides: list[Limit], news: RunNews) -> list[Finding | None]:
+        heard, stopped = news
+        found = []
+        for limit in sides:
+            found.append(limit.expire(heard - 1))
+            if stopped:
+                found.append(limit.stop(heard))
+            else:
+                limit.follow_speed(heard, self._coasting)
+        return found
+
+
+def _rows(*columns: NDArray[Any]) -> Iterable[Any]:
+    return zip(*(column.tolist() for column in columns), strict=True)

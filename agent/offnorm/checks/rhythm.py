@@ -1,11 +1,14 @@
 """How long each signal may stay quiet, from its polling period or the gaps it has shown."""
 
 from collections.abc import Mapping
+from copy import deepcopy
+from functools import partial
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from offnorm.checks.pauses import Pauses
 from offnorm.config.settings import Machine, Signal
 from offnorm.times import MINUTE, SECOND
 
@@ -22,13 +25,24 @@ THINNING_MS = 5 * SECOND
 
 
 class Rhythm:
-    def __init__(self, machine: Machine, patience_ms: int) -> None:
+    def __init__(
+        self,
+        machine: Machine,
+        patience_ms: int,
+        usual_gaps: Mapping[str, float],
+        pauses: Mapping[str, Pauses],
+    ) -> None:
         self._signals = signals = machine.signals
         self._patience = patience_ms
         self._gaps = np.zeros((len(signals), GAPS_KEPT), np.float32)  # a ring per signal
         self._count = np.zeros(len(signals), np.int64)
         bounds = np.array([_bounds(signal, machine) for signal in signals]).reshape(-1, 2)
         self.shortest_wait, self._longest_wait = bounds[:, 0], bounds[:, 1]
+        self._pauses: dict[int, Pauses] = {}
+        for position, signal in enumerate(signals):
+            self._gaps[position, -RANK * RANK :] = usual_gaps.get(identity(signal), 0)
+            if np.isinf(self._longest_wait[position]):
+                self._pauses[position] = deepcopy(pauses.get(identity(signal))) or Pauses()
 
     def observe(
         self,
@@ -49,24 +63,41 @@ class Rhythm:
             history = np.concatenate([earlier, gaps[own][learned[own]].astype(np.float32)])
             kept: NDArray[np.intp] = (np.cumsum(learned[own]) - learned[own])[long[own]]
             windows = sliding_window_view(history, GAPS_KEPT)[kept]
-            waits[own][long[own]] = self._waits(np.array([position]), windows, self._patience)
+            chosen = own.start + np.flatnonzero(long[own])
+            own_waits = self._waits(np.array([position]), windows, self._patience)
+            if pauses := self._pauses.get(position):
+                pauses.observe(
+                    starts[chosen], ends[chosen], own_waits, partial(_irregular, windows)
+                )
+            waits[chosen] = own_waits
         signals = signals[learned]
         place = self._places(signals)
         self._gaps[signals, place % GAPS_KEPT] = gaps[learned]
         self._count[signals] = place + 1
         return waits
 
-    def waits(self, positions: NDArray[np.intp], failing: NDArray[np.bool_]) -> NDArray[np.int64]:
+    def waits(
+        self, positions: NDArray[np.intp], starts: NDArray[np.int64], failing: NDArray[np.bool_]
+    ) -> NDArray[np.float64]:
+        """For gaps that began at `starts`."""
         patience = np.where(failing, FAILING_PATIENCE_MS, self._patience)
-        return self._waits(positions, self._gaps[positions], patience).astype(np.int64)
+        waits = self._waits(positions, self._gaps[positions], patience)
+        pauses = [
+            self._pauses[at].wait(start) if at in self._pauses else 0
+            for at, start in zip(positions.tolist(), starts.tolist(), strict=True)
+        ]
+        return np.maximum(waits, pauses)
 
-    def usual_gaps(self) -> dict[str, float]:
-        usual = _usual(self._gaps).tolist()
-        return {_identity(s): gap for s, gap in zip(self._signals, usual, strict=True) if gap}
+    def save(self) -> tuple[dict[str, float], dict[str, Pauses]]:
+        signals, usual = self._signals, _usual(self._gaps).tolist()
+        return (
+            {identity(signal): gap for signal, gap in zip(signals, usual, strict=True) if gap},
+            {identity(signals[at]): one for at, one in self._pauses.items() if one != Pauses()},
+        )
 
-    def recall(self, usual_gaps: Mapping[str, float]) -> None:
-        for position, signal in enumerate(self._signals):
-            self._gaps[position, -RANK * RANK :] = usual_gaps.get(_identity(signal), 0)
+    def shift(self, step: int) -> None:
+        for pauses in self._pauses.values():
+            pauses.shift(step)
 
     def _places(self, signals: NDArray[np.intp]) -> NDArray[np.int64]:
         """How many gaps its signal would have had before each of these."""
@@ -91,6 +122,11 @@ def _usual(gaps: NDArray[np.float32]) -> NDArray[np.float64]:
     return np.where(rank, np.sort(gaps)[np.arange(len(gaps)), -rank], 0).astype(float)
 
 
+def _irregular(windows: NDArray[np.float32], row: int) -> bool:
+    gaps = np.sort(windows[row][windows[row] > 0])
+    return len(gaps) >= RANK and bool(gaps[len(gaps) * 3 // 4] > 1.5 * gaps[len(gaps) // 4])
+
+
 def _bounds(signal: Signal, machine: Machine) -> tuple[float, float]:
     if signal.stale_after_ms is not None:
         return float(signal.stale_after_ms), float(signal.stale_after_ms)
@@ -102,5 +138,5 @@ def _bounds(signal: Signal, machine: Machine) -> tuple[float, float]:
     return shortest, max(shortest, LONGEST_STRETCH_MS)
 
 
-def _identity(signal: Signal) -> str:
+def identity(signal: Signal) -> str:
     return f"{signal.name}\n{signal.meaning}"

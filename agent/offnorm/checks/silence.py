@@ -1,27 +1,28 @@
 """Signals that stay silent or bad, grouped into one `no_data` condition per machine."""
 
-from collections.abc import Mapping
-from itertools import groupby
+import math
+from collections.abc import Collection, Mapping
 
 import numpy as np
 from msgspec import Struct
-from numpy.typing import NDArray
 
 from offnorm.alarms.events import Alarm
-from offnorm.alarms.findings import Change, Finding, SignalValue, withdrawal
-from offnorm.alarms.wording import name_list
-from offnorm.checks.rhythm import PATIENCE_MS, Rhythm
+from offnorm.alarms.findings import Finding
+from offnorm.checks.no_data import NoData
+from offnorm.checks.pauses import Pauses
+from offnorm.checks.rhythm import FAILING_PATIENCE_MS, PATIENCE_MS, Rhythm, identity
 from offnorm.config.settings import Machine
+from offnorm.signals.running import Phases, Times
 from offnorm.status import SignalState
-from offnorm.times import SECOND, rough_duration
 from offnorm_drivers.block import Block
-
-KEY = "silent"
 
 
 class SavedSilence(Struct, frozen=True):
     usual_gaps: dict[str, float] = {}
-    long_quiets: dict[str, int] = {}
+    pauses: dict[str, Pauses] = {}
+    long_quiets: dict[str, int] = {}  # waits that restarts could otherwise keep from running out
+    latest: dict[str, tuple[int, int, float]] = {}  # as `_waiting_from`, `last_good`, `last_value`
+    returned: tuple[str, ...] = ()  # heard again, which the book does not yet know
 
 
 class SilenceWatch:
@@ -33,35 +34,46 @@ class SilenceWatch:
         since: int,
         now: int,
         patience_ms: int,
+        stopped: bool,
     ) -> None:
-        """Nothing was read between `since`, when it was saved, and `now`."""
-        count, names = len(machine.signals), [signal.name for signal in machine.signals]
-        silent = [signal.name for signal in standing[KEY].signals] if standing else []
-        self._started = now
-        self.rhythm = Rhythm(machine, patience_ms)
-        self.last_good = np.full(count, now, np.int64)  # or when listening began
-        self.last_value = np.full(count, np.nan)
-        self._machine = machine
-        self._bad = np.zeros(count, bool)  # the latest reading was bad
+        """Nothing was read between `since` and `now`. At a reload they are the same."""
+        signals = machine.signals
+        self._machine, self._started = machine, now
+        self._rhythm = Rhythm(machine, patience_ms, saved.usual_gaps, saved.pauses)
+        self.last_good = np.full(len(signals), now, np.int64)
+        self.last_value = np.full(len(signals), np.nan)
+        quiets = [saved.long_quiets.get(signal.name, 0) for signal in signals]
+        self._waiting_from: Times = now - np.array(quiets, np.int64)
+        for at, signal in enumerate(signals):
+            if since == now and (latest := saved.latest.get(identity(signal))):
+                self._waiting_from[at], self.last_good[at], self.last_value[at] = latest
+        self._bad = np.zeros(len(signals), bool)  # the latest reading was bad
+        self._held = np.zeros(len(signals), bool)  # its source vouches for the last value
+        self._was_held = np.zeros(len(signals), bool)  # since its latest good reading
         self._why: dict[int, str] = {}
-        self._source_problems: dict[str, str] = {}
-        # Position to the time of its last good reading, first out first.
-        self._reported = {names.index(name): now for name in silent if name in names}
-        self._names_gone = len(self._reported) < len(silent)
-        self._silent = np.zeros(count, bool)
-        self._silent[list(self._reported)] = True
-        self._turns: list[tuple[int, int, int | None]] = []  # time, position, silent since
-        self.rhythm.recall(saved.usual_gaps)
-        self.last_good -= [saved.long_quiets.get(name, 0) for name in names]
+        self._source_causes: dict[str, tuple[str | None, Mapping[int, str]]] = {}
+        self._source_held: dict[str, Collection[int]] = {}
+        self.no_data = NoData(machine, standing, self._waiting_from, stopped, self._cause)
+        self._silent = np.zeros(len(signals), bool)
+        self._silent[self.no_data.reported()] = True
+        for at in self.no_data.reported():
+            if signals[at].name in saved.returned:
+                self._silent[at] = False
+                self.no_data.turn(now, at, None)
 
-    def report_source(self, source: str, problem: str | None) -> None:
-        if problem:
-            self._source_problems[source] = problem
-        else:
-            self._source_problems.pop(source, None)
+    def report_source(
+        self, source: str, problem: str | None, causes: Mapping[int, str], held: Collection[int]
+    ) -> None:
+        self._source_causes[source] = problem, causes
+        if held != (earlier := self._source_held.get(source, ())):
+            self._source_held[source] = held
+            self._held[list(earlier)] = False
+            signals = self._machine.signals
+            self._held[[at for at in held if signals[at].stale_after_ms is None]] = True
 
-    def ingest(self, block: Block, arrivals: NDArray[np.int64]) -> None:
+    def ingest(self, block: Block, heard: Times, phases: Phases) -> None:
         """Silence goes by arrival, so a sensor whose own clock lags is not taken for dead."""
+        self.no_data.follow_run(heard, phases)
         bad = np.isnan(block.values)
         self._bad[block.signals] = bad
         self._why.update(block.problems)
@@ -69,66 +81,53 @@ class SilenceWatch:
         if not len(good):
             return
         good = good[np.argsort(block.signals[good], kind="stable")]
-        signals, times = block.signals[good], arrivals[good]
+        signals, times = block.signals[good], heard[good]
         first = np.ones(len(good), bool)
         first[1:] = signals[1:] != signals[:-1]
-        before = np.where(first, self.last_good[signals], np.roll(times, 1))
-        # The wait for a signal's first reading says nothing about its period.
-        measured = ~(first & np.isnan(self.last_value[signals]))
-        waits = self.rhythm.observe(signals, before, times, measured)
+        before = np.where(first, self._waiting_from[signals], np.roll(times, 1))
+        # Neither the wait for a first reading nor a value that was held shows a period.
+        measured = ~(first & (np.isnan(self.last_value[signals]) | self._was_held[signals]))
+        waits = self._rhythm.observe(signals, before, times, measured)
         returning = first & self._silent[signals]
         for at in np.flatnonzero(returning | (times - before > waits)).tolist():
             position, since = int(signals[at]), int(before[at])
             if not returning[at]:
-                self._turn(since + int(waits[at]), position, since)
-            self._turn(int(times[at]), position, None)
-        self._silent[signals] = False
-        self.last_good[signals] = times
+                self.no_data.turn(since + int(waits[at]), position, since)
+            self.no_data.turn(int(times[at]), position, None)
+        self._silent[signals] = self._was_held[signals] = False
+        self.last_good[signals] = self._waiting_from[signals] = times
         self.last_value[signals] = block.values[good]
 
     def advance(self, now: int) -> list[Finding]:
         self._notice_silence(now)
-        findings = []
-        if self._names_gone:
-            gone = withdrawal("no_data", KEY, "its signals were removed", now)
-            findings.append(self._finding(now, self._reported) if self._reported else gone)
-        self._names_gone = False
-        self._turns.sort(key=lambda turn: turn[:2])
-        due = [turn for turn in self._turns if turn[0] <= now]
-        del self._turns[: len(due)]
-        for time, turns in groupby(due, key=lambda turn: turn[0]):
-            before = dict(self._reported)
-            for _, position, since in turns:
-                if since is None:
-                    self._reported.pop(position, None)
-                else:
-                    self._reported[position] = since
-            if before.keys() != self._reported.keys():
-                findings.append(self._finding(time, before))
-        return findings
+        return self.no_data.advance(now)
 
     def save(self, now: int) -> SavedSilence:
-        """With the waits under way that restarts could otherwise keep from ever running out."""
-        quiet_for = now - self.last_good
-        waiting = np.flatnonzero((quiet_for > PATIENCE_MS) & ~self._silent).tolist()
-        quiets = {self._machine.signals[at].name: int(quiet_for[at]) for at in waiting}
-        return SavedSilence(self.rhythm.usual_gaps(), quiets)
+        signals, reported = self._machine.signals, self.no_data.reported()
+        quiet_for = now - self._waiting_from
+        quiet_for[reported] = 0
+        long = np.flatnonzero(quiet_for > PATIENCE_MS).tolist()
+        columns = self._waiting_from.tolist(), self.last_good.tolist(), self.last_value.tolist()
+        return SavedSilence(
+            *self._rhythm.save(),
+            long_quiets={signals[at].name: int(quiet_for[at]) for at in long},
+            latest=dict(zip(map(identity, signals), zip(*columns, strict=True), strict=True)),
+            returned=tuple(signals[at].name for at in reported if not self._silent[at]),
+        )
 
     def recall_heard(self, stored: Block) -> None:
         """These came after it was saved, so their signals have not been quiet for so long."""
         heard = stored.signals[~np.isnan(stored.values)]
-        self.last_good[heard] = np.maximum(self.last_good[heard], self._started)
+        self._waiting_from[heard] = np.maximum(self._waiting_from[heard], self._started)
 
     def shift(self, step: int) -> None:
         self._started += step
         self.last_good += step
-        self._reported = {position: since + step for position, since in self._reported.items()}
-        self._turns = [
-            (time + step, position, None if since is None else since + step)
-            for time, position, since in self._turns
-        ]
+        self._waiting_from += step
+        self._rhythm.shift(step)
+        self.no_data.shift(step)
 
-    def unwell(self) -> Mapping[int, tuple[SignalState, str]]:
+    def unwell(self) -> dict[int, tuple[SignalState, str]]:
         """The signals with no current value, and why."""
         unheard = np.isnan(self.last_value)
         found: dict[int, tuple[SignalState, str]] = {}
@@ -139,50 +138,24 @@ class SilenceWatch:
         return found
 
     def _cause(self, position: int) -> str | None:
-        problem = self._source_problems.get(self._machine.signals[position].source)
-        return problem or (self._why.get(position) if self._bad[position] else None)
+        source = self._machine.signals[position].source
+        problem, causes = self._source_causes.get(source, (None, {}))
+        own = self._why.get(position) if self._bad[position] else None
+        return problem or causes.get(position) or own
 
     def _notice_silence(self, now: int) -> None:
-        quiet_for = now - self.last_good
-        overdue = np.flatnonzero((quiet_for >= self.rhythm.shortest_wait) & ~self._silent)
+        if (held := self._held & ~self._bad & ~self._silent).any():
+            self._waiting_from[held], self._was_held[held] = now, True
+        quiet_for = now - self._waiting_from
+        overdue = np.flatnonzero((quiet_for >= self._rhythm.shortest_wait) & ~self._silent)
         if not len(overdue):
             return
-        failing: NDArray[np.bool_] = np.array([bool(self._cause(at)) for at in overdue.tolist()])
-        waits = self.rhythm.waits(overdue, failing)
+        failing = np.array([bool(self._cause(at)) for at in overdue.tolist()])
+        waits = self._rhythm.waits(overdue, self._waiting_from[overdue], failing)
+        announced = self._was_held[overdue] & (failing | self._bad[overdue])
+        waits = np.minimum(waits, np.where(announced, FAILING_PATIENCE_MS, math.inf)).astype(int)
         for position, wait in zip(overdue.tolist(), waits.tolist(), strict=True):
             if quiet_for[position] >= wait:
-                since = int(self.last_good[position])
+                since = int(self._waiting_from[position])
                 self._silent[position] = True
-                self._turn(since + wait, position, since)
-
-    def _turn(self, time: int, position: int, since: int | None) -> None:
-        # Whole seconds, so that signals which fail together are reported together.
-        self._turns.append((-(-time // SECOND) * SECOND, position, since))
-
-    def _finding(self, time: int, before: Mapping[int, int]) -> Finding:
-        change: Change = "raised" if not before else "updated" if self._reported else "cleared"
-        concerned = self._reported or before
-        signals = [self._machine.signals[position] for position in concerned]
-        names, since = name_list([signal.name for signal in signals]), min(concerned.values())
-        causes = list(dict.fromkeys(filter(None, map(self._cause, self._reported))))[:3]
-        if change == "cleared":
-            message = f"Readings of {names} are arriving again."
-        else:
-            remedy = causes[0].rstrip(".") if causes else "check the sensor and its connection"
-            message = f"No good reading of {names} for {rough_duration(time - since)}: {remedy}."
-        return Finding(
-            change=change,
-            kind="no_data",
-            key=KEY,
-            at=time,
-            since=since,
-            message=message,
-            signals=tuple(SignalValue(s.name, None, None, s.units) for s in signals),
-            evidence={
-                "reasons": [
-                    f"{len(self._reported)} of {len(self._machine.signals)} signals have had no "
-                    "good reading for several of their usual periods.",
-                    *causes,
-                ]
-            },
-        )
+                self.no_data.turn(since + wait, position, since)

@@ -179,4 +179,5 @@ def _row(gateway: GatewayReport) -> list[object]:
 
 def _notes(gateway: GatewayReport) -> list[str]:
     shelves = [f"{machine} is shelved until {until}" for machine, until in gateway.shelved.items()]
-    return gateway.problems + shelves
+    stops = [f"stopped: {', '.join(gateway.stopped)}"] if gateway.stopped else []
+    return gateway.problems + shelves + stops

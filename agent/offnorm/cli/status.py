@@ -84,6 +84,8 @@ def _describe_machine(machine: MachineStatus, every_signal: bool) -> None:
     if shelf := machine.shelf:
         why = f": {shelf.reason}" if shelf.reason else ""
         click.echo(printable(f"shelved until {shelf.until} by {shelf.by}{why}"))
+    if machine.advice:
+        click.echo(printable(machine.advice))
     for source in machine.sources:
         if counts := [f"{n} {what.replace('_', ' ')}" for what, n in source.counts.items() if n]:
             click.echo(printable(f"source {source.source}: {', '.join(counts)}"))

@@ -126,10 +126,11 @@ def _read_running(table: Table, signals: list[str] | None) -> Running | None:
     signal = table.require("signal", values.line, '"speed"')
     above = table.require("above", values.number, "100")
     settle_ms = table.get("settle", values.duration(0, DAY), 0)
+    sleep_ms = table.get("sleep", values.duration(0, 365 * DAY), 0)
     table.finish()
     if signal and signals and signal not in signals:
         remedy = suggest(signal, signals)
         table.report("signal", f"{values.show(signal)} is not a signal of this machine; {remedy}")
     if signal is None or above is None:
         return None
-    return Running(signal=signal, above=above, settle_ms=settle_ms)
+    return Running(signal=signal, above=above, settle_ms=settle_ms, sleep_ms=sleep_ms)

@@ -48,6 +48,7 @@ class Running(Struct, frozen=True, kw_only=True):
     signal: str
     above: float
     settle_ms: int = 0
+    sleep_ms: int = 0  # how long its source may stay silent after a stop
 
 
 class Detection(Struct, frozen=True, kw_only=True):
@@ -63,6 +64,12 @@ class Machine(Struct, frozen=True, kw_only=True):
     detection: Detection = Detection()
     severity: Severity | None = None
     action: str | None = None
+
+    def position(self, signal: str) -> int:
+        return [one.name for one in self.signals].index(signal)
+
+    def sources_of(self, signal: str) -> set[str]:
+        return {self.signals[self.position(signal)].source}
 
     def feeds(self, driver: str) -> list[Feed[Source, Point]]:
         return [

@@ -23,6 +23,7 @@ def vitals(
         config_hash=gateway.config_hash,
         degraded=bool(_problems(recorder, sources, uplink)),
         signals={name: monitor.state_counts() for name, monitor in monitors.items()},
+        unlearned={name: m.states().learning_while_stopped() for name, m in monitors.items()},
         shelved={name: shelf.until for name, m in monitors.items() if (shelf := m.book.shelf())},
         queued_events=len(recorder.state.outbox),
         lost_events=recorder.state.events_lost,
@@ -55,6 +56,7 @@ def status(
                 sources=[source for source in sources if source.machine == name],
                 alarms=monitor.book.alarms(),
                 shelf=monitor.book.shelf(),
+                advice=monitor.states().reversal(),
             )
             for name, monitor in recorder.engine.monitors.items()
         ],
@@ -72,7 +74,10 @@ def _problems(
     if recorder.problem:
         problems.append(recorder.problem)
     for source in sources:
-        troubles = filter(None, (source.problem, *source.warnings))
+        asleep = source.problem and recorder.engine.monitors[source.machine].is_asleep(
+            source.source
+        )
+        troubles = filter(None, (None if asleep else source.problem, *source.warnings))
         problems += [f"{source.machine}, source {source.source}: {text}" for text in troubles]
     for name, monitor in recorder.engine.monitors.items():
         if unwell := monitor.unwell_signals():

@@ -8,6 +8,7 @@ from offnorm.alarms.book import Book
 from offnorm.alarms.findings import Finding
 from offnorm.alarms.ledger import Changes, Ledger
 from offnorm.alarms.orders import LONGEST_SHELF_MS, JournalEntry, Order, OrderResult
+from offnorm.alarms.wording import NAMES_SHOWN
 from offnorm.checks.rhythm import PATIENCE_MS
 from offnorm.config.settings import GATEWAY_MACHINE, Gateway, Machine
 from offnorm.engine.learned import Observer
@@ -18,6 +19,7 @@ from offnorm.signals.running import Times
 from offnorm.times import HOUR, SECOND, format_duration, format_time
 from offnorm_drivers.block import Block
 
+LONGEST_REFUSAL = 300  # characters, so that refused orders cannot fill the journal
 TEST_ALARM_MS = 10 * SECOND
 NOTICE_MS = HOUR  # how long an alarm about a one-off loss stands
 
@@ -138,13 +140,15 @@ class Engine:
 
     def command(self, order: Order, now: int) -> OrderResult:
         self.advance(now)
+        order = replace(order, signals=tuple(dict.fromkeys(order.signals)))
         if order.action == "ack":  # so that the journal can be read by machine
             owners = (name for name, book in self.books.items() if book.find(order.alarm or ""))
             order = replace(order, machine=next(owners, None))
         try:
             result = OrderResult(ok=True, message=self._carry_out(order, now))
         except InputError as refusal:
-            result = OrderResult(ok=False, message=str(refusal))
+            result = OrderResult(ok=False, message=_brief(str(refusal)))
+            order = replace(order, signals=tuple(map(_brief, order.signals[:NAMES_SHOWN])))
         self._changes.journal.append(
             JournalEntry(time=format_time(now), order=order, result=result)
         )
@@ -184,6 +188,10 @@ class Engine:
             return f"{order.alarm} was already acknowledged by {entry.alarm.acknowledged_by}."
         book.acknowledge(entry, order, now)
         return f"Acknowledged {order.alarm}."
+
+
+def _brief(text: str) -> str:
+    return text if len(text) <= LONGEST_REFUSAL else f"{text[: LONGEST_REFUSAL - 3]}..."
 
 
 def _shelve(book: Book, order: Order, now: int) -> str:

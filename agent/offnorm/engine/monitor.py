@@ -4,28 +4,28 @@ Each finding is recorded as of the moment at which it fell due, so events and th
 the same whether readings come one poll at a time or as a page of history.
 """
 
-import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 
 from offnorm.alarms.book import Book
 from offnorm.alarms.findings import LEARNED_KINDS, Finding
+from offnorm.checks import false_stop
 from offnorm.checks.limit_watch import LimitWatch
 from offnorm.checks.silence import SilenceWatch
 from offnorm.engine.learned import Expectation, Flags, LearnedChecks, Observer
 from offnorm.engine.recovery import Recovery, stored_arrivals
 from offnorm.engine.saved import SavedMachine, SavedStages, decode_stages, encode_stages
+from offnorm.engine.signal_states import SignalStates
 from offnorm.engine.waiting import Waiting
 from offnorm.signals.running import Phase, Phases, RunState, Times
 from offnorm.status import SignalState, SignalStatus
-from offnorm.times import SECOND, format_time
+from offnorm.times import SECOND
 from offnorm_drivers.block import Block
 
 ON_TIME_MS = SECOND  # a reading that arrives within this was heard when it was taken, as in replay
 MOST_WAITING = 100_000  # readings; beyond that they are judged before their turn, to save memory
-WHY_NOT_WATCHED = {"learning": "still learning", "stopped": "the machine is stopped or settling"}
 
 Due = tuple[int, Finding]
 
@@ -47,6 +47,7 @@ class Monitor:
             (kind, key): alarm
             for kind in sorted(LEARNED_KINDS)
             for key, alarm in book.standing(kind).items()
+            if (kind, key) != ("stuck", false_stop.KEY)
         }
         learned = saved.learned if saved else None
         self._learned = LearnedChecks(machine, learned, standing, now, observer)
@@ -54,9 +55,11 @@ class Monitor:
         self._run = RunState(machine, stages.run)
         self._run.resume(since, now)
         self._limits = LimitWatch(machine, book.standing("limit"), now)
+        stopped = self._run.phase(now) == Phase.STOPPED
         self._silence = SilenceWatch(
-            machine, book.standing("no_data"), stages.silence, since, now, patience_ms
+            machine, book.standing("no_data"), stages.silence, since, now, patience_ms, stopped
         )
+        self._stop = false_stop.StopWatch(machine, book.standing("stuck"), stages.stop, now)
         self._recovery = Recovery(machine, stages, now) if saved else None
         # Until its history is in, what was saved is all that can be saved again.
         self._before_history = saved if self._learned.history_ms else None
@@ -77,11 +80,17 @@ class Monitor:
         """It holds every reading ingested or, while recovering, every stored one given so far."""
         if self._before_history:
             return self._before_history
-        run, limits = self._run, self._limits
+        run, limits, silence = self._run, self._limits, self._silence.save(now)
         if recovery := self._recovery:
             run, limits, now = recovery.run, recovery.limits, recovery.reached
-        silence = self._silence.save(now)
-        stages = SavedStages(now, run.save(), limits.save(), silence, self._waiting.save())
+        stages = SavedStages(
+            time=now,
+            run=run.save(),
+            limits=limits.save(),
+            silence=silence,
+            stop=self._stop.save(),
+            waiting=self._waiting.save(),
+        )
         return SavedMachine(encode_stages(stages), self._learned.save())
 
     def learn_history(self, block: Block) -> None:
@@ -111,14 +120,26 @@ class Monitor:
             heard = np.where(arrivals - heard > ON_TIME_MS, arrivals, np.minimum(heard, arrivals))
         phases = self._run.follow(block, heard)
         self._limits.ingest(block, heard, phases)
-        self._silence.ingest(block, heard)
+        self._silence.ingest(block, heard, phases)
+        self._stop.ingest(block, heard, phases)
         if self._recovery:
             self._recovery.hold(block, heard)
         else:
             self._waiting.add(block, heard, phases >= Phase.RUNNING)
 
-    def report_source(self, source: str, problem: str | None) -> None:
-        self._silence.report_source(source, problem)
+    def report_source(
+        self,
+        source: str,
+        problem: str | None,
+        causes: Mapping[int, str] | None = None,
+        held: Collection[int] = (),
+    ) -> None:
+        """`causes` tells why signals get no readings, and `held` whose last value still holds."""
+        self._silence.report_source(source, problem, causes or {}, held)
+
+    def is_asleep(self, source: str) -> bool:
+        own = [at for at, signal in enumerate(self.machine.signals) if signal.source == source]
+        return all(map(self._silence.no_data.may_sleep, own))
 
     def turn_has_come(self, now: int) -> bool:
         turn = self._waiting.first_turn
@@ -126,7 +147,7 @@ class Monitor:
 
     def advance(self, now: int, judge: bool = True) -> None:
         """Without `judge`, the learned checks' turn is put off unless another event is due."""
-        due = [(finding.at, finding) for finding in self._limits.advance(now)]
+        due = [(found.at, found) for found in self._limits.advance(now) + self._stop.advance(now)]
         if now // SECOND != self._advanced_to // SECOND:
             # A source's problem can shorten a wait so that it has long been over.
             earliest = self._advanced_to - ON_TIME_MS
@@ -145,7 +166,8 @@ class Monitor:
 
     def relearn(self, signals: Sequence[str], now: int) -> None:
         findings = [finding for _, finding in self._judge(None)]
-        self._record((now, found) for found in findings + self._learned.relearn(signals, now))
+        findings += self._learned.relearn(signals, now) + self._stop.relearn(signals, now)
+        self._record((now, finding) for finding in findings)
         self.book.changes.decided.add(self.machine.name)
 
     def shift(self, step: int, now: int) -> None:
@@ -157,7 +179,7 @@ class Monitor:
             self._record((now - step, finding) for _, finding in self._judge(None))
             self._learned.shift(step)
         self._advanced_to += step
-        for stage in (self._run, self._limits, self._silence):
+        for stage in (self._run, self._limits, self._silence, self._stop):
             stage.shift(step)
 
     def expectation(self) -> Expectation:
@@ -166,42 +188,21 @@ class Monitor:
             low = high = np.full(len(low), np.nan)
         return low, high, candidates
 
-    def still_learning(self) -> list[str]:
+    def states(self) -> SignalStates:
         pairs = zip(self.machine.signals, self._learned.states(), strict=True)
-        return [signal.name for signal, state in pairs if signal.detect and state == "learning"]
+        learning = [signal.detect and state == "learning" for signal, state in pairs]
+        stopped = self._run.phase(self._advanced_to) < Phase.RUNNING
+        return SignalStates(self.machine, self._silence, learning, stopped, self._advanced_to)
 
     def state_counts(self) -> dict[SignalState, int]:
-        return dict(Counter(state for state, _ in self._states()))
-
-    def unwell_signals(self) -> list[str]:
-        return [self.machine.signals[position].name for position in self._silence.unwell()]
+        return dict(Counter(state for state, _ in self.states().with_reasons()))
 
     def signal_statuses(self) -> list[SignalStatus]:
-        values, times = self._silence.last_value.tolist(), self._silence.last_good.tolist()
-        stamps = {time: format_time(time) for time in set(times)}
-        return [
-            SignalStatus(
-                name=signal.name,
-                state=state,
-                reason=reason,
-                value=None if math.isnan(value) else value,
-                time=None if math.isnan(value) else stamps[time],
-                units=signal.units,
-            )
-            for signal, (state, reason), value, time in zip(
-                self.machine.signals, self._states(), values, times, strict=True
-            )
-        ]
+        return self.states().statuses()
 
-    def _states(self) -> list[tuple[SignalState, str | None]]:
-        stopped = self._run.phase(self._advanced_to) < Phase.RUNNING
-        states: list[tuple[SignalState, str | None]] = []
-        for signal, learned in zip(self.machine.signals, self._learned.states(), strict=True):
-            state: SignalState = "stopped" if stopped else learned if signal.detect else "watching"
-            states.append((state, WHY_NOT_WATCHED.get(state)))
-        for position, unwell in self._silence.unwell().items():
-            states[position] = unwell
-        return states
+    def unwell_signals(self) -> list[str]:
+        unwell = (at for at in self._silence.unwell() if not self._silence.no_data.may_sleep(at))
+        return [self.machine.signals[position].name for position in unwell]
 
     def _judge(self, until: int | None) -> list[Due]:
         return [

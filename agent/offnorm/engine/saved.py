@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from offnorm.checks.limit import SavedLimit
+from offnorm.checks.false_stop import SavedStop
+from offnorm.checks.limit_watch import SavedLimits
 from offnorm.checks.silence import SavedSilence
 from offnorm.engine.waiting import SavedWaiting
 from offnorm.signals.running import SavedRun
@@ -20,8 +21,9 @@ class SavedStages(msgspec.Struct, frozen=True):
 
     time: int | None = None
     run: SavedRun | None = None
-    limits: dict[str, SavedLimit] = {}
+    limits: SavedLimits = msgspec.field(default_factory=SavedLimits)
     silence: SavedSilence = SavedSilence()
+    stop: SavedStop = msgspec.field(default_factory=SavedStop)
     waiting: SavedWaiting = SavedWaiting()
 
 

@@ -27,6 +27,7 @@ class GatewayReport(Struct, frozen=True, kw_only=True):
     degraded: bool = True
     signals: dict[SignalState, int] = {}
     unwatched: int | None = None
+    stopped: tuple[str, ...] = ()
     shelved: dict[str, str] = {}
     queued_events: int | None = None
     lost_events: int | None = None
@@ -160,6 +161,7 @@ def _report(name: str, gateway: _Gateway, now: int) -> GatewayReport:
         degraded=status.degraded or not online,
         signals=status.signals,
         unwatched=sum(status.signals.values()) - watched,
+        stopped=status.stopped,
         shelved=status.shelved,
         queued_events=None if presence == "lost" else status.queued_events,  # a will's is old
         lost_events=status.lost_events,

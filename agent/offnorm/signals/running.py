@@ -45,7 +45,7 @@ class RunState:
         self._running = running = machine.detection.running
         self._state = SavedRun()
         if running:
-            self._position = [signal.name for signal in machine.signals].index(running.signal)
+            self._position = machine.position(running.signal)
             self._polled = machine.signals[self._position].period_ms is not None
             self._state = SavedRun(running.signal, running.above)
             if saved and (saved.signal, saved.above) == (running.signal, running.above):

@@ -121,6 +121,7 @@ class Pulse:
             degraded=vitals.degraded,
             machines=len(vitals.signals),
             signals=count_signals(vitals),
+            stopped=tuple(name for name, counts in vitals.signals.items() if counts.get("stopped")),
             shelved=vitals.shelved,
             queued_events=vitals.queued_events,
             lost_events=vitals.lost_events,
@@ -134,4 +135,4 @@ def _gist(heartbeat: Heartbeat) -> Heartbeat:
     signals["watching"] += signals.pop("stopped")
     # A passing event is no news, but the end of a backlog is.
     backlog = heartbeat.queued_events >= 10
-    return replace(heartbeat, time="", signals=signals, queued_events=int(backlog))
+    return replace(heartbeat, time="", signals=signals, stopped=(), queued_events=int(backlog))

@@ -32,6 +32,7 @@ class Heartbeat(Struct, frozen=True, kw_only=True):
     degraded: bool
     machines: Count
     signals: dict[SignalState, Count]
+    stopped: tuple[Word, ...] = ()  # machines, which are not judged meanwhile
     shelved: dict[str, Word]
     queued_events: Count
     lost_events: Count

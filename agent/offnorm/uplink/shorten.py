@@ -49,6 +49,8 @@ def state_forms(whole: PublishedState) -> Iterator[bytes]:
 
 
 def heartbeat_forms(heartbeat: Heartbeat) -> Iterator[bytes]:
+    yield msgspec.json.encode(heartbeat)
+    heartbeat = replace(heartbeat, stopped=())
     shelves = list(heartbeat.shelved.items())
     for count in _halving(len(shelves)):
         yield msgspec.json.encode(replace(heartbeat, shelved=dict(shelves[:count])))

@@ -28,10 +28,14 @@ def count_signals(vitals: Vitals) -> dict[SignalState, int]:
 
 
 def unwatched(vitals: Vitals, machine: str) -> dict[SignalState, int] | None:
-    """Stopped signals are left out, or a machine that cycles would fill the link."""
+    """Stopped signals are left out, or a machine that cycles would fill the link.
+
+    Those with no baseline count as learning all the same, or a standby would pass for watched.
+    """
     if (counts := vitals.signals.get(machine)) is None:
         return None
-    return {state: counts.get(state, 0) for state in ("learning", "stale", "bad")}
+    learning = counts.get("learning", 0) + vitals.unlearned.get(machine, 0)
+    return {"learning": learning, "stale": counts.get("stale", 0), "bad": counts.get("bad", 0)}
 
 
 def unknown(vitals: Vitals) -> Vitals:
@@ -39,7 +43,7 @@ def unknown(vitals: Vitals) -> Vitals:
     signals: dict[str, dict[SignalState, int]] = {
         machine: {"stale": sum(counts.values())} for machine, counts in vitals.signals.items()
     }
-    return replace(vitals, degraded=True, signals=signals)
+    return replace(vitals, degraded=True, signals=signals, unlearned={})
 
 
 class LatestVitals:
