@@ -126,4 +126,4 @@ def _why_not_a_number(raw: object, point: MqttPoint) -> str:
         return f"{sent}, which is not a hexadecimal number"
     if _HEX.fullmatch(word := as_word(raw) or "") and word[0].isdigit():
         return f"{sent}, which may be hexadecimal; if so, set hex = true"
-    return f"{sent}, which is not a number"
+    return f"{sent}, which is not a number; a state needs words, and a suffix needs units"
