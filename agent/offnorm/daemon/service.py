@@ -178,8 +178,11 @@ class Daemon:
         return overview.vitals(self._gateway, self._recorder, sources, uplink)
 
     def _report_health(self) -> None:
+        notes = {(n.machine, n.source): (n.causes, n.held) for n in self._sources.notes()}
         for source in self._sources.health():
-            self._engine.monitors[source.machine].report_source(source.source, source.problem)
+            causes, held = notes.get((source.machine, source.source), ({}, ()))
+            monitor = self._engine.monitors[source.machine]
+            monitor.report_source(source.source, source.problem, causes, held)
         if self._inbox.readings_dropped > self._dropped_reported:
             self._dropped_reported = self._inbox.readings_dropped
             message = "Readings arrive faster than they can be judged, and some are being dropped."
