@@ -33,9 +33,9 @@ class Replay:
         first, last = self._history.survey.first, self._history.survey.last
         positions = {series.slot: at for at, series in enumerate(self._match.series)}
         for block, until in self._history.blocks(self._match.machine.name, positions):
+            block = self._engine.ingest(block)
             if self._report:
                 self._report.add_readings(block)
-            self._engine.ingest(block)
             self._engine.advance(until)
             yield from self._take_events()
             progress("Judging", (until - first) / max(last - first, 1))

@@ -17,7 +17,7 @@ class Source(Struct, frozen=True, kw_only=True):
 
     @property
     def location(self) -> list[object]:
-        """The parts of the URL that count in a signal's meaning."""
+        """The parts of the URL that version 0.1.0 counted in a signal's meaning."""
         raise NotImplementedError
 
     @property

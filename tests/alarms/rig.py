@@ -36,6 +36,7 @@ class Rig:
     def __init__(self, *machines):
         self.gateway = Gateway(name="g", machines=machines)
         self.now, self.events, self.alarms = START, [], {}
+        self.stored = []
         self._ids = itertools.count()
         self.engine = Engine(self.gateway, self.now, "first")
 
@@ -46,7 +47,7 @@ class Rig:
             self.now += 1
             values = np.array(row, float).reshape(1, -1)
             block = Block.from_rows("m", np.array([self.now - lag * 1000]), values)
-            self.engine.ingest(block, block.times + lag * 1000)
+            self.stored.append(self.engine.ingest(block, block.times + lag * 1000))
             self._advance()
 
     def wait(self, seconds):
@@ -79,7 +80,9 @@ class Rig:
         ledgers = msgspec.json.decode(text, type=dict[str, Ledger])
         self.now += downtime * 1000
         run_id = f"run{next(self._ids)}"
-        self.engine = Engine(self.gateway, self.now, run_id, ledgers=ledgers, saved=kept.get)
+        self.engine = Engine(
+            self.gateway, self.now, run_id, ledgers=ledgers, saved=lambda m: kept[m.name]
+        )
         for monitor in self.engine.monitors.values():
             monitor.end_recovery(self.now)
 

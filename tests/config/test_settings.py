@@ -254,8 +254,6 @@ def test_a_machine_overrides_its_template_key_by_key(folder):
 def test_meaning_changes_with_what_the_numbers_mean(folder):
     signals = [
         folder.signal("address = 1"),
-        folder.signal("address = 1", PLC.replace(".10", ".11")),
-        folder.signal("address = 1", PLC.replace(".10", ".10:503")),
         folder.signal("address = 1", PLC + "unit_id = 2"),
         folder.signal("address = 2"),
         *(
@@ -284,11 +282,10 @@ def test_meaning_changes_with_what_the_numbers_mean(folder):
 def test_meaning_survives_all_else_and_upgrades(folder):
     source = PLC.replace("plc", "renamed").replace(".10", ".10:502") + 'poll = "9s"'
     keys = 'reference = 40002\nscale = 1\nhigh = 5\nunits = "A"\nseverity = "warning"'
-    assert (
-        folder.signal(keys, source).meaning
-        == folder.signal("address = 1").meaning
-        == "a02b0072f7b51d2f"
-    )
+    plain, edited = folder.signal("address = 1"), folder.signal(keys, source)
+    moved = folder.signal("address = 1", PLC.replace("192.0.2.10", "plc.example:503"))
+    assert plain.meaning == edited.meaning == moved.meaning == "d35220620a3c2c29"
+    assert plain.former_meaning == edited.former_meaning == "a02b0072f7b51d2f"
 
 
 def test_hash_follows_settings_and_nothing_else(tmp_path, monkeypatch):

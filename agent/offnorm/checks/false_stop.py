@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 from offnorm.alarms.events import Alarm
 from offnorm.alarms.findings import Change, Finding, SignalValue, withdrawal
 from offnorm.alarms.wording import name_list, quantity
-from offnorm.checks.rhythm import identity
 from offnorm.config.settings import Machine
 from offnorm.signals.running import Phase, Phases, Times
 from offnorm.times import MINUTE
@@ -72,13 +71,17 @@ class StopWatch:
             self._progress.window = now
         self._figures = {name: np.full(len(signals), np.nan) for name in _FIELDS}
         places = {signal: place for place, signal in enumerate(saved.signals)}
-        rows = np.array([places.get(identity(signal), -1) for signal in signals])
+        rows = np.array([places.get(signal.identity, -1) for signal in signals])
         for name in saved.figures.keys() & self._figures.keys():
             self._figures[name] = np.append(saved.figures[name], np.nan)[rows]
         for name in ("total", "count"):
             self._figures[name] = np.nan_to_num(self._figures[name])
+        suspects = set(machine.origins(machine.position(self._running.signal)))
         self._witness = np.array(
-            [not (s.counter or s.name == self._running.signal) for s in signals]
+            [
+                not s.counter and suspects.isdisjoint(machine.origins(at))
+                for at, s in enumerate(signals)
+            ]
         )
         gated = [s.limits if s.limits and s.limits.only_running else None for s in signals]
         self._high = np.array([limits and limits.high for limits in gated], float)
@@ -88,7 +91,9 @@ class StopWatch:
         if not self._running:
             return SavedStop()
         figures = {name: values.tolist() for name, values in self._figures.items()}
-        return SavedStop(list(map(identity, self._machine.signals)), figures, self._progress)
+        return SavedStop(
+            [signal.identity for signal in self._machine.signals], figures, self._progress
+        )
 
     def ingest(self, block: Block, heard: Times, phases: Phases) -> None:
         if not self._running:

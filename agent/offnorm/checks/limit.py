@@ -73,6 +73,11 @@ class Limit:
         self._deadband = _deadband(limits, level)
 
     @property
+    def awaits_no_reading(self) -> bool:
+        """Its timer may run out with nothing more being said."""
+        return self._holds_value and self.state.due is not None
+
+    @property
     def busy(self) -> bool:
         return self.state.clearing or self.state.beyond.count > 0
 

@@ -77,9 +77,11 @@ class LimitWatch:
         self._coasting.shift(min(now - since, 0))
         self._find_busy()
 
-    def ingest(self, block: Block, heard: Times, phases: Phases) -> None:
+    def ingest(self, block: Block, heard: Times, phases: Phases) -> bool:
+        """True if a reading that may never be repeated has started or stopped a timer."""
         if not self._limits:
-            return
+            return False
+        timers = self._lone_timers()
         signals, values = block.signals, block.values
         beyond = (values > self._high[signals]) | (values < self._low[signals])
         muted = self._gated[signals] & (phases < Phase.RUNNING)
@@ -93,6 +95,7 @@ class LimitWatch:
             news = _rows(heard[speeds], phases[speeds] == Phase.STOPPED)
             self._follow(position, readings, deque(news if self._gated[position] else ()))
         self._lead_up.add(block)
+        return self._lone_timers() != timers
 
     def advance(self, now: int) -> list[Finding]:
         """All that has been found by `now`, each at its time by the gateway's clock."""
@@ -106,6 +109,10 @@ class LimitWatch:
         for position in self._busy:
             for limit in self._sides[position]:
                 limit.shift(step)
+
+    def _lone_timers(self) -> set[tuple[str, bool]]:
+        limits = (limit for position in self._busy for limit in self._sides[position])
+        return {(limit.key, limit.state.clearing) for limit in limits if limit.awaits_no_reading}
 
     def _find_busy(self) -> None:
         self._busy = {at for at, sides in self._sides.items() if any(one.busy for one in sides)}

@@ -44,7 +44,10 @@ class NoData:
         self._sleep_ms = running.sleep_ms if running else 0
         self._sleeping_sources = set[str]()
         if running and running.sleep_ms:
-            self._sleeping_sources = machine.sources_of(running.signal)
+            self._sleeping_sources = {
+                machine.signals[at].source
+                for at in machine.origins(machine.position(running.signal))
+            }
         self._stopped = self._last_heard_stopped = stopped
         self._started_at: int | None = None
 

@@ -40,9 +40,11 @@ class Rhythm:
         self.shortest_wait, self._longest_wait = bounds[:, 0], bounds[:, 1]
         self._pauses: dict[int, Pauses] = {}
         for position, signal in enumerate(signals):
-            self._gaps[position, -RANK * RANK :] = usual_gaps.get(identity(signal), 0)
+            self._gaps[position, -RANK * RANK :] = usual_gaps.get(
+                signal.identity
+            ) or usual_gaps.get(f"{signal.name}\n{signal.former_meaning}", 0)
             if np.isinf(self._longest_wait[position]):
-                self._pauses[position] = deepcopy(pauses.get(identity(signal))) or Pauses()
+                self._pauses[position] = deepcopy(pauses.get(signal.identity)) or Pauses()
 
     def observe(
         self,
@@ -91,8 +93,8 @@ class Rhythm:
     def save(self) -> tuple[dict[str, float], dict[str, Pauses]]:
         signals, usual = self._signals, _usual(self._gaps).tolist()
         return (
-            {identity(signal): gap for signal, gap in zip(signals, usual, strict=True) if gap},
-            {identity(signals[at]): one for at, one in self._pauses.items() if one != Pauses()},
+            {signal.identity: gap for signal, gap in zip(signals, usual, strict=True) if gap},
+            {signals[at].identity: one for at, one in self._pauses.items() if one != Pauses()},
         )
 
     def shift(self, step: int) -> None:
@@ -128,6 +130,8 @@ def _irregular(windows: NDArray[np.float32], row: int) -> bool:
 
 
 def _bounds(signal: Signal, machine: Machine) -> tuple[float, float]:
+    if signal.formula:  # its inputs' silence is the alarm
+        return np.inf, np.inf
     if signal.stale_after_ms is not None:
         return float(signal.stale_after_ms), float(signal.stale_after_ms)
     if signal.period_ms is None:
@@ -136,7 +140,3 @@ def _bounds(signal: Signal, machine: Machine) -> tuple[float, float]:
     stall = source.stall_ms if source else 0
     shortest = float(max(SHORTEST_WAIT_MS, PERIODS * signal.period_ms, stall))
     return shortest, max(shortest, LONGEST_STRETCH_MS)
-
-
-def identity(signal: Signal) -> str:
-    return f"{signal.name}\n{signal.meaning}"

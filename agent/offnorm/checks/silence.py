@@ -5,14 +5,15 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
 from offnorm.alarms.events import Alarm
 from offnorm.alarms.findings import Finding
 from offnorm.checks.no_data import NoData
 from offnorm.checks.pauses import Pauses
-from offnorm.checks.rhythm import FAILING_PATIENCE_MS, PATIENCE_MS, Rhythm, identity
+from offnorm.checks.rhythm import FAILING_PATIENCE_MS, PATIENCE_MS, Rhythm
 from offnorm.config.settings import Machine
-from offnorm.signals.running import Phases, Times
+from offnorm.signals.running import LONG_AGO, Times
 from offnorm.status import SignalState
 from offnorm_drivers.block import Block
 
@@ -45,11 +46,14 @@ class SilenceWatch:
         quiets = [saved.long_quiets.get(signal.name, 0) for signal in signals]
         self._waiting_from: Times = now - np.array(quiets, np.int64)
         for at, signal in enumerate(signals):
-            if since == now and (latest := saved.latest.get(identity(signal))):
+            if since == now and (latest := saved.latest.get(signal.identity)):
                 self._waiting_from[at], self.last_good[at], self.last_value[at] = latest
         self._bad = np.zeros(len(signals), bool)  # the latest reading was bad
         self._held = np.zeros(len(signals), bool)  # its source vouches for the last value
         self._was_held = np.zeros(len(signals), bool)  # since its latest good reading
+        self._origins = {at: machine.origins(at) for at, s in enumerate(signals) if s.formula}
+        self._silent_from: dict[int, int] = {}
+        self._ended: list[tuple[int, int, int]] = []  # silences, since the last advance
         self._why: dict[int, str] = {}
         self._source_causes: dict[str, tuple[str | None, Mapping[int, str]]] = {}
         self._source_held: dict[str, Collection[int]] = {}
@@ -71,9 +75,8 @@ class SilenceWatch:
             signals = self._machine.signals
             self._held[[at for at in held if signals[at].stale_after_ms is None]] = True
 
-    def ingest(self, block: Block, heard: Times, phases: Phases) -> None:
+    def ingest(self, block: Block, heard: Times) -> None:
         """Silence goes by arrival, so a sensor whose own clock lags is not taken for dead."""
-        self.no_data.follow_run(heard, phases)
         bad = np.isnan(block.values)
         self._bad[block.signals] = bad
         self._why.update(block.problems)
@@ -94,13 +97,31 @@ class SilenceWatch:
             if not returning[at]:
                 self.no_data.turn(since + int(waits[at]), position, since)
             self.no_data.turn(int(times[at]), position, None)
+            began = (
+                self._silent_from.pop(position, LONG_AGO) if returning[at] else since + waits[at]
+            )
+            self._ended.append((position, int(began), int(times[at])))
         self._silent[signals] = self._was_held[signals] = False
         self.last_good[signals] = self._waiting_from[signals] = times
         self.last_value[signals] = block.values[good]
 
     def advance(self, now: int) -> list[Finding]:
         self._notice_silence(now)
+        self._ended.clear()
         return self.no_data.advance(now)
+
+    def was_silent(self, position: int, times: Times) -> NDArray[np.bool_]:
+        """At times within the block just ingested. A formula is silent if any input is."""
+        origins, silent = self._origins.get(position, [position]), np.zeros(len(times), bool)
+        if len(times) and (times[-1] - self._waiting_from >= self._rhythm.shortest_wait).any():
+            self._notice_silence(int(times[-1]))
+        for origin, began, ended in self._ended:
+            if origin in origins:
+                silent |= (began <= times) & (times < ended)
+        for origin in origins:
+            if self._silent[origin]:
+                silent |= self._silent_from.get(origin, LONG_AGO) <= times
+        return silent
 
     def save(self, now: int) -> SavedSilence:
         signals, reported = self._machine.signals, self.no_data.reported()
@@ -111,7 +132,9 @@ class SilenceWatch:
         return SavedSilence(
             *self._rhythm.save(),
             long_quiets={signals[at].name: int(quiet_for[at]) for at in long},
-            latest=dict(zip(map(identity, signals), zip(*columns, strict=True), strict=True)),
+            latest=dict(
+                zip((s.identity for s in signals), zip(*columns, strict=True), strict=True)
+            ),
             returned=tuple(signals[at].name for at in reported if not self._silent[at]),
         )
 
@@ -124,6 +147,7 @@ class SilenceWatch:
         self._started += step
         self.last_good += step
         self._waiting_from += step
+        self._silent_from, self._ended = {}, []
         self._rhythm.shift(step)
         self.no_data.shift(step)
 
@@ -135,6 +159,9 @@ class SilenceWatch:
             quiet = "nothing received yet" if unheard[position] else "no new reading"
             state: SignalState = "bad" if self._bad[position] else "stale"
             found[position] = state, self._cause(position) or quiet
+        for position, origins in self._origins.items():
+            if position not in found and self._silent[origins].any():
+                found[position] = "stale", "an input has no new reading"
         return found
 
     def _cause(self, position: int) -> str | None:
@@ -157,5 +184,5 @@ class SilenceWatch:
         for position, wait in zip(overdue.tolist(), waits.tolist(), strict=True):
             if quiet_for[position] >= wait:
                 since = int(self._waiting_from[position])
-                self._silent[position] = True
+                self._silent[position], self._silent_from[position] = True, since + wait
                 self.no_data.turn(since + wait, position, since)

@@ -1,3 +1,4 @@
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -7,7 +8,11 @@ from offnorm.config.cautions import cautions
 from offnorm.config.load import load_gateway
 from offnorm.config.read_plan import read_plan
 from offnorm.config.settings import Gateway
-from offnorm.errors import InputError
+from offnorm.engine.baselines import SET_ASIDE_MS, dropped
+from offnorm.engine.saved import decode_stages
+from offnorm.errors import InputError, OffnormError
+from offnorm.store.history import AlarmHistory
+from offnorm.times import format_duration
 from offnorm_drivers.broker.address import broker_url
 from offnorm_drivers.sparkplug.topics import NO_PROTOBUF, has_protobuf
 
@@ -25,7 +30,7 @@ def command(config_dir: Path, as_json: bool, quiet: bool) -> None:
         if as_json:
             print_json({"ok": False, "problems": str(error).splitlines()})
         raise
-    warnings = cautions(gateway, config_dir)
+    warnings = cautions(gateway, config_dir) + _baselines_dropped(gateway)
     if as_json:
         print_json(_report(gateway, warnings))
         return
@@ -38,6 +43,22 @@ def command(config_dir: Path, as_json: bool, quiet: bool) -> None:
 def _require_extras(gateway: Gateway) -> None:
     if gateway.uplink and gateway.uplink.sparkplug and not has_protobuf():
         raise InputError(f"gateway.toml: uplink.sparkplug: {NO_PROTOBUF}")
+
+
+def _baselines_dropped(gateway: Gateway) -> list[str]:
+    stages: dict[str, bytes] = {}
+    with suppress(OffnormError, OSError), AlarmHistory(gateway.data_dir) as history:
+        stages = history.saved_stages()
+    machines, warnings = {machine.name: machine for machine in gateway.machines}, []
+    for name, saved in stages.items():
+        with suppress(ValueError):
+            if lost := dropped(decode_stages(saved).baselines, machines.get(name)):
+                warnings.append(
+                    f"machines/{name}.toml: {'this edit' if name in machines else 'its removal'} "
+                    f"drops the baselines of {', '.join(lost)}; undoing it within "
+                    f"{format_duration(SET_ASIDE_MS)} brings them back"
+                )
+    return warnings
 
 
 def _report(gateway: Gateway, warnings: list[str]) -> dict[str, object]:
@@ -56,6 +77,10 @@ def _report(gateway: Gateway, warnings: list[str]) -> dict[str, object]:
 
 def _print_plan(gateway: Gateway) -> None:
     print_output(read_plan(gateway).output)
+    for machine in gateway.machines:
+        for signal in machine.signals:
+            if signal.formula:
+                click.echo(printable(f"{machine.name}: {signal.name} = {signal.formula.text}"))
     if gateway.uplink:
         topic = f"offnorm/{gateway.name}/<machine>/event"
         click.echo(f"Alarms go to {broker_url(gateway.uplink.broker)}, on {topic}")

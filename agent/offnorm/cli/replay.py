@@ -184,7 +184,8 @@ def _match(file: Path, history: History, configured: Machine | None) -> Match:
     if configured is None:
         return machine_from_file(_name(file.stem).lstrip("_") or "machine", history.survey.series)
     try:
-        return match_machine(configured, history.survey.series)
+        survey = history.survey
+        return match_machine(configured, survey.series, survey.last - survey.first)
     except InputError as error:
         raise InputError(f"{file}: {error}") from None
 
@@ -214,7 +215,7 @@ def _print_reading(notes: list[str], match: Match) -> None:
         ["signal", "units", "readings", "bad", "min", "max"],
         (
             [signal.name, signal.units, one.count, one.bad, *_range(one)]
-            for signal, one in zip(match.machine.signals, match.series, strict=True)
+            for signal, one in zip(match.machine.signals, match.series, strict=False)
         ),
     )
     click.echo()
@@ -244,7 +245,7 @@ def _summary(
 ) -> dict[str, object]:
     signals: dict[str, dict[str, float | None]] = {
         signal.name: {"count": one.count, "min": one.min, "max": one.max}
-        for signal, one in zip(match.machine.signals, match.series, strict=True)
+        for signal, one in zip(match.machine.signals, match.series, strict=False)
     }
     return {
         "rows": history.rows,

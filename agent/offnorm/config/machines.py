@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from offnorm.config.document import read_document
+from offnorm.config.formulas import link_formulas
 from offnorm.config.settings import Detection, Machine, Running
 from offnorm.config.signals import MachineContext, read_signal, sensitivity, severity
 from offnorm.config.sources import read_source
@@ -53,6 +54,7 @@ class MachineReader:
             for name in signal_tables
             if (signal := read_signal(name, signal_tables.table(name), context))
         )
+        signals = link_formulas(signals, signal_tables, self._folder.live)
         if self._folder.live:
             if not context.sources and source_tables.sound:
                 table.report("", "has no source; add [sources.plc] with the device's url")

@@ -1,5 +1,6 @@
 """Checked settings, with templates, defaults and inheritance already resolved."""
 
+from hashlib import blake2s
 from pathlib import Path
 from typing import Literal
 
@@ -26,13 +27,20 @@ class Limits(Struct, frozen=True, kw_only=True):
     only_running: bool = False
 
 
+class Formula(Struct, frozen=True, kw_only=True):
+    text: str
+    inputs: tuple[str, ...]
+
+
 class Signal(Struct, frozen=True, kw_only=True):
     name: str
     source: str = ""
-    point: Point | None = None  # None where the readings come from a file
+    point: Point | None = None  # None where the readings come from a file or a formula
+    formula: Formula | None = None
     units: str = ""
-    # Changes whenever the numbers would mean something else: another address, scale, device...
+    # Changes whenever the numbers would mean something else: another address, scale, unit...
     meaning: str = ""
+    former_meaning: str | None = None  # as version 0.1.0 stored it, with the source's URL
     limits: Limits | None = None
     detect: bool = True  # False keeps only the buffer, limits and no_data
     sensitivity: Sensitivity = "normal"
@@ -42,6 +50,15 @@ class Signal(Struct, frozen=True, kw_only=True):
     stale_after_ms: int | None = None  # None is several usual periods
     severity: Severity | None = None
     action: str | None = None
+
+    @property
+    def identity(self) -> str:
+        """What is known of it is saved under this."""
+        return f"{self.name}\n{self.meaning}"
+
+
+def meaning_of(parts: list[object]) -> str:
+    return blake2s(repr(parts).encode(), digest_size=8).hexdigest()
 
 
 class Running(Struct, frozen=True, kw_only=True):
@@ -68,8 +85,13 @@ class Machine(Struct, frozen=True, kw_only=True):
     def position(self, signal: str) -> int:
         return [one.name for one in self.signals].index(signal)
 
-    def sources_of(self, signal: str) -> set[str]:
-        return {self.signals[self.position(signal)].source}
+    def origins(self, position: int) -> list[int]:
+        """The signals that are read and that this one rests on: itself, unless it is a formula."""
+        found = [position]
+        for at in found:
+            if formula := self.signals[at].formula:
+                found += sorted(set(map(self.position, formula.inputs)).difference(found))
+        return [at for at in found if not self.signals[at].formula]
 
     def feeds(self, driver: str) -> list[Feed[Source, Point]]:
         return [

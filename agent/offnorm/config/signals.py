@@ -1,13 +1,13 @@
 """The [signals.NAME] tables of a machine."""
 
 from collections.abc import Mapping
-from hashlib import blake2s
 from typing import get_args
 
 from msgspec import Struct
 
-from offnorm.config.settings import Limits, Sensitivity, Severity, Signal
-from offnorm.config.sources import POINT_REMEDIES, read_point
+from offnorm.config.formulas import formula
+from offnorm.config.settings import Limits, Sensitivity, Severity, Signal, meaning_of
+from offnorm.config.sources import POINT_KEYS, POINT_REMEDIES, read_point
 from offnorm.times import DAY, format_duration
 from offnorm_drivers.contract import SourceEntry
 from offnorm_drivers.feed import Point, Source
@@ -46,17 +46,26 @@ def read_signal(name: str, table: Table, machine: MachineContext) -> Signal | No
     is_table = table.sound
     if not table.get("enabled", values.flag, True):
         return None
-    source_name = _read_source_name(table, machine) if is_table else ""
-    source = machine.sources.get(source_name)
-    settings = source.settings if source else None
-    point = read_point(table, source, machine.name, machine.live)
+    source_name, settings, point = "", None, None
+    if "formula" in table:
+        unwanted = ("source", "stale_after", *POINT_KEYS)
+        table.refuse(unwanted, "is for a signal that is read, and this one is a formula; drop one")
+    else:
+        source_name = _read_source_name(table, machine) if is_table else ""
+        source = machine.sources.get(source_name)
+        settings = source.settings if source else None
+        point = read_point(table, source, machine.name, machine.live)
     counter = table.get("counter", values.flag, False)
     signal = Signal(
         name=name,
         source=source_name,
         point=point,
+        formula=table.get("formula", formula),
         units=table.get("units", values.prose, ""),
-        meaning=_meaning(settings, point, counter),
+        meaning=_meaning([counter], settings, point),
+        former_meaning=_meaning([counter, *settings.location], settings, point)
+        if settings
+        else None,
         limits=_read_limits(table, machine),
         detect=table.get("detect", values.flag, True),
         sensitivity=table.get("sensitivity", sensitivity, machine.sensitivity),
@@ -142,11 +151,10 @@ def _not_negative(value: object) -> float:
     return number
 
 
-def _meaning(source: Source | None, point: Point | None, counter: bool) -> str:
+def _meaning(parts: list[object], source: Source | None, point: Point | None) -> str:
     """Stored beside each baseline: a change to this recipe makes every gateway learn again."""
-    parts: list[object] = [counter]
     if source:
-        parts += [*source.location, *source.meaning]
+        parts += source.meaning
     if point:
         parts += [*point.meaning, point.scale, point.offset]
-    return blake2s(repr(parts).encode(), digest_size=8).hexdigest()
+    return meaning_of(parts)

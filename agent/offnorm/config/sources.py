@@ -12,6 +12,7 @@ from offnorm_drivers.registry import DRIVERS, SCHEMES, keys_of
 _EXAMPLE_URL = '"modbus-tcp://192.0.2.10:502"'
 _KEYS = {driver: keys_of(driver) for driver in DRIVERS}
 
+POINT_KEYS = sorted({"scale", "offset", "sentinels"}.union(*(k.POINT_KEYS for k in _KEYS.values())))
 POINT_REMEDIES = {key: text for keys in _KEYS.values() for key, text in keys.POINT_REMEDIES.items()}
 
 

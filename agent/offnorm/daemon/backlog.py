@@ -30,10 +30,10 @@ class Backlog:
     def __bool__(self) -> bool:
         return bool(self._readings)
 
-    def plan(self, monitors: Mapping[str, Monitor], now: int) -> None:
+    def plan(self, monitors: Mapping[str, Monitor], last_chunk: int, now: int) -> None:
         """Call with every reading committed, at the start and whenever monitors were replaced."""
         recovering = {name: monitor for name, monitor in monitors.items() if monitor.recovering}
-        self.through = {name: self.through[name] for name in recovering}
+        self.through = {name: self.through.get(name, last_chunk) for name in recovering}
         self._readings = {
             name: one for name, one in self._readings.items() if one.monitor is monitors.get(name)
         }

@@ -8,15 +8,17 @@ learned decision, so judging again can only find what had not yet been committed
 import logging
 import secrets
 import sqlite3
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from offnorm.alarms.ledger import Changes
 from offnorm.alarms.orders import Order, OrderResult
-from offnorm.config.settings import Gateway
+from offnorm.config.settings import Gateway, Machine
 from offnorm.daemon.backlog import Backlog
 from offnorm.daemon.clock import Every, SteadyClock
+from offnorm.daemon.set_aside import SetAside
 from offnorm.engine.engine import NOTICE_MS, Engine
 from offnorm.engine.monitor import Monitor
 from offnorm.engine.saved import SavedMachine
@@ -34,6 +36,7 @@ log = logging.getLogger(__name__)
 CHECKPOINT_MS = HOUR
 CHECKPOINT_RETRY_MS = 30 * SECOND
 BAND_MS = MINUTE
+URGENT_EVERY_MS = SECOND  # at most, so that a sensor that flickers cannot wear out the flash
 MOST_UNCOMMITTED = 10_000
 MOST_JUDGED = 10  # machines in a turn, so that a limit never waits for hundreds
 
@@ -47,7 +50,7 @@ class Recorder:
         self._checkpoint_due: dict[str, int] = {}  # in uptime; a machine not listed is due now
         self._candidates: dict[Monitor, NDArray[np.int64]] = {}
         self._backlog = Backlog(gateway.data_dir)
-        self._events_dropped = 0
+        self._events_dropped = self._next_urgent = 0
         try:
             self.state = StateStore(gateway.data_dir)
             square(self.state, gateway, clock.now())
@@ -59,9 +62,13 @@ class Recorder:
         )
         self.buffer.configure(gateway.machines, gateway.storage)
         self.buffer.commit(clock.uptime())
-        ledgers = self.state.ledgers()
+        ledgers, self._set_aside = self.state.ledgers(), SetAside(self.state)
+        self._set_aside.expire(clock.now())
         run_id = secrets.token_hex(8)
         self.engine = Engine(gateway, clock.now(), run_id, ledgers=ledgers, saved=self._saved)
+        for name in self.engine.removed():
+            if checkpoint := self.state.checkpoint(name):
+                self._set_aside.keep(name, None, SavedMachine(*checkpoint[1:]), clock.now())
         if aside := self.state.set_aside_as:
             self._notice(
                 "state.db",
@@ -70,7 +77,7 @@ class Recorder:
             )
         if loss := self.state.told.record.loss:
             self._notice("state.db", loss)
-        self._backlog.plan(self.engine.monitors, clock.now())
+        self._backlog.plan(self.engine.monitors, self.buffer.last_chunk, clock.now())
 
     @property
     def catching_up(self) -> bool:
@@ -78,9 +85,7 @@ class Recorder:
         return bool(self._backlog) or self.engine.behind
 
     def ingest(self, block: Block, arrivals: NDArray[np.int64] | None = None) -> None:
-        if not block.backfill:
-            self.engine.ingest(block, arrivals)
-        self.buffer.add(block)
+        self.buffer.add(block if block.backfill else self.engine.ingest(block, arrivals))
 
     def advance(self) -> None:
         self.engine.advance(self._clock.now(), MOST_JUDGED)
@@ -93,8 +98,11 @@ class Recorder:
     def configure(self, gateway: Gateway) -> None:
         self.commit_readings()
         self.buffer.configure(gateway.machines, gateway.storage)
-        self.engine.configure(gateway, self._clock.now())
-        self._backlog.plan(self.engine.monitors, self._clock.now())
+        now, names = self._clock.now(), {machine.name for machine in gateway.machines}
+        for name in self.engine.monitors.keys() - names:
+            self._set_aside.keep(name, None, self.engine.monitors[name].save(now), now)
+        self.engine.configure(gateway, now, partial(self._set_aside.carry_over, now=now))
+        self._backlog.plan(self.engine.monitors, self.buffer.last_chunk, self._clock.now())
         self._gateway = gateway
         for name in self.engine.removed():
             self._checkpoint_due.pop(name, None)
@@ -135,7 +143,10 @@ class Recorder:
         # One routine checkpoint at a time, so that they never delay an alarm.
         routine = settled if final else due[:1]
         self._collect()
-        if routine or changes.decided:
+        urgent = uptime >= self._next_urgent and self.engine.take_urgency()
+        if urgent:
+            self._next_urgent = uptime + URGENT_EVERY_MS
+        if routine or changes.decided or urgent:
             self.commit_readings()
             self._collect()
         # Decisions go in one transaction with their baselines; the rest one by one.
@@ -163,11 +174,12 @@ class Recorder:
             log.info("%s %s %s: %s", event.alarm, event.kind, event.event, event.message)
         self.uncommitted.add(changes)
 
-    def _saved(self, machine: str) -> SavedMachine | None:
-        if not (checkpoint := self.state.checkpoint(machine)):
-            return None
-        self._backlog.through[machine] = checkpoint.through
-        return SavedMachine(checkpoint.body, checkpoint.detector)
+    def _saved(self, machine: Machine) -> SavedMachine | None:
+        saved = None
+        if checkpoint := self.state.checkpoint(machine.name):
+            self._backlog.through[machine.name] = checkpoint.through
+            saved = SavedMachine(checkpoint.body, checkpoint.detector)
+        return self._set_aside.carry_over(machine, saved, self._clock.now())
 
     def _checkpoint(self, machine: str) -> Checkpoint:
         through = self._backlog.through.get(machine, self.buffer.last_chunk)

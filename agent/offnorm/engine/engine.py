@@ -23,6 +23,8 @@ LONGEST_REFUSAL = 300  # characters, so that refused orders cannot fill the jour
 TEST_ALARM_MS = 10 * SECOND
 NOTICE_MS = HOUR  # how long an alarm about a one-off loss stands
 
+Carry = Callable[[Machine, SavedMachine | None], SavedMachine | None]
+
 
 class Engine:
     def __init__(
@@ -33,7 +35,7 @@ class Engine:
         observer: Observer | None = None,
         *,
         ledgers: Mapping[str, Ledger] | None = None,
-        saved: Callable[[str], SavedMachine | None] = lambda _machine: None,
+        saved: Callable[[Machine], SavedMachine | None] = lambda _machine: None,
         patience_ms: int = PATIENCE_MS,
     ) -> None:
         """`run_id` is in every id. `patience_ms` is the wait for a signal of unknown period.
@@ -49,23 +51,27 @@ class Engine:
         for name, ledger in {GATEWAY_MACHINE: Ledger(GATEWAY_MACHINE), **(ledgers or {})}.items():
             self._open_book(Machine(name=name, signals=()), ledger, now)
         for machine in gateway.machines:
-            self._watch(machine, saved(machine.name), now)
+            self._watch(machine, saved(machine), now)
         self._close_removed(now)
 
-    def configure(self, gateway: Gateway, now: int) -> None:
-        """Take on new settings. What a machine has learned carries over where it still applies."""
+    def configure(
+        self, gateway: Gateway, now: int, carry: Carry = lambda _machine, saved: saved
+    ) -> None:
+        """Take on new settings. What a machine has learned carries over where it still applies.
+
+        `carry` may put something else in its place, for each machine that is new or changed.
+        """
         self.advance(now)
         previous, self.monitors = self.monitors, {}
         for machine in gateway.machines:
-            if not (old := previous.get(machine.name)):
-                self._watch(machine, None, now)
-            elif old.machine == machine:
+            old = previous.get(machine.name)
+            if old and old.machine == machine:
                 self.monitors[machine.name] = old
-            else:
-                monitor = self._watch(machine, old.save(now), now)
-                if not old.recovering:
-                    monitor.end_recovery(now)
-                self._changes.decided.add(machine.name)
+                continue
+            monitor = self._watch(machine, carry(machine, old.save(now) if old else None), now)
+            if monitor.recovering and not (monitor.history_ms or (old and old.recovering)):
+                monitor.end_recovery(now)
+            self._changes.decided.add(machine.name)
         self._close_removed(now)
         self.advance(now)
 
@@ -94,10 +100,12 @@ class Engine:
     def removed(self) -> list[str]:
         return [n for n in self.books if n not in self.monitors and n != GATEWAY_MACHINE]
 
-    def ingest(self, block: Block, arrivals: Times | None = None) -> None:
-        """`arrivals` tells when each reading came in, where that may be later than its own time."""
-        if len(block):
-            self.monitors[block.machine].ingest(block, arrivals)
+    def ingest(self, block: Block, arrivals: Times | None = None) -> Block:
+        """Returns these readings with those of the formulas that follow from them.
+
+        `arrivals` tells when each came in, where that may be later than its own time.
+        """
+        return self.monitors[block.machine].ingest(block, arrivals) if len(block) else block
 
     def advance(self, now: int, most_judged: int | None = None) -> None:
         """Do all that is due, given every reading up to `now`.
@@ -157,6 +165,13 @@ class Engine:
     def take_changes(self) -> Changes:
         """What is to be committed: all that has changed since the last call."""
         return self._changes.take()
+
+    def take_urgency(self) -> bool:
+        """Whether the readings since the last call must be stored at once to be safe."""
+        urgent = [monitor for monitor in self.monitors.values() if monitor.readings_at_stake]
+        for monitor in urgent:
+            monitor.readings_at_stake = False
+        return bool(urgent)
 
     def _open_book(self, machine: Machine, ledger: Ledger, now: int) -> Book:
         book = Book(self._name, machine, ledger, self._run_id, self._changes, now)

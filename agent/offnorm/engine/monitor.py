@@ -8,23 +8,27 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
+from msgspec.structs import replace
 
 from offnorm.alarms.book import Book
 from offnorm.alarms.findings import LEARNED_KINDS, Finding
 from offnorm.checks import false_stop
 from offnorm.checks.limit_watch import LimitWatch
 from offnorm.checks.silence import SilenceWatch
+from offnorm.engine.baselines import as_stored, completed
 from offnorm.engine.learned import Expectation, Flags, LearnedChecks, Observer
 from offnorm.engine.recovery import Recovery, stored_arrivals
 from offnorm.engine.saved import SavedMachine, SavedStages, decode_stages, encode_stages
-from offnorm.engine.signal_states import SignalStates
+from offnorm.engine.signal_states import SignalStates, unwell
 from offnorm.engine.waiting import Waiting
+from offnorm.signals.formulas import Formulas
 from offnorm.signals.running import Phase, Phases, RunState, Times
 from offnorm.status import SignalState, SignalStatus
-from offnorm.times import SECOND
+from offnorm.times import HOUR, SECOND
 from offnorm_drivers.block import Block
 
 ON_TIME_MS = SECOND  # a reading that arrives within this was heard when it was taken, as in replay
+LATEST_READING_MS = HOUR  # behind the newest of its machine
 MOST_WAITING = 100_000  # readings; beyond that they are judged before their turn, to save memory
 
 Due = tuple[int, Finding]
@@ -50,7 +54,10 @@ class Monitor:
             if (kind, key) != ("stuck", false_stop.KEY)
         }
         learned = saved.learned if saved else None
-        self._learned = LearnedChecks(machine, learned, standing, now, observer)
+        self._baselines = completed(stages.baselines, machine, now)
+        self._learned = LearnedChecks(
+            as_stored(machine, self._baselines), learned, standing, now, observer
+        )
         self._waiting = Waiting(machine, stages.waiting, now)
         self._run = RunState(machine, stages.run)
         self._run.resume(since, now)
@@ -59,6 +66,11 @@ class Monitor:
         self._silence = SilenceWatch(
             machine, book.standing("no_data"), stages.silence, since, now, patience_ms, stopped
         )
+        self._formulas = None
+        if any(signal.formula for signal in machine.signals):
+            latest = stages.formulas if since == now else {}  # only a reload leaves no gap
+            self._formulas = Formulas(machine, latest, self._silence.was_silent)
+        self.readings_at_stake = False  # a crash would lose an alarm or a clear with them
         self._stop = false_stop.StopWatch(machine, book.standing("stuck"), stages.stop, now)
         self._recovery = Recovery(machine, stages, now) if saved else None
         # Until its history is in, what was saved is all that can be saved again.
@@ -85,6 +97,12 @@ class Monitor:
             run, limits, now = recovery.run, recovery.limits, recovery.reached
         stages = SavedStages(
             time=now,
+            baselines={
+                signal.name: replace(self._baselines[signal.name], ready=state == "watching")
+                for signal, state in zip(self.machine.signals, self._learned.states(), strict=True)
+                if signal.detect
+            },
+            formulas=self._formulas.save() if self._formulas else {},
             run=run.save(),
             limits=limits.save(),
             silence=silence,
@@ -101,6 +119,10 @@ class Monitor:
         """Judge readings that were stored after it was saved."""
         assert self._recovery
         self._before_history = None
+        # Backfill is stored among the rest, but was never judged.
+        newest = np.maximum(stored_arrivals(block), self._recovery.reached)
+        if not (block := block.take(block.times > newest - LATEST_READING_MS)):
+            return
         self._silence.recall_heard(block)
         findings = [finding for _, finding in self._judge(None)]
         findings += self._learned.judge(*_by_time(block, self._recovery.follow_stored(block)))
@@ -114,18 +136,26 @@ class Monitor:
         self._limits.resume(self._recovery.limits.save(), now, now)
         self._recovery = self._before_history = None
 
-    def ingest(self, block: Block, arrivals: Times | None) -> None:
+    def ingest(self, block: Block, arrivals: Times | None) -> Block:
         heard = block.times
         if arrivals is not None:
             heard = np.where(arrivals - heard > ON_TIME_MS, arrivals, np.minimum(heard, arrivals))
+        self._silence.ingest(block, heard)
+        if self._formulas:
+            derived, when = self._formulas.derive(block, heard)
+            self._silence.ingest(derived, when)
+            heard = np.append(heard, when)
+            order = np.argsort(heard, kind="stable")
+            block, heard = Block.join([block, derived]).take(order), heard[order]
         phases = self._run.follow(block, heard)
-        self._limits.ingest(block, heard, phases)
-        self._silence.ingest(block, heard, phases)
+        self._silence.no_data.follow_run(heard, phases)
+        self.readings_at_stake |= self._limits.ingest(block, heard, phases)
         self._stop.ingest(block, heard, phases)
         if self._recovery:
             self._recovery.hold(block, heard)
         else:
             self._waiting.add(block, heard, phases >= Phase.RUNNING)
+        return block
 
     def report_source(
         self,
@@ -168,6 +198,8 @@ class Monitor:
         findings = [finding for _, finding in self._judge(None)]
         findings += self._learned.relearn(signals, now) + self._stop.relearn(signals, now)
         self._record((now, finding) for finding in findings)
+        for name in self._baselines.keys() & (signals or self._baselines):
+            self._baselines[name] = replace(self._baselines[name], since=now)
         self.book.changes.decided.add(self.machine.name)
 
     def shift(self, step: int, now: int) -> None:
@@ -179,8 +211,9 @@ class Monitor:
             self._record((now - step, finding) for _, finding in self._judge(None))
             self._learned.shift(step)
         self._advanced_to += step
-        for stage in (self._run, self._limits, self._silence, self._stop):
-            stage.shift(step)
+        for stage in (self._run, self._limits, self._silence, self._stop, self._formulas):
+            if stage:
+                stage.shift(step)
 
     def expectation(self) -> Expectation:
         low, high, candidates = self._learned.expectation()
@@ -201,8 +234,10 @@ class Monitor:
         return self.states().statuses()
 
     def unwell_signals(self) -> list[str]:
-        unwell = (at for at in self._silence.unwell() if not self._silence.no_data.may_sleep(at))
-        return [self.machine.signals[position].name for position in unwell]
+        stopped = self._run.phase(self._advanced_to) < Phase.RUNNING
+        return [
+            self.machine.signals[at].name for at in unwell(self.machine, self._silence, stopped)
+        ]
 
     def _judge(self, until: int | None) -> list[Due]:
         return [

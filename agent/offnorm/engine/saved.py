@@ -7,7 +7,9 @@ import msgspec
 from offnorm.checks.false_stop import SavedStop
 from offnorm.checks.limit_watch import SavedLimits
 from offnorm.checks.silence import SavedSilence
+from offnorm.engine.baselines import Baseline
 from offnorm.engine.waiting import SavedWaiting
+from offnorm.signals.formulas import Latest
 from offnorm.signals.running import SavedRun
 
 
@@ -20,6 +22,8 @@ class SavedStages(msgspec.Struct, frozen=True):
     """Each stage's own state, by field name, so that a new field loses nothing."""
 
     time: int | None = None
+    baselines: dict[str, Baseline] = {}
+    formulas: dict[str, Latest] = {}
     run: SavedRun | None = None
     limits: SavedLimits = msgspec.field(default_factory=SavedLimits)
     silence: SavedSilence = SavedSilence()
@@ -36,7 +40,10 @@ def decode_stages(data: bytes) -> SavedStages:
     try:
         stages = msgspec.msgpack.decode(data, type=SavedStages)
         if stages.time is None:  # version 0.1.0 saved only silence's fields, at the top
-            return SavedStages(silence=msgspec.msgpack.decode(data, type=SavedSilence))
+            silence = msgspec.msgpack.decode(data, type=SavedSilence)
+            identities = (identity.rpartition("\n") for identity in silence.usual_gaps)
+            baselines = {name: Baseline(meaning, meaning) for name, _, meaning in identities}
+            return SavedStages(baselines=baselines, silence=silence)
     except msgspec.DecodeError as error:
         raise ValueError(str(error)) from None
     return stages

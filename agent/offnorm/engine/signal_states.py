@@ -10,6 +10,8 @@ from offnorm.config.settings import Machine
 from offnorm.status import SignalState, SignalStatus
 from offnorm.times import format_time, rough_duration
 
+ASLEEP: tuple[SignalState, str] = "stopped", "the machine is asleep"
+
 
 class SignalStates(NamedTuple):
     machine: Machine
@@ -69,7 +71,21 @@ class SignalStates(NamedTuple):
             why = "the machine is stopped or settling"
             watched, unlearned = ("stopped", why), ("stopped", f"{why}, and is still to be learned")
         states = [unlearned if learning else watched for learning in self.learning]
-        for position, unwell in self.silence.unwell().items():
+        wrong = unwell(self.machine, self.silence, self.stopped)
+        for position in self.silence.unwell():
             asleep = self.silence.no_data.may_sleep(position)
-            states[position] = ("stopped", "the machine is asleep") if asleep else unwell
+            states[position] = wrong.get(position, ASLEEP if asleep else states[position])
         return states
+
+
+def unwell(
+    machine: Machine, silence: SilenceWatch, stopped: bool
+) -> dict[int, tuple[SignalState, str]]:
+    """The signals that lack a value and should have one. A ratio, say, has none during a stop."""
+    return {
+        position: why
+        for position, why in silence.unwell().items()
+        if not (
+            stopped if machine.signals[position].formula else silence.no_data.may_sleep(position)
+        )
+    }

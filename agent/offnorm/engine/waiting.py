@@ -15,7 +15,7 @@ _ROW = np.dtype([("time", "<i8"), ("turn", "<i8"), ("at", "<i4"), ("value", "<f8
 
 
 class SavedWaiting(Struct, frozen=True):
-    signals: list[tuple[str, str]] = []  # name and meaning, by position
+    signals: list[str] = []  # by position
     rows: bytes = b""
 
 
@@ -27,7 +27,7 @@ class Waiting:
         self._parts: list[tuple[Block, Times, Flags]] = []
         self.count = 0
         self.first_turn: int | None = None
-        today = {(s.name, s.meaning): position for position, s in enumerate(machine.signals)}
+        today = {signal.identity: position for position, signal in enumerate(machine.signals)}
         positions = np.array([today.get(signal, -1) for signal in saved.signals], np.intp)
         rows = np.frombuffer(saved.rows, _ROW)
         if len(rows := rows[positions[rows["at"]] >= 0]):
@@ -72,7 +72,7 @@ class Waiting:
         rows = np.empty(len(block), _ROW)
         rows["time"], rows["at"], rows["value"] = block.times, block.signals, block.values
         rows["turn"], rows["on"] = turns, running
-        return SavedWaiting([(s.name, s.meaning) for s in self._machine.signals], rows.tobytes())
+        return SavedWaiting([signal.identity for signal in self._machine.signals], rows.tobytes())
 
     def _turns(self, times: Times) -> Times:
         return -(-times // self._every) * self._every

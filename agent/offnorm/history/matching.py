@@ -1,6 +1,7 @@
 """The machine that a file is replayed as, and the series that feeds each of its signals."""
 
 from collections.abc import Callable, Sequence
+from graphlib import TopologicalSorter
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -16,7 +17,7 @@ _SPELLINGS: tuple[Callable[[str], str], ...] = (str, fold, lambda name: fold(wit
 
 class Match(NamedTuple):
     machine: Machine
-    series: list[Series]  # one for each signal
+    series: list[Series]  # one for each signal but the formulas, which come last
     missing: list[str]  # configured signals that the file lacks
     unused: list[str]  # series that the machine has no signal for
 
@@ -26,9 +27,15 @@ def machine_from_file(name: str, series: Sequence[Series]) -> Match:
     return Match(Machine(name=name, signals=signals), list(series), [], [])
 
 
-def match_machine(machine: Machine, series: Sequence[Series]) -> Match:
+def match_machine(machine: Machine, series: Sequence[Series], span: int) -> Match:
     """Exact names come first, then those that differ in case, punctuation or a unit."""
     free, found = {one.name: one for one in series}, {}
+    declared = {signal.name for signal in machine.signals}
+    inputs = {s.name: s.formula.inputs for s in machine.signals if s.formula}
+    columns = dict.fromkeys(
+        name for names in inputs.values() for name in names if name not in declared
+    )
+    machine = replace(machine, signals=(*machine.signals, *(Signal(name=name) for name in columns)))
     for spell in _SPELLINGS:
         by_spelling: dict[str, list[str]] = {}
         for name in free:
@@ -42,21 +49,44 @@ def match_machine(machine: Machine, series: Sequence[Series]) -> Match:
                     "leave out the others with --ignore"
                 )
             found[signal.name] = free.pop(names[0])
+    if unknown := [name for name in columns if name not in found]:
+        raise InputError(
+            f"a formula of {machine.name} names {listed(unknown)}, which is neither one of its "
+            "signals nor a column of numbers; correct the formula"
+        )
     if not found:
         raise InputError(
             f"no column matches a signal of {machine.name}: the file has {listed(free)}, "
             f"and the machine has {listed([signal.name for signal in machine.signals])}"
         )
-    if (running := machine.detection.running) and running.signal not in found:
+    derived: set[str] = set()  # the rest are read from a column of their own, if they have one
+    for name in TopologicalSorter(inputs).static_order():
+        if name in inputs and all(one in found or one in derived for one in inputs[name]):
+            derived.add(name)
+    available = derived.union(found)
+    if (running := machine.detection.running) and running.signal not in available:
         raise InputError(
             f"no column of numbers matches {quoted(running.signal)}, which tells when "
             f"{machine.name} is running; export it too, or remove detection.running"
         )
-    # The file's period is not the poll's, so it is observed.
-    signals = tuple(replace(s, period_ms=None) for s in machine.signals if s.name in found)
-    missing = [signal.name for signal in machine.signals if signal.name not in found]
-    chosen = [found[signal.name] for signal in signals]
-    return Match(replace(machine, signals=signals), chosen, missing, list(free))
+    read = [
+        replace(signal, formula=None, period_ms=_period(signal, found[signal.name], span))
+        for signal in machine.signals
+        if signal.name in found and signal.name not in derived
+    ]
+    polled = all(signal.period_ms for signal in read)
+    formulas = [
+        s if polled else replace(s, period_ms=None) for s in machine.signals if s.name in derived
+    ]
+    missing = [signal.name for signal in machine.signals if signal.name not in available]
+    chosen = [found[signal.name] for signal in read]
+    return Match(replace(machine, signals=(*read, *formulas)), chosen, missing, list(free))
+
+
+def _period(signal: Signal, series: Series, span: int) -> int | None:
+    """The poll's, if the file has about every poll. Otherwise it is observed."""
+    covered = (series.count + series.bad) * (signal.period_ms or 0)
+    return signal.period_ms if abs(covered - span) <= span / 5 else None
 
 
 def tuned(machine: Machine, learn_ms: int | None, sensitivity: Sensitivity | None) -> Machine:

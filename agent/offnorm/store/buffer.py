@@ -146,7 +146,11 @@ class BufferReader:
     def _backlog(
         self, machine: Machine, waiting: Iterable[tuple[int, int]]
     ) -> Iterator[tuple[Block, int]]:
-        today = {(s.name, s.meaning): position for position, s in enumerate(machine.signals)}
+        today = {
+            (signal.name, meaning): position
+            for position, signal in enumerate(machine.signals)
+            for meaning in (signal.meaning, signal.former_meaning)
+        }
         positions = {
             layout: np.array([today.get((c.name, c.meaning), -1) for c in columns])
             for layout, columns in self._layouts[machine.name].items()

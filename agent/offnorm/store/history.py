@@ -102,6 +102,12 @@ class AlarmHistory:
     def machines(self) -> list[str]:
         return [row[0] for row in self._db.execute("SELECT machine FROM ledgers ORDER BY machine")]
 
+    def saved_stages(self) -> dict[str, bytes]:
+        """By machine: its checkpoint without the baselines themselves."""
+        return dict(
+            self._db.execute("SELECT machine, body FROM baselines WHERE machine NOT LIKE '%/%'")
+        )
+
     def queued_events(self) -> int:
         return self._db.table("outbox").count
 

@@ -136,6 +136,10 @@ class StateStore:
             with self._db.conn.blobopen("baselines", "detector", row[0], readonly=True) as blob:
                 return Checkpoint(row[1], row[2], blob.read())
 
+    def checkpoint_names(self) -> list[str]:
+        with self._lock:
+            return [name for (name,) in self._db.execute("SELECT machine FROM baselines")]
+
     def last_chunk_learned(self) -> int:
         with self._lock:
             return int(self._db.execute("SELECT max(through) FROM baselines").fetchone()[0] or 0)
