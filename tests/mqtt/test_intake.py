@@ -12,7 +12,7 @@ from offnorm_drivers.broker.packets import Message
 from offnorm_drivers.mqtt.intake import Intake
 from offnorm_drivers.mqtt.refusals import MAX_DEPTH, MAX_RATE
 from offnorm_drivers.mqtt.stamps import MAX_AHEAD_MS
-from offnorm_drivers.mqtt.stream import BURST_S, CPU_SHARE
+from offnorm_drivers.mqtt.stream import BURST_S, CPU_SHARE, SLOW_BURST_S
 from tests.mqtt.feeds import NOW, Ear, feed, point, read
 
 
@@ -230,7 +230,7 @@ def test_times_never_go_back_nor_pass_the_clock(leads):
 
 
 def test_a_topic_that_is_slow_to_read_gets_half_a_core(monkeypatch):
-    cpu_s = itertools.count(step=0.05)
+    cpu_s = itertools.count(step=0.1)
     monkeypatch.setattr("offnorm_drivers.mqtt.intake.thread_time", lambda: next(cpu_s))
     ear = Ear(point("$..v")).hear(*({"v": n} for n in range(1000)), after=0.01)
-    assert len(ear.values()) == pytest.approx((10 + BURST_S) * CPU_SHARE / 0.05, abs=2)
+    assert len(ear.values()) == pytest.approx((10 + SLOW_BURST_S) * CPU_SHARE / 0.1, abs=2)

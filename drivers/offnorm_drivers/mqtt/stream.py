@@ -10,6 +10,7 @@ from offnorm_drivers.mqtt.taps import FeedState, Tap
 
 BURST_S = 3.0  # worth of messages may come at once, as they do after a stall
 CPU_SHARE = 0.5  # of a core, for one topic
+SLOW_S, SLOW_BURST_S = 0.05, 0.5  # a burst of messages as slow as this would hold up other topics
 
 
 class Stream:
@@ -22,7 +23,7 @@ class Stream:
         self.feeds: list[FeedState] = []
         self.heard = False
         self.flooded_at = self._paid_until = -math.inf
-        self._price = 0.0
+        self._price, self._burst_s = 0.0, BURST_S
 
     def add(self, tap: Tap) -> None:
         self.taps.append(tap)
@@ -43,8 +44,9 @@ class Stream:
 
     def charge(self, cpu_s: float) -> None:
         """For the latest message, where it took longer than its size would say."""
-        self._paid_until += max(0, cpu_s / CPU_SHARE - self._price)
-        self._price = math.inf
+        if self._price:  # or else it was refused unread
+            self._paid_until += max(0, cpu_s / CPU_SHARE - self._price)
+            self._price, self._burst_s = 0.0, SLOW_BURST_S if cpu_s > SLOW_S else BURST_S
 
     def _admit(self, size: int, moment: float) -> None:
         """Counts a message, and raises RefusedError if it is not to be read."""
@@ -53,7 +55,7 @@ class Stream:
         if size > MAX_PAYLOAD_BYTES:
             raise RefusedError(Refusal.TOO_LARGE)
         start = max(self._paid_until, moment)
-        if start - moment > BURST_S:
+        if start - moment > self._burst_s:
             self.flooded_at = moment
             raise RefusedError(Refusal.OVER_RATE)
         self._price = max(1, size / 1024) / MAX_RATE
