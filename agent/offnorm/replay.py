@@ -46,7 +46,7 @@ class Replay:
         """Once all events are taken: reasons why no alarm may not mean a healthy machine."""
         machine, survey, found = self._match.machine, self._history.survey, []
         span, learn = survey.last - survey.first, machine.detection.learn_ms
-        flags = self._engine.monitors[machine.name].states().learning
+        flags = self._engine.monitors[machine.name].states().learning()
         learning = [signal.name for signal in compress(machine.signals, flags)]
         if span < learn:
             found.append(

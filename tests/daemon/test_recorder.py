@@ -10,7 +10,6 @@ import pytest
 from offnorm.config.settings import Gateway, Limits, Running
 from offnorm.daemon.inbox import MOST_READINGS, Inbox
 from offnorm.daemon.recorder import Recorder
-from offnorm.engine.learned import LearnedChecks
 from offnorm.store.history import AlarmHistory
 from offnorm.store.state import StateStore
 from offnorm.times import MINUTE
@@ -87,29 +86,6 @@ def test_a_kill_loses_no_lone_report_of_a_change(tmp_path, values, story):
                 recorder.work()
                 events += recorder.commit_alarms().events
     assert [event.event for event in events] == story
-
-
-def test_learned_checks_that_ask_for_history_get_it_before_what_is_new(tmp_path, monkeypatch):
-    run(tmp_path, set(), series=SERIES[:300])
-    store = StateStore(tmp_path)
-    with sqlite3.connect(tmp_path / "readings.db") as db:
-        [(through,)] = db.execute("SELECT max(id) FROM chunks WHERE last < ?", [START + 251_000])
-    store.commit(checkpoints=[("m", store.checkpoint("m")._replace(through=through))])
-    learned, judged, make = [], [], LearnedChecks.__init__
-
-    def asking(self, *arguments):
-        make(self, *arguments)
-        self.history_ms = 95_000
-
-    monkeypatch.setattr(LearnedChecks, "__init__", asking)
-    monkeypatch.setattr(LearnedChecks, "learn", lambda _, block, _on: learned.extend(block.values))
-    monkeypatch.setattr(LearnedChecks, "judge", lambda _, b, _on: judged.extend(b.values) or [])
-    gateway = Gateway(name="g", data_dir=tmp_path, machines=(machine(signal()),))
-    recorder = Recorder(gateway, VirtualClock(START + 400_000))
-    while recorder.catching_up:
-        recorder.work()
-    assert learned == list(SERIES[150:250])
-    assert judged[-50:] == list(SERIES[250:300])
 
 
 def test_a_machine_that_was_removed_and_returns_can_alarm_again(tmp_path):

@@ -179,6 +179,12 @@ def test_a_drive_in_reverse_runs_by_a_formula(build):
     assert rig.times("limit") == [8]
 
 
+def test_a_running_formula_with_no_value_does_not_pass_for_a_stop(build):
+    rig = Rig(build("a / 0", '[detection]\nrunning = { signal = "f", above = 100 }'))
+    rig.feed([(1, 1)])
+    assert rig.engine.monitors["m"].unwell_signals() == ["f"]
+
+
 def test_it_is_stored_once_and_judged_through_a_crash(build, tmp_path):
     machine = build('a - "µ/h"', '[detection]\nlearn = "10m"')
     gateway, clock = Gateway(name="g", data_dir=tmp_path, machines=(machine,)), VirtualClock(START)

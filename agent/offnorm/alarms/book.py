@@ -107,7 +107,10 @@ class Book:
         self._apply_shelf(now, order)
 
     def expires_by(self, now: int) -> bool:
-        return any(timer.due <= now for timer in self._timers())
+        anything = (
+            self.ledger.active or self.ledger.shelving
+        )  # this is asked several times a second
+        return bool(anything) and any(timer.due <= now for timer in self._timers())
 
     def expire(self, now: int) -> None:
         """End what has run out, each as of the moment when it did."""

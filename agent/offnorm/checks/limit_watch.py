@@ -99,6 +99,8 @@ class LimitWatch:
 
     def advance(self, now: int) -> list[Finding]:
         """All that has been found by `now`, each at its time by the gateway's clock."""
+        if not (self._busy or self._findings):
+            return []
         findings, self._findings = self._findings, []
         for position in self._busy:
             findings += filter(None, (limit.expire(now) for limit in self._sides[position]))

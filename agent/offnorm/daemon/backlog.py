@@ -14,7 +14,6 @@ from offnorm_drivers.block import Block
 
 class _Reading(NamedTuple):
     monitor: Monitor
-    history: Iterator[Block]
     unjudged: Iterator[tuple[Block, int]]
 
 
@@ -42,12 +41,7 @@ class Backlog:
         with suppress(OffnormError, sqlite3.Error):
             self._readers.append(reader := BufferReader(self._data_dir))
             backlogs = reader.backlogs([m.machine for m in new.values()], self.through)
-            for name, monitor in new.items():
-                history: Iterator[Block] = iter(())
-                if span := monitor.history_ms:
-                    history = reader.history(monitor.machine, self.through[name], span)
-                if span or name in backlogs:
-                    self._readings[name] = _Reading(monitor, history, backlogs.get(name, iter(())))
+            self._readings |= {name: _Reading(new[name], pages) for name, pages in backlogs.items()}
         for name in new.keys() - self._readings.keys():
             self._end(new[name], now)
 
@@ -58,8 +52,7 @@ class Backlog:
             self.close()
 
     def finish(self, machine: str, now: int) -> None:
-        """Unless it has days of history to read, which would hold up everything else."""
-        while machine in self._readings and not self._readings[machine].monitor.history_ms:
+        while machine in self._readings:
             self._next_page(machine, now)
 
     def close(self) -> None:
@@ -67,11 +60,7 @@ class Backlog:
             self._readers.pop().close()
 
     def _next_page(self, machine: str, now: int) -> None:
-        monitor, history, unjudged = self._readings[machine]
-        with suppress(sqlite3.Error):
-            if block := next(history, None):
-                monitor.learn_history(block)
-                return
+        monitor, unjudged = self._readings[machine]
         if page := next(unjudged, None):
             block, self.through[machine] = page
             monitor.recover(block, now)

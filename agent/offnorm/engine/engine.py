@@ -69,7 +69,7 @@ class Engine:
                 self.monitors[machine.name] = old
                 continue
             monitor = self._watch(machine, carry(machine, old.save(now) if old else None), now)
-            if monitor.recovering and not (monitor.history_ms or (old and old.recovering)):
+            if monitor.recovering and not (old and old.recovering):
                 monitor.end_recovery(now)
             self._changes.decided.add(machine.name)
         self._close_removed(now)
@@ -230,8 +230,6 @@ def _relearn(monitor: Monitor, order: Order, now: int) -> str:
     names = [signal.name for signal in monitor.machine.signals]
     if unknown := [name for name in order.signals if name not in names]:
         raise InputError(f'{order.machine} has no signal "{unknown[0]}".')
-    if monitor.recovering:
-        raise InputError(f"{order.machine} is still reading its stored history; try again shortly.")
     monitor.relearn(order.signals, now)
     what = ", ".join(order.signals) or "every signal"
     period = format_duration(monitor.machine.detection.learn_ms)

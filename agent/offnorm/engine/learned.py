@@ -30,8 +30,6 @@ class LearnedChecks:
         self._detector, self._observer = Detector(machine), observer
         if saved:
             self._detector.restore(saved)
-        # How far back the readings from before `saved` are wanted, through `learn`.
-        self.history_ms = 0
         # What has to be recorded at once, so that no alarm is left without a check to clear it.
         backed = self._detector.standing(now)
         why = "its signal's settings changed or its baseline was lost"
@@ -41,10 +39,6 @@ class LearnedChecks:
     def judge(self, block: Block, running: Flags) -> list[Finding]:
         """Readings come in order of time. A finding's `at` is that of the one that settled it."""
         return self._detector.judge(block, self._observer, running)
-
-    def learn(self, block: Block, running: Flags) -> None:
-        """Take in readings whose alarms are already in the book."""
-        self._detector.judge(block, None, running)
 
     def states(self) -> list[Literal["learning", "watching"]]:
         return self._detector.states()

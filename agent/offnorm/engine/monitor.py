@@ -4,7 +4,6 @@ Each finding is recorded as of the moment at which it fell due, so events and th
 the same whether readings come one poll at a time or as a page of history.
 """
 
-from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
@@ -16,13 +15,13 @@ from offnorm.checks import false_stop
 from offnorm.checks.limit_watch import LimitWatch
 from offnorm.checks.silence import SilenceWatch
 from offnorm.engine.baselines import as_stored, completed
-from offnorm.engine.learned import Expectation, Flags, LearnedChecks, Observer
+from offnorm.engine.learned import Expectation, LearnedChecks, Observer
 from offnorm.engine.recovery import Recovery, stored_arrivals
 from offnorm.engine.saved import SavedMachine, SavedStages, decode_stages, encode_stages
-from offnorm.engine.signal_states import SignalStates, unwell
+from offnorm.engine.signal_states import SignalStates
 from offnorm.engine.waiting import Waiting
 from offnorm.signals.formulas import Formulas
-from offnorm.signals.running import Phase, Phases, RunState, Times
+from offnorm.signals.running import Phase, RunState, Times
 from offnorm.status import SignalState, SignalStatus
 from offnorm.times import HOUR, SECOND
 from offnorm_drivers.block import Block
@@ -73,9 +72,6 @@ class Monitor:
         self.readings_at_stake = False  # a crash would lose an alarm or a clear with them
         self._stop = false_stop.StopWatch(machine, book.standing("stuck"), stages.stop, now)
         self._recovery = Recovery(machine, stages, now) if saved else None
-        # Until its history is in, what was saved is all that can be saved again.
-        self._before_history = saved if self._learned.history_ms else None
-        self._history_run = RunState(machine)
         self._advanced_to = now - 1
         self._record((now, finding) for finding in self._learned.opening)
 
@@ -83,15 +79,8 @@ class Monitor:
     def recovering(self) -> bool:
         return self._recovery is not None
 
-    @property
-    def history_ms(self) -> int:
-        """How far back it wants the readings from before it was saved."""
-        return self._learned.history_ms if self._before_history else 0
-
     def save(self, now: int) -> SavedMachine:
         """It holds every reading ingested or, while recovering, every stored one given so far."""
-        if self._before_history:
-            return self._before_history
         run, limits, silence = self._run, self._limits, self._silence.save(now)
         if recovery := self._recovery:
             run, limits, now = recovery.run, recovery.limits, recovery.reached
@@ -111,21 +100,18 @@ class Monitor:
         )
         return SavedMachine(encode_stages(stages), self._learned.save())
 
-    def learn_history(self, block: Block) -> None:
-        phases = self._history_run.follow(block, stored_arrivals(block))
-        self._learned.learn(*_by_time(block, phases))
-
     def recover(self, block: Block, now: int) -> None:
         """Judge readings that were stored after it was saved."""
         assert self._recovery
-        self._before_history = None
         # Backfill is stored among the rest, but was never judged.
         newest = np.maximum(stored_arrivals(block), self._recovery.reached)
         if not (block := block.take(block.times > newest - LATEST_READING_MS)):
             return
         self._silence.recall_heard(block)
         findings = [finding for _, finding in self._judge(None)]
-        findings += self._learned.judge(*_by_time(block, self._recovery.follow_stored(block)))
+        running = self._recovery.follow_stored(block) >= Phase.RUNNING
+        order = np.argsort(block.times, kind="stable")
+        findings += self._learned.judge(block.take(order), running[order])
         self._record((now, finding) for finding in findings)
 
     def end_recovery(self, now: int) -> None:
@@ -134,7 +120,7 @@ class Monitor:
             self._waiting.add(block, heard, phases >= Phase.RUNNING)
         self._run = self._recovery.run
         self._limits.resume(self._recovery.limits.save(), now, now)
-        self._recovery = self._before_history = None
+        self._recovery = None
 
     def ingest(self, block: Block, arrivals: Times | None) -> Block:
         heard = block.times
@@ -173,7 +159,7 @@ class Monitor:
 
     def turn_has_come(self, now: int) -> bool:
         turn = self._waiting.first_turn
-        return turn is not None and turn <= now and not self._before_history
+        return turn is not None and turn <= now
 
     def advance(self, now: int, judge: bool = True) -> None:
         """Without `judge`, the learned checks' turn is put off unless another event is due."""
@@ -187,7 +173,8 @@ class Monitor:
             due += self._judge(now)
         if self._waiting.count > MOST_WAITING and not self.turn_has_come(now):
             due += [(now, finding) for _, finding in self._judge(None)]
-        self._record(sorted(due, key=lambda pair: pair[0]))
+        if due:
+            self._record(sorted(due, key=lambda pair: pair[0]))
         self.book.expire(now)
 
     def finish(self) -> None:
@@ -222,22 +209,18 @@ class Monitor:
         return low, high, candidates
 
     def states(self) -> SignalStates:
-        pairs = zip(self.machine.signals, self._learned.states(), strict=True)
-        learning = [signal.detect and state == "learning" for signal, state in pairs]
         stopped = self._run.phase(self._advanced_to) < Phase.RUNNING
-        return SignalStates(self.machine, self._silence, learning, stopped, self._advanced_to)
+        learned = self._learned.states()
+        return SignalStates(self.machine, self._silence, learned, stopped, self._advanced_to)
 
     def state_counts(self) -> dict[SignalState, int]:
-        return dict(Counter(state for state, _ in self.states().with_reasons()))
+        return self.states().counts()
 
     def signal_statuses(self) -> list[SignalStatus]:
         return self.states().statuses()
 
     def unwell_signals(self) -> list[str]:
-        stopped = self._run.phase(self._advanced_to) < Phase.RUNNING
-        return [
-            self.machine.signals[at].name for at in unwell(self.machine, self._silence, stopped)
-        ]
+        return [self.machine.signals[position].name for position in self.states().unwell()]
 
     def _judge(self, until: int | None) -> list[Due]:
         return [
@@ -250,8 +233,3 @@ class Monitor:
         for time, finding in due:
             self.book.expire(time)
             self.book.record(finding, time)
-
-
-def _by_time(block: Block, phases: Phases) -> tuple[Block, Flags]:
-    order = np.argsort(block.times, kind="stable")
-    return block.take(order), phases[order] >= Phase.RUNNING

@@ -1,6 +1,8 @@
 """What can be said of each of a machine's signals, for status and the heartbeat."""
 
 import math
+from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from offnorm.alarms.wording import quantity
@@ -10,20 +12,29 @@ from offnorm.config.settings import Machine
 from offnorm.status import SignalState, SignalStatus
 from offnorm.times import format_time, rough_duration
 
-ASLEEP: tuple[SignalState, str] = "stopped", "the machine is asleep"
-
 
 class SignalStates(NamedTuple):
     machine: Machine
     silence: SilenceWatch
-    learning: list[bool]
+    learned: Sequence[str]  # what the learned checks say of each
     stopped: bool
     now: int
+
+    def counts(self) -> dict[SignalState, int]:
+        return dict(Counter(state for state, _ in self._with_reasons()))
+
+    def learning(self) -> list[bool]:
+        pairs = zip(self.machine.signals, self.learned, strict=True)
+        return [signal.detect and state == "learning" for signal, state in pairs]
+
+    def unwell(self) -> list[int]:
+        """The signals that lack a value and should have one."""
+        return [position for position in self.silence.unwell() if not self._is_excused(position)]
 
     def learning_while_stopped(self) -> int:
         if not self.stopped:
             return 0
-        pairs = zip(self.with_reasons(), self.learning, strict=True)
+        pairs = zip(self._with_reasons(), self.learning(), strict=True)
         return sum(learning and state == "stopped" for (state, _), learning in pairs)
 
     def statuses(self) -> list[SignalStatus]:
@@ -31,7 +42,7 @@ class SignalStates(NamedTuple):
         stamps = {time: format_time(time) for time in set(times)}
         statuses = []
         for signal, (state, reason), value, time in zip(
-            self.machine.signals, self.with_reasons(), values, times, strict=True
+            self.machine.signals, self._with_reasons(), values, times, strict=True
         ):
             heard = not math.isnan(value)
             if heard and signal.period_ms is None and self.now - time >= SHORTEST_WAIT_MS:
@@ -64,28 +75,24 @@ class SignalStates(NamedTuple):
             f"formula = 'abs({name})'"
         )
 
-    def with_reasons(self) -> list[tuple[SignalState, str | None]]:
+    def _with_reasons(self) -> list[tuple[SignalState, str | None]]:
         watched: tuple[SignalState, str | None] = "watching", None
         unlearned: tuple[SignalState, str | None] = "learning", "still learning"
         if self.stopped:
             why = "the machine is stopped or settling"
             watched, unlearned = ("stopped", why), ("stopped", f"{why}, and is still to be learned")
-        states = [unlearned if learning else watched for learning in self.learning]
-        wrong = unwell(self.machine, self.silence, self.stopped)
-        for position in self.silence.unwell():
-            asleep = self.silence.no_data.may_sleep(position)
-            states[position] = wrong.get(position, ASLEEP if asleep else states[position])
+        states = [unlearned if learning else watched for learning in self.learning()]
+        for position, wrong in self.silence.unwell().items():
+            if not self._is_excused(position):
+                states[position] = wrong
+            elif not self.machine.signals[position].formula:
+                states[position] = "stopped", "the machine is asleep"
         return states
 
-
-def unwell(
-    machine: Machine, silence: SilenceWatch, stopped: bool
-) -> dict[int, tuple[SignalState, str]]:
-    """The signals that lack a value and should have one. A ratio, say, has none during a stop."""
-    return {
-        position: why
-        for position, why in silence.unwell().items()
-        if not (
-            stopped if machine.signals[position].formula else silence.no_data.may_sleep(position)
-        )
-    }
+    def _is_excused(self, position: int) -> bool:
+        signal, running = self.machine.signals[position], self.machine.detection.running
+        if not (running and signal.formula):
+            return self.silence.no_data.may_sleep(position)
+        if signal.name != running.signal:
+            return self.stopped  # a ratio, say, has no value then
+        return any(map(self.silence.no_data.may_sleep, self.machine.origins(position)))

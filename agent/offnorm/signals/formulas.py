@@ -1,12 +1,12 @@
 """The readings of the signals that are formulas over others."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from graphlib import TopologicalSorter
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict
 from numpy.typing import NDArray
 
 from offnorm.config.settings import Machine
@@ -14,9 +14,12 @@ from offnorm.signals.running import LONG_AGO, Times
 from offnorm.times import SECOND
 from offnorm_drivers.block import Block
 
+if TYPE_CHECKING:
+    from offnorm.signals.expression import Expression, Term
+
 Floats = NDArray[np.float64]
-Flags = NDArray[np.bool_]
-IsSilent = Callable[[int, Times], Flags]  # of a signal, at some times
+Places = NDArray[np.intp]  # in a block, in the order of hearing
+IsSilent = Callable[[int, Times], NDArray[np.bool_]]  # of a signal, at some times
 
 LONGEST_WAIT_MS = 5 * SECOND  # for another input that is about to be read
 
@@ -27,16 +30,23 @@ class Latest(Struct, frozen=True):
     heard: int = LONG_AGO
     value: float = np.nan
     rate: float = np.nan
-    period: int = 0  # 0 unless its last two gaps were alike
+    period: int = 0  # 0 unless it is polled, or its last two gaps were alike
     gap: int = 0
     good_time: int = LONG_AGO  # this and the next are of the last good one
     good_value: float = np.nan
 
 
-class _Series(NamedTuple):
-    """An input's readings in a block, led by its last from before."""
+class _Readings(NamedTuple):
+    places: Places
+    signals: NDArray[np.intp]
+    times: Times
+    values: Floats
 
-    places: NDArray[np.intp]  # in the order of hearing; -1 for the one from before
+
+class _Input(NamedTuple):
+    """One signal's readings in a block, led by its last from before, whose place is -1."""
+
+    places: Places
     heard: Times
     values: Floats
     rates: Floats
@@ -50,111 +60,141 @@ class Formulas:
     one could give a result that never was. So a reading is passed over if another is about due.
     """
 
-    def __init__(self, machine: Machine, latest: dict[str, Latest], is_silent: IsSilent) -> None:
+    def __init__(self, machine: Machine, saved: Mapping[str, Latest], is_silent: IsSilent) -> None:
         from offnorm.signals.expression import Expression  # with its library, only where used
 
-        signals = machine.signals
-        self._machine, self._is_silent = machine, is_silent
-        self._positions = {signal.name: at for at, signal in enumerate(signals)}
-        inputs = {s.name: s.formula.inputs for s in signals if s.formula}
-        self._expressions = {
-            self._positions[name]: Expression(formula.text)
-            for name in TopologicalSorter(inputs).static_order()
-            if (formula := signals[self._positions[name]].formula)
-        }
-        used = {self._positions[name] for names in inputs.values() for name in names}
-        self._latest = {at: latest.get(signals[at].identity, Latest()) for at in used}
-        self._last_times = dict.fromkeys(self._expressions, LONG_AGO)
+        self._signals, self._is_silent = machine.signals, is_silent
+        self._positions = {signal.name: at for at, signal in enumerate(self._signals)}
+        formulas = {at: signal.formula for at, signal in enumerate(self._signals) if signal.formula}
+        graph = {at: [self._positions[name] for name in one.inputs] for at, one in formulas.items()}
+        self._inputs = {at for inputs in graph.values() for at in inputs}
+        # With each stage's formulas, those signals of the stage before that are inputs of any.
+        self._stages: list[tuple[NDArray[np.intp], dict[int, Expression]]] = []
+        sorter = TopologicalSorter(graph)
+        sorter.prepare()
+        sorter.done(*(earlier := sorter.get_ready()))
+        while ready := sorter.get_ready():
+            inputs = np.array(sorted(self._inputs.intersection(earlier)), np.intp)
+            self._stages.append((inputs, {at: Expression(formulas[at].text) for at in ready}))
+            sorter.done(*(earlier := ready))
+        latest = [asdict(saved.get(signal.identity, Latest())) for signal in self._signals]
+        self._latest = {name: np.array([one[name] for one in latest]) for name in latest[0]}
+        self._polls = np.array([signal.period_ms or 0 for signal in self._signals])
+        self._counters = np.array([signal.counter for signal in self._signals])
+        self._last_times = dict.fromkeys(formulas, LONG_AGO)
 
     def save(self) -> dict[str, Latest]:
-        signals = self._machine.signals
-        return {signals[at].identity: one for at, one in self._latest.items()}
+        return {
+            self._signals[at].identity: Latest(*(each[at].item() for each in self._latest.values()))
+            for at in self._inputs
+        }
 
     def shift(self, step: int) -> None:
         self._last_times = {at: time + step for at, time in self._last_times.items()}
-        for at, one in self._latest.items():
-            self._latest[at] = replace(one, heard=one.heard + step, good_time=one.good_time + step)
+        self._latest["heard"] += step
+        self._latest["good_time"] += step
 
     def derive(self, block: Block, heard: Times) -> tuple[Block, Times]:
         """The formulas' readings that follow from these, and when each counts as heard."""
         order = np.lexsort((block.times, heard))
         times, heard = block.times[order], heard[order]
-        signals, values = block.signals[order], block.values[order]
         # Readings that were heard and taken at the same time share the place of the last of them.
-        ends = np.flatnonzero(np.append((np.diff(heard) != 0) | (np.diff(times) != 0), True))
+        ends = np.flatnonzero(
+            np.append((heard[1:] != heard[:-1]) | (times[1:] != times[:-1]), True)
+        )
         places = ends[ends.searchsorted(np.arange(len(order)))]
-        series: dict[int, _Series] = {}
-        derived: dict[int, tuple[NDArray[np.intp], Times, Floats]] = {}
+        readings = _Readings(places, block.signals[order], times, block.values[order])
+        inputs: dict[int, _Input] = {}
+        derived: list[_Readings] = []
         problems: dict[int, str] = {}
-        for position, expression in self._expressions.items():
-            inputs = {name: self._positions[name] for name, _ in expression.terms}
-            for at in set(inputs.values()) - series.keys():
-                own = signals == at
-                readings = derived.get(at) or (places[own], times[own], values[own])
-                series[at] = self._follow(at, heard[readings[0]], *readings)
-            when = self._moments([series[at] for at in inputs.values()], heard)
-            terms = {}
-            for term in expression.terms:
-                one = series[inputs[term.signal]]
-                latest = one.places.searchsorted(when, "right") - 1
-                silent = self._is_silent(inputs[term.signal], heard[when])
-                terms[term] = np.where(
-                    silent, np.nan, (one.rates if term.is_rate else one.values)[latest]
+        for wanted, expressions in self._stages:
+            inputs |= self._follow(wanted, readings, heard)
+            stage = []
+            for position, expression in expressions.items():
+                when, terms = self._terms(expression, inputs, heard)
+                values = expression.evaluate(terms)
+                own_times = np.maximum(
+                    np.maximum.accumulate(times[when]), self._last_times[position]
                 )
-            result = expression.evaluate(terms)
-            own_times = np.maximum.accumulate(np.append(self._last_times[position], times[when]))
-            self._last_times[position] = int(own_times[-1])
-            derived[position] = when, own_times[1:], result
-            if len(result) and np.isnan(result[-1]):
-                unknown = (term for term, column in terms.items() if np.isnan(column[-1]))
-                problems[position] = _why_bad(next(unknown, None))
-        when, times, values = map(np.concatenate, zip(*derived.values(), strict=True))
-        signals = np.repeat(list(derived), [len(one[0]) for one in derived.values()])
+                stage.append(_Readings(when, np.full(len(when), position), own_times, values))
+                if len(when):
+                    self._last_times[position] = int(own_times[-1])
+                    if np.isnan(values[-1]):
+                        problems[position] = _why_bad(terms)
+            derived.append(readings := _joined(stage))
+        when, signals, times, values = _joined(derived)
         return Block(block.machine, times, signals, values, None, problems), heard[when]
 
-    def _follow(
-        self, position: int, heard: Times, places: NDArray[np.intp], times: Times, values: Floats
-    ) -> _Series:
-        before, good = self._latest[position], ~np.isnan(values)
-        good_times = np.append(before.good_time, times[good])
-        good_values = np.append(before.good_value, values[good])
-        rates = np.full(len(values), np.nan)
+    def _follow(self, wanted: NDArray[np.intp], new: _Readings, heard: Times) -> dict[int, _Input]:
+        """All the `wanted` signals at once, each led by what was kept of it."""
+        latest = self._latest
+        kept = np.flatnonzero(
+            wanted.take(wanted.searchsorted(new.signals), mode="clip") == new.signals
+        )
+        signals = np.append(wanted, new.signals[kept])
+        order = signals.argsort(kind="stable")
+        signals, leads = signals[order], np.flatnonzero(order < len(wanted))
+
+        def column(before: NDArray[Any], rest: NDArray[Any]) -> NDArray[Any]:
+            return np.concatenate((before, rest[kept]))[order]
+
+        places = column(np.full(len(wanted), -1), new.places)
+        heard = column(latest["heard"][wanted], heard[new.places])
+        values = column(latest["value"][wanted], new.values)
+        gaps = _steps(heard)
+        gaps[leads] = latest["gap"][wanted]
+        regular = abs(_steps(gaps)) <= gaps // 10
+        periods = np.where(self._polls[signals] > 0, self._polls[signals], gaps * regular)
+        good = np.maximum.accumulate(np.arange(len(order)) * ((places < 0) | ~np.isnan(values)))
+        good_times = column(latest["good_time"][wanted], new.times)[good]
+        good_values = column(latest["good_value"][wanted], new.values)[good]
         with np.errstate(all="ignore"):
-            rates[good] = SECOND * np.diff(good_values) / np.diff(good_times)
-        signal = self._machine.signals[position]
-        if signal.counter:  # how far it got before a wrap or a reset is not known here
-            rates[rates < 0] = np.nan
-        heard = np.append(before.heard, heard)
-        gaps = np.append(before.gap, np.diff(heard))
-        regular = abs(np.diff(gaps)) <= gaps[1:] // 10
-        periods = np.where(
-            regular | (signal.period_ms is not None), signal.period_ms or gaps[1:], 0
-        )
-        found = _Series(
-            np.append(-1, places),
-            heard,
-            np.append(before.value, values),
-            np.append(before.rate, rates),
-            np.append(before.period, periods),
-        )
-        last = (column[-1].item() for column in (*found[1:], gaps, good_times, good_values))
-        self._latest[position] = Latest(*last)
-        return found
+            rates = SECOND * _steps(good_values) / _steps(good_times)
+        rates[self._counters[signals] & (rates < 0)] = np.nan  # a wrap or a reset
+        rates[leads], periods[leads] = latest["rate"][wanted], latest["period"][wanted]
 
-    def _moments(self, inputs: list[_Series], heard: Times) -> NDArray[np.intp]:
-        """The places at which a formula over these is worked out."""
-        when = np.unique(np.concatenate([one.places[1:] for one in inputs]))
-        latest = [one.places.searchsorted(when, "right") - 1 for one in inputs]
-        ages = heard[when] - np.array(
-            [one.heard[at] for one, at in zip(inputs, latest, strict=True)]
-        )
-        periods = np.array([one.periods[at] for one, at in zip(inputs, latest, strict=True)])
-        wait = np.minimum(periods.min(axis=0) // (2 * len(inputs)), LONGEST_WAIT_MS)
-        return when.compress(~(abs(ages - periods) < wait).any(axis=0))
+        stops = np.append(leads[1:], len(order))
+        columns = heard, values, rates, periods, gaps, good_times, good_values
+        for kept_column, now in zip(latest.values(), columns, strict=True):
+            kept_column[wanted] = now[stops - 1]
+        return {
+            at: _Input(places[a:b], heard[a:b], values[a:b], rates[a:b], periods[a:b])
+            for at, a, b in zip(wanted.tolist(), leads.tolist(), stops.tolist(), strict=True)
+        }
+
+    def _terms(
+        self, expression: "Expression", inputs: Mapping[int, _Input], heard: Times
+    ) -> tuple[Places, dict["Term", Floats]]:
+        """The places at which it is worked out, and what each of its terms is there."""
+        own = {term: inputs[self._positions[term.signal]] for term in expression.terms}
+        columns = {term: one.rates if term.is_rate else one.values for term, one in own.items()}
+        if len({one.places.tobytes() for one in own.values()}) == 1:  # read together, as by a poll
+            when = own[expression.terms[0]].places[1:]
+            return when, {term: column[1:] for term, column in columns.items()}
+        when = np.unique(np.concatenate([one.places[1:] for one in own.values()]))
+        latest = {term: one.places.searchsorted(when, "right") - 1 for term, one in own.items()}
+        ages = heard[when] - np.array([one.heard[latest[term]] for term, one in own.items()])
+        periods = np.array([one.periods[latest[term]] for term, one in own.items()])
+        wait = np.minimum(periods.min(axis=0) // (2 * len(own)), LONGEST_WAIT_MS)
+        chosen = ~(abs(ages - periods) < wait).any(axis=0)
+        terms = {}
+        for term, column in columns.items():
+            silent = self._is_silent(self._positions[term.signal], heard[when[chosen]])
+            terms[term] = np.where(silent, np.nan, column[latest[term][chosen]])
+        return when[chosen], terms
 
 
-def _why_bad(unknown: tuple[str, bool] | None) -> str:
-    if unknown is None:
-        return "its formula has no value here, as in a division by zero"
-    name, is_rate = unknown
-    return f"there is no current {'rate' if is_rate else 'value'} of {name}"
+def _steps(column: NDArray[Any]) -> NDArray[Any]:
+    steps: NDArray[Any] = column - np.concatenate((column[:1], column[:-1]))
+    return steps
+
+
+def _joined(parts: list[_Readings]) -> _Readings:
+    return _Readings(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _why_bad(terms: Mapping["Term", Floats]) -> str:
+    for term, column in terms.items():
+        if np.isnan(column[-1]):
+            return f"there is no current {'rate' if term.is_rate else 'value'} of {term.signal}"
+    return "its formula has no value here, as in a division by zero"

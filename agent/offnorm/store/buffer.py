@@ -3,7 +3,7 @@
 import logging
 import sqlite3
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -125,26 +125,8 @@ class BufferReader:
                 waiting.setdefault(owners[layout], []).append((chunk, layout))
         return {m.name: self._backlog(m, waiting[m.name]) for m in machines if m.name in waiting}
 
-    def history(self, machine: Machine, through: int, span: int) -> Iterator[Block]:
-        """The pages of the last `span` up to the chunk `through`, in the order stored."""
-        if machine.name in self._layouts:
-            for block, _ in self._backlog(machine, self._leading_to(machine.name, through, span)):
-                yield block
-
-    def _leading_to(self, machine: str, through: int, span: int) -> Iterator[tuple[int, int]]:
-        newest = "SELECT last FROM chunks WHERE id <= ? ORDER BY id DESC LIMIT 1"
-        query = f"SELECT id - 1 FROM chunks WHERE last >= ({newest}) - ? ORDER BY last, id LIMIT 1"
-        found = self._db.execute(query, [through, span]).fetchall()
-        layouts = ", ".join(map(str, self._layouts[machine]))
-        query = (
-            "SELECT id, layout FROM chunks WHERE id > ? AND id <= ? AND NOT band"
-            f" AND layout IN ({layouts}) ORDER BY id LIMIT 100"
-        )
-        while found and (found := self._db.execute(query, [found[-1][0], through]).fetchall()):
-            yield from found
-
     def _backlog(
-        self, machine: Machine, waiting: Iterable[tuple[int, int]]
+        self, machine: Machine, waiting: list[tuple[int, int]]
     ) -> Iterator[tuple[Block, int]]:
         today = {
             (signal.name, meaning): position
