@@ -19,6 +19,7 @@ class Evidence:
     served: dict[tuple[str, str], set[float]] = field(default_factory=dict)
     stored: dict[tuple[str, str], list[float]] = field(default_factory=dict)
     excursions: dict[tuple[str, str], int] = field(default_factory=dict)  # each held until raised
+    unanswered: list[str] = field(default_factory=list)  # changes that led to no event
     exits: list[int | str] = field(
         default_factory=list
     )  # statuses or errors, where nobody had killed it
@@ -129,6 +130,10 @@ def each_excursion_raised_once(evidence):
     ]
 
 
+def each_change_answered(evidence):
+    return evidence.unanswered
+
+
 def each_loss_reported(evidence):
     """In status, and by an alarm upstream. One that still stands is not raised a second time."""
     alarmed = any(event["message"].startswith(LOSS_NOTICES) for event in evidence.received)
@@ -162,6 +167,7 @@ CHECKS = (
     no_event_under_two_ids,
     every_raise_cleared,
     each_excursion_raised_once,
+    each_change_answered,
     each_loss_reported,
     only_served_values_stored,
     daemon_never_exited,

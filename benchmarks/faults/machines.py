@@ -52,10 +52,9 @@ class Pump(Machine):
         self._phase = self._random.random()
 
     def config(self):
-        every, learn = 10 * self._period_s, 200 * self._period_s
-        text = (
-            f'[sources.main]\n{self.source}\n[detection]\nevery = "{every}s"\nlearn = "{learn}s"\n'
-        )
+        every, learn = 10 * self._period_s, 60 * self._period_s
+        text = f"[sources.main]\n{self.source}\n"
+        text += f'[detection]\nevery = "{every:g}s"\nlearn = "{learn:g}s"\n'
         for signal, address in ADDRESSES.items():
             text += f"[signals.{signal}]\n"
             if self.source.startswith('url = "mqtt:'):
@@ -74,7 +73,7 @@ class Pump(Machine):
         high = {
             "swinging": not self.calm and (swing + self._phase) % 1 < 0.5,
             "held": self._holding_high,
-            "learned": not self.calm and count > 300 and count % 300 < 30,
+            "learned": not self.calm and count % 200 > 170,
         }[signal]
         value = self._random.gauss(self._levels[signal] + EXCURSION * high, 1)
         self.served[signal].add(value := float(np.float32(value)))
@@ -93,17 +92,18 @@ class Door(Machine):
     def __init__(self, name, source):
         super().__init__(name, source, ["held"])
         self.served["held"] = {0.0, 1.0}
-        self._reported = None
+        self.reported = None
+        self.reports = 0
 
     def config(self):
         signal = f'topic = "sensors/{self.name}"\nhigh = 0.5\ndetect = false\nstale_after = "1h"\n'
         return f"[sources.main]\n{self.source}\n[signals.held]\n{signal}"
 
     def repeat(self):
-        self._reported = None
+        self.reported = None
 
     def message(self):
-        if self._reported == self._holding_high:
+        if self.reported == self._holding_high:
             return None
-        self._reported = self._holding_high
+        self.reported, self.reports = self._holding_high, self.reports + 1
         return str(int(self._holding_high))

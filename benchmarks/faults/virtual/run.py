@@ -20,6 +20,7 @@ from tests.modbus.virtual import TURNAROUND_S
 
 MEAN_GAP_S = 5
 SETTLE_S = 900
+LULL_S, FAULTS_TO_A_LULL = 25, 10
 
 
 def run_faults(folder, count, seed):
@@ -69,7 +70,24 @@ class _Run:
             yield from self._until_running()
             yield from fault() or ()
             self.dealt[name] += 1
+            if self.dealt.total() % FAULTS_TO_A_LULL == 0:
+                yield from self._lull()
         yield from self._settle()
+
+    def _lull(self):
+        """A sensor that reports on change gets its event without having to say it twice."""
+        yield from self._until_at_home()
+        door = self._plant.door
+        reports = door.reports
+        yield from self._pass(LULL_S, until=lambda: door.reports != reports)
+        events = [
+            e for e in self._evidence.committed if (e["machine"], e["kind"]) == ("door", "limit")
+        ]
+        standing = bool(events) and events[-1]["event"] != "cleared"
+        if door.reports == reports and standing != door.reported:
+            what = "raise" if door.reported else "clear"
+            self._evidence.unanswered.append(f"no {what} by fault {self.dealt.total()}")
+            door.repeat()
 
     def _settle(self):
         yield from self._pass(SETTLE_S, until=lambda: not self._standing)
