@@ -12,6 +12,8 @@ class Evidence:
     committed: list[dict] = field(default_factory=list)  # all that were ever in state.db
     received: list[dict] = field(default_factory=list)  # from the broker, resends included
     destroyed: set[str] = field(default_factory=set)  # ids still unsent when state.db was lost
+    # By machine and seq, events that the disk refused. Their state may have gone out before a kill.
+    unsaved: set[tuple[str, int]] = field(default_factory=set)
     losses: int = 0  # of state.db
     silent_losses: int = 0
     refusals: int = 0  # by the broker, each of which may let a later event arrive early
@@ -67,6 +69,7 @@ def _in_turn(evidence):
     skipped = {
         (e["machine"], e["seq"]) for e in evidence.committed if e["id"] in evidence.destroyed
     }
+    skipped |= evidence.unsaved - {(e["machine"], e["seq"]) for e in evidence.committed}
     found, last, placed, early = [], Counter(), set(evidence.destroyed), {}
     for event in evidence.received:
         machine, seq = event["machine"], event["seq"]

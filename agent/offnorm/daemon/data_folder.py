@@ -11,7 +11,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from offnorm.alarms.ledger import Changes
 from offnorm.config.settings import MEBIBYTE, Gateway
 from offnorm.control import stand_in_places, trusted
 from offnorm.errors import OffnormError
@@ -36,12 +35,14 @@ class DataFolder:
         cause = _wait_for(data_dir)
         with suppress(OSError):
             self._lock(data_dir)
-        left = next((place for place in stand_in_places(data_dir) if trusted(place)), None)
+        left = next((place for place in stand_in_places(data_dir) if _holds_state(place)), None)
         if left:
             self._lock(left)
             cause = cause or self._return_from(left)
         self.path = (left or self._make_stand_in()) if cause else data_dir
         self._home = Home(self.path)
+        self._refuge: Path | None = None
+        cleanup.callback(self._leave_refuge)
         self.problem = cause and (
             f"The data folder {data_dir} cannot be used ({cause}). Watching goes on from "
             f"{self.path}, which a reboot empties; mount or repair the folder, or correct data_dir."
@@ -59,28 +60,22 @@ class DataFolder:
         due = self.problem and time.monotonic() >= self._return_at
         return self._lost() or bool(due and not _flaw(self._wanted) and self._fits_back(self.path))
 
-    def rescue(self, state: StateStore, uncommitted: Changes, queue: bool) -> None:
-        """If the folder has gone or takes no writes, puts both where the next start looks."""
-        if not (self._lost() or (uncommitted.events and not self.problem)):
-            return
+    def rescue(self, state: StateStore, failing: bool) -> bool:
+        """If the folder has gone or takes no writes, has `state` go on in a stand-in."""
+        if not (self._lost() or (failing and not self.problem)):
+            return False
         log.warning("%s was deleted or mounted over, or takes no writes", self.path)
         try:
-            if not (uncommitted.events or _flaw(self._wanted)):
-                with suppress(OSError, sqlite3.Error):
-                    _move(state, self._wanted)
-                    return
-            state.copy_to(stand_in := self._make_stand_in(seeded=False))
-            with closing(StateStore(stand_in)) as moved:
-                moved.commit(
-                    events=uncommitted.events,
-                    alarms=list(uncommitted.alarms.values()),
-                    ledgers=list(uncommitted.ledgers.values()),
-                    journal=uncommitted.journal,
-                    queue=queue,
-                )
+            state.relocate(refuge := self._make_stand_in(seeded=False))
         except (OSError, sqlite3.Error) as error:
             raise OffnormError(f"{self._wanted}: state.db could not be saved: {error}") from None
-        uncommitted.take()
+        self._refuge = refuge
+        return True
+
+    def _leave_refuge(self) -> None:
+        """At once if it can be done, since the next thing may be a reboot."""
+        if self._refuge and not _flaw(self._wanted):
+            self._return_from(self._refuge)
 
     def _fits_back(self, stand_in: Path) -> bool:
         try:
@@ -124,6 +119,13 @@ class DataFolder:
             return str(error)
         shutil.rmtree(stand_in)
         return None
+
+
+def _holds_state(place: Path) -> bool:
+    """A stand-in that a crash left without any is cleared away."""
+    if trusted(place) and not (place / FILE_NAME).exists():
+        shutil.rmtree(place, ignore_errors=True)
+    return trusted(place)
 
 
 def _flaw(folder: Path) -> str | None:

@@ -115,9 +115,9 @@ class Daemon:
             systemd.notify("STOPPING=1")
         self._sources.stop()
         self._save()
+        if self._folder.rescue(self._recorder.state, bool(self._recorder.uncommitted.events)):
+            self._save()
         self._upstream.stop()
-        queue = self._gateway.uplink is not None
-        self._folder.rescue(self._recorder.state, self._recorder.uncommitted, queue)
         if self._duty.stopping and (unsaved := len(self._recorder.uncommitted.events)):
             raise OffnormError(f"Stopped with {unsaved} event(s) that state.db would not take.")
 

@@ -95,6 +95,14 @@ class StateStore:
             _install(self._draft(folder), folder / FILE_NAME)
             self.told.save(folder)
 
+    def relocate(self, folder: Path) -> None:
+        """Go on in a copy of itself there."""
+        with self._lock:
+            self.copy_to(folder)
+            self._path, self._home = folder / FILE_NAME, Home(folder)
+            self.told.relocate(folder)
+            self._reopen()
+
     def fact(self, name: str) -> str | None:
         with self._lock:
             row = self._db.execute("SELECT value FROM facts WHERE name = ?", [name]).fetchone()
@@ -253,7 +261,10 @@ class StateStore:
         if file_identity(self._path) not in (None, self._files[0]):
             set_aside(self._path)
         _install(draft, self._path)
-        self._db.close()  # SQLite sees that its file is gone, and so leaves the new one alone
+        self._reopen()
+
+    def _reopen(self) -> None:
+        self._db.close()  # if SQLite's file is gone, it leaves alone the one in its place
         try:
             self._db.conn = self.reserve.backing(self._open).conn
         except (sqlite3.Error, _DamageError) as error:

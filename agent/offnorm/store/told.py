@@ -102,6 +102,10 @@ class Told:
             except OSError as error:
                 log.debug("cannot write %s: %s", path, error)
 
+    def relocate(self, folder: Path) -> None:
+        self._path, self._home = folder / FILE_NAME, Home(folder)
+        self.save()
+
     def mend(self) -> None:
         """Writes the file again if it is gone, long, or has missed a change."""
         with self.lock:

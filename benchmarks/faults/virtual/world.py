@@ -147,6 +147,7 @@ class World:
 
         def commit(store, **changes):
             if self.disk_fails and not self.standing_in:
+                self.evidence.unsaved |= {(e.machine, e.seq) for e in changes.get("events", ())}
                 raise sqlite3.OperationalError("disk I/O error")
             before = store.commits
             try:
