@@ -17,7 +17,7 @@ from offnorm.config.settings import Machine, Sensitivity
 from offnorm.errors import InputError
 from offnorm.history.history import History, read_history
 from offnorm.history.layout import SEPARATORS
-from offnorm.history.matching import Match, machine_from_file, match_machine, tuned
+from offnorm.history.matching import Match, explained, machine_from_file, match_machine, tuned
 from offnorm.history.notes import describe, doubts
 from offnorm.history.options import DateOrder, ReadOptions, TimeUnit
 from offnorm.history.problems import counted, listed
@@ -55,6 +55,10 @@ def _encoding(_ctx: click.Context, _option: click.Parameter, text: str | None) -
 @click.option("--machine", "machine_file", type=_FILE, metavar="TOML", help="A machine's settings.")
 @click.option("--learn", callback=duration, metavar="TIME", help="The learning period, such as 2d.")
 @click.option("--sensitivity", type=click.Choice(get_args(Sensitivity)), help="For every signal.")
+@click.option(
+    "--condition", "conditions", multiple=True, metavar="NAME", help="Explains the other signals."
+)
+@click.option("--cycle", metavar="NAME", help="A cycle begins each time this signal rises.")
 @click.option("--events", "events_file", type=_FILE, help="Write each event as a line of JSON.")
 @click.option("--report", "report_file", type=_FILE, help="Write charts as one HTML file.")
 @json_option
@@ -85,6 +89,8 @@ def command(
     machine_file: Path | None,
     learn: int | None,
     sensitivity: Sensitivity | None,
+    conditions: tuple[str, ...],
+    cycle: str | None,
     events_file: Path | None,
     report_file: Path | None,
     as_json: bool,
@@ -105,7 +111,8 @@ def command(
         stack.callback(progress.clear)
         history = stack.enter_context(read_history(file, options, progress))
         match = _match(file, history, configured)
-        match = match._replace(machine=tuned(match.machine, learn, sensitivity))
+        machine = explained(tuned(match.machine, learn, sensitivity), conditions, cycle)
+        match = match._replace(machine=machine)
         understood, left_out = describe(history), doubts(history)
         if match.unused:
             left_out.append(f"Not signals of {match.machine.name}: {listed(match.unused)}.")

@@ -1,10 +1,11 @@
 """A machine's file, laid over its template."""
 
+from functools import partial
 from pathlib import Path
 
 from offnorm.config.document import read_document
 from offnorm.config.formulas import link_formulas
-from offnorm.config.settings import Detection, Machine, Running
+from offnorm.config.settings import MOST_CONDITIONS, Detection, Machine, Running
 from offnorm.config.signals import MachineContext, read_signal, sensitivity, severity
 from offnorm.config.sources import read_source
 from offnorm.times import DAY, HOUR
@@ -21,7 +22,9 @@ _TOP_REMEDIES = {
     "uplink": "move it to gateway.toml",
     "storage": "move it to gateway.toml",
     "url": "move it under a header such as [sources.plc]",
-} | dict.fromkeys(("every", "learn", "running", "sensitivity"), _IN_DETECTION)
+} | dict.fromkeys(
+    ("every", "learn", "running", "sensitivity", "conditions", "cycle"), _IN_DETECTION
+)
 _DETECTION_REMEDIES = dict.fromkeys(("severity", "action", "template"), _AT_THE_TOP)
 
 
@@ -116,23 +119,38 @@ def _read_detection(table: Table, signals: list[str] | None) -> Detection:
         every_ms=table.get("every", values.duration(10, HOUR), base.every_ms),
         learn_ms=table.get("learn", values.duration(0, 365 * DAY), base.learn_ms),
         running=_read_running(table.table("running"), signals) if "running" in table else None,
+        conditions=table.get("conditions", partial(_conditions, signals), ()),
+        cycle=table.get("cycle", partial(_signal_name, signals)),
     )
     table.allow(["running"])
     table.finish(_DETECTION_REMEDIES)
     return detection
 
 
+def _signal_name(signals: list[str] | None, value: object) -> str:
+    name = values.line(value)
+    if signals and name not in signals:
+        remedy = suggest(name, signals)
+        raise ValueError(f"{values.show(name)} is not a signal of this machine; {remedy}")
+    return name
+
+
+def _conditions(signals: list[str] | None, value: object) -> tuple[str, ...]:
+    listed = value if isinstance(value, list) else [value]
+    names = tuple(dict.fromkeys(_signal_name(signals, name) for name in listed))
+    if len(names) > MOST_CONDITIONS:
+        raise ValueError(f"names {len(names)} signals; keep the {MOST_CONDITIONS} that matter most")
+    return names
+
+
 def _read_running(table: Table, signals: list[str] | None) -> Running | None:
     if not table.sound:
         return None
-    signal = table.require("signal", values.line, '"speed"')
+    signal = table.require("signal", partial(_signal_name, signals), '"speed"')
     above = table.require("above", values.number, "100")
     settle_ms = table.get("settle", values.duration(0, DAY), 0)
     sleep_ms = table.get("sleep", values.duration(0, 365 * DAY), 0)
     table.finish()
-    if signal and signals and signal not in signals:
-        remedy = suggest(signal, signals)
-        table.report("signal", f"{values.show(signal)} is not a signal of this machine; {remedy}")
     if signal is None or above is None:
         return None
     return Running(signal=signal, above=above, settle_ms=settle_ms, sleep_ms=sleep_ms)

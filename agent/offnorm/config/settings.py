@@ -15,6 +15,7 @@ Severity = Literal["advisory", "warning", "critical"]
 
 GATEWAY_MACHINE = "_gateway"  # stands for the machine in alarms about the gateway itself
 MEBIBYTE = 2**20
+MOST_CONDITIONS = 10
 SERVICE_CONFIG_DIR = Path("/etc/offnorm")
 SERVICE_DATA_DIR = Path("/var/lib/offnorm")
 
@@ -46,6 +47,7 @@ class Signal(Struct, frozen=True, kw_only=True):
     sensitivity: Sensitivity = "normal"
     counter: bool = False
     counter_wrap: float | None = None  # the span after which a counter starts again, if known
+    wraps_at: float | None = None  # a whole turn of an angle
     period_ms: int | None = None  # None where it has to be observed, as for MQTT
     stale_after_ms: int | None = None  # None is several usual periods
     severity: Severity | None = None
@@ -72,6 +74,8 @@ class Detection(Struct, frozen=True, kw_only=True):
     every_ms: int = 10 * SECOND
     learn_ms: int = DAY
     running: Running | None = None
+    conditions: tuple[str, ...] = ()  # the signals that explain the others
+    cycle: str | None = None  # the signal whose every rise begins a cycle
 
 
 class Machine(Struct, frozen=True, kw_only=True):

@@ -56,21 +56,24 @@ def read_signal(name: str, table: Table, machine: MachineContext) -> Signal | No
         settings = source.settings if source else None
         point = read_point(table, source, machine.name, machine.live)
     counter = table.get("counter", values.flag, False)
+    wraps_at = table.get("wraps_at", _positive)
+    if wraps_at and counter:
+        table.report("wraps_at", "is for an angle; for a counter, write counter_wrap")
+    form: list[object] = [counter, wraps_at] if wraps_at else [counter]
     signal = Signal(
         name=name,
         source=source_name,
         point=point,
         formula=table.get("formula", formula),
         units=table.get("units", values.prose, ""),
-        meaning=_meaning([counter], settings, point),
-        former_meaning=_meaning([counter, *settings.location], settings, point)
-        if settings
-        else None,
+        meaning=_meaning([*form], settings, point),
+        former_meaning=_meaning([*form, *settings.location], settings, point) if settings else None,
         limits=_read_limits(table, machine),
         detect=table.get("detect", values.flag, True),
         sensitivity=table.get("sensitivity", sensitivity, machine.sensitivity),
         counter=counter,
         counter_wrap=_read_wrap(table, point, counter),
+        wraps_at=wraps_at,
         period_ms=settings.period_ms if settings else None,
         stale_after_ms=table.get("stale_after", _stale_after),
         severity=table.get("severity", severity),
@@ -148,6 +151,12 @@ def _read_wrap(table: Table, point: Point | None, counter: bool) -> float | None
 def _not_negative(value: object) -> float:
     if (number := values.number(value)) < 0:
         raise ValueError(f"{values.show(value)} is negative; write 0 or more")
+    return number
+
+
+def _positive(value: object) -> float:
+    if (number := values.number(value)) <= 0:
+        raise ValueError(f"{values.show(value)} is no turn; write one above 0, such as 360")
     return number
 
 

@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from offnorm.config.settings import Machine, Sensitivity, Signal
+from offnorm.config.settings import MOST_CONDITIONS, Machine, Sensitivity, Signal
 from offnorm.errors import InputError
 from offnorm.history.header import fold, without_units
 from offnorm.history.problems import listed, quoted
 from offnorm.history.survey import Series
+from offnorm_drivers.keys.problems import suggest
 
 _SPELLINGS: tuple[Callable[[str], str], ...] = (str, fold, lambda name: fold(without_units(name)))
 
@@ -64,11 +65,14 @@ def match_machine(machine: Machine, series: Sequence[Series], span: int) -> Matc
         if name in inputs and all(one in found or one in derived for one in inputs[name]):
             derived.add(name)
     available = derived.union(found)
-    if (running := machine.detection.running) and running.signal not in available:
-        raise InputError(
-            f"no column of numbers matches {quoted(running.signal)}, which tells when "
-            f"{machine.name} is running; export it too, or remove detection.running"
-        )
+    detection = machine.detection
+    needed = [("conditions", name) for name in detection.conditions] + [("cycle", detection.cycle)]
+    for key, wanted in [("running", detection.running and detection.running.signal), *needed]:
+        if wanted and wanted not in available:
+            raise InputError(
+                f"no column of numbers matches {quoted(wanted)}, which {machine.name} needs; "
+                f"export it too, or remove it from detection.{key}"
+            )
     read = [
         replace(signal, formula=None, period_ms=_period(signal, found[signal.name], span))
         for signal in machine.signals
@@ -87,6 +91,27 @@ def _period(signal: Signal, series: Series, span: int) -> int | None:
     """The poll's, if the file has about every poll. Otherwise it is observed."""
     covered = (series.count + series.bad) * (signal.period_ms or 0)
     return signal.period_ms if abs(covered - span) <= span / 5 else None
+
+
+def explained(machine: Machine, conditions: Sequence[str], cycle: str | None) -> Machine:
+    """With the conditions and the cycle of the command line in place of its own."""
+
+    def signal_named(option: str, given: str) -> str:
+        names = [signal.name for signal in machine.signals]
+        for spell in _SPELLINGS:
+            if len(found := [name for name in names if spell(name) == spell(given)]) == 1:
+                return found[0]
+        raise InputError(f"{option}: {quoted(given)} is not a signal; {suggest(given, names)}")
+
+    named = tuple(dict.fromkeys(signal_named("--condition", name) for name in conditions))
+    if len(named) > MOST_CONDITIONS:
+        raise InputError(f"--condition: give at most the {MOST_CONDITIONS} that matter most")
+    detection = replace(
+        machine.detection,
+        conditions=named or machine.detection.conditions,
+        cycle=signal_named("--cycle", cycle) if cycle else machine.detection.cycle,
+    )
+    return replace(machine, detection=detection)
 
 
 def tuned(machine: Machine, learn_ms: int | None, sensitivity: Sensitivity | None) -> Machine:
