@@ -205,6 +205,16 @@ def test_a_converter_that_forgets_idle_connections_loses_no_poll(monkeypatch, tr
     assert max(at % 3 for at, _ in bus.polls) < 0.2  # it no longer waits for a timeout first
 
 
+@pytest.mark.parametrize("transport", ["tcp", "rtu-tcp", "tcp-unnumbered"])
+@pytest.mark.parametrize("after", [0, 0.002])
+def test_a_device_that_closes_after_each_reply_loses_no_poll(monkeypatch, transport, after):
+    bus = Bus(monkeypatch, transport, counting())
+    bus.closes_after = after
+    assert bus.run(20) == len(bus.polls)
+    assert bus.run(100) == 100
+    assert bus.wrong == []
+
+
 def test_lost_replies_do_not_make_a_connection_for_each_poll(monkeypatch):
     bus, replies = Bus(monkeypatch, "tcp", steady, poll_ms=3000), itertools.count(1)
     bus.spoil = lambda reply: prompt(reply) * (next(replies) % 31 != 0)
@@ -218,7 +228,10 @@ def test_no_mix_of_faults_stores_a_wrong_value_or_outlasts_its_cause(monkeypatch
         dice = random.Random(seed)
         random.seed(seed)  # for the first transaction id
         bus = faulty_bus(monkeypatch, transport, dice)
-        bus.run(300)
+        for _ in range(5):
+            bus.run(60)
+            if dice.random() < 0.3:
+                bus.restart()
         bus.spoil = prompt
         bus.run(150)
         assert bus.wrong == [], f"seed {seed}"
@@ -249,5 +262,8 @@ def faulty_bus(monkeypatch, transport, dice):
     bus = Bus(monkeypatch, transport, values, points, poll_ms=dice.choice([500, 1000, 3000]))
     if dice.random() < 0.3:
         bus.unit.refused = {point.end: 2 for point in points}
+    if dice.random() < 0.5:
+        answer = bus.unit.answer
+        bus.unit.answer = lambda request: answer(request) if request[0] == 3 else b"\x84\1"
     bus.spoil = spoil
     return bus

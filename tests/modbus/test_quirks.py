@@ -100,7 +100,10 @@ def test_a_device_that_always_answers_as_unit_1(make_rig, tmp_path):
 @pytest.mark.parametrize(
     ("spoil", "saying"),
     [
-        (lambda number: int.from_bytes(number.to_bytes(2), "little"), "id swapped"),
+        (
+            lambda number: int.from_bytes(number.to_bytes(2), "little"),
+            "byte-swapped transaction id",
+        ),
         (lambda _: 0, "another transaction id"),
     ],
     ids=["swapped", "zero"],

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from offnorm_drivers.modbus import line, poller, wire
+from offnorm_drivers.modbus.failures import LineDownError
 from offnorm_drivers.modbus.settings import Endpoint, ModbusDevice, ModbusPoint, ModbusSource
 from offnorm_drivers.modbus.vigil import Vigil
 from offnorm_drivers.simulator.faults import rtu_frame, tcp_frame
@@ -38,6 +39,7 @@ class Bus:
         self.unit = Unit(self._on_read)
         self.answers = lambda table, address, count: True
         self.forgets_after = np.inf
+        self.closes_after = np.inf  # seconds from a reply
         self.points = points or [ModbusPoint(address=address) for address in (0, 100, 200)]
         self.served = {point.address: [] for point in self.points}
         self.asked, self.connections, self.polls, self.wrong = [], 0, [], []
@@ -75,6 +77,8 @@ class Bus:
         heapq.heappush(self._coming, (self.now + after, next(self._order), data))
 
     def send(self, frame):
+        if self._closes_at < np.inf:
+            return
         if self.now - self._used > self.forgets_after:
             return
         self._used = self.now
@@ -91,12 +95,16 @@ class Bus:
 
     def listen(self, seconds):
         self.now += 1e-6
+        if self._closes_at <= self.now + max(0, seconds):
+            self.now = max(self.now, self._closes_at)
+            raise LineDownError("closed")
         if not self._coming or self._coming[0][0] > self.now + max(0, seconds):
             self.now += max(0, seconds)
             return b""
         self.now, data = max(self.now, self._coming[0][0]), b""
         while self._coming and self._coming[0][0] <= self.now:
             data += heapq.heappop(self._coming)[2]
+        self._closes_at = self.now + self.closes_after
         return data
 
     def close(self):
@@ -104,7 +112,7 @@ class Bus:
 
     def _connect(self, *_):
         self.connections += 1
-        self._used = self.now
+        self._used, self._closes_at = self.now, np.inf
         return self
 
     def _on_read(self, unit, table, address, _count):

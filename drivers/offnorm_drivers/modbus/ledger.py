@@ -6,9 +6,11 @@ another head has come, nothing that was asked before it can still be answered. A
 sent only to show this is a "fence". Nothing here waits or sends: time is an argument.
 """
 
+import math
 from collections import deque
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from itertools import takewhile
 
 from offnorm_drivers.modbus.frames import EXCEPTION_FLAG, misfit, reply_head
 from offnorm_drivers.modbus.plan import Request, request_limit
@@ -51,11 +53,13 @@ class Ledger:
     """The replies that one unit may still send."""
 
     def __init__(self, troubles: Troubles) -> None:
+        self.listen_until = -math.inf  # nothing is to be asked before this
         self._troubles = troubles
         self._runs: list[_Run] = []  # oldest first
         self._is_lost = True
         self._is_silent = False
         self._takes_no_fence = False
+        self._gave_up_until = math.inf
         self._fences: dict[bytes, Request] = {}  # requests that it has answered, by head
         self._has_answered_two_heads = False
         self._trusted: dict[Request, bytes] = {}
@@ -70,8 +74,11 @@ class Ledger:
     def is_in_step(self, source: ModbusSource, request: Request, now: float) -> bool:
         """Whether a reply to the request, if it were sent now, could be trusted."""
         head = reply_head(source, request)
+        if now >= self._gave_up_until:  # a slow unit would have answered the fences by now
+            self._takes_no_fence, self._gave_up_until = not self._has_answered_two_heads, math.inf
         if self._is_lost:
-            self._is_lost, self._is_silent = False, not self._runs
+            self._is_lost = False
+            self._is_silent |= not self._runs
             run = self._runs[-1] if self._runs else self._run_for(head, request, now)
             run.doubt, run.doubts_all = run.doubt or Doubt.UNKNOWN, True
         if not self._runs:
@@ -107,9 +114,8 @@ class Ledger:
     def give_up_fencing(self, source: ModbusSource, request: Request, now: float) -> float:
         """When the request's doubt will end by itself."""
         doubted = self._doubted(reply_head(source, request))
-        end = max(self._end_of(run, source, now) for run in doubted)
-        self._takes_no_fence = not self._has_answered_two_heads
-        return end
+        self._gave_up_until = max(self._end_of(run, source, now) for run in doubted)
+        return self._gave_up_until
 
     def is_wary(self, now: float) -> bool:
         """Whether someone else may be causing replies, so that a fence must follow each of ours."""
@@ -126,11 +132,14 @@ class Ledger:
 
     def hear(self, source: ModbusSource, body: bytes, now: float) -> bool:
         """Takes every frame of the unit. True if it ends the wait for a reply."""
-        self._is_silent = False
         place = next((at for at, run in enumerate(self._runs) if run.may_give(body)), None)
         if place is None:
             self._hear_stray(body, now)
             return False
+        self._is_silent = False
+        if any(run.doubts_all and run.doubt is Doubt.UNANSWERED for run in self._runs[:place]):
+            # So slow a unit may have answered the fence of a process that died, with ours to come.
+            self.listen_until = now + source.timeout_ms / 1000
         self._close_runs_before(place)
         run, last = self._runs[0], self._runs[-1]
         is_repeat, run.reply, run.seen = body == run.reply, body, now
@@ -169,9 +178,13 @@ class Ledger:
     def _judge(
         self, source: ModbusSource, run: _Run, body: bytes, is_repeat: bool, now: float
     ) -> bool:
+        """Whether a reply that only this run can have given is that to its latest request."""
         request, has_doubled = run.request, self._troubles.age(Trouble.DOUBLED, now) < LATELY_S
         since = now - (MEMORY_S if has_doubled else source.timeout_ms / 1000)
-        senders = {sender for at, reply, sender in self._recent if at > since and reply == body}
+        if self._recent:
+            since = min(since, self._recent[-1][0])  # a copy of the last may have held up the rest
+        recent = takewhile(lambda entry: entry[0] >= since, reversed(self._recent))
+        senders = {sender for _, reply, sender in recent if reply == body}
         is_confirmed = self._unconfirmed.pop(request, None) == body and not is_repeat
         is_unchanged = body == self._trusted.get(request)
         self._recent.append((now, body, request))
@@ -184,7 +197,8 @@ class Ledger:
             run.doubt, self._unconfirmed[request] = Doubt.COPY, body
             return False
         may_be_copy = is_repeat or (has_doubled and bool(senders) and not is_confirmed)
-        if self._takes_no_fence or not (may_be_copy or self._was_behind):
+        is_spared = self._takes_no_fence and not has_doubled  # it would wait at every poll
+        if is_spared or not (may_be_copy or self._was_behind):
             run.unanswered.clear()
         if is_unchanged or request not in self._trusted:
             self._changing.discard(request)
@@ -196,9 +210,9 @@ class Ledger:
     def _hear_stray(self, body: bytes, now: float) -> None:
         if not self.is_wary(now) and any(reply == body for _, reply, _ in self._recent):
             self._troubles.note(Trouble.DOUBLED, now)  # a copy that other replies have overtaken
-            return
-        if body[:3] in self._fences:
+        elif body[:3] in self._fences:
             self._troubles.note(Trouble.UNASKED, now)
+        self._takes_no_fence = False  # it may be a fence's reply, given up too soon
         self.lose_track()
 
     def _run_for(self, head: bytes, request: Request, now: float) -> _Run:
@@ -222,6 +236,7 @@ class Ledger:
                 self._has_answered_two_heads, self._takes_no_fence = True, False
 
     def _is_useful(self, fence: Request, source: ModbusSource) -> bool:
+        """Not if its reply has just proved nothing, as an exception may."""
         last = self._runs[-1]
         return not (last.head == reply_head(source, fence) and last.doubt is Doubt.COPY)
 

@@ -26,17 +26,17 @@ from offnorm_drivers.modbus.idleness import SHORTEST_IDLE_S, Idleness
 from offnorm_drivers.modbus.ledger import Ledger
 from offnorm_drivers.modbus.plan import Request
 from offnorm_drivers.modbus.settings import Endpoint, ModbusSource
-from offnorm_drivers.modbus.troubles import EXPLANATIONS, Trouble, Troubles
+from offnorm_drivers.modbus.troubles import Trouble, Troubles
 from offnorm_drivers.modbus.vigil import Vigil
 from offnorm_drivers.modbus.wire import Wire, timeout_for
 
 _TRIES = 3  # of a request whose replies are not trusted
 _FENCES = 6  # before one try
+_RECONNECTS = 12  # in one read, for a device that closes after each reply
 _REMEMBERED_IDS = 32
 _OTHER_PROTOCOL = {
     "tcp": "; if this is a transparent serial converter, write modbus-rtu-tcp://",
     "rtu-tcp": "; if it speaks Modbus TCP, write modbus-tcp://",
-    "rtu": "",
 }
 
 
@@ -59,7 +59,7 @@ class Line:
         self._units: dict[int, _Unit] = {}  # by the id in their replies
         self._idleness = Idleness()
         self._taken_at = -math.inf  # when it was opened with its recent past unknown
-        self._has_been_answered = False
+        self._answered_at = -math.inf
         self._timeouts: deque[float] = deque(maxlen=2)  # when the latest on this connection began
         self._missed_ids: deque[int] = deque(maxlen=_REMEMBERED_IDS)
         self._answered_ids: deque[int] = deque(maxlen=_REMEMBERED_IDS)
@@ -92,21 +92,27 @@ class Line:
 
     def read(self, source: ModbusSource, request: Request, vigil: Vigil) -> bytes:
         """The reply's data bytes, or a ReadError."""
-        was_open = self.is_open
         try:
-            reply = self._read(source, request, vigil)
-        except LineDownError:
-            self._wire.close()
-            if not was_open:
-                raise
-            # Many devices close a connection that is idle, or after each reply.
-            return self.read(source, request, vigil)
+            reply = self._read_reconnecting(source, request, vigil)
         except (NoReplyError, OutOfStepError, BadReplyError) as error:
             raise type(error)(f"{error}{self._likely_cause(source, error)}") from None
-        self._unit(source).troubles.latest = None
+        self._unit(source).troubles.note_success()
         if reply.is_exception:
             raise RefusedError(reply.body[2])
         return reply.body[3:]
+
+    def _read_reconnecting(self, source: ModbusSource, request: Request, vigil: Vigil) -> Frame:
+        """Many devices close a connection that is idle, or after each reply."""
+        reconnects = 0
+        while True:
+            was_open, answered_at = self.is_open, self._answered_at
+            try:
+                return self._read(source, request, vigil)
+            except LineDownError:
+                self._wire.close()
+                reconnects += 1
+                if reconnects > _RECONNECTS or not (was_open or self._answered_at > answered_at):
+                    raise
 
     def _read(self, source: ModbusSource, request: Request, vigil: Vigil) -> Frame:
         """Others forget an idle connection without a word, so a new one gets a second try."""
@@ -114,8 +120,7 @@ class Line:
         if source.endpoint.transport == "rtu":
             return self._read_paired(source, request, vigil)
         idle, heard_at = self._wire.idle, self._wire.heard_at
-        is_dead = len(self._timeouts) == 2 and self._timeouts[0] > heard_at
-        if is_dead or self._idleness.is_too_long(idle, monotonic()):
+        if len(self._timeouts) == 2 and self._timeouts[0] > heard_at:
             return self._read_afresh(source, request, vigil)
         may_retry = idle > SHORTEST_IDLE_S and not self._unit(source).is_failing
         try:
@@ -128,8 +133,6 @@ class Line:
             reply = self._read_afresh(source, request, vigil)
             if not was_only_late:
                 self._idleness.forgotten(idle, monotonic())
-        else:
-            self._idleness.survived(idle)
         return reply
 
     def _read_afresh(self, source: ModbusSource, request: Request, vigil: Vigil) -> Frame:
@@ -185,22 +188,29 @@ class Line:
 
     def _settle(self, source: ModbusSource, vigil: Vigil, until: float = -math.inf) -> None:
         self.open(source, vigil)
-        until = max(until, self._unit(source).ask_at, self._taken_at + _window(source))
+        unit = self._unit(source)
+        until = max(until, unit.ask_at, unit.ledger.listen_until, self._taken_at + _window(source))
         self._wire.settle(source, until, self._units, partial(self._hear, source, None), vigil)
+        if self._wire.is_used and self._idleness.is_too_long(self._wire.idle, monotonic()):
+            self._wire.close()
+            self._settle(source, vigil)
 
     def _exchange(self, source: ModbusSource, request: Request, vigil: Vigil) -> Frame:
         unit, began = self._unit(source), monotonic()
+        idle = self._wire.idle if self._wire.is_used else None
         self._other_id = None
         if not source.endpoint.is_numbered:
             unit.ledger.ask(source, request, began)
         try:
             hear = partial(self._hear, source, request)
             reply = self._wire.exchange(source, request, self._units, hear, vigil)
-        except (NoReplyError, BadReplyError, LineDownError, StoppedError):
+        except (NoReplyError, BadReplyError, LineDownError, StoppedError) as error:
             self._timeouts.append(began)
             self._missed_ids.append(self._wire.transaction)
             if not source.endpoint.is_numbered:
                 unit.ledger.miss()
+                if isinstance(error, LineDownError) and idle is not None and source.endpoint.host:
+                    self._idleness.forgotten(idle, began)  # or each would have to be fenced
                 deadline = max(began + timeout_for(source, request), monotonic())
                 unit.ask_at = deadline + source.quiet_s
                 # A unit that is switched off must not cost the others a quiet period at every try.
@@ -208,7 +218,9 @@ class Line:
                     self._wire.hold(unit.ask_at - monotonic())
             unit.is_failing = True
             raise
-        self._has_been_answered, unit.is_failing = True, False
+        if idle is not None:
+            self._idleness.survived(idle)
+        self._answered_at, unit.is_failing = monotonic(), False
         return reply
 
     def _hear(self, source: ModbusSource, request: Request | None, frame: Frame) -> bool:
@@ -238,18 +250,14 @@ class Line:
     def _likely_cause(self, source: ModbusSource, error: Exception) -> str:
         if self._other_id is not None and isinstance(error, NoReplyError):
             is_swapped = self._other_id.to_bytes(2) == self._wire.transaction.to_bytes(2, "little")
-            fault = (
-                "the bytes of its transaction id swapped"
-                if is_swapped
-                else "another transaction id"
-            )
+            fault = "a byte-swapped transaction id" if is_swapped else "another transaction id"
             return f", but one with {fault}; if all have, set check_transaction_id = false"
-        if trouble := self._unit(source).troubles.latest:
-            return f"; {EXPLANATIONS[trouble]}"
+        if cause := self._unit(source).troubles.cause(monotonic()):
+            return f"; {cause}"
         is_strange = self._wire.heard_at == -math.inf or str(error) == frames.NOT_MODBUS_TCP
-        return _OTHER_PROTOCOL[source.endpoint.transport] * (
-            is_strange and not self._has_been_answered
-        )
+        if is_strange and self._answered_at == -math.inf:
+            return _OTHER_PROTOCOL.get(source.endpoint.transport, "")
+        return ""
 
 
 # For the whole process, so that the driver made by a reload knows what is still on a line.

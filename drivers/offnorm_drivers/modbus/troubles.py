@@ -5,6 +5,7 @@ from collections import Counter, defaultdict, deque
 from enum import Enum
 
 LATELY_S = 300.0
+_CAUSE_S = 120.0  # a unit that was late and has since died is not called late for ever
 _HABIT = 3  # fewer than these are only counted, so that one slip does not degrade the gateway
 
 
@@ -26,13 +27,22 @@ EXPLANATIONS = {
 class Troubles:
     def __init__(self) -> None:
         self.counts: Counter[Trouble] = Counter()
-        self.latest: Trouble | None = None  # since the last reply that was trusted
+        self._latest: Trouble | None = None  # since the last reply that was trusted
         self._times: defaultdict[Trouble, deque[float]] = defaultdict(lambda: deque(maxlen=_HABIT))
 
     def note(self, trouble: Trouble, now: float) -> None:
         self.counts[trouble] += 1
-        self.latest = trouble
+        self._latest = trouble
         self._times[trouble].append(now)
+
+    def note_success(self) -> None:
+        self._latest = None
+
+    def cause(self, now: float) -> str | None:
+        """Of the failure of a read, if this is likely to be it."""
+        if self._latest and self.age(self._latest, now) < _CAUSE_S:
+            return EXPLANATIONS[self._latest]
+        return None
 
     def age(self, trouble: Trouble, now: float) -> float:
         return now - self._times[trouble][-1] if trouble in self._times else math.inf

@@ -41,6 +41,10 @@ class Wire:
         return self._connection is not None
 
     @property
+    def is_used(self) -> bool:
+        return self.heard_at > self._opened_at
+
+    @property
     def idle(self) -> float:
         return monotonic() - max(self.heard_at, self._opened_at)
 
