@@ -13,9 +13,9 @@ START = parse_time("2025-03-01T00:00:00Z")
 MARKUP = '</script><img src=x onerror="document.title=1">=1+1'
 
 
-def machine(*signals, learn_ms=HOUR, name="pump"):
+def machine(*signals, learn_ms=HOUR, name="pump", **detection):
     signals = tuple(Signal(name=s) if isinstance(s, str) else s for s in signals)
-    return Machine(name=name, signals=signals, detection=Detection(learn_ms=learn_ms))
+    return Machine(name=name, signals=signals, detection=Detection(learn_ms=learn_ms, **detection))
 
 
 def judged(block, low, high):

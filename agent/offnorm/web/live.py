@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from offnorm.alarms.events import Alarm, Shelf
 from offnorm.config.load import load_data_dir
-from offnorm.config.settings import Severity, Signal
+from offnorm.config.settings import Machine, Severity, Signal
 from offnorm.control import ask_status
 from offnorm.errors import InputError, OffnormError
 from offnorm.status import MachineStatus, SignalStatus, Status, UplinkStatus
@@ -106,11 +106,12 @@ class LiveView:
         )
 
     def captions(self, machine: str) -> list[Caption]:
-        configured = self._configured(machine)
+        configured = self._machine(machine)
+        names = {signal.name for signal in configured.signals}
         return [
-            replace(caption, former=name not in configured and not self._config.problem)
+            replace(caption, former=name not in names and not self._config.problem)
             for name, signal in self._signals(machine).items()
-            for caption in captions(signal)
+            for caption in captions(signal, configured.detection)
         ]
 
     def find(self, text: str) -> list[str]:
@@ -163,12 +164,12 @@ class LiveView:
                 names = buffer.machines()
         return [MachineHealth(name=name) for name in names]
 
-    def _configured(self, machine: str) -> dict[str, Signal]:
-        machines = self._config.gateway.machines
-        return {signal.name: signal for m in machines if m.name == machine for signal in m.signals}
+    def _machine(self, name: str) -> Machine:
+        configured = (machine for machine in self._config.gateway.machines if machine.name == name)
+        return next(configured, Machine(name=name, signals=()))
 
     def _signals(self, machine: str) -> dict[str, Signal]:
-        signals = self._configured(machine)
+        signals = {signal.name: signal for signal in self._machine(machine).signals}
         with suppress(OffnormError), BufferReader(self._data_dir) as buffer:
             for column in buffer.columns(machine):
                 signals.setdefault(column.name, Signal(name=column.name, units=column.units))

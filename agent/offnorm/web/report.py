@@ -20,7 +20,8 @@ from offnorm_drivers.block import Block
 
 _TOTAL_BUCKETS = 200_000  # shared by the signals, within the two bounds below
 _FEWEST_BUCKETS, _MOST_BUCKETS = 400, 10_000
-_SHARPNESS = 100  # single readings on each side of an onset, at least
+# Single readings on each side of an onset, at least. Cycles take more to compare.
+_SHARPNESS, _SHARPNESS_FOR_CYCLES = 100, 600
 MOST_DETAIL = 600_000  # buckets in all, after which no close-up is added
 _OTHER_CLOSEUPS = 200  # alarms of each kind that is not learned
 # The first learned alarms get close-ups of the machine's first signals too, for context.
@@ -63,12 +64,13 @@ class Report:
         self._captions = {
             chart_of(at, caption): caption
             for at, signal in enumerate(machine.signals)
-            for caption in captions(signal)
+            for caption in captions(signal, machine.detection)
         }
         self._charts = Charts(dict(enumerate(machine.signals)))
         count = min(max(_TOTAL_BUCKETS // len(self._captions), _FEWEST_BUCKETS), _MOST_BUCKETS)
         widest = (last_ms - first_ms) // count
-        self._readings, self._ranges = Closeups(widest, _SHARPNESS), Closeups(widest, _SHARPNESS)
+        sharpness = _SHARPNESS_FOR_CYCLES if machine.detection.cycle else _SHARPNESS
+        self._readings, self._ranges = Closeups(widest, sharpness), Closeups(widest, sharpness)
         self._incidents = Incidents()
         self._judged: list[Judged] = []
 
@@ -97,9 +99,9 @@ class Report:
     def data(self, account: Account) -> ReportData:
         self._take_judged()
         readings, ranges = self._readings.finish(), self._ranges.finish()
-        traces = []
+        traces, paired = [], bool(self._machine.detection.conditions)
         for chart, caption in self._captions.items():
-            own, judged = piece(readings, ranges, chart, False), int(ranges.of(chart).known.sum())
+            own, judged = piece(readings, ranges, chart, paired), int(ranges.of(chart).known.sum())
             learning = self._learning(own) if caption.judged else None
             traces.append(Trace(caption=caption, piece=own, judged=judged, learning=learning))
         return ReportData(
@@ -119,6 +121,8 @@ class Report:
         if spent or incident.kind == "no_data" or not (joined := incident.parts[seen:]):
             return
         times = {part.name: {part.since, part.raised, incident.since} for part in joined}
+        bases = (caption.name for caption in self._captions.values() if caption.role)
+        times |= dict.fromkeys(bases, set[int]().union(*times.values()))
         with_context = learned and not seen and number <= _CONTEXT_ALARMS
         for place, (chart, caption) in enumerate(self._captions.items()):
             context = [incident.since] if with_context and place < _CONTEXT_SIGNALS else []
@@ -145,6 +149,10 @@ class Report:
         settings = [f"learn {format_duration(detection.learn_ms)}"]
         if levels := {signal.sensitivity for signal in self._machine.signals if signal.detect}:
             settings.append(f"sensitivity {' and '.join(sorted(levels))}")
+        if detection.conditions:
+            settings.append(f"conditions {', '.join(detection.conditions)}")
+        if detection.cycle:
+            settings.append(f"a cycle each time {detection.cycle} rises")
         if running := detection.running:
             settings.append(f"running while {running.signal} is above {running.above:g}")
         return settings

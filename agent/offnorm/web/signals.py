@@ -1,12 +1,13 @@
 """What is charted of a signal: its readings, and a counter's rate too, which is what is judged."""
 
 from collections.abc import Mapping
+from typing import Literal
 
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from offnorm.config.settings import Signal
+from offnorm.config.settings import Detection, Signal
 from offnorm.times import SECOND
 from offnorm.web.buckets import Counts, Floats, Positions, Samples, Times
 from offnorm_drivers.block import Block
@@ -20,6 +21,7 @@ class Caption(Struct, frozen=True, kw_only=True):
     low: float | None = None
     judged: bool = True  # against a baseline
     former: bool = False  # only the buffer still knows it
+    role: Literal["condition", "cycle"] | None = None  # the others can be drawn against it
     period: int | None = None
     stale_after: int | None = None
 
@@ -28,14 +30,16 @@ def shown_as_rate(signal: Signal) -> bool:
     return signal.counter and signal.detect
 
 
-def captions(signal: Signal) -> list[Caption]:
-    limits = signal.limits
+def captions(signal: Signal, detection: Detection | None = None) -> list[Caption]:
+    limits, detection = signal.limits, detection or Detection()
+    is_cycle, is_condition = signal.name == detection.cycle, signal.name in detection.conditions
     own = Caption(
         name=signal.name,
         units=signal.units,
         high=limits.high if limits else None,
         low=limits.low if limits else None,
         judged=signal.detect and not signal.counter,
+        role="cycle" if is_cycle else "condition" if is_condition else None,
         period=signal.period_ms,
         stale_after=signal.stale_after_ms,
     )

@@ -14,8 +14,8 @@ from offnorm.times import DAY, MINUTE, SECOND
 from offnorm.web.buckets import Buckets, Piece, Samples, piece
 from offnorm.web.signals import Caption, Charts, captions, chart_of, shown_as_rate
 
-MOST_SIGNALS = 20
-MOST_BUCKETS = 2000
+MOST_SIGNALS = 21  # a page of charts, and what they are drawn against
+MOST_BUCKETS = 5000
 READING_TIME_S = 0.25
 _LONGEST_PORTION = DAY
 _RANGE_HOLDS = 150 * SECOND  # the daemon samples the expected range about once a minute
@@ -52,7 +52,7 @@ def read_portion(
     if bands := list(buffer.bands(machine, since - _RANGE_HOLDS, until - 1)):
         ranges.add(_ranges(bands, charts, [at for at in wanted if at < len(stored)], since), step)
     pieces = [
-        (caption, piece(readings, ranges, chart_of(at, caption), False, _RANGE_HOLDS))
+        (caption, piece(readings, ranges, chart_of(at, caption), True, _RANGE_HOLDS))
         for at, signal in wanted.items()
         for caption in captions(signal)
     ]

@@ -136,7 +136,7 @@ function drawPage() {
   const others = holders.filter((name) => name !== machine);
   redraw(nodes.elsewhere, others, () => others.length > 0 && ["Also found in", others.map((name) => button("", () => chooseMachine(name, view.find), name))]);
   const { layout, span } = chartState();
-  if (machine) feed.want(machine, layout.shown, span, settled());
+  if (machine) feed.want(machine, layout, span, settled());
   drawCharts();
 }
 

@@ -48,10 +48,14 @@ class Trends {
       alarm: "alarm",
     };
     const keys = Object.entries(meanings).map(([kind, meaning]) => el("span", el(`i.key-${kind}`), meaning));
+    this.against = el("span");
+    this.timeKeys = el("div.legend", keys);
+    this.overlayKeys = el("div.legend", el("span", el("i.key-line"), "in this span"), el("span", el("i.key-outside"), "outside it"), el("span", el("i.key-alarmed"), "in alarm"));
     this.node = el(
       "section.panel.trends",
-      el("div.toolbar", el("span.group", presets), el("span.group", moves), this.span, this.remark, el("span.hint", "Drag to zoom"), this.filter),
-      el("div.legend", keys),
+      el("div.toolbar", el("span.group", presets), el("span.group", moves), this.against, this.span, this.remark, el("span.hint", "Drag to zoom"), this.filter),
+      this.timeKeys,
+      this.overlayKeys,
       this.list,
       this.empty,
       this.pager,
@@ -87,7 +91,9 @@ class Trends {
     const place = ({ name }) => ranks.get(name) ?? ranks.size;
     const found = captions.filter(({ name }) => name.toLowerCase().includes(wanted)).sort((a, b) => place(a) - place(b));
     const page = Math.min(view.page ?? 0, Math.max(Math.ceil(found.length / CHARTS_PER_PAGE) - 1, 0));
-    return { found, page, shown: found.slice(page * CHARTS_PER_PAGE, (page + 1) * CHARTS_PER_PAGE) };
+    const bases = basesOf(captions);
+    const basis = bases.find(({ key }) => key === view.against);
+    return { found, page, bases, basis, shown: found.slice(page * CHARTS_PER_PAGE, (page + 1) * CHARTS_PER_PAGE) };
   }
 
   /**
@@ -97,12 +103,16 @@ class Trends {
   show(state) {
     this.state = state;
     const { layout, span, incidents, chosen } = state;
-    const { found, page } = layout;
+    const { found, page, bases, basis } = layout;
     const shown = this.printing && state.printsAll ? found : layout.shown;
     if (this.filter.value !== (view.find ?? "")) this.filter.value = view.find ?? "";
     fill(this.span, spanText(...span));
     fill(this.empty, !shown.length && (state.emptyBecause || "No signals to show."));
-    this.keepCharts(shown);
+    const ways = [["", "Over time"], ...bases.map(({ key, text }) => [key, text])];
+    redraw(this.against, ways, () => bases.length > 0 && choice("Draw against", ways, (against) => go({ against })));
+    if (bases.length) this.against.firstChild.value = basis?.key ?? "";
+    [this.timeKeys.hidden, this.overlayKeys.hidden] = [Boolean(basis), !basis];
+    this.keepCharts(shown, basis);
     this.showPager(page, found.length);
     const marked = incidents.filter((incident) => ofChosenKind(incident) && incident.alarm !== chosen?.alarm);
     // What is drawn last is what is seen, and so what a click opens.
@@ -119,10 +129,12 @@ class Trends {
     }
   }
 
-  keepCharts(captions) {
+  /** What the others are drawn against stays over time, where the span can be chosen. */
+  keepCharts(captions, basis) {
     const reader = { ...this.reader, zoom: (since, until) => this.zoom(since, until) };
-    const nodes = redrawList(this.list, captions, (caption) => {
-      const chart = new Chart(caption, reader);
+    const items = captions.map((caption) => ({ caption, against: caption.name !== basis?.caption.name && basis?.key }));
+    const nodes = redrawList(this.list, items, ({ caption, against }) => {
+      const chart = against ? new basis.Drawn(caption, basis.caption) : new Chart(caption, reader);
       this.charts.set(chart.node, chart);
       return chart.node;
     });

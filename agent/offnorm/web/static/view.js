@@ -19,6 +19,7 @@ const VIEW_FIELDS = {
   last: asCount, // the width of a span that ends now
   day: asSpan, // lists only the alarms raised then
   kind: asText,
+  against: asText, // what the charts have across, if not time
   find: asText,
   page: asCount,
   journal: asTime, // its newest entry
