@@ -17,7 +17,7 @@ from offnorm.store.chunks import Band
 from offnorm.times import DAY, HOUR, MINUTE, SECOND, format_time
 from offnorm.web.page import to_json
 from offnorm.web.report import Account, Report
-from offnorm.web.stored import MOST_SIGNALS, read_portion
+from offnorm.web.stored import read_portion
 from offnorm_drivers.block import Block
 
 START = 1_750_000_000_000
@@ -91,7 +91,7 @@ def live(folder: Path, width: int, period: int) -> None:
         while since < end:
             began = time.process_time()
             with BufferReader(folder) as buffer:
-                shown = machine.signals[:MOST_SIGNALS]
+                shown = machine.signals[:20]
                 portion = read_portion(buffer, "m", shown, since, end, span // 1000)
             to_json(portion)
             costs.append(time.process_time() - began)

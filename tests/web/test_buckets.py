@@ -35,12 +35,12 @@ readings = st.lists(
 @given(readings, st.integers(1, 9), st.lists(st.integers(0, 10**5), max_size=4))
 def test_each_reading_is_in_one_bucket_wherever_and_whenever_detail_is_asked(readings, page, foci):
     times, values = map(np.array, zip(*sorted(readings), strict=True))
-    closeups = Closeups(widest=20_000, sharpness=2)
+    closeups = Closeups(widest=20_000)
     with mock.patch("offnorm.web.closeups.RECENT_SAMPLES", 3):
         for start in range(0, len(times), page):
             closeups.add(samples(times[start : start + page], values[start : start + page]))
             if foci:
-                closeups.focus(0, foci.pop())
+                closeups.focus(0, foci.pop(), sharpness=1 + len(foci))
     drawn = piece(closeups.finish(), Buckets(), 0, paired=True)
     assert (drawn.first[1:] > drawn.last[:-1]).all()
     assert sum(drawn.good + drawn.bad) == len(times)

@@ -32,7 +32,7 @@ _STROKES = """async figure => {
   window.Path2D = class extends original {
     constructor(text) {
       super(text);
-      const places = text?.slice(1).split("h")[0].split("L").map((place) => place.split(" "));
+      const places = text?.match?.(/[\\d.]+ [\\d.]+/g).map((place) => place.split(" "));
       const value = (place, axis) => Math.round(plot.posToVal(Number(place), axis, true));
       const points = places?.map(([x, y]) => [value(x, "x"), value(y, "y")]);
       if (points) strokes.push([plot.ctx.strokeStyle === "#1668c9", points]);
@@ -75,9 +75,9 @@ def test_cycles_and_loads_are_drawn_from_real_readings_with_the_fault_apart(url,
     page = visit(f"{url}#alarm=a1", width=360)
     expect(chart(page, "force")).to_be_visible()
     page.evaluate("""() => {
-      const Original = uPlot;
       window.plots = [];
-      uPlot = new Proxy(Original, { construct: (_, args) => plots[plots.push(new Original(...args)) - 1] });
+      const construct = (Original, args) => plots[plots.push(new Original(...args)) - 1];
+      uPlot = new Proxy(uPlot, { construct });
     }""")
     cycles = strokes(page, "Cycles overlaid", "cycles: the latest")
     assert {tuple(x for x, _ in points) for _, points in cycles} == {tuple(range(CYCLE))}

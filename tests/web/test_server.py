@@ -5,12 +5,14 @@ from threading import Thread
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
+from offnorm.store.state import StateStore
 from offnorm.web.live import LiveView
 from offnorm.web.server import WebServer
 from offnorm_drivers.block import Block
 from tests.support.daemon import Daemon, offnorm
-from tests.web.history import START, machine
+from tests.web.history import START, event, machine, record
 from tests.web.serving import modbus_machine, store
 
 CHARTS = f"/api/charts?machine=pump&since={START}&until={START + 1000}"
@@ -114,3 +116,17 @@ def test_a_port_in_use_names_the_option(gateway, server):
     done = offnorm("web", "--config", gateway.config, "--port", server.server_port, check=False)
     assert done.returncode == 1
     assert "choose another with --port" in done.stderr
+
+
+def test_chatter_under_a_shelf_comes_in_pages_with_nothing_lost(gateway):
+    raises = [event(START + n // 3 * 1000, alarm=f"a{n}") for n in range(500)]
+    gateway.data_dir.mkdir()
+    with closing(StateStore(gateway.data_dir)) as state:
+        state.commit(alarms=[replace(record([one]), shelved=True) for one in raises])
+    view, pages, until = LiveView(gateway.config), [], START * 2
+    while until:
+        journal = view.overview(None, until).journal
+        pages.append([entry.alarm for entry in journal.entries])
+        until = journal.older
+    assert max(map(len, pages)) <= 200
+    assert [alarm for page in pages for alarm in page] == [one.alarm for one in raises[::-1]]

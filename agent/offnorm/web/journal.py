@@ -58,6 +58,8 @@ def read_journal(history: AlarmHistory, until: int) -> Journal:
     ]
     entries += _unsent(history, since or 0, until)
     entries.sort(key=lambda entry: entry.time)
+    if len(entries) > 2 * ENTRIES and entries[0].time < (cut := entries[-ENTRIES].time):
+        entries, since = [entry for entry in entries if entry.time >= cut], parse_time(cut)
     return Journal(entries[::-1], since and since - 1)
 
 

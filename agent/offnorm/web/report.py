@@ -24,8 +24,8 @@ _FEWEST_BUCKETS, _MOST_BUCKETS = 400, 10_000
 _SHARPNESS, _SHARPNESS_FOR_CYCLES = 100, 600
 MOST_DETAIL = 600_000  # buckets in all, after which no close-up is added
 _OTHER_CLOSEUPS = 200  # alarms of each kind that is not learned
-# The first learned alarms get close-ups of the machine's first signals too, for context.
-_CONTEXT_ALARMS, _CONTEXT_SIGNALS = 20, 20
+# The first learned alarms get lesser close-ups of the machine's first signals too, for context.
+_CONTEXT_CLOSEUPS, _CONTEXT_SIGNALS, _CONTEXT_SHARPNESS = 400, 20, 20
 _BATCH = 256  # calls of the observer that are bucketed together
 
 
@@ -69,8 +69,7 @@ class Report:
         self._charts = Charts(dict(enumerate(machine.signals)))
         count = min(max(_TOTAL_BUCKETS // len(self._captions), _FEWEST_BUCKETS), _MOST_BUCKETS)
         widest = (last_ms - first_ms) // count
-        sharpness = _SHARPNESS_FOR_CYCLES if machine.detection.cycle else _SHARPNESS
-        self._readings, self._ranges = Closeups(widest, sharpness), Closeups(widest, sharpness)
+        self._readings, self._ranges = Closeups(widest), Closeups(widest)
         self._incidents = Incidents()
         self._judged: list[Judged] = []
 
@@ -123,12 +122,18 @@ class Report:
         times = {part.name: {part.since, part.raised, incident.since} for part in joined}
         bases = (caption.name for caption in self._captions.values() if caption.role)
         times |= dict.fromkeys(bases, set[int]().union(*times.values()))
-        with_context = learned and not seen and number <= _CONTEXT_ALARMS
-        for place, (chart, caption) in enumerate(self._captions.items()):
-            context = [incident.since] if with_context and place < _CONTEXT_SIGNALS else []
-            for time in times.get(caption.name, context):
-                self._readings.focus(chart, time)
-                self._ranges.focus(chart, time)
+        sharpness = _SHARPNESS_FOR_CYCLES if self._machine.detection.cycle else _SHARPNESS
+        foci = [
+            (chart, time, sharpness)
+            for chart, caption in self._captions.items()
+            for time in times.get(caption.name, ())
+        ]
+        context = list(self._captions)[:_CONTEXT_SIGNALS]
+        if learned and not seen and number * len(context) <= _CONTEXT_CLOSEUPS:
+            foci += [(chart, incident.since, _CONTEXT_SHARPNESS) for chart in context]
+        for focus in foci:
+            self._readings.focus(*focus)
+            self._ranges.focus(*focus)
 
     def _take_judged(self) -> None:
         batch, self._judged = self._judged, []

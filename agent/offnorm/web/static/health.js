@@ -32,7 +32,7 @@ function activeAlarmRow(alarm, choose) {
   const row = alarmRow(alarm, () => choose(alarm), alarm.machine, "");
   row.classList.toggle("past", alarm.shelved);
   if (alarm.action) row.append(el("span.message", el("b", "Action: "), alarm.action));
-  row.append(el("span.muted", joined([stampText(alarm.raised), acknowledged, alarm.shelved && "shelved", alarm.alarm])));
+  row.append(el("span.muted", joined([stampText(alarm.raised), acknowledged, alarm.shelved && "shelved"])), el("span.message.muted", alarm.alarm));
   return row;
 }
 
@@ -87,7 +87,7 @@ function signalHealth(signal) {
   const reading = UNHEALTHY.includes(state)
     ? time && `last ${valueText(value, units)} at ${stampText(time)}`
     : el("b", valueText(value, units, 7));
-  return joined([reading, stateText(state, state), !UNHEALTHY.includes(state) && reason]);
+  return joined([reading, UNHEALTHY.includes(state) ? attention(state) : (reason ?? state)]);
 }
 
 function journalRow(entry, choose) {

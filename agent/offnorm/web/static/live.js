@@ -177,11 +177,13 @@ function chartState() {
 
 function drawCharts() {
   const state = chartState();
-  const { span, following, layout } = state;
+  const { span, following, layout, chosen } = state;
   const rowsFor = (caption) => feed.rowsFor(caption);
   trends.show({ ...state, rowsFor, known: feed.known, incidents: feed.incidents });
   Object.values(SPANS).forEach((width, i) => (presets[i].ariaCurrent = String(following && width === span[1] - span[0])));
-  const lost = !feed.loading && span[0] < state.keptSince && layout.shown.every((caption) => !rowsFor(caption).length);
+  // A full buffer drops readings before their time, which shows where an alarm is known to have had some.
+  const hadSome = chosen?.parts.some(({ value, raised }) => value != null && within(raised, feed.known));
+  const lost = !feed.loading && (span[0] < state.keptSince || hadSome) && layout.shown.every((caption) => !rowsFor(caption).length);
   const remarks = { problem: feed.problem, share: feed.share, lost, still: !following && span[1] < known.overview.now };
   redraw(trends.remark, remarks, () => [
     remarks.still && ["The past, not updating ", button("", home, "Back to now")],

@@ -25,8 +25,8 @@ class Overlay extends Plot {
     const { strokes, remark } = this.trace(rowsFor(this.caption), rowsFor(this.basis), span);
     const styled = strokes.map(({ since, until, points }) => {
       const inSpan = until >= span[0] && since <= span[1];
-      const mark = inSpan && marks.findLast((mark) => until >= mark.since && since < (mark.ended ?? Infinity));
-      return { points, layer: inSpan + Boolean(mark), tone: mark ? mark.incident.severity : inSpan ? "line" : "range-edge" };
+      const mark = marks.findLast((mark) => until >= mark.since && since < (mark.ended ?? Infinity));
+      return { points, layer: mark ? 2 : Number(inSpan), tone: mark ? mark.incident.severity : inSpan ? "line" : "range-edge" };
     });
     this.strokes = styled.sort((a, b) => a.layer - b.layer);
     fill(this.grain, remark);
