@@ -112,6 +112,8 @@ def test_an_alarm_under_a_shelf_is_in_the_journal_and_a_new_one_comes_forward(tm
             page.locator(".entry", has_text="raised under a shelf").click()
             expect(page.locator(".reasons")).to_contain_text("above")
             assert float(page.locator(".signal dd b").inner_text()) > 4.5
+            lead_up = page.locator(".spark").get_attribute("title").split(", ")
+            assert float(lead_up[0]) < 4.5 < float(lead_up[-1])
 
 
 def test_two_weeks_arrive_in_portions_and_a_lost_server_is_announced(tmp_path, visit):

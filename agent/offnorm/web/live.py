@@ -36,6 +36,7 @@ class MachineHealth(Struct, frozen=True, kw_only=True):
     counts: dict[str, int] = {}  # signals by state
     problems: list[str] = []
     shelf: Shelf | None = None
+    advice: str | None = None
 
 
 class Overview(Struct, frozen=True, kw_only=True):
@@ -194,7 +195,13 @@ def _health(machine: MachineStatus) -> MachineHealth:
         if text
     ]
     counts: dict[str, int] = Counter(signal.state for signal in machine.signals)
-    return MachineHealth(name=machine.name, counts=counts, problems=problems, shelf=machine.shelf)
+    return MachineHealth(
+        name=machine.name,
+        counts=counts,
+        problems=problems,
+        shelf=machine.shelf,
+        advice=machine.advice,
+    )
 
 
 def _urgency(alarm: Alarm) -> tuple[bool, int, str]:

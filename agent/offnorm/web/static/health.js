@@ -67,7 +67,7 @@ function machineRow({ name, counts, shelf, alarms, severity }, choose) {
 }
 
 /** Signals that fail for one reason, as when a device is off, share a line. */
-function machineHeading({ name, counts, shelf, problems }, signals) {
+function machineHeading({ name, counts, shelf, advice, problems }, signals) {
   const unhealthy = signals.filter(({ state }) => UNHEALTHY.includes(state));
   const groups = Map.groupBy(unhealthy, ({ state, reason }) => (reason ? `${state}, ${reason}` : state));
   const lines = [...groups].slice(0, 5).map(([why, group]) => {
@@ -77,6 +77,7 @@ function machineHeading({ name, counts, shelf, problems }, signals) {
   return [
     el("div.top", el("h3", name), el("span.muted", stateCounts(counts))),
     shelf && el("p.muted", shelfText(shelf)),
+    advice && el("p", advice),
     [...problems, ...lines].map((text) => el("p", attention(text))),
   ];
 }
