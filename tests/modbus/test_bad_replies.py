@@ -35,7 +35,8 @@ def test_each_spoilt_reply_costs_one_poll_at_most_and_gives_no_false_value(make_
     rig = make_rig(transport)
     driver = rig.start()
     rig.wait_good()
-    for fault in FAULTS:
+    # A long reply passes for an unasked one, after which a fault could land on a fence unseen.
+    for fault in sorted(FAULTS, key=lambda fault: fault == "long"):
         lost = spoil_one_reply(rig, fault, 1.5 * TIMEOUT if fault == "late" else 0)
         assert rig.wrong_values() == [], fault
         assert len(lost) <= (0 if transport != "tcp" and fault in HARMLESS_ON_RTU else 1), fault
