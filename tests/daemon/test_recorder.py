@@ -131,4 +131,5 @@ def test_events_that_the_disk_refuses_are_logged_once_and_committed_later(tmp_pa
     assert "wait in memory" in recorder.problem
     recorder.state._db.execute("PRAGMA query_only = OFF")
     assert [event.message for event in recorder.commit_alarms().events] == ["The fan has stopped."]
+    assert caplog.text.count("baselines cannot be saved") == 1
     assert (recorder.problem, caplog.text.count("The fan has stopped.")) == (None, 1)

@@ -8,6 +8,7 @@ from pathlib import Path
 from jsonschema import Draft202012Validator
 
 DOCS = Path(__file__).parents[2] / "docs"
+RELEASED = Path(__file__).parents[1] / "upgrade" / "v0_1_0"
 
 
 def example(name):
@@ -17,16 +18,17 @@ def example(name):
 
 
 @cache
-def validator(name):
-    schema = json.loads((DOCS / "schemas" / f"{name}.json").read_text())
+def validator(name, home=DOCS):
+    schema = json.loads((home / "schemas" / f"{name}.json").read_text())
     Draft202012Validator.check_schema(schema)
     return Draft202012Validator(schema)
 
 
 def check_messages(messages):
-    """Holds each against the schema of its topic, and returns the schemas that were used."""
+    """Holds each against its topic's schemas, today's and 0.1.0's, and returns their names."""
     used = set()
     for message in messages:
         used.add(name := message.topic.rpartition("/")[2])
-        validator(name).validate(json.loads(message.payload))
+        for home in (DOCS, RELEASED):
+            validator(name, home).validate(json.loads(message.payload))
     return used

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from offnorm.alarms.ledger import Changes
 from offnorm.alarms.orders import Order, OrderResult
 from offnorm.config.settings import Gateway, Machine
-from offnorm.daemon.backlog import Backlog
+from offnorm.daemon.catch_up import CatchUp
 from offnorm.daemon.clock import Every, SteadyClock
 from offnorm.daemon.set_aside import SetAside
 from offnorm.engine.engine import NOTICE_MS, Engine
@@ -49,7 +49,8 @@ class Recorder:
         self._commit_timer, self._band_timer = Every(clock), Every(clock)
         self._checkpoint_due: dict[str, int] = {}  # in uptime; a machine not listed is due now
         self._candidates: dict[Monitor, NDArray[np.int64]] = {}
-        self._backlog = Backlog(gateway.data_dir)
+        self._catch_up = CatchUp(gateway.data_dir)
+        self._baselines_failing = False
         self._events_dropped = self._next_urgent = 0
         try:
             self.state = StateStore(gateway.data_dir)
@@ -68,7 +69,7 @@ class Recorder:
         self.engine = Engine(gateway, clock.now(), run_id, ledgers=ledgers, saved=self._saved)
         for name in self.engine.removed():
             if checkpoint := self.state.checkpoint(name):
-                self._set_aside.keep(name, None, SavedMachine(*checkpoint[1:]), clock.now())
+                self._set_aside.keep_removed(name, SavedMachine(*checkpoint[1:]), clock.now())
         if aside := self.state.set_aside_as:
             self._notice(
                 "state.db",
@@ -77,12 +78,12 @@ class Recorder:
             )
         if loss := self.state.told.record.loss:
             self._notice("state.db", loss)
-        self._backlog.plan(self.engine.monitors, self.buffer.last_chunk, clock.now())
+        self._catch_up.plan(self.engine.monitors, self.buffer.last_chunk, clock.now())
 
     @property
     def catching_up(self) -> bool:
         """There is work to go on with, without waiting for more readings."""
-        return bool(self._backlog) or self.engine.behind
+        return bool(self._catch_up) or self.engine.behind
 
     def ingest(self, block: Block, arrivals: NDArray[np.int64] | None = None) -> None:
         self.buffer.add(block if block.backfill else self.engine.ingest(block, arrivals))
@@ -92,7 +93,7 @@ class Recorder:
 
     def command(self, order: Order) -> OrderResult:
         if order.action == "relearn":  # or readings from before the order would be learned
-            self._backlog.finish(order.machine or "", self._clock.now())
+            self._catch_up.finish(order.machine or "", self._clock.now())
         return self.engine.command(order, self._clock.now())
 
     def configure(self, gateway: Gateway) -> None:
@@ -100,16 +101,16 @@ class Recorder:
         self.buffer.configure(gateway.machines, gateway.storage)
         now, names = self._clock.now(), {machine.name for machine in gateway.machines}
         for name in self.engine.monitors.keys() - names:
-            self._set_aside.keep(name, None, self.engine.monitors[name].save(now), now)
+            self._set_aside.keep_removed(name, self.engine.monitors[name].save(now), now)
         self.engine.configure(gateway, now, partial(self._set_aside.carry_over, now=now))
-        self._backlog.plan(self.engine.monitors, self.buffer.last_chunk, self._clock.now())
+        self._catch_up.plan(self.engine.monitors, self.buffer.last_chunk, self._clock.now())
         self._gateway = gateway
         for name in self.engine.removed():
             self._checkpoint_due.pop(name, None)
 
     def work(self) -> None:
         """A short piece of whatever is due."""
-        self._backlog.work(self._clock.now())
+        self._catch_up.work(self._clock.now())
         if self.state.events_lost > self._events_lost:
             self._events_lost = self.state.events_lost
             self._notice(
@@ -164,7 +165,7 @@ class Recorder:
         return next(waiting, None) or self.state.earlier_result(order_id)
 
     def close(self) -> None:
-        self._backlog.close()
+        self._catch_up.close()
         self.buffer.close()
         self.state.close()
 
@@ -177,12 +178,12 @@ class Recorder:
     def _saved(self, machine: Machine) -> SavedMachine | None:
         saved = None
         if checkpoint := self.state.checkpoint(machine.name):
-            self._backlog.through[machine.name] = checkpoint.through
+            self._catch_up.through[machine.name] = checkpoint.through
             saved = SavedMachine(checkpoint.body, checkpoint.detector)
         return self._set_aside.carry_over(machine, saved, self._clock.now())
 
     def _checkpoint(self, machine: str) -> Checkpoint:
-        through = self._backlog.through.get(machine, self.buffer.last_chunk)
+        through = self._catch_up.through.get(machine, self.buffer.last_chunk)
         return Checkpoint(through, *self.engine.monitors[machine].save(self._clock.now()))
 
     def _commit(self, changes: Changes, machines: list[str]) -> Changes:
@@ -212,10 +213,16 @@ class Recorder:
         except sqlite3.Error as error:
             if is_damage(error):
                 raise OffnormError(f"state.db: {error}; a restart will set it aside.") from None
+            if machines and not self._baselines_failing:
+                self._baselines_failing = True
+                log.error("baselines cannot be saved to state.db, and wait in memory: %s", error)
             if not machines and not self.problem:
                 self.problem = f"alarms cannot be committed to state.db and wait in memory: {error}"
                 log.error(self.problem)
             return False
+        if machines and self._baselines_failing:
+            self._baselines_failing = False
+            log.info("baselines are being saved again")
         if self.problem and changes:
             log.info("alarms are being committed again")
             self.problem = None

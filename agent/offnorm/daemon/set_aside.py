@@ -11,7 +11,7 @@ from offnorm.config.settings import Machine
 from offnorm.engine.baselines import SET_ASIDE_MS, Baselines, dropped, usable
 from offnorm.engine.saved import SavedMachine, SavedStages, decode_stages, encode_stages
 from offnorm.store.state import Checkpoint, StateStore
-from offnorm.times import DAY
+from offnorm.times import format_duration
 
 log = logging.getLogger(__name__)
 
@@ -33,43 +33,45 @@ class SetAside:
         except ValueError:
             return saved  # the engine reports that
         best, present = saved, usable(stages.baselines, machine)
-        worth, regained = _worth(present), set[str]()
+        kept, regained = present, set[str]()
         for key, time, earlier in self._earlier(machine.name):
             offered = usable(earlier, machine)
             for name in offered.keys() & present.keys():
-                if (
-                    (own := present[name]).since or 0
-                ) > time:  # relearned since, so not wanted back
+                own = present[name]
+                if (own.since or 0) > time:  # relearned since, so not wanted back
                     offered[name] = replace(own, stored_as=f"{own.meaning}@{now}", ready=False)
             gained = offered.keys() - present.keys()
-            if gained and _worth(offered) > worth and (found := self._store.checkpoint(key)):
+            if gained and _worth(offered) > _worth(kept) and (found := self._store.checkpoint(key)):
                 restored = replace(stages, time=stages.time or now, baselines=offered)
                 best = SavedMachine(encode_stages(restored), found.detector)
-                worth, regained = _worth(offered), gained
+                kept, regained = offered, gained
         if regained:
             log.info("%s has its baselines of %s back", machine.name, name_list(sorted(regained)))
-        if saved and (regained or dropped(stages.baselines, machine)):
-            self.keep(machine.name, machine, saved, now)
+        lost = {*dropped(stages.baselines, machine), *present}.difference(kept)
+        if saved and (regained or lost):
+            self._keep(machine.name, saved, sorted(lost), now)
         return best
 
-    def keep(self, name: str, machine: Machine | None, saved: SavedMachine, now: int) -> None:
-        """`machine` is None for one that was removed. They are a courtesy: no failure is fatal."""
-        with suppress(ValueError, sqlite3.Error):
-            if lost := dropped(decode_stages(saved.stages).baselines, machine):
-                days, names = SET_ASIDE_MS // DAY, name_list(lost)
-                message = (
-                    "%s: the baselines of %s are dropped, unless the edit is undone in %d days"
-                )
-                log.warning(message, name, names, days)
-            earlier = sorted(self._earlier(name), key=lambda one: _worth(one[2]), reverse=True)
-            forgotten = [key for key, _, _ in earlier[EARLIER_KEPT:]]
-            checkpoint = f"{name}/{now}", Checkpoint(0, *saved)
-            self._store.commit(checkpoints=[checkpoint], forget=forgotten)
+    def keep_removed(self, name: str, saved: SavedMachine, now: int) -> None:
+        with suppress(ValueError):
+            self._keep(name, saved, list(decode_stages(saved.stages).baselines), now)
 
     def expire(self, now: int) -> None:
         if old := [key for key, _, time in self._keys() if now - time > SET_ASIDE_MS]:
             with suppress(sqlite3.Error):
                 self._store.commit(forget=old)
+
+    def _keep(self, name: str, saved: SavedMachine, lost: list[str], now: int) -> None:
+        if lost:
+            message = "%s: the baselines of %s are dropped, unless the edit is undone in %s"
+            log.warning(message, name, name_list(lost), format_duration(SET_ASIDE_MS))
+        try:
+            earlier = sorted(self._earlier(name), key=lambda one: _worth(one[2]), reverse=True)
+            forgotten = [key for key, _, _ in earlier[EARLIER_KEPT:]]
+            checkpoint = f"{name}/{now}", Checkpoint(0, *saved)
+            self._store.commit(checkpoints=[checkpoint], forget=forgotten)
+        except sqlite3.Error as error:
+            log.warning("the baselines of %s could not be set aside: %s", name, error)
 
     def _keys(self) -> list[tuple[str, str, int]]:
         parts = ((key, *key.partition("/")) for key in self._store.checkpoint_names())

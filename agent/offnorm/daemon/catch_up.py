@@ -17,7 +17,7 @@ class _Reading(NamedTuple):
     unjudged: Iterator[tuple[Block, int]]
 
 
-class Backlog:
+class CatchUp:
     """Without the buffer, the readings since each checkpoint are only a gap."""
 
     def __init__(self, data_dir: Path) -> None:
