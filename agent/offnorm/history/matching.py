@@ -66,12 +66,16 @@ def match_machine(machine: Machine, series: Sequence[Series], span: int) -> Matc
             derived.add(name)
     available = derived.union(found)
     detection = machine.detection
-    needed = [("conditions", name) for name in detection.conditions] + [("cycle", detection.cycle)]
-    for key, wanted in [("running", detection.running and detection.running.signal), *needed]:
-        if wanted and wanted not in available:
+    needed = dict.fromkeys(detection.conditions, ("conditions", "is a condition of {}"))
+    if detection.cycle:
+        needed[detection.cycle] = "cycle", "begins the cycles of {}"
+    if detection.running:
+        needed[detection.running.signal] = "running", "tells when {} is running"
+    for name, (key, role) in needed.items():
+        if name not in available:
             raise InputError(
-                f"no column of numbers matches {quoted(wanted)}, which {machine.name} needs; "
-                f"export it too, or remove it from detection.{key}"
+                f"no column of numbers matches {quoted(name)}, which {role.format(machine.name)}; "
+                f"export it too, or remove detection.{key}"
             )
     read = [
         replace(signal, formula=None, period_ms=_period(signal, found[signal.name], span))
