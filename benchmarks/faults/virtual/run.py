@@ -20,7 +20,7 @@ from tests.modbus.virtual import TURNAROUND_S
 
 MEAN_GAP_S = 5
 SETTLE_S = 900
-LULL_S, FAULTS_TO_A_LULL = 25, 10
+FAULTS_TO_A_LULL = 10
 
 
 def run_faults(folder, count, seed):
@@ -80,12 +80,14 @@ class _Run:
         yield from self._until_at_home()
         door = self._plant.door
         reports = door.reports
-        yield from self._pass(LULL_S, until=lambda: door.reports != reports)
-        events = [
-            e for e in self._evidence.committed if (e["machine"], e["kind"]) == ("door", "limit")
-        ]
-        standing = bool(events) and events[-1]["event"] != "cleared"
-        if door.reports == reports and standing != door.reported:
+
+        def answered():
+            latest = (e for e in reversed(self._evidence.committed) if e["machine"] == "door")
+            last = next((e["event"] for e in latest if e["kind"] == "limit"), "cleared")
+            return door.reports != reports or (last != "cleared") == door.reported
+
+        yield from self._pass(SETTLE_S // 3, until=answered)
+        if not answered():
             what = "raise" if door.reported else "clear"
             self._evidence.unanswered.append(f"no {what} by fault {self.dealt.total()}")
             door.repeat()
