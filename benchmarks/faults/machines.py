@@ -40,7 +40,7 @@ class Machine:
 
 
 class Pump(Machine):
-    """`swinging` passes its limit on a timer, so events queue during outages. `learned` has
+    """`swinging` sets a fault code on a timer, so events queue during outages. `learned` has
     bursts for the detector. `period_s` is the time between readings.
     """
 
@@ -61,12 +61,14 @@ class Pump(Machine):
                 text += f'topic = "sensors/{self.name}"\nfield = "{signal}"\nstale_after = "5s"\n'
             else:
                 text += f'address = {address}\ntype = "float32"\n'
-            if signal != "learned":
+            if signal == "held":
                 text += f"high = {self._levels[signal] + LIMIT}\ndeadband = 5\n"
             # When a learned alarm ends is the detector's affair, so the calm withdraws them.
             if signal != "learned" or self.calm:
                 text += "detect = false\n"
-        return text
+        # A code, as a second limit would join the incidents of `held`.
+        swung = f"swinging > {self._levels['swinging'] + LIMIT}"
+        return f'{text}[signals.swung]\nformula = "{swung}"\nok = [0]\n'
 
     def read(self, signal):
         count, swing = len(self.served[signal]), self._clock() / (20 * self._period_s)

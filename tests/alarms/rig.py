@@ -86,6 +86,9 @@ class Rig:
         for monitor in self.engine.monitors.values():
             monitor.end_recovery(self.now)
 
+    def state(self, name="m"):
+        return self.engine.books[name].state()
+
     def story(self, kind):
         return [event.event for event in self.events if event.kind == kind]
 

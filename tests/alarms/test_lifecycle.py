@@ -124,7 +124,7 @@ def test_a_cut_cable_does_not_clear_and_relearning_does():
 def test_a_signals_severity_and_action_come_before_its_machines():
     own = signal("a", limits=Limits(high=1), severity="advisory", action="Check the seal.")
     rig = Rig(machine(own, signal("b", limits=Limits(high=1)), severity="warning", action="Call."))
-    rig.feed([(2, 2)] * 3)
+    rig.feed([(2, 0)] * 20 + [(2, 2)] * 3)
     assert [(e.severity, e.action) for e in rig.events] == [
         ("advisory", "Check the seal."),
         ("warning", "Call."),
@@ -176,7 +176,7 @@ def test_every_alarm_sent_is_raised_once_and_cleared_once(steps):
 
 def test_the_summary_finds_chatter_and_standing_alarms():
     rig = Rig(machine(signal("a", limits=Limits(high=1)), signal("b", limits=Limits(high=1))))
-    rig.feed(([(2, 2)] * 3 + [(0, 2)] * 3) * 4)
+    rig.feed([(0, 2)] * 20 + ([(2, 2)] * 3 + [(0, 2)] * 3) * 4)
     rig.order("test-alarm")
     report = summarise(list(rig.alarms.values()), START, START + 2 * DAY)
     assert list(report.per_day.values()) == [5, 0, 0]

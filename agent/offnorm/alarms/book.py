@@ -1,26 +1,22 @@
 """One machine's alarms through their life: raised, acknowledged, shelved and cleared."""
 
-from typing import get_args
+from collections.abc import Callable, Sequence
 
 from msgspec.structs import asdict, replace
 
+from offnorm.alarms import limit_incident
 from offnorm.alarms.events import Alarm, Event, EventName, HeldAlarm, MachineState, Shelf
-from offnorm.alarms.findings import LEARNED_KINDS, Finding, Kind
+from offnorm.alarms.findings import FIXED_KINDS, LEARNED_KINDS, Finding, Kind
 from offnorm.alarms.ledger import Booking, Changes, Ledger, Shelving, Timer
 from offnorm.alarms.orders import Order
-from offnorm.config.settings import Machine, Severity
-from offnorm.times import format_time
+from offnorm.alarms.priority import Priorities, gravest, is_graver
+from offnorm.config.settings import Machine
+from offnorm.times import SECOND, format_time
 
-DEFAULT_SEVERITY: dict[Kind, Severity] = {
-    "anomaly": "advisory",
-    "drift": "advisory",
-    "stuck": "advisory",
-    "test": "advisory",
-    "no_data": "warning",
-    "gateway": "warning",
-    "limit": "critical",
-}
 UNACKNOWLEDGED_KEPT = 50
+UNACKNOWLEDGED_SHOWN = 5
+# Between the updates of an incident that grows no more severe: of its limits, and of their values.
+GATHERING_MS, VALUES_GATHERING_MS = SECOND, 20 * SECOND
 
 
 class Book:
@@ -36,6 +32,13 @@ class Book:
         self.machine, self.ledger = machine, ledger
         self._gateway, self._run_id, self.changes = gateway, run_id, changes
         self._latest = now  # no event is timed before an earlier one
+        self._priorities = Priorities(machine)
+        # What the checks would say now of what stands, for the end of a shelf.
+        self.present: Callable[[int], list[Finding]] = lambda _now: []
+        for entry in self._incidents():
+            if not entry.limits:
+                lone = limit_incident.lone_limit(entry.alarm, entry.key, entry.evidence)
+                entry.limits = {entry.key: lone}
         for timer in self._timers():  # the clock may have gone back since these were set
             timer.ends = min(timer.ends, now + timer.length)
         if ledger.gateway != gateway:  # under a new name, nobody has heard of these alarms
@@ -44,6 +47,13 @@ class Book:
                 self._note(entry, "raised" if entry.announced else None, now)
 
     def standing(self, kind: Kind) -> dict[str, Alarm]:
+        """By the check's own key. Each limit of an incident is given as an alarm of its own."""
+        if kind == "limit":
+            return {
+                limit.key: replace(entry.alarm, signals=limit.signals)
+                for entry in self._incidents()
+                for limit in limit_incident.standing(entry.limits)
+            }
         return {e.key: e.alarm for e in self.ledger.active.values() if e.alarm.kind == kind}
 
     def alarms(self) -> list[Alarm]:
@@ -56,12 +66,18 @@ class Book:
         return Shelf(until=until, limits=order.limits, by=order.by, reason=order.reason)
 
     def state(self) -> MachineState:
+        cleared = [entry.alarm for entry in self.ledger.unacknowledged.values()]
+        critical = [alarm for alarm in cleared if alarm.severity == "critical"]
         return MachineState(
             gateway=self._gateway,
             machine=self.machine.name,
             seq=self.ledger.seq,
             alarms=tuple(e.alarm for e in self.ledger.active.values() if e.announced),
             shelf=self.shelf(),
+            unacknowledged=tuple(
+                replace(alarm, signals=alarm.signals[:1])
+                for alarm in critical[-UNACKNOWLEDGED_SHOWN:]
+            ),
         )
 
     def record(self, finding: Finding, now: int, lasts_ms: int | None = None) -> None:
@@ -71,18 +87,45 @@ class Book:
             self.changes.decided.add(self.machine.name)
         entry = self.ledger.active.get(_slot(finding.kind, finding.key))
         if finding.change == "cleared":
-            if entry and entry.announced:  # or the record is all that shows what was wrong
-                entry.evidence = finding.evidence or entry.evidence
-                entry.alarm = replace(entry.alarm, signals=finding.signals or entry.alarm.signals)
             if entry:
-                self._clear(entry, finding.message, now)
+                self._end(entry, finding, now)
             return
         if entry:
             self._update(entry, finding, now)
         else:
-            entry = self._raise(finding, now)
+            entry = self._open(finding, now)
+            self._raise(entry, finding, now)
         if lasts_ms:
             entry.timer = self._timer(lasts_ms, now)
+
+    def record_limits(self, findings: Sequence[Finding], now: int) -> None:
+        """Those of one moment, which are told in one event for each incident."""
+        now = max(now, self._latest)
+        known, touched = set(self.ledger.active), dict[str, Booking]()
+        for finding in findings:
+            if not (entry := self._incident_of(finding)):
+                if finding.change != "raised":
+                    continue
+                entry = self._open(finding, now)
+            if finding.change == "cleared" and _is_untold(entry, finding.key):  # or it never is
+                self._retell(entry, now)
+            earlier = entry.limits.get(finding.key, finding)
+            if finding.change == "cleared":
+                shown = finding if entry.announced and finding.signals else earlier
+                finding = replace(shown, change="cleared", message=finding.message, at=now)
+            entry.limits[finding.key] = replace(finding, since=earlier.since)
+            touched[_slot("limit", entry.key)] = entry
+        for slot, entry in touched.items():
+            whole = limit_incident.as_one(entry.limits, self._priorities)
+            if slot not in known:
+                self._raise(entry, whole, now)
+            if whole.change == "cleared":
+                self._end(entry, whole, now)
+            elif slot in known:
+                values_only = all(finding.change == "updated" for finding in findings)
+                self._gather(
+                    entry, whole, VALUES_GATHERING_MS if values_only else GATHERING_MS, now
+                )
 
     def withdraw(self, kind: Kind, key: str, message: str, now: int) -> None:
         """Clear an alarm for a reason other than its readings."""
@@ -119,6 +162,8 @@ class Book:
             time = max(timer.due, self._latest)
             if entry := next((e for e in self.ledger.active.values() if e.timer is timer), None):
                 self._clear(entry, f"Ended by itself: {entry.alarm.message}", time)
+            elif entry := next((e for e in self._incidents() if e.untold is timer), None):
+                self._retell(entry, time)
             else:
                 self.unshelve(None, time)
 
@@ -133,62 +178,109 @@ class Book:
         return Timer(length, now + length, now + length, self._run_id)
 
     def _timers(self) -> list[Timer]:
-        timers = [entry.timer for entry in self.ledger.active.values() if entry.timer]
+        timers = [t for e in self.ledger.active.values() for t in (e.timer, e.untold) if t]
         return timers + ([self.ledger.shelving.timer] if self.ledger.shelving else [])
 
-    def _raise(self, finding: Finding, now: int) -> Booking:
+    def _incidents(self) -> list[Booking]:
+        return [entry for entry in self.ledger.active.values() if entry.alarm.kind == "limit"]
+
+    def _incident_of(self, limit: Finding) -> Booking | None:
+        incidents = self._incidents()
+        for entry in incidents:
+            if (own := entry.limits.get(limit.key)) and own.change != "cleared":
+                return entry
+        if limit.change != "raised":
+            return None
+        found = [e for e in incidents if limit_incident.escalates(e.limits, limit)]
+        found += [e for e in incidents if limit_incident.came_with(e.limits, limit)]
+        return next(iter(found), None)
+
+    def _gather(self, entry: Booking, whole: Finding, spacing_ms: int, now: int) -> None:
+        due = self._latest + spacing_ms
+        if due <= now or is_graver(self._priorities.severity(whole), entry.alarm.severity):
+            self._retell(entry, now)
+        elif not entry.untold or due < entry.untold.due:
+            entry.untold = self._timer(due - now, now)
+        self.changes.ledgers[self.machine.name] = self.ledger
+
+    def _retell(self, entry: Booking, now: int) -> None:
+        entry.untold, self.changes.ledgers[self.machine.name] = None, self.ledger
+        self._update(entry, limit_incident.as_one(entry.limits, self._priorities), now)
+
+    def _open(self, finding: Finding, now: int) -> Booking:
         self.ledger.incidents += 1
-        severity, action = self._priority(finding)
         alarm = Alarm(
             alarm=f"{self.machine.name}-{self._run_id[:8]}-{self.ledger.incidents}",
             machine=self.machine.name,
             kind=finding.kind,
-            severity=severity,
+            severity=self._priorities.severity(finding),
             message=finding.message,
-            action=action,
-            since=format_time(min(finding.since, now)),
+            since="",
             raised=format_time(now),
             shelved=self._covered(finding.kind),
             signals=finding.signals,
         )
-        entry = Booking(alarm, finding.key, finding.evidence, announced=not alarm.shelved)
-        self.ledger.active[_slot(finding.kind, finding.key)] = entry
-        self._note(entry, "raised" if entry.announced else None, now)
+        # An incident outlasts its first limit, which may be passed again meanwhile.
+        key = alarm.alarm if finding.kind == "limit" else finding.key
+        entry = Booking(alarm, key, finding.evidence, announced=not alarm.shelved)
+        self.ledger.active[_slot(finding.kind, key)] = entry
         return entry
 
-    def _update(self, entry: Booking, finding: Finding, now: int) -> None:
-        if (entry.alarm.message, entry.alarm.signals) == (finding.message, finding.signals):
-            return
-        severity, action = self._priority(finding)
-        if {s.name for s in finding.signals} - {s.name for s in entry.alarm.signals}:
-            entry.alarm = _unacknowledged(entry.alarm)  # whoever did had not seen this much
+    def _raise(self, entry: Booking, finding: Finding, now: int) -> None:
+        since = format_time(min(finding.since, now))
+        entry.alarm = replace(self._saying(entry.alarm, finding), since=since)
         entry.evidence = finding.evidence
-        entry.alarm = replace(
-            entry.alarm,
+        self._note(entry, "raised" if entry.announced else None, now)
+
+    def _saying(self, alarm: Alarm, finding: Finding) -> Alarm:
+        return replace(
+            alarm,
             message=finding.message,
-            signals=finding.signals,
-            severity=severity,
-            action=action,
+            signals=self._priorities.described(finding.signals),
+            severity=self._priorities.severity(finding),
+            action=self._priorities.action(finding),
+            description=self.machine.description,
+            common_cause=finding.common_cause,
         )
-        self._note(entry, None if entry.alarm.shelved else "updated", now)
+
+    def _update(self, entry: Booking, finding: Finding, now: int) -> None:
+        old, new = entry.alarm, self._saying(entry.alarm, finding)
+        if new == old:
+            return
+        spread = {s.name for s in new.signals} - {s.name for s in old.signals}
+        if spread or finding.anew or is_graver(new.severity, old.severity):
+            new = _unacknowledged(new)  # whoever did had not seen this much
+        entry.alarm, entry.evidence = new, finding.evidence
+        self._note(entry, None if new.shelved else "updated", now)
+
+    def _end(self, entry: Booking, finding: Finding, now: int) -> None:
+        if entry.announced:  # or the record is all that shows what was wrong
+            entry.evidence = finding.evidence or entry.evidence
+            signals = self._priorities.described(finding.signals) or entry.alarm.signals
+            entry.alarm = replace(entry.alarm, signals=signals)
+        self._clear(entry, finding.message, now)
 
     def _clear(self, entry: Booking, message: str, now: int) -> None:
         del self.ledger.active[_slot(entry.alarm.kind, entry.key)]
-        entry.alarm = replace(entry.alarm, cleared=format_time(now))
+        # It is remembered by the worst that it was.
+        severity = entry.gravest or entry.alarm.severity
+        entry.alarm = replace(entry.alarm, cleared=format_time(now), severity=severity)
         self._note(entry, "cleared" if entry.announced else None, now, message=message)
         waiting = self.ledger.unacknowledged
         if entry.announced and not entry.alarm.acknowledged:
             waiting[entry.alarm.alarm] = Booking(entry.alarm, entry.key, {}, announced=True)
         if len(waiting) > UNACKNOWLEDGED_KEPT:
-            del waiting[next(iter(waiting))]
+            critical = [name for name, e in waiting.items() if e.alarm.severity == "critical"]
+            del waiting[next(n for n in waiting if n not in critical[-UNACKNOWLEDGED_SHOWN:])]
 
     def _covered(self, kind: Kind) -> bool:
         if not (shelving := self.ledger.shelving):
             return False
-        return kind in LEARNED_KINDS or (kind == "limit" and shelving.order.limits)
+        return kind in LEARNED_KINDS or (kind in FIXED_KINDS and shelving.order.limits)
 
     def _apply_shelf(self, now: int, order: Order | None) -> None:
         self.changes.ledgers[self.machine.name] = self.ledger
+        self._bring_shelved_up_to_date(now)
         for entry in self.ledger.active.values():
             covered = self._covered(entry.alarm.kind)
             if not (covered or entry.alarm.shelved):
@@ -200,17 +292,17 @@ class Book:
                 entry.announced, entry.alarm = True, _unacknowledged(entry.alarm)
                 self._note(entry, "raised", now)
 
-    def _priority(self, finding: Finding) -> tuple[Severity, str | None]:
-        """A signal's own settings come before its machine's. They describe faults of the plant."""
-        default = finding.severity or DEFAULT_SEVERITY[finding.kind]
-        if finding.kind in ("no_data", "gateway"):
-            return default, None
-        by_name = {signal.name: signal for signal in self.machine.signals}
-        signals = [by_name[value.name] for value in finding.signals if value.name in by_name]
-        fallback = self.machine.severity or default
-        severities = [signal.severity or fallback for signal in signals]
-        action = next((signal.action for signal in signals if signal.action), self.machine.action)
-        return max(severities, key=get_args(Severity).index, default=fallback), action
+    def _bring_shelved_up_to_date(self, now: int) -> None:
+        present = {_slot(found.kind, found.key): found for found in self.present(now)}
+        for slot, entry in self.ledger.active.items():
+            if not entry.alarm.shelved:
+                continue
+            for limit in limit_incident.standing(entry.limits):
+                latest = present.get(_slot("limit", limit.key), limit)
+                entry.limits[limit.key] = replace(latest, since=limit.since)
+            whole = entry.limits and limit_incident.as_one(entry.limits, self._priorities)
+            if finding := whole or present.get(slot):
+                entry.alarm, entry.evidence = self._saying(entry.alarm, finding), finding.evidence
 
     def _note(
         self,
@@ -221,6 +313,7 @@ class Book:
         message: str | None = None,
     ) -> None:
         alarm = entry.alarm
+        entry.gravest = gravest([entry.gravest or alarm.severity, alarm.severity])
         held = alarm.shelved and HeldAlarm(**asdict(alarm), evidence=entry.evidence)
         self.changes.alarms[alarm.alarm] = held or alarm
         self.changes.ledgers[alarm.machine] = self.ledger
@@ -240,6 +333,8 @@ class Book:
                 severity=alarm.severity,
                 message=message or alarm.message,
                 action=alarm.action,
+                description=alarm.description,
+                common_cause=alarm.common_cause,
                 time=format_time(now),
                 since=alarm.since,
                 signals=alarm.signals,
@@ -252,6 +347,11 @@ class Book:
 
 def _unacknowledged(alarm: Alarm) -> Alarm:
     return replace(alarm, acknowledged=None, acknowledged_by=None)
+
+
+def _is_untold(entry: Booking, key: str) -> bool:
+    told = {value.name for value in entry.alarm.signals}
+    return bool(entry.untold) and entry.limits[key].signals[0].name not in told
 
 
 def _slot(kind: Kind, key: str) -> str:

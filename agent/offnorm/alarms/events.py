@@ -22,6 +22,8 @@ class Event(Struct, frozen=True, kw_only=True):
     severity: Severity
     message: str
     action: str | None = None
+    description: str | None = None  # of the machine
+    common_cause: str | None = None
     time: str
     since: str
     signals: tuple[SignalValue, ...]
@@ -37,6 +39,8 @@ class Alarm(Struct, frozen=True, kw_only=True):
     severity: Severity
     message: str
     action: str | None = None
+    description: str | None = None  # of the machine
+    common_cause: str | None = None
     since: str
     raised: str
     cleared: str | None = None
@@ -50,6 +54,13 @@ class Alarm(Struct, frozen=True, kw_only=True):
         words = ["cleared" if self.cleared else "active"]
         words += ["acknowledged"] * bool(self.acknowledged) + ["shelved"] * self.shelved
         return ", ".join(words)
+
+    @property
+    def told(self) -> str:
+        """Its message, with what the config says of its machine and first signal."""
+        described = [self.description, *(signal.description for signal in self.signals[:1])]
+        about = "; ".join(filter(None, described))
+        return f"{self.message} [{about}]" if about else self.message
 
 
 class HeldAlarm(Alarm, frozen=True, kw_only=True):
@@ -74,3 +85,4 @@ class MachineState(Struct, frozen=True, kw_only=True):
     seq: int
     alarms: tuple[Alarm, ...]
     shelf: Shelf | None = None
+    unacknowledged: tuple[Alarm, ...] = ()  # critical ones that have cleared

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from msgspec import Struct
 
 from offnorm.alarms.events import Alarm, Event
-from offnorm.alarms.findings import Evidence
+from offnorm.alarms.findings import Evidence, Finding
 from offnorm.alarms.orders import JournalEntry, Order
+from offnorm.config.settings import Severity
 
 
 class Timer(Struct):
@@ -28,6 +29,9 @@ class Booking(Struct):
     evidence: Evidence
     announced: bool = False  # its raise has been sent, so its clear must be
     timer: Timer | None = None  # for alarms that end by themselves
+    gravest: Severity | None = None  # that it has been
+    limits: dict[str, Finding] = {}  # of an incident of limits: each by its key, first out first
+    untold: Timer | None = None  # its limits have changed, and upstream hears when this runs out
 
 
 class Shelving(Struct):

@@ -84,8 +84,8 @@ class StopWatch:
             ]
         )
         gated = [s.limits if s.limits and s.limits.only_running else None for s in signals]
-        self._high = np.array([limits and limits.high for limits in gated], float)
-        self._low = np.array([limits and limits.low for limits in gated], float)
+        self._high = np.array([limits and limits.first_high for limits in gated], float)
+        self._low = np.array([limits and limits.first_low for limits in gated], float)
 
     def save(self) -> SavedStop:
         if not self._running:

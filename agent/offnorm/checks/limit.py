@@ -3,19 +3,18 @@
 from collections.abc import Sequence
 from copy import deepcopy
 from itertools import pairwise
-from typing import Literal
 
 import numpy as np
 from msgspec import Struct, field
 
-from offnorm.alarms.findings import Change, Finding, SignalValue
+from offnorm.alarms.findings import Change, Evidence, Finding, SignalValue
+from offnorm.alarms.limit_incident import limit_key
 from offnorm.alarms.wording import quantity
 from offnorm.checks.rhythm import PATIENCE_MS, SHORTEST_WAIT_MS
-from offnorm.config.settings import Limits, Signal
+from offnorm.checks.worsening import Worsening
+from offnorm.config.settings import Limits, Severity, Signal
 from offnorm.signals.coasting import Coasting
 from offnorm.times import HOUR, MINUTE, SECOND
-
-Side = Literal["high", "low"]
 
 READINGS_IN_A_ROW = 3
 DELAY_MS = 5 * SECOND
@@ -58,11 +57,18 @@ class SavedLimit(Struct):
     gap: int = 0  # before the latest reading
     trace: list[float] = []
     excesses: list[float] = []  # how far beyond it they were, also in earlier alarms
+    worsening: Worsening | None = None  # while its alarm stands
 
 
 class Limit:
-    def __init__(self, signal: Signal, limits: Limits, side: Side, level: float) -> None:
-        self.key = f"{signal.name}:{side}"
+    def __init__(self, signal: Signal, limits: Limits, name: str, severity: Severity) -> None:
+        """`name` is its key in the config. `severity` is that of the signal's outer limits."""
+        self.key, level = limit_key(signal.name, name), limits.levels()[name]
+        side = name.removeprefix("warn_")
+        self._name = f"{side} limit" if name == side else f"{side} warning limit"
+        self._severity: Severity | None = (
+            None if name == side or severity == "advisory" else "warning"
+        )
         self.state = SavedLimit(level, clearing=False)
         self._signal, self._limits, self._side = signal, limits, side
         # A sensor that is not polled may say nothing more until its value changes.
@@ -71,6 +77,12 @@ class Limit:
             self._level_as_float32 = float(np.float32(level))
         self._sign = 1 if side == "high" else -1
         self._deadband = _deadband(limits, level)
+        self._scale = min(abs(level) or _span(limits), _span(limits) or abs(level))
+
+    def stand(self, value: float, now: int) -> None:
+        """Its alarm stands, and has said this value."""
+        excess = self._excess(value)
+        self.state.clearing, self.state.worsening = True, Worsening(excess, now, excess)
 
     @property
     def awaits_no_reading(self) -> bool:
@@ -85,7 +97,12 @@ class Limit:
         """Go on from `saved`, although nothing was read between these times."""
         if (saved.level, saved.clearing) != (self.state.level, self.state.clearing):
             return
-        self.state = state = deepcopy(saved)
+        told, self.state = self.state.worsening, deepcopy(saved)
+        state = self.state
+        if told and (worsening := state.worsening):
+            worsening.told, worsening.due = max(worsening.told, told.told), None
+            worsening.worst = max(worsening.worst, told.worst)
+        state.worsening = state.worsening or told
         if now < since:
             self.shift(now - since)
         elif now > since:
@@ -100,9 +117,7 @@ class Limit:
         self, time: int, heard: int, trace: Sequence[float], muted: bool, coasting: Coasting | None
     ) -> Finding | None:
         """`trace` ends with this reading. `coasting` is given for an `only_running` limit."""
-        state, value = self.state, trace[-1]
-        # A device that holds 7.1 as float32 is at a limit of 7.1, not beyond it.
-        excess = 0 if value == self._level_as_float32 else (value - state.level) * self._sign
+        state, excess = self.state, self._excess(trace[-1])
         was_busy = self.busy
         if not state.beyond.count:
             state.unknown_ms = 0
@@ -125,7 +140,9 @@ class Limit:
             return self._change(heard)
         if left is not None and (self._holds_value or not state.clearing):
             state.due = heard + left
-        return None
+        if state.worsening and not muted:
+            state.worsening.follow(excess, self._scale, heard, _next_reading_ms(state))
+        return self._update(heard)
 
     def miss(self, time: int) -> None:
         """A bad reading must neither confirm nor clear, so it stops the timer."""
@@ -145,20 +162,26 @@ class Limit:
         state.beyond.count, state.due = 0, None
         if not state.clearing:
             return None
-        state.clearing = False
-        message = f"The machine has stopped, so the {self._side} limit of {name} no longer applies."
+        state.clearing, state.worsening = False, None
+        message = f"The machine has stopped, so the {self._name} of {name} no longer applies."
         return Finding(
             change="cleared", kind="limit", key=self.key, at=heard, since=heard, message=message
         )
 
     def expire(self, now: int) -> Finding | None:
         if (due := self.state.due) is None:
-            return None
+            return self._update(now)
         due = max(due, self.state.held_until or due)
         return self._change(due) if due <= now else None
 
+    def present(self, now: int) -> Finding | None:
+        """Its standing alarm, in the words of the latest reading."""
+        return self._finding("updated", now) if self.state.clearing and self.state.trace else None
+
     def shift(self, step: int) -> None:
         state = self.state
+        if state.worsening:
+            state.worsening.shift(step)
         state.latest += step
         for streak in (state.beyond, state.inside, state.clear):
             streak.since += step
@@ -168,6 +191,10 @@ class Limit:
             state.due += step
         if state.held_until is not None:
             state.held_until += step
+
+    def _excess(self, value: float) -> float:
+        # A device that holds 7.1 as float32 is at a limit of 7.1, not beyond it.
+        return 0 if value == self._level_as_float32 else (value - self.state.level) * self._sign
 
     def _noise(self) -> float:
         """0 unless it hovers. A jump across the limit, as of a contact, is not noise."""
@@ -199,25 +226,47 @@ class Limit:
 
     def _change(self, time: int) -> Finding:
         state = self.state
-        change: Change = "cleared" if state.clearing else "raised"
-        streak = state.inside if state.clearing else state.beyond
-        side = "above" if self._side == "high" else "below"
-        where = "back within" if state.clearing else side
-        state.clearing, state.due, state.held_until = not state.clearing, None, None
+        state.due = state.held_until = None
+        if not state.clearing:
+            self.stand(state.trace[-1], time)
+            return self._finding("raised", time)
+        cleared = self._finding("cleared", time)
+        state.clearing, state.worsening = False, None
+        return cleared
+
+    def _update(self, now: int) -> Finding | None:
+        if not (worsening := self.state.worsening) or (due := worsening.due) is None or due > now:
+            return None
+        worsening.tell(self._scale, due)
+        return self._finding("updated", due)
+
+    def _finding(self, change: Change, time: int) -> Finding:
+        state = self.state
         name, units, value = self._signal.name, self._signal.units, state.trace[-1]
-        limit = f"its {self._side} limit of {quantity(state.level, units)}"
+        beyond = self._excess(value) > 0
+        streak = state.beyond if beyond else state.inside
+        where = ("above" if self._side == "high" else "below") if beyond else "back within"
+        limit = f"its {self._name} of {quantity(state.level, units)}"
+        message = f"{name} is {quantity(value, units)}, {where} {limit}"
+        evidence: Evidence = {
+            "reasons": [f"Readings in a row {where} {limit}: {streak.count}."],
+            "trace": {name: list(state.trace)},
+        }
+        if change != "raised" and state.worsening:
+            worst = float(f"{state.level + state.worsening.worst * self._sign:.15g}")
+            evidence["worst"] = {name: worst}
+            if change == "updated":
+                message += f"; the worst so far is {quantity(worst, units)}"
         return Finding(
             change=change,
             kind="limit",
             key=self.key,
             at=time,
             since=streak.since,
-            message=f"{name} is {quantity(value, units)}, {where} {limit}.",
+            message=f"{message}.",
             signals=(SignalValue(name, value, state.level, units),),
-            evidence={
-                "reasons": [f"Readings in a row {where} {limit}: {streak.count}."],
-                "trace": {name: list(state.trace)},
-            },
+            evidence=evidence,
+            fixed_severity=self._severity,
         )
 
 
@@ -229,7 +278,12 @@ def _next_reading_ms(state: SavedLimit) -> int:
 def _deadband(limits: Limits, level: float) -> float:
     if limits.deadband is not None:
         return limits.deadband
-    if limits.high is None or limits.low is None:
+    if not (span := _span(limits)):
         return DEADBAND_SHARE * abs(level)
-    span = limits.high - limits.low
     return min(DEADBAND_SHARE * max(abs(level), span), span / 10)
+
+
+def _span(limits: Limits) -> float:
+    """Of the values that pass no limit, or 0 if they are bounded on one side only."""
+    high, low = limits.first_high, limits.first_low
+    return 0 if high is None or low is None else high - low

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from offnorm.alarms.events import Alarm
 from offnorm.alarms.findings import Finding, withdrawal
+from offnorm.alarms.priority import DEFAULT_SEVERITY
 from offnorm.checks.lead_up import TRACE_LENGTH, LeadUp
 from offnorm.checks.limit import Limit, SavedLimit
 from offnorm.config.settings import Machine
@@ -36,22 +37,24 @@ class LimitWatch:
         self._sides: dict[int, list[Limit]] = {}
         for position, signal in enumerate(machine.signals):
             if limits := signal.limits:
-                sides = self._sides[position] = []
-                if limits.high is not None:
-                    sides.append(Limit(signal, limits, "high", limits.high))
-                    self._high[position] = limits.high
-                if limits.low is not None:
-                    sides.append(Limit(signal, limits, "low", limits.low))
-                    self._low[position] = limits.low
+                severity = signal.severity or machine.severity or DEFAULT_SEVERITY["limit"]
+                self._sides[position] = [
+                    Limit(signal, limits, name, severity) for name in limits.levels()
+                ]
+                if limits.first_high is not None:
+                    self._high[position] = limits.first_high
+                if limits.first_low is not None:
+                    self._low[position] = limits.first_low
         self._gated = np.array([bool(s.limits and s.limits.only_running) for s in machine.signals])
         running = machine.detection.running
         self._running = machine.position(running.signal) if running and self._gated.any() else None
         self._coasting, self._lead_up = Coasting(SavedCoasting()), LeadUp(count, self._sides)
         self._limits = {limit.key: limit for sides in self._sides.values() for limit in sides}
+        self._order = {key: place for place, key in enumerate(self._limits)}
         self._findings: list[Finding] = []
         for key, alarm in standing.items():
             if (limit := self._limits.get(key)) and limit.state.level == alarm.signals[0].expected:
-                limit.state.clearing = True
+                limit.stand(alarm.signals[0].value or 0, now)
             else:
                 why = "its signal's settings changed"
                 self._findings.append(withdrawal("limit", key, why, now))
@@ -104,7 +107,10 @@ class LimitWatch:
         findings, self._findings = self._findings, []
         for position in self._busy:
             findings += filter(None, (limit.expire(now) for limit in self._sides[position]))
-        return sorted(findings, key=lambda found: (found.at, found.key))
+        return sorted(findings, key=lambda found: (found.at, self._order.get(found.key, -1)))
+
+    def present(self, now: int) -> list[Finding]:
+        return list(filter(None, (limit.present(now) for limit in self._limits.values())))
 
     def shift(self, step: int) -> None:
         self._coasting.shift(step)

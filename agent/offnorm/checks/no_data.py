@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from heapq import heappop, heappush
 from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +16,16 @@ from offnorm.times import MINUTE, SECOND, format_duration, rough_duration
 
 KEY = "silent"
 WAKING_MS = 15 * MINUTE  # after a start, for the signals that still sleep
+# Before a standing alarm changes its cause. The units of a link that returns come back one by one.
+LINK_LOST_MS, LINK_BACK_MS = SECOND, MINUTE
 _MACHINE = -1  # in place of a position, in a turn that is a stop or a start
+
+
+class LostLink(NamedTuple):
+    """A converter, bus or broker through which none of several machines can be read."""
+
+    url: str
+    machines: int
 
 
 class NoData:
@@ -50,6 +60,12 @@ class NoData:
             }
         self._stopped = self._last_heard_stopped = stopped
         self._started_at: int | None = None
+        self._links: Mapping[str, LostLink] = {}
+        self._link_told = standing[KEY].common_cause if KEY in standing else None
+        self._link_differs_from: int | None = None
+
+    def report_lost_links(self, links: Mapping[str, LostLink]) -> None:
+        self._links = links
 
     def reported(self) -> list[int]:
         return list(self._reported)
@@ -89,6 +105,13 @@ class NoData:
                 self._reported[position] = self._excused.pop(position)
             if before.keys() != self._reported.keys():
                 findings.append(self._finding(time, before))
+        link = self._link()
+        if not self._reported or self._link_told == (link and link.url):
+            self._link_differs_from = None
+        elif self._link_differs_from is None:
+            self._link_differs_from = now
+        elif abs(now - self._link_differs_from) >= (LINK_LOST_MS if link else LINK_BACK_MS):
+            findings.append(self._finding(now, self._reported))
         return findings
 
     def shift(self, step: int) -> None:
@@ -100,6 +123,12 @@ class NoData:
         ]
         if self._started_at is not None:
             self._started_at += step
+
+    def _link(self) -> LostLink | None:
+        if not self._links:
+            return None
+        sources = (self._machine.signals[position].source for position in self._reported)
+        return next(filter(None, map(self._links.get, sources)), None)
 
     def _next_change(self) -> int | None:
         turns = [time for time, *_ in self._turns[:1]]
@@ -130,10 +159,14 @@ class NoData:
         signals = [self._machine.signals[position] for position in concerned]
         names, since = name_list([signal.name for signal in signals]), min(concerned.values())
         causes = list(dict.fromkeys(filter(None, map(self._cause, self._reported))))[:3]
+        link = self._link()
         if change == "cleared":
             message = f"Readings of {names} are arriving again."
         else:
+            self._link_told, self._link_differs_from = link.url if link else None, None
             remedy = causes[0].rstrip(".") if causes else "check the sensor and its connection"
+            if link:
+                remedy = f"{link.url} is lost, with all {link.machines} machines on it ({remedy})"
             span = rough_duration(time - since)
             if self._stopped and signals[0].source in self._sleeping_sources:
                 span += f", and it may sleep for only {format_duration(self._sleep_ms)}"
@@ -146,6 +179,7 @@ class NoData:
             since=since,
             message=message,
             signals=tuple(SignalValue(s.name, None, None, s.units) for s in signals),
+            common_cause=self._link_told,
             evidence={
                 "reasons": [
                     f"{len(self._reported)} of {len(self._machine.signals)} signals have had no "

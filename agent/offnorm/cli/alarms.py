@@ -76,7 +76,7 @@ def command(
 def _print_alarms(alarms: list[Alarm]) -> None:
     print_table(
         ["RAISED", "ALARM", "KIND", "SEVERITY", "STATE", "MESSAGE"],
-        [(a.raised, a.alarm, a.kind, a.severity, a.state, a.message) for a in alarms],
+        [(a.raised, a.alarm, a.kind, a.severity, a.state, a.told) for a in alarms],
     )
 
 

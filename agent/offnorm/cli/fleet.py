@@ -144,7 +144,7 @@ def _show(report: FleetReport) -> None:
                     )
                     + ("" if gateway.online else " (last known)"),
                     alarm.alarm,
-                    alarm.message,
+                    alarm.told,
                 ]
                 for gateway, alarm in alarms
             ],

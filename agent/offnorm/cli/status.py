@@ -6,11 +6,12 @@ from pathlib import Path
 import click
 
 from offnorm.alarms.events import Alarm
+from offnorm.alarms.wording import quantity
 from offnorm.cli.common import config_option, json_option, print_json, print_table, printable
 from offnorm.config.load import load_data_dir
 from offnorm.control import ask_status
 from offnorm.errors import OffnormError
-from offnorm.status import MachineStatus, Status
+from offnorm.status import MachineStatus, SignalStatus, Status
 from offnorm.times import SECOND, format_time
 from offnorm.version import VERSION
 
@@ -72,7 +73,7 @@ def _describe(status: Status, every_signal: bool) -> None:
         click.echo("\nActive alarms" if status.running else "\nAlarms active when it stopped")
         print_table(
             ["ALARM", "KIND", "STATE", "MESSAGE"],
-            [(alarm.alarm, alarm.kind, alarm.state, alarm.message) for alarm in alarms],
+            [(alarm.alarm, alarm.kind, alarm.state, alarm.told) for alarm in alarms],
         )
     elif status.running:
         click.echo("\nNo active alarms")
@@ -92,8 +93,9 @@ def _describe_machine(machine: MachineStatus, every_signal: bool) -> None:
     if listed := [s for s in machine.signals if every_signal or s.state in ("stale", "bad")]:
         print_table(
             ["SIGNAL", "STATE", "LAST VALUE", "WHY"],
-            [
-                (s.name, s.state, None if s.value is None else f"{s.value:.7g} {s.units}", s.reason)
-                for s in listed
-            ],
+            [(s.name, s.state, _value(s), s.reason) for s in listed],
         )
+
+
+def _value(signal: SignalStatus) -> str | None:
+    return None if signal.value is None else signal.words or quantity(signal.value, signal.units)

@@ -87,13 +87,11 @@ def _levels_out_of_reach(machine: Machine) -> Iterator[str]:
             continue
         ends = (reach.least, reach.most)
         least, most = sorted(end * point.scale + point.offset for end in ends)
-        levels = {
-            "high": signal.limits.high if signal.limits else None,
-            "low": signal.limits.low if signal.limits else None,
-            "running.above": running.above if running and running.signal == signal.name else None,
-        }
+        levels = signal.limits.levels() if signal.limits else {}
+        if running and running.signal == signal.name:
+            levels["running.above"] = running.above
         for key, level in levels.items():
-            if level is not None and (level <= least if key == "low" else level >= most):
+            if level <= least if key.endswith("low") else level >= most:
                 yield (
                     f"machines/{machine.name}.toml: signals.{signal.name}: {key} = {level:g} can "
                     f"never be passed, as this {reach.kind} reads from "

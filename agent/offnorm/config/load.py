@@ -138,5 +138,6 @@ def _config_hash(gateway: Gateway, folder: Folder) -> str:
                 return str(path.relative_to(base))
         return str(path)
 
-    encoded = msgspec.json.encode(gateway, enc_hook=portable, order="deterministic")
+    plain = msgspec.to_builtins(gateway, enc_hook=portable, str_keys=True)
+    encoded = msgspec.json.encode(plain, order="deterministic")
     return blake2s(encoded, digest_size=6).hexdigest()

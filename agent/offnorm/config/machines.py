@@ -3,10 +3,11 @@
 from functools import partial
 from pathlib import Path
 
+from offnorm.config.codes import severity
 from offnorm.config.document import read_document
 from offnorm.config.formulas import link_formulas
 from offnorm.config.settings import MOST_CONDITIONS, Detection, Machine, Running
-from offnorm.config.signals import MachineContext, read_signal, sensitivity, severity
+from offnorm.config.signals import MachineContext, read_signal, sensitivity
 from offnorm.config.sources import read_source
 from offnorm.times import DAY, HOUR
 from offnorm_drivers.contract import SourceEntry
@@ -25,7 +26,7 @@ _TOP_REMEDIES = {
 } | dict.fromkeys(
     ("every", "learn", "running", "sensitivity", "conditions", "cycle"), _IN_DETECTION
 )
-_DETECTION_REMEDIES = dict.fromkeys(("severity", "action", "template"), _AT_THE_TOP)
+_DETECTION_REMEDIES = dict.fromkeys(("severity", "action", "description", "template"), _AT_THE_TOP)
 
 
 class MachineReader:
@@ -79,6 +80,7 @@ class MachineReader:
             detection=_read_detection(detection_table, names),
             severity=table.get("severity", severity),
             action=table.get("action", values.prose) or None,
+            description=table.get("description", values.prose) or None,
         )
         table.finish(_TOP_REMEDIES)
         return machine

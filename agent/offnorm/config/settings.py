@@ -2,7 +2,7 @@
 
 from hashlib import blake2s
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec import Struct
 
@@ -12,7 +12,9 @@ from offnorm_drivers.feed import Feed, Point, Source
 
 Sensitivity = Literal["low", "normal", "high"]
 Severity = Literal["advisory", "warning", "critical"]
+SEVERITIES: tuple[Severity, ...] = get_args(Severity)  # the mildest first
 
+LEVELS = "high", "warn_high", "warn_low", "low"
 GATEWAY_MACHINE = "_gateway"  # stands for the machine in alarms about the gateway itself
 MEBIBYTE = 2**20
 MOST_CONDITIONS = 10
@@ -23,9 +25,37 @@ SERVICE_DATA_DIR = Path("/var/lib/offnorm")
 class Limits(Struct, frozen=True, kw_only=True):
     high: float | None = None
     low: float | None = None
+    warn_high: float | None = None  # the same alarm as `high`, a step less severe
+    warn_low: float | None = None
     delay_ms: int | None = None  # None is 3 readings or 5 s, whichever is first
     deadband: float | None = None  # None derives it from the limit
     only_running: bool = False
+
+    def levels(self) -> dict[str, float]:
+        """Those that are set, by their keys, from the highest down."""
+        return {key: level for key in LEVELS if (level := getattr(self, key)) is not None}
+
+    @property
+    def first_high(self) -> float | None:
+        return self.high if self.warn_high is None else self.warn_high
+
+    @property
+    def first_low(self) -> float | None:
+        return self.low if self.warn_low is None else self.warn_low
+
+
+class Fault(Struct, frozen=True):
+    text: str
+    severity: Severity | None = None
+
+
+class Codes(Struct, frozen=True, kw_only=True):
+    faults: dict[int, Fault] = {}  # by value, or with `bits` by bit
+    ok: tuple[int, ...] = (0,)  # likewise
+    bits: bool = False
+    width: int | None = None  # in bits, where the source tells it
+    hexadecimal: bool = False  # as the codes were written, and so are shown
+    delay_ms: int = 0
 
 
 class Formula(Struct, frozen=True, kw_only=True):
@@ -43,6 +73,7 @@ class Signal(Struct, frozen=True, kw_only=True):
     meaning: str = ""
     former_meaning: str | None = None  # as version 0.1.0 stored it, with the source's URL
     limits: Limits | None = None
+    codes: Codes | None = None
     detect: bool = True  # False keeps only the buffer, limits and no_data
     sensitivity: Sensitivity = "normal"
     counter: bool = False
@@ -52,6 +83,7 @@ class Signal(Struct, frozen=True, kw_only=True):
     stale_after_ms: int | None = None  # None is several usual periods
     severity: Severity | None = None
     action: str | None = None
+    description: str | None = None
 
     @property
     def identity(self) -> str:
@@ -85,6 +117,7 @@ class Machine(Struct, frozen=True, kw_only=True):
     detection: Detection = Detection()
     severity: Severity | None = None
     action: str | None = None
+    description: str | None = None
 
     def position(self, signal: str) -> int:
         return [one.name for one in self.signals].index(signal)

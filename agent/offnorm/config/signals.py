@@ -1,12 +1,14 @@
 """The [signals.NAME] tables of a machine."""
 
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import get_args
 
 from msgspec import Struct
 
+from offnorm.config.codes import read_codes, severity
 from offnorm.config.formulas import formula
-from offnorm.config.settings import Limits, Sensitivity, Severity, Signal, meaning_of
+from offnorm.config.settings import LEVELS, Limits, Sensitivity, Signal, meaning_of
 from offnorm.config.sources import POINT_KEYS, POINT_REMEDIES, read_point
 from offnorm.times import DAY, format_duration
 from offnorm_drivers.contract import SourceEntry
@@ -18,7 +20,6 @@ from offnorm_drivers.keys.table import Table
 MAX_SIGNAL_NAME = 200
 
 _SENSITIVITIES: tuple[Sensitivity, ...] = get_args(Sensitivity)
-_SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 _REMEDIES = POINT_REMEDIES | {
     "max": 'did you mean "high"?',
     "min": 'did you mean "low"?',
@@ -26,7 +27,6 @@ _REMEDIES = POINT_REMEDIES | {
 }
 
 sensitivity = values.choice("a sensitivity", _SENSITIVITIES)
-severity = values.choice("a severity", _SEVERITIES)
 _delay = values.duration(0, 7 * DAY)
 _stale_after = values.duration(1, 30 * DAY)
 
@@ -60,6 +60,10 @@ def read_signal(name: str, table: Table, machine: MachineContext) -> Signal | No
     if wraps_at and counter:
         table.report("wraps_at", "is for an angle; for a counter, write counter_wrap")
     form: list[object] = [counter, wraps_at] if wraps_at else [counter]
+    delay_ms = table.get("delay", _delay)
+    codes = read_codes(table, point, delay_ms)
+    if codes and counter:
+        table.report("counter", "cannot go with codes or bits; drop one")
     signal = Signal(
         name=name,
         source=source_name,
@@ -68,8 +72,9 @@ def read_signal(name: str, table: Table, machine: MachineContext) -> Signal | No
         units=table.get("units", values.prose, ""),
         meaning=_meaning([*form], settings, point),
         former_meaning=_meaning([*form, *settings.location], settings, point) if settings else None,
-        limits=_read_limits(table, machine),
-        detect=table.get("detect", values.flag, True),
+        limits=_read_limits(table, machine, delay_ms),
+        codes=codes,
+        detect=table.get("detect", values.flag, codes is None),  # a code is not a quantity
         sensitivity=table.get("sensitivity", sensitivity, machine.sensitivity),
         counter=counter,
         counter_wrap=_read_wrap(table, point, counter),
@@ -78,6 +83,7 @@ def read_signal(name: str, table: Table, machine: MachineContext) -> Signal | No
         stale_after_ms=table.get("stale_after", _stale_after),
         severity=table.get("severity", severity),
         action=table.get("action", values.prose) or None,
+        description=table.get("description", values.prose) or None,
     )
     if signal.stale_after_ms and signal.period_ms and signal.stale_after_ms <= signal.period_ms:
         table.report(
@@ -112,29 +118,33 @@ def _read_source_name(table: Table, machine: MachineContext) -> str:
     return name or ""
 
 
-def _read_limits(table: Table, machine: MachineContext) -> Limits | None:
-    high, low = table.get("high", values.number), table.get("low", values.number)
-    delay_ms = table.get("delay", _delay)
+def _read_limits(table: Table, machine: MachineContext, delay_ms: int | None) -> Limits | None:
+    levels = {
+        key: level
+        for key in LEVELS
+        if not table.switched_off(key) and (level := table.get(key, values.number)) is not None
+    }
     deadband = table.get("deadband", _not_negative)
     only_running = table.get("only_running", values.flag, False)
-    if "high" not in table and "low" not in table:
-        table.refuse(("delay", "deadband", "only_running"), "is for a limit; add high or low")
+    if not any(key in table for key in LEVELS):
+        coded = any(key in table for key in ("codes", "bits", "ok"))
+        unused = ("deadband", "only_running") if coded else ("delay", "deadband", "only_running")
+        table.refuse(unused, "is for a limit; add high or low")
+    if not levels:
         return None
-    if high is not None and low is not None:
+    for (upper, high), (lower, low) in pairwise(levels.items()):
         if low >= high:
-            message = f"low ({low:.15g}) is not below high ({high:.15g}); swap or correct them"
-            table.report("low", message, against=["high"])
-        elif deadband is not None and deadband >= high - low:
+            message = f"{lower} ({low:.15g}) is not below {upper} ({high:.15g})"
+            table.report(lower, f"{message}; swap or correct them", against=[upper])
+        elif deadband and deadband >= high - low and "low" in lower and "high" in upper:
             message = (
-                f"a deadband of {deadband:.15g} spans all that is between low and high, so an "
-                f"alarm could not clear; write less than {high - low:.15g}"
+                f"a deadband of {deadband:.15g} spans all that is between {lower} and {upper}, so "
+                f"an alarm could not clear; write less than {high - low:.15g}"
             )
-            table.report("deadband", message, against=["high", "low"])
+            table.report("deadband", message, against=[upper, lower])
     if only_running and not machine.has_running:
         table.report("only_running", "nothing tells when the machine runs; add detection.running")
-    return Limits(
-        high=high, low=low, delay_ms=delay_ms, deadband=deadband, only_running=only_running
-    )
+    return Limits(**levels, delay_ms=delay_ms, deadband=deadband, only_running=only_running)
 
 
 def _read_wrap(table: Table, point: Point | None, counter: bool) -> float | None:

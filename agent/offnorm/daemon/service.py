@@ -179,7 +179,9 @@ class Daemon:
 
     def _report_health(self) -> None:
         notes = {(n.machine, n.source): (n.causes, n.held) for n in self._sources.notes()}
-        for source in self._sources.health():
+        health = self._sources.health()
+        self._engine.report_failing({(s.machine, s.source) for s in health if s.problem})
+        for source in health:
             causes, held = notes.get((source.machine, source.source), ({}, ()))
             monitor = self._engine.monitors[source.machine]
             monitor.report_source(source.source, source.problem, causes, held)

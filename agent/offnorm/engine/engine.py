@@ -1,6 +1,6 @@
 """Readings and orders in, events out. The daemon and `replay` drive this with their own time."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 from msgspec.structs import replace
 
@@ -9,6 +9,7 @@ from offnorm.alarms.findings import Finding
 from offnorm.alarms.ledger import Changes, Ledger
 from offnorm.alarms.orders import LONGEST_SHELF_MS, JournalEntry, Order, OrderResult
 from offnorm.alarms.wording import NAMES_SHOWN
+from offnorm.checks.no_data import LostLink
 from offnorm.checks.rhythm import PATIENCE_MS
 from offnorm.config.settings import GATEWAY_MACHINE, Gateway, Machine
 from offnorm.engine.learned import Observer
@@ -132,6 +133,21 @@ class Engine:
         for book in self.books.values():
             book.shift(step)
         self._changes.decided |= self.monitors.keys()  # so that no recovery has to cross the step
+
+    def report_failing(self, failing: Collection[tuple[str, str]]) -> None:
+        """Takes each machine and source of which nothing can be read now."""
+        members: dict[str, list[tuple[str, str]]] = {}
+        for name, monitor in self.monitors.items() if failing else ():
+            for key, source in monitor.machine.sources.items():
+                members.setdefault(source.url, []).append((name, key))
+        lost: dict[str, dict[str, LostLink]] = {}
+        for url, sources in members.items():
+            link = LostLink(url, len({name for name, _ in sources}))
+            if link.machines > 1 and all(source in failing for source in sources):
+                for name, key in sources:
+                    lost.setdefault(name, {})[key] = link
+        for name, monitor in self.monitors.items():
+            monitor.report_lost_links(lost.get(name, {}))
 
     def report_trouble(
         self, key: str, message: str | None, now: int, lasts_ms: int | None = None

@@ -5,6 +5,7 @@ the same whether readings come one poll at a time or as a page of history.
 """
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import groupby
 
 import numpy as np
 from msgspec.structs import replace
@@ -12,7 +13,9 @@ from msgspec.structs import replace
 from offnorm.alarms.book import Book
 from offnorm.alarms.findings import LEARNED_KINDS, Finding
 from offnorm.checks import false_stop
+from offnorm.checks.code import CodeWatch
 from offnorm.checks.limit_watch import LimitWatch
+from offnorm.checks.no_data import LostLink
 from offnorm.checks.silence import SilenceWatch
 from offnorm.engine.baselines import as_stored, completed
 from offnorm.engine.learned import Expectation, LearnedChecks, Observer
@@ -61,6 +64,8 @@ class Monitor:
         self._run = RunState(machine, stages.run)
         self._run.resume(since, now)
         self._limits = LimitWatch(machine, book.standing("limit"), now)
+        self._codes = CodeWatch(machine, book.standing("code"), stages.codes, since, now)
+        book.present = lambda now: self._limits.present(now) + self._codes.present(now)
         stopped = self._run.phase(now) == Phase.STOPPED
         self._silence = SilenceWatch(
             machine, book.standing("no_data"), stages.silence, since, now, patience_ms, stopped
@@ -94,6 +99,7 @@ class Monitor:
             formulas=self._formulas.save() if self._formulas else {},
             run=run.save(),
             limits=limits.save(),
+            codes=self._codes.save(),
             silence=silence,
             stop=self._stop.save(),
             waiting=self._waiting.save(),
@@ -108,6 +114,7 @@ class Monitor:
         if not (block := block.take(block.times > newest - LATEST_READING_MS)):
             return
         self._silence.recall_heard(block)
+        self._codes.recall(block)
         findings = [finding for _, finding in self._judge(None)]
         running = self._recovery.follow_stored(block) >= Phase.RUNNING
         order = np.argsort(block.times, kind="stable")
@@ -136,6 +143,7 @@ class Monitor:
         phases = self._run.follow(block, heard)
         self._silence.no_data.follow_run(heard, phases)
         self.readings_at_stake |= self._limits.ingest(block, heard, phases)
+        self.readings_at_stake |= self._codes.ingest(block, heard)
         self._stop.ingest(block, heard, phases)
         if self._recovery:
             self._recovery.hold(block, heard)
@@ -153,6 +161,10 @@ class Monitor:
         """`causes` tells why signals get no readings, and `held` whose last value still holds."""
         self._silence.report_source(source, problem, causes or {}, held)
 
+    def report_lost_links(self, links: Mapping[str, LostLink]) -> None:
+        """By source, for those that have failed together with every other on their link."""
+        self._silence.no_data.report_lost_links(links)
+
     def is_asleep(self, source: str) -> bool:
         own = [at for at, signal in enumerate(self.machine.signals) if signal.source == source]
         return all(map(self._silence.no_data.may_sleep, own))
@@ -163,7 +175,8 @@ class Monitor:
 
     def advance(self, now: int, judge: bool = True) -> None:
         """Without `judge`, the learned checks' turn is put off unless another event is due."""
-        due = [(found.at, found) for found in self._limits.advance(now) + self._stop.advance(now)]
+        prompt = self._limits.advance(now) + self._codes.advance(now) + self._stop.advance(now)
+        due = [(found.at, found) for found in prompt]
         if now // SECOND != self._advanced_to // SECOND:
             # A source's problem can shorten a wait so that it has long been over.
             earliest = self._advanced_to - ON_TIME_MS
@@ -198,7 +211,8 @@ class Monitor:
             self._record((now - step, finding) for _, finding in self._judge(None))
             self._learned.shift(step)
         self._advanced_to += step
-        for stage in (self._run, self._limits, self._silence, self._stop, self._formulas):
+        checks = self._limits, self._codes, self._silence, self._stop
+        for stage in (self._run, self._formulas, *checks):
             if stage:
                 stage.shift(step)
 
@@ -230,6 +244,11 @@ class Monitor:
         ]
 
     def _record(self, due: Iterable[Due]) -> None:
-        for time, finding in due:
+        for (time, kind), alike in groupby(due, lambda pair: (pair[0], pair[1].kind)):
             self.book.expire(time)
-            self.book.record(finding, time)
+            findings = [finding for _, finding in alike]
+            if kind == "limit":
+                self.book.record_limits(findings, time)
+            else:
+                for finding in findings:
+                    self.book.record(finding, time)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from offnorm.checks.code import SavedCode
 from offnorm.checks.false_stop import SavedStop
 from offnorm.checks.limit_watch import SavedLimits
 from offnorm.checks.silence import SavedSilence
@@ -26,6 +27,7 @@ class SavedStages(msgspec.Struct, frozen=True):
     formulas: dict[str, Latest] = {}
     run: SavedRun | None = None
     limits: SavedLimits = msgspec.field(default_factory=SavedLimits)
+    codes: dict[str, SavedCode] = {}
     silence: SavedSilence = SavedSilence()
     stop: SavedStop = msgspec.field(default_factory=SavedStop)
     waiting: SavedWaiting = SavedWaiting()

@@ -19,6 +19,8 @@ PAYLOADS = {
     "result": Answer,
 }
 _TIMES = ("time", "since", "raised", "cleared", "acknowledged", "until", "started")
+# Version 0.1.0 does not send these, and one set of schemas must serve a fleet of both.
+_ADDED = ("stopped", "description", "common_cause", "unacknowledged")
 _TIME_PATTERN = r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z$"
 
 
@@ -38,7 +40,7 @@ def schema(name: str) -> dict[str, Any]:
 def _as_sent(shape: dict[str, Any]) -> None:
     """A gateway writes every field, even one that has its default value."""
     fields = shape["properties"]
-    shape["required"] = list(fields)
+    shape["required"] = [name for name in fields if name not in _ADDED]
     for name, field in fields.items():
         field.pop("default", None)
         if name in _TIMES:

@@ -1,14 +1,16 @@
 """Ever shorter forms of a message, for a broker that limits the size of packets."""
 
 from collections.abc import Iterable, Iterator
-from typing import get_args
+from typing import TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
-from offnorm.alarms.events import Event
-from offnorm.config.settings import Severity
+from offnorm.alarms.events import Alarm, Event
+from offnorm.config.settings import SEVERITIES
 from offnorm.uplink.payloads import Answer, Heartbeat, PublishedState
+
+Said = TypeVar("Said", Event, Alarm)
 
 _SHORT_TEXT = 100
 
@@ -29,18 +31,19 @@ def event_forms(payload: bytes) -> Iterator[bytes]:
         event = replace(event, signals=event.signals[:count])
         yield msgspec.json.encode(event)
     reason = event.reason and _cut(event.reason)
-    yield msgspec.json.encode(
-        replace(event, message=_cut(event.message), action=None, reason=reason)
-    )
+    yield msgspec.json.encode(_plain(replace(event, reason=reason)))
 
 
 def state_forms(whole: PublishedState) -> Iterator[bytes]:
+    if whole.unacknowledged:
+        yield msgspec.json.encode(whole)
+        whole = replace(whole, unacknowledged=())
     alarms = list(whole.alarms)
     for count in _halving(max((len(alarm.signals) for alarm in alarms), default=0)):
         alarms = [replace(alarm, signals=alarm.signals[:count]) for alarm in alarms]
         yield msgspec.json.encode(replace(whole, alarms=tuple(alarms)))
-    alarms.sort(key=lambda alarm: get_args(Severity).index(alarm.severity), reverse=True)
-    alarms = [replace(alarm, message=_cut(alarm.message), action=None) for alarm in alarms]
+    alarms.sort(key=lambda alarm: SEVERITIES.index(alarm.severity), reverse=True)
+    alarms = list(map(_plain, alarms))
     shelf = whole.shelf and replace(whole.shelf, reason=_cut(whole.shelf.reason))
     whole = replace(whole, shelf=shelf)
     for count in [*_halving(len(alarms)), 0]:
@@ -66,6 +69,11 @@ def _halving(count: int) -> Iterator[int]:
     while count > 1:
         count //= 2
         yield count
+
+
+def _plain(said: Said) -> Said:
+    signals = tuple(replace(signal, description=None) for signal in said.signals)
+    return replace(said, message=_cut(said.message), action=None, description=None, signals=signals)
 
 
 def _cut(text: str) -> str:

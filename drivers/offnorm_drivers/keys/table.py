@@ -32,6 +32,14 @@ class Table:
     def __iter__(self) -> Iterator[str]:
         return iter(self._values)
 
+    def holds_table(self, key: str) -> bool:
+        return isinstance(self._values.get(key), dict)
+
+    def switched_off(self, key: str) -> bool:
+        """Whether it is `false`, which takes back what a template sets."""
+        self._known.append(key)
+        return self._values.get(key) is False
+
     @overload
     def get(self, key: str, parse: Callable[[object], T]) -> T | None: ...
     @overload
@@ -58,6 +66,8 @@ class Table:
         for file, layer in self._layers:
             if isinstance(value := layer.get(key), dict):
                 layers.append((file, value))
+            elif value is False and self.holds_table(key):
+                layers = []
             elif value is not None:
                 place, sound = self.place(key), False
                 remedy = f"write its keys under the header [{place}], in single brackets"

@@ -5,7 +5,8 @@ from typing import get_args
 
 from offnorm.alarms.events import Alarm, MachineState
 from offnorm.alarms.findings import Kind
-from offnorm.config.settings import GATEWAY_MACHINE, Severity
+from offnorm.alarms.priority import gravest
+from offnorm.config.settings import GATEWAY_MACHINE, SEVERITIES
 from offnorm.status import SignalState, Vitals
 from offnorm.times import parse_time
 from offnorm.uplink.vitals import count_signals
@@ -13,7 +14,6 @@ from offnorm_drivers.sparkplug.codec import DataType, Value
 
 SignalCounts = Mapping[SignalState, int]
 
-_SEVERITIES: tuple[str, ...] = get_args(Severity)
 _MACHINE_KINDS: tuple[Kind, ...] = tuple(kind for kind in get_args(Kind) if kind != "gateway")
 _NODE_KINDS: tuple[Kind, ...] = ("gateway", "test")
 
@@ -22,6 +22,7 @@ def device_metrics(state: MachineState, signals: SignalCounts) -> dict[str, Valu
     return {
         **_alarm_metrics(state.alarms, state.alarms, _MACHINE_KINDS),
         **_signal_metrics(signals),
+        "Alarms/Cleared Unacknowledged": _number(len(state.unacknowledged)),
         "Event Seq": _number(state.seq),
         "Shelved": _flag(state.shelf is not None),
         "Shelved Until": _time(state.shelf.until if state.shelf else None),
@@ -55,7 +56,7 @@ def _alarm_metrics(
     counted: Sequence[Alarm], detailed: Sequence[Alarm], kinds: Sequence[Kind]
 ) -> dict[str, Value]:
     announced = [alarm for alarm in counted if not alarm.shelved]
-    worst = max((alarm.severity for alarm in announced), key=_SEVERITIES.index, default="")
+    worst = gravest(alarm.severity for alarm in announced) if announced else ""
     metrics = {
         "Alarms/Active": _number(len(announced)),
         "Alarms/Unacknowledged": _number(sum(not alarm.acknowledged for alarm in announced)),
@@ -78,7 +79,7 @@ def _alarm_metrics(
 
 
 def _urgency(alarm: Alarm) -> tuple[bool, bool, int]:
-    return not alarm.shelved, not alarm.acknowledged, _SEVERITIES.index(alarm.severity)
+    return not alarm.shelved, not alarm.acknowledged, SEVERITIES.index(alarm.severity)
 
 
 def _signal_metrics(signals: SignalCounts) -> dict[str, Value]:
