@@ -198,6 +198,22 @@ def test_a_door_that_was_left_open_before_a_restart(downtime, times):
     assert rig.times("limit") == times
 
 
+def test_a_restart_just_after_a_change_puts_its_event_off_only_briefly():
+    rig = on_change(high=0.5)
+    rig.feed([1, 0], period=600)
+    rig.restart(3)
+    rig.wait(20)
+    assert rig.times("limit") == [605, 1213]
+
+
+def test_a_sensor_with_a_period_is_heard_before_its_delay_ends_in_a_downtime():
+    rig = on_change(high=70, delay_ms=300_000)
+    rig.feed([80] * 2, period=60)
+    rig.restart(400)
+    rig.feed([60] * 2, period=60)
+    assert rig.events == []
+
+
 def test_reloads_do_not_put_off_a_delay():
     rig = rig_with(high=70, delay_ms=30_000)
     for edit in range(10):

@@ -109,7 +109,10 @@ class Limit:
             if state.unknown_from is None:
                 state.unknown_ms += now - since
             if self._holds_value and state.due is not None and now < state.due + PATIENCE_MS:
-                state.due = max(state.due, now + max(SHORTEST_WAIT_MS, _next_reading_ms(state)))
+                # A delay that spans several readings is not to run out before the next is heard.
+                spans = not state.clearing and state.gap < (self._limits.delay_ms or 0)
+                wait = max(SHORTEST_WAIT_MS, _next_reading_ms(state) * spans)
+                state.due = max(state.due, now + wait)
             else:
                 state.due = None
 
