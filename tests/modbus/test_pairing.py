@@ -58,6 +58,7 @@ def test_a_unit_that_is_always_slow_is_named(monkeypatch, transport, healthy_fir
     for _ in range(20):
         bus.run(5)
         assert "later than the timeout; lengthen timeout" in said(bus)
+        assert "instead of" not in said(bus)
     assert bus.wrong == []
 
 
@@ -84,8 +85,9 @@ def test_a_copy_that_takes_the_place_of_a_lost_reply(monkeypatch, transport):
     assert bus.wrong == []
 
 
-def test_a_copy_that_later_replies_overtake(monkeypatch):
-    bus, dice = Bus(monkeypatch, "rtu", counting()), random.Random(1)
+@pytest.mark.parametrize("seed", [1, 5, 6])
+def test_a_copy_that_later_replies_overtake(monkeypatch, seed):
+    bus, dice = Bus(monkeypatch, "rtu", counting()), random.Random(seed)
 
     def spoil(reply):
         if dice.random() < 0.2:
@@ -93,7 +95,7 @@ def test_a_copy_that_later_replies_overtake(monkeypatch):
         return prompt(reply)
 
     bus.spoil = spoil
-    assert bus.run(300) > 250
+    assert bus.run(150) > 125
     assert bus.wrong == []
 
 

@@ -7,6 +7,7 @@ import contextlib
 import re
 import struct
 from collections.abc import Container
+from enum import Enum, auto
 from typing import NamedTuple
 
 from pymodbus.framer import FramerRTU, FramerSocket
@@ -34,6 +35,14 @@ class Frame(NamedTuple):
     @property
     def is_exception(self) -> bool:
         return bool(self.body[1] & EXCEPTION_FLAG)
+
+
+class Heard(Enum):
+    """What a frame is to the request that waits."""
+
+    REPLY = auto()
+    EARLIER = auto()  # another request's
+    STRAY = auto()
 
 
 def request_frame(source: ModbusSource, request: Request, transaction: int) -> bytes:

@@ -12,13 +12,14 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from itertools import takewhile
 
-from offnorm_drivers.modbus.frames import EXCEPTION_FLAG, misfit, reply_head
+from offnorm_drivers.modbus.frames import EXCEPTION_FLAG, Heard, misfit, reply_head
 from offnorm_drivers.modbus.plan import Request, request_limit
 from offnorm_drivers.modbus.settings import ADDRESSES, BIT_TABLES, ModbusSource, Table
 from offnorm_drivers.modbus.troubles import LATELY_S, Trouble, Troubles
 
 MEMORY_S = 60.0  # a reply is no longer expected once the unit has kept it this long
 _RECENT_REPLIES = 64
+_LISTENING = 0.1  # of the timeout
 _SISTERS: dict[Table, Table] = {
     "holding": "input",
     "input": "holding",
@@ -64,7 +65,8 @@ class Ledger:
         self._has_answered_two_heads = False
         self._trusted: dict[Request, bytes] = {}
         self._changing: set[Request] = set()
-        self._recent: deque[tuple[float, bytes, Request]] = deque(maxlen=_RECENT_REPLIES)
+        # When each came, and for which request if that seemed to be known.
+        self._recent: deque[tuple[float, bytes, Request | None]] = deque(maxlen=_RECENT_REPLIES)
         self._unconfirmed: dict[Request, bytes] = {}
         self._is_waiting = self._is_trusted = self._was_behind = False
 
@@ -130,16 +132,19 @@ class Ledger:
         run.unanswered.add(request)
         self._is_waiting, self._is_trusted = True, False
 
-    def hear(self, source: ModbusSource, body: bytes, now: float) -> bool:
-        """Takes every frame of the unit. True if it ends the wait for a reply."""
+    def hear(self, source: ModbusSource, body: bytes, now: float) -> Heard:
+        """Takes every frame of the unit."""
         place = next((at for at, run in enumerate(self._runs) if run.may_give(body)), None)
         if place is None:
             self._hear_stray(body, now)
-            return False
+            return Heard.STRAY
         self._is_silent = False
-        if any(run.doubts_all and run.doubt is Doubt.UNANSWERED for run in self._runs[:place]):
-            # So slow a unit may have answered the fence of a process that died, with ours to come.
-            self.listen_until = now + source.timeout_ms / 1000
+        if place and (
+            any(run.doubts_all for run in self._runs[:place])
+            or (self.is_wary(now) and self._is_recent(body))
+        ):
+            # This may answer the fence of a process that died, or be a copy, with ours to come.
+            self.listen_until = now + source.timeout_ms / 1000 * _LISTENING
         self._close_runs_before(place)
         run, last = self._runs[0], self._runs[-1]
         is_repeat, run.reply, run.seen = body == run.reply, body, now
@@ -148,14 +153,15 @@ class Ledger:
                 self._troubles.note(Trouble.LATE, now)
             elif run.doubt is not Doubt.UNKNOWN:
                 self._troubles.note(Trouble.DOUBLED, now)
-            return False
+            self._recent.append((now, body, None))
+            return Heard.EARLIER
         self._is_waiting = False
         if run is last:
             self._remember_fence(run, body, has_passed_others=place > 0)
             self._is_trusted = self._judge(source, run, body, is_repeat, now)
         else:
             last.doubt = last.doubt or Doubt.COPY
-        return True
+        return Heard.REPLY
 
     def miss(self) -> None:
         """The wait ended without a reply."""
@@ -208,12 +214,15 @@ class Ledger:
         return True
 
     def _hear_stray(self, body: bytes, now: float) -> None:
-        if not self.is_wary(now) and any(reply == body for _, reply, _ in self._recent):
+        if not self.is_wary(now) and self._is_recent(body):
             self._troubles.note(Trouble.DOUBLED, now)  # a copy that other replies have overtaken
         elif body[:3] in self._fences:
             self._troubles.note(Trouble.UNASKED, now)
         self._takes_no_fence = False  # it may be a fence's reply, given up too soon
         self.lose_track()
+
+    def _is_recent(self, body: bytes) -> bool:
+        return any(reply == body for _, reply, _ in self._recent)
 
     def _run_for(self, head: bytes, request: Request, now: float) -> _Run:
         if not self._runs or self._runs[-1].head != head:

@@ -21,9 +21,9 @@ from offnorm_drivers.modbus.failures import (
     RefusedError,
     StoppedError,
 )
-from offnorm_drivers.modbus.frames import Frame
+from offnorm_drivers.modbus.frames import Frame, Heard
 from offnorm_drivers.modbus.idleness import SHORTEST_IDLE_S, Idleness
-from offnorm_drivers.modbus.ledger import Ledger
+from offnorm_drivers.modbus.ledger import MEMORY_S, Ledger
 from offnorm_drivers.modbus.plan import Request
 from offnorm_drivers.modbus.settings import Endpoint, ModbusSource
 from offnorm_drivers.modbus.troubles import Trouble, Troubles
@@ -180,7 +180,8 @@ class Line:
             try:
                 self._exchange(source, fence, vigil)
             except NoReplyError:
-                if fence is request or ledger.has_answered(source, fence):
+                is_slow = self.troubles(source).age(Trouble.LATE, monotonic()) < MEMORY_S
+                if is_slow or fence is request or ledger.has_answered(source, fence):
                     raise
                 ledger.pass_over()
             self._settle(source, vigil)
@@ -223,24 +224,24 @@ class Line:
         self._answered_at, unit.is_failing = monotonic(), False
         return reply
 
-    def _hear(self, source: ModbusSource, request: Request | None, frame: Frame) -> bool:
-        """Whether the frame is the reply to `request`, which is None between requests."""
+    def _hear(self, source: ModbusSource, request: Request | None, frame: Frame) -> Heard:
+        """`request` is None between requests."""
         unit = self._units.get(frame.body[0])
         if not source.endpoint.is_numbered:
             if unit is None and request is not None:
                 _refuse_misfit(source, request, frame)
-            return unit is not None and unit.ledger.hear(source, frame.body, monotonic())
+            return unit.ledger.hear(source, frame.body, monotonic()) if unit else Heard.STRAY
         if frame.transaction in self._missed_ids or frame.transaction in self._answered_ids:
             is_late = frame.transaction in self._missed_ids
             if unit is not None:
                 unit.troubles.note(Trouble.LATE if is_late else Trouble.DOUBLED, monotonic())
-        elif request is not None and frame.transaction == self._wire.transaction:
+            return Heard.EARLIER
+        if request is not None and frame.transaction == self._wire.transaction:
             _refuse_misfit(source, request, frame)
             self._answered_ids.append(self._wire.transaction)
-            return True
-        else:
-            self._other_id = frame.transaction
-        return False
+            return Heard.REPLY
+        self._other_id = frame.transaction
+        return Heard.STRAY
 
     def _unit(self, source: ModbusSource) -> _Unit:
         if (unit := self._units.get(source.replying_unit)) is None:

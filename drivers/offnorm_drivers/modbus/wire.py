@@ -10,7 +10,7 @@ from offnorm_drivers.modbus import frames
 from offnorm_drivers.modbus.bus_load import frame_gap_seconds, wire_seconds
 from offnorm_drivers.modbus.connection import Connection
 from offnorm_drivers.modbus.failures import BadReplyError, LineDownError, NoReplyError
-from offnorm_drivers.modbus.frames import Frame
+from offnorm_drivers.modbus.frames import Frame, Heard
 from offnorm_drivers.modbus.plan import Request
 from offnorm_drivers.modbus.settings import ModbusSource
 from offnorm_drivers.modbus.vigil import Vigil
@@ -23,7 +23,7 @@ _KEPT_BYTES = 1024
 _ID_STEP = 0x9E37  # changes both bytes of the id, so that steady data does not keep resembling it
 _ANY_UNIT = range(256)
 
-Hear = Callable[[Frame], bool]  # takes every frame, and says whether it is the reply
+Hear = Callable[[Frame], Heard]  # takes every frame
 
 
 class Wire:
@@ -150,9 +150,9 @@ class Wire:
         reply = misfit = None
         try:
             while frame := self._next_frame(source, units, head):
-                if hear(frame):
+                if (heard := hear(frame)) is Heard.REPLY:
                     reply = frame
-                elif frame.transaction is None:
+                elif heard is Heard.STRAY and frame.transaction is None:
                     misfit = misfit or frames.misfit(frame.body, head)
         except BadReplyError:
             if reply is None:  # junk after a whole reply does no harm
