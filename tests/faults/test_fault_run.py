@@ -26,6 +26,17 @@ def test_a_virtual_run_breaks_no_promise_and_replays_exactly(tmp_path_factory):
     assert first == again
 
 
+@pytest.mark.parametrize(
+    ("seed", "count"),
+    [
+        pytest.param(26, 20, id="two kills under the alarm of a sensor that reports on change"),
+        pytest.param(72, 20, id="an old copy holds an alarm whose clear was never confirmed"),
+    ],
+)
+def test_seeds_that_once_broke_a_promise(tmp_path, seed, count):
+    assert broken(virtual.run_faults(tmp_path, count, seed)[0]) == {}
+
+
 def test_a_virtual_run_catches_a_daemon_that_overlooks_a_lost_file(tmp_path, monkeypatch):
     monkeypatch.setattr(recorder, "square", lambda *_: None)
     assert "each_loss_reported" in broken(virtual.run_faults(tmp_path, 23, 2)[0])

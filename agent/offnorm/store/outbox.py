@@ -68,6 +68,8 @@ class Outbox:
     def sending(self, queued: Queued) -> None:
         if queued.event == "raised":
             self._told.raising(msgspec.json.decode(queued.payload, type=Event))
+        elif queued.event == "cleared":
+            self._told.ending(queued.alarm)
 
     def delivered(self, events: Sequence[Queued]) -> None:
         with self._lock:

@@ -51,6 +51,7 @@ def square(state: StateStore, gateway: Gateway, now: int) -> None:
         else:
             _fill_in(state, ledgers.values())
         ended += _resend_known_clears(state, ledgers.values())
+        ended = list({event.alarm: event for event in ended}.values())
     behind = {
         machine: seq
         for machine, seq in (dict.fromkeys((e.machine for e in ended), 0) | account.seqs).items()
@@ -82,7 +83,7 @@ def point_at(state: StateStore, new: Destination, now: int) -> bool:
     ledgers = state.ledgers().values()
     _fill_in(state, ledgers)
     visited = next((a for a in record.former if a.destination and a.destination.is_at(new)), None)
-    record.current = Account(new, visited.standing if visited else {}, dict(old.seqs))
+    record.current = Account(new, visited.standing if visited else {}, seqs=dict(old.seqs))
     record.former = [account for account in record.former if account is not visited]
     if old.destination.broker:
         record.former = [*record.former, replace(old, left=now)][-MOST_FORMER:]
@@ -185,7 +186,8 @@ def _fill_in(state: StateStore, ledgers: Collection[Ledger]) -> None:
 
 def _take_untold(state: StateStore, ledgers: Iterable[Ledger]) -> list[Event]:
     """Upstream may have seen these end. The checks raise again what still holds."""
-    taken, standing = [], state.told.record.current.standing
+    account = state.told.record.current
+    taken, standing = [], account.standing.keys() - account.ending
     for ledger in ledgers:
         for slot, booking in list(ledger.active.items()):
             if booking.announced and booking.alarm.alarm not in standing:

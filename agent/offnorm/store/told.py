@@ -39,6 +39,7 @@ class Account(Struct):
 
     destination: Destination | None = None
     standing: dict[str, Event] = {}  # by alarm, the raises whose clear it has not confirmed
+    ending: set[str] = set()  # those among them whose clear it may have all the same
     seqs: dict[str, int] = {}  # by machine, the highest that it may have seen
     left: int = 0  # when the gateway began to report elsewhere
 
@@ -56,6 +57,7 @@ class _Change(Struct, omit_defaults=True):
     commits: int = 0
     seqs: dict[str, int] = {}
     raised: Event | None = None
+    ending: str | None = None
     cleared: str | None = None
 
 
@@ -80,6 +82,9 @@ class Told:
 
     def raising(self, event: Event) -> None:
         self._note(_Change(raised=event))
+
+    def ending(self, alarm: str) -> None:
+        self._note(_Change(ending=alarm))
 
     def cleared(self, alarm: str) -> None:
         self._note(_Change(cleared=alarm))
@@ -133,7 +138,10 @@ class Told:
             account.seqs[machine] = max(seq, account.seqs.get(machine, 0))
         if change.raised:
             account.standing[change.raised.alarm] = change.raised
+        if change.ending:
+            account.ending.add(change.ending)
         if change.cleared:
+            account.ending.discard(change.cleared)
             account.standing.pop(change.cleared, None)
 
 
