@@ -163,6 +163,19 @@ def test_a_renamed_gateway_clears_its_old_name(site):
     assert retained(site.broker, "offnorm/hall-a/#") == {}
 
 
+def test_a_renamed_clone_leaves_its_original_alone(site, tmp_path):
+    original = site.start()
+    original.stop()
+    clone = Daemon(tmp_path / "clone", {"tank": site.machine}, uplink(site.broker.url), "hall-b")
+    shutil.copytree(original.data_dir, clone.data_dir)
+    original.start()
+    wait_until(lambda: ask_status(original.data_dir).uplink.connected)
+    site.enter_context(clone)
+    site.wait_for(RAISED, gateway="hall-b")
+    assert "-old " in site.broker.log()
+    assert [event["event"] for event in site.events(gateway="hall-a")] == ["raised"]
+
+
 def test_an_alarm_moves_with_the_gateway_to_another_broker_and_back(site, tmp_path):
     daemon = site.start()
     other = site.enter_context(Mosquitto(tmp_path))

@@ -61,7 +61,8 @@ class LimitWatch:
         self._find_busy()
 
     def save(self) -> SavedLimits:
-        states = {key: limit.state for key, limit in self._limits.items() if limit.state.trace}
+        limits = self._limits.items()
+        states = {key: one.state for key, one in limits if one.state.trace or one.state.clearing}
         return SavedLimits(deepcopy(states), self._coasting.save())
 
     def rewind(self, saved: SavedLimits) -> None:

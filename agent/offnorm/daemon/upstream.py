@@ -42,7 +42,7 @@ class Upstream:
         self._uplink = uplink
         self.announce(self._recorder.commit_alarms())
         destination = squaring.destination_of(gateway)
-        moved = squaring.point_at(self._recorder.state, destination, self._clock())
+        moved = squaring.point_at(self._recorder.state, destination, self.instance, self._clock())
         self._farewells.tend(uplink_heard=False)
         if uplink:
             self._farewells.wait(OLD_NAME_FIRST_S if moved else 0)

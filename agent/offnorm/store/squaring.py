@@ -72,21 +72,23 @@ def square(state: StateStore, gateway: Gateway, now: int) -> None:
     state.told.save()
 
 
-def point_at(state: StateStore, new: Destination, now: int) -> bool:
+def point_at(state: StateStore, new: Destination, instance: str, now: int) -> bool:
     """Call while nothing is sending. True if the gateway has left its old name or broker."""
     record = state.told.record
     old = record.current
     if not old.destination or old.destination.is_at(new):
-        old.destination = new
+        old.destination, old.instance = new, instance
         state.told.save()
         return False
     ledgers = state.ledgers().values()
     _fill_in(state, ledgers)
     visited = next((a for a in record.former if a.destination and a.destination.is_at(new)), None)
-    record.current = Account(new, visited.standing if visited else {}, seqs=dict(old.seqs))
+    standing = visited.standing if visited else {}
+    record.current = Account(new, standing, seqs=dict(old.seqs), instance=instance)
     record.former = [account for account in record.former if account is not visited]
     if old.destination.broker:
-        record.former = [*record.former, replace(old, left=now)][-MOST_FORMER:]
+        former = replace(old, instance=old.instance or instance, left=now)
+        record.former = [*record.former, former][-MOST_FORMER:]
     try:
         if new.broker and new.gateway == old.destination.gateway:  # a new name raises its own
             # The same id, as it may be the same broker, unless some broker has seen it withdrawn.

@@ -41,6 +41,7 @@ class Account(Struct):
     standing: dict[str, Event] = {}  # by alarm, the raises whose clear it has not confirmed
     ending: set[str] = set()  # those among them whose clear it may have all the same
     seqs: dict[str, int] = {}  # by machine, the highest that it may have seen
+    instance: str = ""  # as which it knew this gateway
     left: int = 0  # when the gateway began to report elsewhere
 
 

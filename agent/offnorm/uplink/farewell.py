@@ -72,7 +72,7 @@ class Farewells:
         broker = old.broker
         if new.broker and (old.address, broker.username) == (new.address, new.broker.username):
             broker = replace(new.broker, client_id=broker.client_id)  # its secrets are current
-        farewell = _Farewell(account, old.gateway, self._instance, self._clock, self._is_own)
+        farewell = _Farewell(account, old.gateway, self._clock, self._is_own)
         client_id = f"offnorm-{old.gateway}-{self._instance}-old"
         connection = Connection(broker, client_id, farewell, tick_s=0.2, max_retry_s=RETRY_S)
         log.info("clearing what %s left on %s", old.gateway, connection.url)
@@ -85,12 +85,11 @@ class _Farewell(Handler):
         self,
         account: Account,
         gateway: str,
-        instance: str,
         clock: Clock,
         is_own: Callable[[Heartbeat], bool],
     ) -> None:
         self.account, self.done, self.said = account, threading.Event(), False
-        self._gateway, self._instance, self._clock, self._is_own = gateway, instance, clock, is_own
+        self._gateway, self._clock, self._is_own = gateway, clock, is_own
         self._status: Heartbeat | None = None
         self._speak_at = inf
         self._unsent: list[Message] | None = None
@@ -104,14 +103,18 @@ class _Farewell(Handler):
         self._speak_at = min(self._speak_at, time.monotonic() + STATUS_WAIT_S)
 
     def message(self, session: Session, message: Message) -> None:
-        if message.retain:
+        if self._unsent is None:
             self._status, self._speak_at = decode_or_none(message.payload, Heartbeat), -inf
 
     def tick(self, session: Session) -> None:
         if time.monotonic() < self._speak_at:
             return
         if self._unsent is None:
-            same_broker = self._status and self._is_own(self._status)
+            status = self._status
+            same_broker = status and self._is_own(status)
+            lives_on = status and status.online and status.instance == self.account.instance
+            if lives_on and not same_broker:
+                return  # this is a clone of that gateway, or its will is yet to come
             self._unsent = [] if same_broker else self._last_words(session)
             self.said = not same_broker
         while self._unsent and session.room:
@@ -140,8 +143,7 @@ class _Farewell(Handler):
             topic = topics.event(gateway, raised.machine)
             payload = first_that_fits(event_forms(clear), session.payload_room(topic))
             words.append(Message(topic, payload, 1))
-        status = self._status
-        if not (status and status.online and status.instance != self._instance):  # a twin's
+        if not (self._status and self._status.online):  # or they are a twin's
             retained = [*(topics.state(gateway, name) for name in seqs), topics.status(gateway)]
             words += [Message(topic, b"", 1, retain=True) for topic in retained]
         return words
