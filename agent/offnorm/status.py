@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from offnorm.alarms.events import Alarm, Shelf
+from offnorm.alarms.events import Alarm, OutOfService, Shelf
 from offnorm_drivers.driver import SourceHealth
 
 SignalState = Literal["learning", "watching", "stopped", "stale", "bad"]
@@ -26,6 +26,8 @@ class MachineStatus(Struct, frozen=True, kw_only=True):
     sources: list[SourceHealth] = []
     alarms: list[Alarm] = []
     shelf: Shelf | None = None
+    shelved_signals: dict[str, Shelf] = {}
+    out_of_service: OutOfService | None = None
     advice: str | None = None  # on settings that seem not to fit what is being read
 
 
@@ -60,5 +62,6 @@ class Vitals(Struct, frozen=True, kw_only=True):
     signals: dict[str, dict[SignalState, int]]  # by machine
     unlearned: dict[str, int] = {}  # by machine: signals that count as stopped, with no baseline
     shelved: dict[str, str]  # machine to the time at which its shelf ends
+    out_of_service: tuple[str, ...] = ()
     queued_events: int
     lost_events: int

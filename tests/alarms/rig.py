@@ -56,6 +56,10 @@ class Rig:
             self.now = min(end, (self.now // 1000 + 1) * 1000)
             self._advance()
 
+    def jump(self, seconds):
+        self.now += seconds * 1000
+        self._advance()
+
     def order(self, action, **details):
         details = {"machine": "m", "by": "operator", **details}
         result = self.engine.command(

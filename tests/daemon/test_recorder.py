@@ -7,6 +7,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
+from offnorm.alarms.orders import Order
 from offnorm.config.settings import Gateway, Limits, Running
 from offnorm.daemon.inbox import MOST_READINGS, Inbox
 from offnorm.daemon.recorder import Recorder
@@ -133,3 +134,21 @@ def test_events_that_the_disk_refuses_are_logged_once_and_committed_later(tmp_pa
     assert [event.message for event in recorder.commit_alarms().events] == ["The fan has stopped."]
     assert caplog.text.count("baselines cannot be saved") == 1
     assert (recorder.problem, caplog.text.count("The fan has stopped.")) == (None, 1)
+
+
+def test_a_verdict_on_an_alarm_that_the_book_has_let_go(tmp_path):
+    watched = machine(signal(limits=Limits(high=1), detect=False))
+    run(tmp_path, (), (watched,), [2] * 3 + [0] * 3)
+    gateway = Gateway(name="g", data_dir=tmp_path, machines=(watched,))
+    with closing(Recorder(gateway, VirtualClock(START))) as recorder:
+        (alarm,) = recorder.engine.books["m"].ledger.unacknowledged
+        for number, verdict in enumerate([None, "real", "false"]):
+            order = Order(id=str(number), action="ack", by="ana", alarm=alarm, verdict=verdict)
+            assert recorder.command(order).ok
+        assert [event.verdict for event in recorder.commit_alarms().events] == [
+            None,
+            "real",
+            "false",
+        ]
+    with AlarmHistory(tmp_path) as history:
+        assert history.alarms()[0].verdict == history.journal("m")[-1].order.verdict == "false"

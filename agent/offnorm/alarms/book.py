@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 
 from msgspec.structs import asdict, replace
 
-from offnorm.alarms import limit_incident
+from offnorm.alarms import limit_incident, shelves
 from offnorm.alarms.events import Alarm, Event, EventName, HeldAlarm, MachineState, Shelf
-from offnorm.alarms.findings import FIXED_KINDS, LEARNED_KINDS, Finding, Kind
+from offnorm.alarms.findings import LEARNED_KINDS, Finding, Kind
 from offnorm.alarms.ledger import Booking, Changes, Ledger, Shelving, Timer
 from offnorm.alarms.orders import Order
 from offnorm.alarms.priority import Priorities, gravest, is_graver
@@ -39,7 +39,7 @@ class Book:
             if not entry.limits:
                 lone = limit_incident.lone_limit(entry.alarm, entry.key, entry.evidence)
                 entry.limits = {entry.key: lone}
-        for timer in self._timers():  # the clock may have gone back since these were set
+        for timer in self.ledger.timers():  # the clock may have gone back since these were set
             timer.ends = min(timer.ends, now + timer.length)
         if ledger.gateway != gateway:  # under a new name, nobody has heard of these alarms
             ledger.gateway = gateway
@@ -60,10 +60,10 @@ class Book:
         return [entry.alarm for entry in self.ledger.active.values()]
 
     def shelf(self) -> Shelf | None:
-        if not (shelving := self.ledger.shelving):
-            return None
-        order, until = shelving.order, format_time(shelving.timer.due)
-        return Shelf(until=until, limits=order.limits, by=order.by, reason=order.reason)
+        return shelves.shown(self.ledger.shelving) if self.ledger.shelving else None
+
+    def signal_shelves(self) -> dict[str, Shelf]:
+        return {name: shelves.shown(own) for name, own in self.ledger.signal_shelvings.items()}
 
     def state(self) -> MachineState:
         cleared = [entry.alarm for entry in self.ledger.unacknowledged.values()]
@@ -74,6 +74,8 @@ class Book:
             seq=self.ledger.seq,
             alarms=tuple(e.alarm for e in self.ledger.active.values() if e.announced),
             shelf=self.shelf(),
+            shelved_signals=self.signal_shelves(),
+            out_of_service=self.ledger.out_of_service,
             unacknowledged=tuple(
                 replace(alarm, signals=alarm.signals[:1])
                 for alarm in critical[-UNACKNOWLEDGED_SHOWN:]
@@ -137,49 +139,60 @@ class Book:
         return next(active, self.ledger.unacknowledged.get(alarm_id))
 
     def acknowledge(self, entry: Booking, order: Order, now: int) -> None:
-        entry.alarm = replace(entry.alarm, acknowledged=format_time(now), acknowledged_by=order.by)
-        self.ledger.unacknowledged.pop(entry.alarm.alarm, None)
+        alarm = replace(entry.alarm, verdict=order.verdict or entry.alarm.verdict)
+        if not alarm.acknowledged:
+            alarm = replace(alarm, acknowledged=format_time(now), acknowledged_by=order.by)
+        entry.alarm = alarm
+        self.ledger.unacknowledged.pop(alarm.alarm, None)
         self._note(entry, "acknowledged" if entry.announced else None, now, order)
 
     def shelve(self, order: Order, duration_ms: int, now: int) -> None:
-        self.ledger.shelving = Shelving(self._timer(duration_ms, now), order)
-        self._apply_shelf(now, order)
+        for name in order.signals:
+            own = replace(order, signals=(name,))
+            self.ledger.signal_shelvings[name] = Shelving(self._timer(duration_ms, now), own)
+        if not order.signals:
+            self.ledger.shelving = Shelving(self._timer(duration_ms, now), order)
+        self._apply_shelves(now, order)
 
     def unshelve(self, order: Order | None, now: int) -> None:
-        self.ledger.shelving = None
-        self._apply_shelf(now, order)
+        """The signals of the order, or else everything."""
+        if order and order.signals:
+            for name in order.signals:
+                self.ledger.signal_shelvings.pop(name, None)
+        else:
+            self.ledger.shelving, self.ledger.signal_shelvings = None, {}
+        self._apply_shelves(now, order)
+
+    def withdraw_all(self, why: str, now: int) -> None:
+        for entry in list(self.ledger.active.values()):
+            self._clear(entry, f"Withdrawn because {why}.", now)
 
     def expires_by(self, now: int) -> bool:
-        anything = (
-            self.ledger.active or self.ledger.shelving
-        )  # this is asked several times a second
-        return bool(anything) and any(timer.due <= now for timer in self._timers())
+        ledger = self.ledger  # this is asked several times a second
+        anything = ledger.active or ledger.shelving or ledger.signal_shelvings
+        return bool(anything) and any(timer.due <= now for timer in ledger.timers())
 
     def expire(self, now: int) -> None:
         """End what has run out, each as of the moment when it did."""
         while self.expires_by(now):
-            timer = min(self._timers(), key=lambda timer: timer.due)
+            timer = min(self.ledger.timers(), key=lambda timer: timer.due)
             time = max(timer.due, self._latest)
             if entry := next((e for e in self.ledger.active.values() if e.timer is timer), None):
                 self._clear(entry, f"Ended by itself: {entry.alarm.message}", time)
             elif entry := next((e for e in self._incidents() if e.untold is timer), None):
                 self._retell(entry, time)
             else:
-                self.unshelve(None, time)
+                self._end_shelves(time)
 
     def shift(self, step: int) -> None:
         self._latest += step
-        for timer in self._timers():
+        for timer in self.ledger.timers():
             timer.ends += step
             timer.deadline += step * (timer.run_id == self._run_id)
             self.changes.ledgers[self.machine.name] = self.ledger
 
     def _timer(self, length: int, now: int) -> Timer:
         return Timer(length, now + length, now + length, self._run_id)
-
-    def _timers(self) -> list[Timer]:
-        timers = [t for e in self.ledger.active.values() for t in (e.timer, e.untold) if t]
-        return timers + ([self.ledger.shelving.timer] if self.ledger.shelving else [])
 
     def _incidents(self) -> list[Booking]:
         return [entry for entry in self.ledger.active.values() if entry.alarm.kind == "limit"]
@@ -192,7 +205,9 @@ class Book:
         if limit.change != "raised":
             return None
         found = [e for e in incidents if limit_incident.escalates(e.limits, limit)]
-        found += [e for e in incidents if limit_incident.came_with(e.limits, limit)]
+        shelved = shelves.covers(self.ledger, "limit", limit.signals)
+        alike = (entry for entry in incidents if entry.alarm.shelved == shelved)
+        found += [e for e in alike if limit_incident.came_with(e.limits, limit)]
         return next(iter(found), None)
 
     def _gather(self, entry: Booking, whole: Finding, spacing_ms: int, now: int) -> None:
@@ -217,7 +232,7 @@ class Book:
             message=finding.message,
             since="",
             raised=format_time(now),
-            shelved=self._covered(finding.kind),
+            shelved=shelves.covers(self.ledger, finding.kind, finding.signals),
             signals=finding.signals,
         )
         # An incident outlasts its first limit, which may be passed again meanwhile.
@@ -251,7 +266,8 @@ class Book:
         if spread or finding.anew or is_graver(new.severity, old.severity):
             new = _unacknowledged(new)  # whoever did had not seen this much
         entry.alarm, entry.evidence = new, finding.evidence
-        self._note(entry, None if new.shelved else "updated", now)
+        if not self._follow_shelves(entry, now):
+            self._note(entry, None if new.shelved else "updated", now)
 
     def _end(self, entry: Booking, finding: Finding, now: int) -> None:
         if entry.announced:  # or the record is all that shows what was wrong
@@ -273,24 +289,32 @@ class Book:
             critical = [name for name, e in waiting.items() if e.alarm.severity == "critical"]
             del waiting[next(n for n in waiting if n not in critical[-UNACKNOWLEDGED_SHOWN:])]
 
-    def _covered(self, kind: Kind) -> bool:
-        if not (shelving := self.ledger.shelving):
-            return False
-        return kind in LEARNED_KINDS or (kind in FIXED_KINDS and shelving.order.limits)
+    def _end_shelves(self, now: int) -> None:
+        ledger = self.ledger
+        if ledger.shelving and ledger.shelving.timer.due <= now:
+            ledger.shelving = None
+        own = ledger.signal_shelvings
+        ledger.signal_shelvings = {name: one for name, one in own.items() if one.timer.due > now}
+        self._apply_shelves(now, None)
 
-    def _apply_shelf(self, now: int, order: Order | None) -> None:
+    def _apply_shelves(self, now: int, order: Order | None) -> None:
         self.changes.ledgers[self.machine.name] = self.ledger
         self._bring_shelved_up_to_date(now)
         for entry in self.ledger.active.values():
-            covered = self._covered(entry.alarm.kind)
-            if not (covered or entry.alarm.shelved):
-                continue
-            entry.alarm = replace(entry.alarm, shelved=covered)
-            if entry.announced:
-                self._note(entry, "shelved" if covered else "unshelved", now, order)
-            elif not covered:
-                entry.announced, entry.alarm = True, _unacknowledged(entry.alarm)
-                self._note(entry, "raised", now)
+            self._follow_shelves(entry, now, order)
+
+    def _follow_shelves(self, entry: Booking, now: int, order: Order | None = None) -> bool:
+        """True if the alarm has gone onto a shelf or come off one."""
+        covered = shelves.covers(self.ledger, entry.alarm.kind, entry.alarm.signals)
+        if covered == entry.alarm.shelved:
+            return False
+        entry.alarm = replace(entry.alarm, shelved=covered)
+        if entry.announced:
+            self._note(entry, "shelved" if covered else "unshelved", now, order)
+        else:
+            entry.announced, entry.alarm = True, _unacknowledged(entry.alarm)
+            self._note(entry, "raised", now)
+        return True
 
     def _bring_shelved_up_to_date(self, now: int) -> None:
         present = {_slot(found.kind, found.key): found for found in self.present(now)}
@@ -341,12 +365,13 @@ class Book:
                 evidence=entry.evidence,
                 by=order.by if order else None,
                 reason=(order.reason or None) if order else None,
+                verdict=alarm.verdict,
             )
         )
 
 
 def _unacknowledged(alarm: Alarm) -> Alarm:
-    return replace(alarm, acknowledged=None, acknowledged_by=None)
+    return replace(alarm, acknowledged=None, acknowledged_by=None, verdict=None)
 
 
 def _is_untold(entry: Booking, key: str) -> bool:

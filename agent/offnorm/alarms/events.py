@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from offnorm.alarms.findings import Evidence, Kind, SignalValue
+from offnorm.alarms.orders import Verdict
 from offnorm.config.settings import Severity
 
 EventName = Literal["raised", "updated", "cleared", "acknowledged", "shelved", "unshelved"]
@@ -30,6 +31,7 @@ class Event(Struct, frozen=True, kw_only=True):
     evidence: Evidence
     by: str | None = None  # who gave the order behind this event, and why
     reason: str | None = None
+    verdict: Verdict | None = None
 
 
 class Alarm(Struct, frozen=True, kw_only=True):
@@ -46,6 +48,7 @@ class Alarm(Struct, frozen=True, kw_only=True):
     cleared: str | None = None
     acknowledged: str | None = None
     acknowledged_by: str | None = None
+    verdict: Verdict | None = None
     shelved: bool = False
     signals: tuple[SignalValue, ...]
 
@@ -53,7 +56,7 @@ class Alarm(Struct, frozen=True, kw_only=True):
     def state(self) -> str:
         words = ["cleared" if self.cleared else "active"]
         words += ["acknowledged"] * bool(self.acknowledged) + ["shelved"] * self.shelved
-        return ", ".join(words)
+        return ", ".join(words + [f"found {self.verdict}"] * bool(self.verdict))
 
     @property
     def told(self) -> str:
@@ -75,6 +78,20 @@ class Shelf(Struct, frozen=True, kw_only=True):
     by: str
     reason: str
 
+    @property
+    def told(self) -> str:
+        return f"shelved until {self.until} by {_signed(self.by, self.reason)}"
+
+
+class OutOfService(Struct, frozen=True, kw_only=True):
+    since: str
+    by: str
+    reason: str
+
+    @property
+    def told(self) -> str:
+        return f"out of service since {self.since}, by {_signed(self.by, self.reason)}"
+
 
 class MachineState(Struct, frozen=True, kw_only=True):
     """The retained message: a machine's active alarms as of event `seq`."""
@@ -85,4 +102,10 @@ class MachineState(Struct, frozen=True, kw_only=True):
     seq: int
     alarms: tuple[Alarm, ...]
     shelf: Shelf | None = None
+    shelved_signals: dict[str, Shelf] = {}
+    out_of_service: OutOfService | None = None
     unacknowledged: tuple[Alarm, ...] = ()  # critical ones that have cleared
+
+
+def _signed(by: str, reason: str) -> str:
+    return f"{by}: {reason}" if reason else by

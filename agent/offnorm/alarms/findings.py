@@ -6,7 +6,9 @@ from msgspec import Struct
 
 from offnorm.config.settings import Severity
 
-Kind = Literal["anomaly", "drift", "stuck", "limit", "code", "no_data", "gateway", "test"]
+Kind = Literal[
+    "anomaly", "drift", "stuck", "limit", "code", "no_data", "out_of_service", "gateway", "test"
+]
 Change = Literal["raised", "updated", "cleared"]
 Evidence = dict[str, Any]  # plain JSON values
 

@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
-from offnorm.alarms.events import Alarm, Event
+from offnorm.alarms.events import Alarm, Event, OutOfService
 from offnorm.alarms.findings import Evidence, Finding
 from offnorm.alarms.orders import JournalEntry, Order
 from offnorm.config.settings import Severity
@@ -34,6 +35,13 @@ class Booking(Struct):
     untold: Timer | None = None  # its limits have changed, and upstream hears when this runs out
 
 
+def booking_of(record: Alarm, announced: bool) -> Booking:
+    """Of an alarm that only the history still holds."""
+    fields = asdict(record)
+    evidence = fields.pop("evidence", None)
+    return Booking(Alarm(**fields), "", evidence or {}, announced)
+
+
 class Shelving(Struct):
     timer: Timer
     order: Order
@@ -49,6 +57,13 @@ class Ledger(Struct):
     active: dict[str, Booking] = {}
     unacknowledged: dict[str, Booking] = {}  # cleared, by alarm id
     shelving: Shelving | None = None
+    signal_shelvings: dict[str, Shelving] = {}
+    out_of_service: OutOfService | None = None
+
+    def timers(self) -> list[Timer]:
+        shelvings = filter(None, (self.shelving, *self.signal_shelvings.values()))
+        own = (timer for entry in self.active.values() for timer in (entry.timer, entry.untold))
+        return [*filter(None, own), *(shelving.timer for shelving in shelvings)]
 
 
 @dataclass

@@ -6,7 +6,10 @@ from msgspec import Struct
 
 from offnorm.times import DAY
 
-Action = Literal["ack", "shelve", "unshelve", "relearn", "test-alarm"]
+Action = Literal[
+    "ack", "shelve", "unshelve", "out-of-service", "in-service", "relearn", "test-alarm"
+]
+Verdict = Literal["real", "false"]
 
 LONGEST_SHELF_MS = 7 * DAY
 
@@ -17,10 +20,11 @@ class Order(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     by: str
     reason: str = ""
     alarm: str | None = None  # ack
+    verdict: Verdict | None = None  # ack
     machine: str | None = None  # every other action
     duration_ms: int | None = None  # shelve
     limits: bool = False  # shelve: cover fixed limits too
-    signals: tuple[str, ...] = ()  # relearn: none means all
+    signals: tuple[str, ...] = ()  # shelve, unshelve, relearn: none means the whole machine
 
 
 class OrderResult(Struct, frozen=True, kw_only=True):

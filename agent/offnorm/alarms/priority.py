@@ -14,6 +14,7 @@ DEFAULT_SEVERITY: dict[Kind, Severity] = {
     "stuck": "advisory",
     "test": "advisory",
     "no_data": "warning",
+    "out_of_service": "warning",
     "gateway": "warning",
     "limit": "critical",
     "code": "critical",

@@ -21,6 +21,8 @@ COMMANDS = (
     "ack",
     "shelve",
     "unshelve",
+    "out-of-service",
+    "in-service",
     "relearn",
     "test-alarm",
     "fleet",

@@ -1,80 +1,29 @@
 """offnorm fleet"""
 
 import contextlib
-import dataclasses
 import time
-from pathlib import Path
-from typing import Literal
+from typing import Any
 
 import click
 from msgspec.structs import replace
 
-from offnorm.cli.common import duration, json_option, print_json, print_table, printable
-from offnorm.errors import InputError, OffnormError
+from offnorm.alarms.wording import name_list
+from offnorm.cli.common import json_option, print_json, print_table, printable
+from offnorm.cli.desk import broker_options, take_broker
+from offnorm.errors import OffnormError
 from offnorm.fleet.view import FleetReport, GatewayReport
 from offnorm.fleet.watcher import Watcher
 from offnorm.times import SECOND
-from offnorm_drivers.broker.address import parse_broker_url
-
-_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 @click.command()
-@click.option("--broker", "url", required=True, metavar="URL", help="mqtt://host or mqtts://host.")
+@broker_options
 @click.option("--live", is_flag=True, help="Keep watching, until Ctrl-C.")
 @json_option
-@click.option("--username", help="The broker login.")
-@click.option("--password-file", type=_FILE, help="A file that holds the login's password.")
-@click.option("--ca-file", type=_FILE, help="The CA that signed the broker's certificate.")
-@click.option("--cert-file", type=_FILE, help="A client certificate.")
-@click.option("--key-file", type=_FILE, help="The client certificate's key.")
-@click.option("--no-verify", is_flag=True, help="Do not verify the broker's certificate.")
-@click.option("--mqtt-version", type=click.Choice(["5", "3.1.1"]), default="5", show_default=True)
-@click.option(
-    "--timeout",
-    "timeout_ms",
-    default="30s",
-    show_default=True,
-    callback=duration,
-    metavar="DURATION",
-    help="How long to wait for the broker.",
-)
-def command(
-    url: str,
-    live: bool,
-    as_json: bool,
-    username: str | None,
-    password_file: Path | None,
-    ca_file: Path | None,
-    cert_file: Path | None,
-    key_file: Path | None,
-    no_verify: bool,
-    mqtt_version: Literal["5", "3.1.1"],
-    timeout_ms: int,
-) -> None:
+def command(live: bool, as_json: bool, timeout_ms: int, **options: Any) -> None:
     """Show every gateway on a broker, and its active alarms."""
-    try:
-        broker = parse_broker_url(url)
-    except ValueError as error:
-        raise InputError(f"--broker: {error}") from None
-    broker = dataclasses.replace(
-        broker,
-        username=username or broker.username,
-        password_file=password_file,
-        ca_file=ca_file,
-        cert_file=cert_file,
-        key_file=key_file,
-        verify=not no_verify,
-        version=mqtt_version,
-        keepalive_s=15,
-    )
-    if not broker.tls and (ca_file or cert_file or key_file or no_verify):
-        raise InputError("--broker: TLS options need a URL that starts with mqtts://")
-    if password_file and not broker.username:
-        raise InputError("--password-file needs --username")
-    if key_file and not cert_file:
-        raise InputError("--key-file needs --cert-file")
-
+    if not (broker := take_broker(options)):
+        raise click.UsageError("Missing option '--broker'.")
     watcher = Watcher(broker)
     watcher.connection.start()
     try:
@@ -164,6 +113,8 @@ def _row(gateway: GatewayReport) -> list[object]:
     if gateway.online:
         counts = [(n, state) for state, n in gateway.signals.items() if n and state != "watching"]
         unwatched = ", ".join(f"{n} {state}" for n, state in counts) or "none"
+        if out := len(gateway.out_of_service):
+            unwatched += f" ({out} machine(s) out of service)"
     state = "degraded" if gateway.online and gateway.degraded else gateway.state
     return [
         gateway.gateway,
@@ -179,5 +130,15 @@ def _row(gateway: GatewayReport) -> list[object]:
 
 def _notes(gateway: GatewayReport) -> list[str]:
     shelves = [f"{machine} is shelved until {until}" for machine, until in gateway.shelved.items()]
-    stops = [f"stopped: {', '.join(gateway.stopped)}"] if gateway.stopped else []
-    return gateway.problems + shelves + stops
+    shelves += [
+        f"{name_list(signals)} of {machine}: shelved"
+        for machine, signals in gateway.shelved_signals.items()
+    ]
+    outages = [f"{machine} is {out.told}" for machine, out in gateway.out_of_service.items()]
+    stopped = [machine for machine in gateway.stopped if machine not in gateway.out_of_service]
+    stops = [f"stopped: {', '.join(stopped)}"] if stopped else []
+    unseen = [
+        f"{alarm.alarm} cleared at {alarm.cleared}, and nobody has acknowledged it: {alarm.told}"
+        for alarm in gateway.unacknowledged
+    ]
+    return gateway.problems + outages + shelves + stops + unseen

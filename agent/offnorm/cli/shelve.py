@@ -8,6 +8,7 @@ from offnorm.cli.ordering import order_options, send
 
 @click.command()
 @click.argument("machine")
+@click.argument("signals", nargs=-1)
 @click.option(
     "--for",
     "duration_ms",
@@ -16,8 +17,8 @@ from offnorm.cli.ordering import order_options, send
     metavar="DURATION",
     help="Such as 2h; at most 7d.",
 )
-@click.option("--limits", is_flag=True, help="Cover fixed limits too.")
+@click.option("--limits", is_flag=True, help="Cover the machine's limits and codes too.")
 @order_options
 def command(**options: Any) -> None:
-    """Hold back a MACHINE's learned alarms for a time."""
+    """Hold back a MACHINE's learned alarms for a time, or all but no_data of some SIGNALS."""
     send("shelve", **options)

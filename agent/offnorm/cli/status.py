@@ -81,10 +81,13 @@ def _describe(status: Status, every_signal: bool) -> None:
 
 def _describe_machine(machine: MachineStatus, every_signal: bool) -> None:
     states = Counter(signal.state for signal in machine.signals)
-    click.echo(f"\n{machine.name}: " + ", ".join(f"{n} {state}" for state, n in states.items()))
-    if shelf := machine.shelf:
-        why = f": {shelf.reason}" if shelf.reason else ""
-        click.echo(printable(f"shelved until {shelf.until} by {shelf.by}{why}"))
+    counted = ", ".join(f"{n} {state}" for state, n in states.items())
+    out = machine.out_of_service
+    click.echo("\n" + printable(f"{machine.name}: {out.told if out else counted}"))
+    if machine.shelf:
+        click.echo(printable(machine.shelf.told))
+    for name, shelf in machine.shelved_signals.items():
+        click.echo(printable(f"{name} is {shelf.told}"))
     if machine.advice:
         click.echo(printable(machine.advice))
     for source in machine.sources:

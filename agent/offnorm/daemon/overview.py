@@ -25,6 +25,7 @@ def vitals(
         signals={name: monitor.state_counts() for name, monitor in monitors.items()},
         unlearned={name: m.states().learning_while_stopped() for name, m in monitors.items()},
         shelved={name: shelf.until for name, m in monitors.items() if (shelf := m.book.shelf())},
+        out_of_service=tuple(name for name, m in monitors.items() if m.out_of_service),
         queued_events=len(recorder.state.outbox),
         lost_events=recorder.state.events_lost,
     )
@@ -56,6 +57,8 @@ def status(
                 sources=[source for source in sources if source.machine == name],
                 alarms=monitor.book.alarms(),
                 shelf=monitor.book.shelf(),
+                shelved_signals=monitor.book.signal_shelves(),
+                out_of_service=monitor.book.ledger.out_of_service,
                 advice=monitor.states().reversal(),
             )
             for name, monitor in recorder.engine.monitors.items()
@@ -74,9 +77,10 @@ def _problems(
     if recorder.problem:
         problems.append(recorder.problem)
     for source in sources:
-        asleep = source.problem and recorder.engine.monitors[source.machine].is_asleep(
-            source.source
-        )
+        monitor = recorder.engine.monitors[source.machine]
+        if monitor.out_of_service:
+            continue
+        asleep = source.problem and monitor.is_asleep(source.source)
         troubles = filter(None, (None if asleep else source.problem, *source.warnings))
         problems += [f"{source.machine}, source {source.source}: {text}" for text in troubles]
     for name, monitor in recorder.engine.monitors.items():

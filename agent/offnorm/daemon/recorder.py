@@ -13,7 +13,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from offnorm.alarms.ledger import Changes
+from offnorm.alarms.ledger import Booking, Changes, booking_of
 from offnorm.alarms.orders import Order, OrderResult
 from offnorm.config.settings import Gateway, Machine
 from offnorm.daemon.catch_up import CatchUp
@@ -66,7 +66,9 @@ class Recorder:
         ledgers, self._set_aside = self.state.ledgers(), SetAside(self.state)
         self._set_aside.expire(clock.now())
         run_id = secrets.token_hex(8)
-        self.engine = Engine(gateway, clock.now(), run_id, ledgers=ledgers, saved=self._saved)
+        self.engine = Engine(
+            gateway, clock.now(), run_id, ledgers=ledgers, saved=self._saved, past=self._past
+        )
         for name in self.engine.removed():
             if checkpoint := self.state.checkpoint(name):
                 self._set_aside.keep_removed(name, SavedMachine(*checkpoint[1:]), clock.now())
@@ -92,7 +94,8 @@ class Recorder:
         self.engine.advance(self._clock.now(), MOST_JUDGED)
 
     def command(self, order: Order) -> OrderResult:
-        if order.action == "relearn":  # or readings from before the order would be learned
+        # Or readings from before the order would be judged as if they came after it.
+        if order.action in ("relearn", "out-of-service", "in-service"):
             self._catch_up.finish(order.machine or "", self._clock.now())
         return self.engine.command(order, self._clock.now())
 
@@ -181,6 +184,13 @@ class Recorder:
             self._catch_up.through[machine.name] = checkpoint.through
             saved = SavedMachine(checkpoint.body, checkpoint.detector)
         return self._set_aside.carry_over(machine, saved, self._clock.now())
+
+    def _past(self, alarm: str) -> Booking | None:
+        self._collect()
+        if not (record := self.uncommitted.alarms.get(alarm) or self.state.alarm(alarm)):
+            return None
+        announced = not record.shelved or bool(self.state.find_events([alarm], "raised"))
+        return booking_of(record, announced)
 
     def _checkpoint(self, machine: str) -> Checkpoint:
         through = self._catch_up.through.get(machine, self.buffer.last_chunk)

@@ -5,23 +5,24 @@ from collections.abc import Callable, Collection, Mapping
 from msgspec.structs import replace
 
 from offnorm.alarms.book import Book
+from offnorm.alarms.events import OutOfService
 from offnorm.alarms.findings import Finding
-from offnorm.alarms.ledger import Changes, Ledger
-from offnorm.alarms.orders import LONGEST_SHELF_MS, JournalEntry, Order, OrderResult
+from offnorm.alarms.ledger import Booking, Changes, Ledger
+from offnorm.alarms.orders import JournalEntry, Order, OrderResult
 from offnorm.alarms.wording import NAMES_SHOWN
 from offnorm.checks.no_data import LostLink
 from offnorm.checks.rhythm import PATIENCE_MS
 from offnorm.config.settings import GATEWAY_MACHINE, Gateway, Machine
+from offnorm.engine import commands
 from offnorm.engine.learned import Observer
 from offnorm.engine.monitor import Monitor
 from offnorm.engine.saved import SavedMachine
 from offnorm.errors import InputError
 from offnorm.signals.running import Times
-from offnorm.times import HOUR, SECOND, format_duration, format_time
+from offnorm.times import HOUR, format_time
 from offnorm_drivers.block import Block
 
 LONGEST_REFUSAL = 300  # characters, so that refused orders cannot fill the journal
-TEST_ALARM_MS = 10 * SECOND
 NOTICE_MS = HOUR  # how long an alarm about a one-off loss stands
 
 Carry = Callable[[Machine, SavedMachine | None], SavedMachine | None]
@@ -37,17 +38,19 @@ class Engine:
         *,
         ledgers: Mapping[str, Ledger] | None = None,
         saved: Callable[[Machine], SavedMachine | None] = lambda _machine: None,
+        past: Callable[[str], Booking | None] = lambda _alarm: None,
         patience_ms: int = PATIENCE_MS,
     ) -> None:
         """`run_id` is in every id. `patience_ms` is the wait for a signal of unknown period.
 
         A machine for which something was `saved` is recovering until its `end_recovery`.
+        `past` finds an alarm that the books have let go, for a late verdict.
         """
         self._changes = Changes()
         self.behind = False
         self.books: dict[str, Book] = {}  # also of removed machines, whose `seq` must not restart
         self.monitors: dict[str, Monitor] = {}
-        self._name, self._run_id = gateway.name, run_id
+        self._name, self._run_id, self._past = gateway.name, run_id, past
         self._observer, self._patience_ms = observer, patience_ms
         for name, ledger in {GATEWAY_MACHINE: Ledger(GATEWAY_MACHINE), **(ledgers or {})}.items():
             self._open_book(Machine(name=name, signals=()), ledger, now)
@@ -92,10 +95,9 @@ class Engine:
     def _close_removed(self, now: int) -> None:
         for name in self.removed():
             book = self.books[name]
-            for entry in list(book.ledger.active.values()):
-                message = "Withdrawn because the machine was removed from the config."
-                book.withdraw(entry.alarm.kind, entry.key, message, now)
-            if book.ledger.shelving:
+            book.withdraw_all("the machine was removed from the config", now)
+            if book.ledger.timers() or book.ledger.out_of_service:
+                book.ledger.out_of_service = None
                 book.unshelve(None, now)
 
     def removed(self) -> list[str]:
@@ -142,7 +144,9 @@ class Engine:
                 members.setdefault(source.url, []).append((name, key))
         lost: dict[str, dict[str, LostLink]] = {}
         for url, sources in members.items():
-            link = LostLink(url, len({name for name, _ in sources}))
+            link = LostLink(
+                url, len({n for n, _ in sources if not self.monitors[n].out_of_service})
+            )
             if link.machines > 1 and all(source in failing for source in sources):
                 for name, key in sources:
                     lost.setdefault(name, {})[key] = link
@@ -166,8 +170,8 @@ class Engine:
         self.advance(now)
         order = replace(order, signals=tuple(dict.fromkeys(order.signals)))
         if order.action == "ack":  # so that the journal can be read by machine
-            owners = (name for name, book in self.books.items() if book.find(order.alarm or ""))
-            order = replace(order, machine=next(owners, None))
+            entry = self._find(order)
+            order = replace(order, machine=entry.alarm.machine if entry else None)
         try:
             result = OrderResult(ok=True, message=self._carry_out(order, now))
         except InputError as refusal:
@@ -197,66 +201,52 @@ class Engine:
 
     def _carry_out(self, order: Order, now: int) -> str:
         if order.action == "ack":
-            return self._acknowledge(order, now)
+            if not (entry := self._find(order)):
+                state = (
+                    "is on record" if order.verdict else "is active or waiting to be acknowledged"
+                )
+                raise InputError(f'No alarm "{order.alarm}" {state}.')
+            return commands.acknowledge(self.books[entry.alarm.machine], entry, order, now)
         if not (monitor := self.monitors.get(order.machine or "")):
             known = ", ".join(self.monitors)
             raise InputError(f'There is no machine "{order.machine}"; this gateway has {known}.')
         match order.action:
             case "shelve":
-                return _shelve(monitor.book, order, now)
+                return commands.shelve(monitor.book, order, now)
             case "unshelve":
-                return _unshelve(monitor.book, order, now)
+                return commands.unshelve(monitor.book, order, now)
+            case "out-of-service" | "in-service":
+                return self._change_service(monitor, order, now)
             case "relearn":
-                return _relearn(monitor, order, now)
+                return commands.relearn(monitor, order, now)
             case "test-alarm":
-                return _test_alarm(monitor.book, order, now)
+                return commands.test_alarm(monitor.book, order, now)
 
-    def _acknowledge(self, order: Order, now: int) -> str:
-        book = self.books.get(order.machine or "")
-        if not book or not (entry := book.find(order.alarm or "")):
-            raise InputError(f'No alarm "{order.alarm}" is active or waiting to be acknowledged.')
-        if entry.alarm.acknowledged:
-            return f"{order.alarm} was already acknowledged by {entry.alarm.acknowledged_by}."
-        book.acknowledge(entry, order, now)
-        return f"Acknowledged {order.alarm}."
+    def _find(self, order: Order) -> Booking | None:
+        name = order.alarm or ""
+        found = next(filter(None, (book.find(name) for book in self.books.values())), None)
+        if not found and order.verdict and (past := self._past(name)):
+            return past if past.alarm.machine in self.books else None
+        return found
+
+    def _change_service(self, old: Monitor, order: Order, now: int) -> str:
+        """Either way, the checks begin anew from what was learned in service."""
+        leaving, ledger, name = order.action == "out-of-service", old.book.ledger, order.machine
+        if not (leaving or ledger.out_of_service):
+            return f"{name} was in service already."
+        saved, held = old.hand_over(now)
+        state = "out of service" if leaving else "back in service"
+        old.book.withdraw_all(f"the machine is {state}", now)
+        since = ledger.out_of_service.since if ledger.out_of_service else format_time(now)
+        out = OutOfService(since=since, by=order.by, reason=order.reason)
+        ledger.out_of_service = out if leaving else None
+        monitor = self._watch(old.machine, saved, now)
+        if monitor.recovering:
+            monitor.end_recovery(now)
+        self.ingest(held)
+        self._changes.decided.add(old.machine.name)
+        return f"{name} is {state}{'; nothing on it is watched' if leaving else ''}."
 
 
 def _brief(text: str) -> str:
     return text if len(text) <= LONGEST_REFUSAL else f"{text[: LONGEST_REFUSAL - 3]}..."
-
-
-def _shelve(book: Book, order: Order, now: int) -> str:
-    if order.duration_ms is None or not 0 < order.duration_ms <= LONGEST_SHELF_MS:
-        raise InputError(
-            f"A shelf needs a duration of at most {format_duration(LONGEST_SHELF_MS)}."
-        )
-    book.shelve(order, order.duration_ms, now)
-    covered = "learned alarms and limits" if order.limits else "learned alarms"
-    return f"Shelved the {covered} of {order.machine} until {format_time(now + order.duration_ms)}."
-
-
-def _unshelve(book: Book, order: Order, now: int) -> str:
-    if not book.ledger.shelving:
-        return f"{order.machine} was not shelved."
-    book.unshelve(order, now)
-    return f"Unshelved {order.machine}."
-
-
-def _relearn(monitor: Monitor, order: Order, now: int) -> str:
-    names = [signal.name for signal in monitor.machine.signals]
-    if unknown := [name for name in order.signals if name not in names]:
-        raise InputError(f'{order.machine} has no signal "{unknown[0]}".')
-    monitor.relearn(order.signals, now)
-    what = ", ".join(order.signals) or "every signal"
-    period = format_duration(monitor.machine.detection.learn_ms)
-    return f"{order.machine} is learning {what} again, for {period}."
-
-
-def _test_alarm(book: Book, order: Order, now: int) -> str:
-    message = f"Test alarm on {order.machine}, sent by {order.by}; no action is needed."
-    finding = Finding(
-        change="raised", kind="test", key=order.id, at=now, since=now, message=message
-    )
-    book.record(finding, now, TEST_ALARM_MS)
-    alarm = book.standing("test")[order.id].alarm
-    return f"Raised {alarm}; it clears by itself in {format_duration(TEST_ALARM_MS)}."

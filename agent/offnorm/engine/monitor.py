@@ -9,14 +9,16 @@ from itertools import groupby
 
 import numpy as np
 from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from offnorm.alarms.book import Book
 from offnorm.alarms.findings import LEARNED_KINDS, Finding
 from offnorm.checks import false_stop
 from offnorm.checks.code import CodeWatch
+from offnorm.checks.forgotten_order import ForgottenOrder, SavedRunning, likeness
 from offnorm.checks.limit_watch import LimitWatch
 from offnorm.checks.no_data import LostLink
-from offnorm.checks.silence import SilenceWatch
+from offnorm.checks.silence import SavedSilence, SilenceWatch
 from offnorm.engine.baselines import as_stored, completed
 from offnorm.engine.learned import Expectation, LearnedChecks, Observer
 from offnorm.engine.recovery import Recovery, stored_arrivals
@@ -78,11 +80,20 @@ class Monitor:
         self._stop = false_stop.StopWatch(machine, book.standing("stuck"), stages.stop, now)
         self._recovery = Recovery(machine, stages, now) if saved else None
         self._advanced_to = now - 1
+        self._silence_in_service, self._forgotten = stages.silence, None
+        if book.ledger.out_of_service:
+            running = bool(book.standing("out_of_service"))
+            self._forgotten = ForgottenOrder(machine.name, running, stages.out_of_service, now)
         self._record((now, finding) for finding in self._learned.opening)
 
     @property
     def recovering(self) -> bool:
         return self._recovery is not None
+
+    @property
+    def out_of_service(self) -> bool:
+        """Then readings only tell the status, and whether it runs."""
+        return self._forgotten is not None
 
     def save(self, now: int) -> SavedMachine:
         """It holds every reading ingested or, while recovering, every stored one given so far."""
@@ -100,11 +111,27 @@ class Monitor:
             run=run.save(),
             limits=limits.save(),
             codes=self._codes.save(),
-            silence=silence,
+            silence=self._silence_in_service if self._forgotten else silence,
             stop=self._stop.save(),
+            out_of_service=self._forgotten.save() if self._forgotten else SavedRunning(),
             waiting=self._waiting.save(),
         )
         return SavedMachine(encode_stages(stages), self._learned.save())
+
+    def hand_over(self, now: int) -> tuple[SavedMachine, Block]:
+        """What it has learned, with no wait under way; and the values that may not come again."""
+        self._record((now, finding) for _, finding in self._judge(None))
+        saved = self.save(now)
+        stages = decode_stages(saved.stages)
+        silence = SavedSilence(stages.silence.usual_gaps, stages.silence.pauses)
+        lasting = SavedStages(
+            time=now, baselines=stages.baselines, run=stages.run, silence=silence, stop=stages.stop
+        )
+        values = self._current_values()
+        lone = [not (signal.period_ms or signal.formula) for signal in self.machine.signals]
+        held = np.flatnonzero(lone & ~np.isnan(values))
+        block = Block(self.machine.name, np.full(len(held), now), held, values[held])
+        return saved._replace(stages=encode_stages(lasting)), block
 
     def recover(self, block: Block, now: int) -> None:
         """Judge readings that were stored after it was saved."""
@@ -112,6 +139,9 @@ class Monitor:
         # Backfill is stored among the rest, but was never judged.
         newest = np.maximum(stored_arrivals(block), self._recovery.reached)
         if not (block := block.take(block.times > newest - LATEST_READING_MS)):
+            return
+        if self._forgotten:
+            self._recovery.follow_stored(block)
             return
         self._silence.recall_heard(block)
         self._codes.recall(block)
@@ -125,7 +155,7 @@ class Monitor:
         assert self._recovery
         for block, heard, phases in self._recovery.finish():
             self._waiting.add(block, heard, phases >= Phase.RUNNING)
-        self._run = self._recovery.run
+        self._run = self._run if self._forgotten else self._recovery.run
         self._limits.resume(self._recovery.limits.save(), now, now)
         self._recovery = None
 
@@ -141,6 +171,8 @@ class Monitor:
             order = np.argsort(heard, kind="stable")
             block, heard = Block.join([block, derived]).take(order), heard[order]
         phases = self._run.follow(block, heard)
+        if self._forgotten:
+            return block
         self._silence.no_data.follow_run(heard, phases)
         self.readings_at_stake |= self._limits.ingest(block, heard, phases)
         self.readings_at_stake |= self._codes.ingest(block, heard)
@@ -175,6 +207,9 @@ class Monitor:
 
     def advance(self, now: int, judge: bool = True) -> None:
         """Without `judge`, the learned checks' turn is put off unless another event is due."""
+        if self._forgotten:
+            self._advance_out_of_service(self._forgotten, now)
+            return
         prompt = self._limits.advance(now) + self._codes.advance(now) + self._stop.advance(now)
         due = [(found.at, found) for found in prompt]
         if now // SECOND != self._advanced_to // SECOND:
@@ -211,21 +246,23 @@ class Monitor:
             self._record((now - step, finding) for _, finding in self._judge(None))
             self._learned.shift(step)
         self._advanced_to += step
-        checks = self._limits, self._codes, self._silence, self._stop
+        checks = self._limits, self._codes, self._silence, self._stop, self._forgotten
         for stage in (self._run, self._formulas, *checks):
             if stage:
                 stage.shift(step)
 
     def expectation(self) -> Expectation:
         low, high, candidates = self._learned.expectation()
-        if self._recovery or self._run.phase(self._advanced_to) < Phase.RUNNING:
+        if self._recovery or self._forgotten or self._run.phase(self._advanced_to) < Phase.RUNNING:
             low = high = np.full(len(low), np.nan)
         return low, high, candidates
 
     def states(self) -> SignalStates:
         stopped = self._run.phase(self._advanced_to) < Phase.RUNNING
         learned = self._learned.states()
-        return SignalStates(self.machine, self._silence, learned, stopped, self._advanced_to)
+        return SignalStates(
+            self.machine, self._silence, learned, stopped, self._advanced_to, self.out_of_service
+        )
 
     def state_counts(self) -> dict[SignalState, int]:
         return self.states().counts()
@@ -236,6 +273,23 @@ class Monitor:
     def unwell_signals(self) -> list[str]:
         return [self.machine.signals[position].name for position in self.states().unwell()]
 
+    def _advance_out_of_service(self, forgotten: ForgottenOrder, now: int) -> None:
+        if now // SECOND != self._advanced_to // SECOND:
+            self._silence.advance(now)
+            values = self._current_values()
+            if running := self.machine.detection.running:
+                runs = float(values[self.machine.position(running.signal)] > running.above)
+            else:
+                runs = likeness(values, *self._learned.expectation()[:2])
+            self._record((now, finding) for finding in forgotten.advance(now, runs))
+        self._advanced_to = now
+        self.book.expire(now)
+
+    def _current_values(self) -> NDArray[np.float64]:
+        values = self._silence.last_value.copy()
+        values[list(self._silence.unwell())] = np.nan
+        return values
+
     def _judge(self, until: int | None) -> list[Due]:
         return [
             (self._waiting.turn_of(finding.at) if turn is None else turn, finding)
@@ -245,6 +299,8 @@ class Monitor:
 
     def _record(self, due: Iterable[Due]) -> None:
         for (time, kind), alike in groupby(due, lambda pair: (pair[0], pair[1].kind)):
+            if self.out_of_service != (kind == "out_of_service"):
+                continue
             self.book.expire(time)
             findings = [finding for _, finding in alike]
             if kind == "limit":

@@ -6,6 +6,7 @@ import msgspec
 
 from offnorm.checks.code import SavedCode
 from offnorm.checks.false_stop import SavedStop
+from offnorm.checks.forgotten_order import SavedRunning
 from offnorm.checks.limit_watch import SavedLimits
 from offnorm.checks.silence import SavedSilence
 from offnorm.engine.baselines import Baseline
@@ -30,6 +31,7 @@ class SavedStages(msgspec.Struct, frozen=True):
     codes: dict[str, SavedCode] = {}
     silence: SavedSilence = SavedSilence()
     stop: SavedStop = msgspec.field(default_factory=SavedStop)
+    out_of_service: SavedRunning = msgspec.field(default_factory=SavedRunning)
     waiting: SavedWaiting = SavedWaiting()
 
 

@@ -20,6 +20,7 @@ class SignalStates(NamedTuple):
     learned: Sequence[str]  # what the learned checks say of each
     stopped: bool
     now: int
+    out_of_service: bool = False
 
     def counts(self) -> dict[SignalState, int]:
         return dict(Counter(state for state, _ in self._with_reasons()))
@@ -78,6 +79,8 @@ class SignalStates(NamedTuple):
         )
 
     def _with_reasons(self) -> list[tuple[SignalState, str | None]]:
+        if self.out_of_service:
+            return [("stopped", "the machine is out of service")] * len(self.machine.signals)
         watched: tuple[SignalState, str | None] = "watching", None
         unlearned: tuple[SignalState, str | None] = "learning", "still learning"
         if self.stopped:
@@ -92,6 +95,8 @@ class SignalStates(NamedTuple):
         return states
 
     def _is_excused(self, position: int) -> bool:
+        if self.out_of_service:
+            return True
         signal, running = self.machine.signals[position], self.machine.detection.running
         if not (running and signal.formula):
             return self.silence.no_data.may_sleep(position)

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from offnorm.alarms.events import Alarm
+from offnorm.alarms.events import Alarm, OutOfService
 from offnorm.status import SignalState
 from offnorm.times import MINUTE, SECOND, format_time, parse_time, rough_duration
 from offnorm.uplink.payloads import MISSED_HEARTBEATS, Heartbeat, PublishedState, decode
@@ -29,10 +29,13 @@ class GatewayReport(Struct, frozen=True, kw_only=True):
     unwatched: int | None = None
     stopped: tuple[str, ...] = ()
     shelved: dict[str, str] = {}
+    shelved_signals: dict[str, list[str]] = {}  # this and the next are by machine
+    out_of_service: dict[str, OutOfService] = {}
     queued_events: int | None = None
     lost_events: int | None = None
     name_clash: bool = False
     alarms: list[Alarm]
+    unacknowledged: list[Alarm] = []  # critical ones that have cleared
     problems: list[str]
 
 
@@ -163,10 +166,13 @@ def _report(name: str, gateway: _Gateway, now: int) -> GatewayReport:
         unwatched=sum(status.signals.values()) - watched,
         stopped=status.stopped,
         shelved=status.shelved,
+        shelved_signals={s.machine: list(s.shelved_signals) for s in states if s.shelved_signals},
+        out_of_service={s.machine: s.out_of_service for s in states if s.out_of_service},
         queued_events=None if presence == "lost" else status.queued_events,  # a will's is old
         lost_events=status.lost_events,
         name_clash=clash,
         alarms=alarms,
+        unacknowledged=[alarm for state in states for alarm in state.unacknowledged],
         problems=_problems(gateway, status, presence, clash, now),
     )
 

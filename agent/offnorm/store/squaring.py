@@ -119,7 +119,7 @@ def learn_from_broker(state: StateStore, found: Sequence[MachineState], own: boo
         _raise_of(alarm, held.gateway, held.seq)
         for held in found
         for alarm in held.alarms
-        if not state.knows(alarm.alarm)
+        if not state.alarm(alarm.alarm)
     ]
     if not (strangers or (own and any(held.seq > seqs.get(held.machine, 0) for held in found))):
         return False

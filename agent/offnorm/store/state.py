@@ -11,7 +11,7 @@ from typing import NamedTuple
 import msgspec
 from sqlite_utils import Database
 
-from offnorm.alarms.events import Alarm, Event, EventName
+from offnorm.alarms.events import Alarm, Event, EventName, HeldAlarm
 from offnorm.alarms.ledger import Ledger
 from offnorm.alarms.orders import JournalEntry, OrderResult
 from offnorm.errors import OffnormError
@@ -118,10 +118,10 @@ class StateStore:
         with self._lock, suppress(sqlite3.Error):
             self.reserve.backing(write, self._db)
 
-    def knows(self, alarm: str) -> bool:
+    def alarm(self, alarm: str) -> HeldAlarm | None:
         with self._lock:
-            query = "SELECT 1 FROM alarms WHERE alarm = ?"
-            return bool(self._db.execute(query, [alarm]).fetchone())
+            row = self._db.execute("SELECT body FROM alarms WHERE alarm = ?", [alarm]).fetchone()
+        return msgspec.json.decode(row[0], type=HeldAlarm) if row else None
 
     def find_events(self, alarms: Collection[str], name: EventName) -> dict[str, Event]:
         """By alarm, the latest such event that the history still holds."""

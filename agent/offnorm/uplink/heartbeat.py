@@ -27,10 +27,16 @@ class Pulse:
     """Times are monotonic seconds. The clock only stamps messages."""
 
     def __init__(
-        self, gateway: str, instance: str, period_ms: int, clock: Clock, on_copy: Callable[[], None]
+        self,
+        gateway: str,
+        instance: str,
+        period_ms: int,
+        clock: Clock,
+        on_copy: Callable[[], None],
+        accepts_orders: bool = False,
     ) -> None:
         """`on_copy` is called when another process seems to have this very instance id."""
-        self._on_copy = on_copy
+        self._on_copy, self._accepts_orders = on_copy, accepts_orders
         self._gateway = gateway
         self.instance = instance
         self._period_ms = period_ms
@@ -60,7 +66,7 @@ class Pulse:
     def offline(self, vitals: Vitals, reason: Literal["stopped", "lost"]) -> Heartbeat:
         """Without shelves, which go out of date and could make a will too large to connect."""
         last = self._heartbeat(unknown(vitals))
-        return replace(last, online=False, reason=reason, shelved={}, twins=())
+        return replace(last, online=False, reason=reason, shelved={}, out_of_service=(), twins=())
 
     def heard(self, status: Heartbeat, retained: bool, now: float) -> None:
         """Takes a message from the gateway's own status topic."""
@@ -123,6 +129,8 @@ class Pulse:
             signals=count_signals(vitals),
             stopped=tuple(name for name, counts in vitals.signals.items() if counts.get("stopped")),
             shelved=vitals.shelved,
+            out_of_service=vitals.out_of_service,
+            accepts_orders=self._accepts_orders,
             queued_events=vitals.queued_events,
             lost_events=vitals.lost_events,
             twins=tuple(sorted({instance for instance, _ in self._twins})),

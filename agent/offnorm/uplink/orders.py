@@ -9,6 +9,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import asdict
 
 from offnorm.alarms.orders import Action, Order, OrderResult
+from offnorm.alarms.wording import name_list
 from offnorm.times import format_time
 from offnorm.uplink.allowance import Allowance
 from offnorm.uplink.payloads import Answer, decode, decode_or_none
@@ -22,12 +23,13 @@ ORDERS_PER_S = 5
 ORDER_BURST = 100
 _LONGEST_CAUSE = 200
 _NEEDS: dict[Action, tuple[str, ...]] = {"ack": ("alarm",), "shelve": ("machine", "duration_ms")}
-# Ignoring one of these would do more than was meant, such as shelve a machine for one signal.
-_ONLY_FOR: dict[str, Action] = {
-    "alarm": "ack",
-    "duration_ms": "shelve",
-    "limits": "shelve",
-    "signals": "relearn",
+# Ignoring one of these would do more than was meant, such as take a machine out for one signal.
+_ONLY_FOR: dict[str, tuple[Action, ...]] = {
+    "alarm": ("ack",),
+    "verdict": ("ack",),
+    "duration_ms": ("shelve",),
+    "limits": ("shelve",),
+    "signals": ("shelve", "unshelve", "relearn"),
 }
 
 
@@ -44,9 +46,10 @@ class RemoteOrder(Order, frozen=True, kw_only=True):
         for name in _NEEDS.get(self.action, ("machine",)):
             if getattr(self, name) is None:
                 raise ValueError(f"{self.action} needs `{name}`")
-        for name, action in _ONLY_FOR.items():
-            if getattr(self, name) and action != self.action:
-                raise ValueError(f"`{name}` is only for {action}; leave it out of {self.action}")
+        for name, actions in _ONLY_FOR.items():
+            if getattr(self, name) and self.action not in actions:
+                own = name_list(actions)
+                raise ValueError(f"`{name}` is only for {own}; leave it out of {self.action}")
 
 
 class _Identified(Struct):

@@ -34,6 +34,8 @@ class Heartbeat(Struct, frozen=True, kw_only=True):
     signals: dict[SignalState, Count]
     stopped: tuple[Word, ...] = ()  # machines, which are not judged meanwhile
     shelved: dict[str, Word]
+    out_of_service: tuple[Word, ...] = ()
+    accepts_orders: bool | None = None  # None from version 0.1.0
     queued_events: Count
     lost_events: Count
     twins: tuple[Word, ...] = ()  # other instances that are running under this name

@@ -20,7 +20,16 @@ PAYLOADS = {
 }
 _TIMES = ("time", "since", "raised", "cleared", "acknowledged", "until", "started")
 # Version 0.1.0 does not send these, and one set of schemas must serve a fleet of both.
-_ADDED = ("stopped", "description", "common_cause", "unacknowledged")
+_ADDED = (
+    "stopped",
+    "description",
+    "common_cause",
+    "unacknowledged",
+    "verdict",
+    "shelved_signals",
+    "out_of_service",
+    "accepts_orders",
+)
 _TIME_PATTERN = r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z$"
 
 

@@ -45,7 +45,9 @@ def state_forms(whole: PublishedState) -> Iterator[bytes]:
     alarms.sort(key=lambda alarm: SEVERITIES.index(alarm.severity), reverse=True)
     alarms = list(map(_plain, alarms))
     shelf = whole.shelf and replace(whole.shelf, reason=_cut(whole.shelf.reason))
-    whole = replace(whole, shelf=shelf)
+    out = whole.out_of_service
+    out = out and replace(out, reason=_cut(out.reason))
+    whole = replace(whole, shelf=shelf, shelved_signals={}, out_of_service=out)
     for count in [*_halving(len(alarms)), 0]:
         kept = tuple(alarms[:count])
         yield msgspec.json.encode(replace(whole, alarms=kept, omitted=len(alarms) - len(kept)))
@@ -53,7 +55,7 @@ def state_forms(whole: PublishedState) -> Iterator[bytes]:
 
 def heartbeat_forms(heartbeat: Heartbeat) -> Iterator[bytes]:
     yield msgspec.json.encode(heartbeat)
-    heartbeat = replace(heartbeat, stopped=())
+    heartbeat = replace(heartbeat, stopped=(), out_of_service=())
     shelves = list(heartbeat.shelved.items())
     for count in _halving(len(shelves)):
         yield msgspec.json.encode(replace(heartbeat, shelved=dict(shelves[:count])))

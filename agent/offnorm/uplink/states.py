@@ -83,7 +83,7 @@ class States:
         if contested and states:  # what the other gateway would say of these machines is unknown
             vitals = unknown(vitals)
         for state in states:
-            counts = unwatched(vitals, state.machine)
+            counts = unwatched(vitals, state.machine, bool(state.out_of_service))
             whole = PublishedState(**asdict(state), instance=self._instance, unwatched=counts)
             if whole != self._published.get(state.machine):
                 self._published[state.machine] = whole

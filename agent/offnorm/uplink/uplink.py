@@ -39,7 +39,14 @@ class Uplink:
         self._vitals = vitals = LatestVitals()
         sparkplug, broker = settings.sparkplug, settings.broker
         self._node = sparkplug and _edge_node(gateway, sparkplug, vitals, clock, store)
-        self._pulse = Pulse(gateway, instance, settings.heartbeat_ms, clock, self._take_own_ids)
+        self._pulse = Pulse(
+            gateway,
+            instance,
+            settings.heartbeat_ms,
+            clock,
+            self._take_own_ids,
+            settings.accept_orders,
+        )
         desk = OrderDesk(gateway, submit, clock, self._rouse) if settings.accept_orders else None
         self._publisher = Publisher(gateway, store.outbox, vitals, self._pulse, desk)
         # The instance keeps two gateways of one name from evicting each other.

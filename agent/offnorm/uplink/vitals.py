@@ -27,13 +27,17 @@ def count_signals(vitals: Vitals) -> dict[SignalState, int]:
     return {state: total[state] for state in get_args(SignalState)}
 
 
-def unwatched(vitals: Vitals, machine: str) -> dict[SignalState, int] | None:
+def unwatched(
+    vitals: Vitals, machine: str, out_of_service: bool = False
+) -> dict[SignalState, int] | None:
     """Stopped signals are left out, or a machine that cycles would fill the link.
 
     Those with no baseline count as learning all the same, or a standby would pass for watched.
     """
     if (counts := vitals.signals.get(machine)) is None:
         return None
+    if out_of_service:  # in words that a consumer knows even if it does not know that state
+        return {"learning": 0, "stale": sum(counts.values()), "bad": 0}
     learning = counts.get("learning", 0) + vitals.unlearned.get(machine, 0)
     return {"learning": learning, "stale": counts.get("stale", 0), "bad": counts.get("bad", 0)}
 

@@ -26,6 +26,8 @@ def device_metrics(state: MachineState, signals: SignalCounts) -> dict[str, Valu
         "Event Seq": _number(state.seq),
         "Shelved": _flag(state.shelf is not None),
         "Shelved Until": _time(state.shelf.until if state.shelf else None),
+        "Shelved Signals": _text(", ".join(state.shelved_signals)),
+        "Out Of Service": _flag(state.out_of_service is not None),
     }
 
 
@@ -40,6 +42,7 @@ def node_metrics(states: Mapping[str, MachineState], vitals: Vitals) -> dict[str
         "Properties/Config Hash": _text(vitals.config_hash),
         "Health/Degraded": _flag(vitals.degraded),
         "Health/Lost Machines": _number(len(lost)),
+        "Health/Out Of Service": _number(sum(bool(s.out_of_service) for s in states.values())),
         "Health/Queued Events": _number(vitals.queued_events),
         "Health/Lost Events": _number(vitals.lost_events),
     }
