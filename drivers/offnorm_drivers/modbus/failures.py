@@ -38,7 +38,7 @@ class BadReplyError(ReadError):
     """The reply does not fit the request."""
 
 
-class RefusedError(ReadError):
+class ExceptionReplyError(ReadError):
     """The device answered with a Modbus exception."""
 
     def __init__(self, code: int) -> None:

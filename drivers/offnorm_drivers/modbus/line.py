@@ -1,6 +1,6 @@
 """Reads from a serial port or TCP endpoint, with each request paired with its own reply.
 
-On Modbus TCP the transaction id pairs them. Elsewhere each unit's `Ledger` does.
+On Modbus TCP the transaction id pairs them. Elsewhere each unit's `Pairing` does.
 """
 
 import math
@@ -15,15 +15,15 @@ from offnorm_drivers.modbus.connection import claim_converter
 from offnorm_drivers.modbus.endpoints import resolved_identity
 from offnorm_drivers.modbus.failures import (
     BadReplyError,
+    ExceptionReplyError,
     LineDownError,
     NoReplyError,
     OutOfStepError,
-    RefusedError,
     StoppedError,
 )
 from offnorm_drivers.modbus.frames import Frame, Heard
 from offnorm_drivers.modbus.idleness import SHORTEST_IDLE_S, Idleness
-from offnorm_drivers.modbus.ledger import MEMORY_S, Ledger
+from offnorm_drivers.modbus.pairing import MEMORY_S, Pairing
 from offnorm_drivers.modbus.plan import Request
 from offnorm_drivers.modbus.settings import Endpoint, ModbusSource
 from offnorm_drivers.modbus.troubles import Trouble, Troubles
@@ -43,7 +43,7 @@ _OTHER_PROTOCOL = {
 class _Unit:
     def __init__(self) -> None:
         self.troubles = Troubles()
-        self.ledger = Ledger(self.troubles)
+        self.pairing = Pairing(self.troubles)
         self.is_failing = False
         self.ask_at = -math.inf
 
@@ -82,7 +82,7 @@ class Line:
         if not source.endpoint.is_numbered and monotonic() - self._wire.closed_at > _window(source):
             self._taken_at = monotonic()  # a process that has just died may have asked
             for unit in self._units.values():
-                unit.ledger.lose_track()
+                unit.pairing.lose_track()
 
     def close(self) -> None:
         self._wire.close()
@@ -98,7 +98,7 @@ class Line:
             raise type(error)(f"{error}{self._likely_cause(source, error)}") from None
         self._unit(source).troubles.note_success()
         if reply.is_exception:
-            raise RefusedError(reply.body[2])
+            raise ExceptionReplyError(reply.body[2])
         return reply.body[3:]
 
     def _read_reconnecting(self, source: ModbusSource, request: Request, vigil: Vigil) -> Frame:
@@ -149,8 +149,8 @@ class Line:
             reply = self._exchange(source, request, vigil)
             if reply.is_exception:  # which stores no value, whoever it was for
                 return reply
-            if unit.ledger.is_trusted and (
-                not unit.ledger.is_wary(monotonic())
+            if unit.pairing.is_trusted and (
+                not unit.pairing.is_wary(monotonic())
                 or self._nothing_follows(source, request, vigil)
             ):
                 return reply
@@ -161,18 +161,18 @@ class Line:
         """If the latest reply was someone else's, the true one comes before that to a fence."""
         unit = self._unit(source)
         before = unit.troubles.counts.total()
-        unit.ledger.question_last()
+        unit.pairing.question_last()
         self._settle(source, vigil)
         self._get_in_step(source, request, vigil)
         return unit.troubles.counts.total() == before
 
     def _get_in_step(self, source: ModbusSource, request: Request, vigil: Vigil) -> None:
-        ledger = self._unit(source).ledger
+        pairing = self._unit(source).pairing
         for _ in range(_FENCES):
-            if ledger.is_in_step(source, request, monotonic()):
+            if pairing.is_in_step(source, request, monotonic()):
                 return
-            if (fence := ledger.next_fence(source, request)) is None:
-                end = ledger.give_up_fencing(source, request, monotonic())
+            if (fence := pairing.next_fence(source, request)) is None:
+                end = pairing.give_up_fencing(source, request, monotonic())
                 if end - monotonic() > 2 * _window(source):
                     break
                 self._settle(source, vigil, end)
@@ -181,16 +181,16 @@ class Line:
                 self._exchange(source, fence, vigil)
             except NoReplyError:
                 is_slow = self.troubles(source).age(Trouble.LATE, monotonic()) < MEMORY_S
-                if is_slow or fence is request or ledger.has_answered(source, fence):
+                if is_slow or fence is request or pairing.has_answered(source, fence):
                     raise
-                ledger.pass_over()
+                pairing.pass_over()
             self._settle(source, vigil)
         raise OutOfStepError("an earlier reply may still come, and would pass for this one")
 
     def _settle(self, source: ModbusSource, vigil: Vigil, until: float = -math.inf) -> None:
         self.open(source, vigil)
         unit = self._unit(source)
-        until = max(until, unit.ask_at, unit.ledger.listen_until, self._taken_at + _window(source))
+        until = max(until, unit.ask_at, unit.pairing.listen_until, self._taken_at + _window(source))
         self._wire.settle(source, until, self._units, partial(self._hear, source, None), vigil)
         if self._wire.is_used and self._idleness.is_too_long(self._wire.idle, monotonic()):
             self._wire.close()
@@ -201,7 +201,7 @@ class Line:
         idle = self._wire.idle if self._wire.is_used else None
         self._other_id = None
         if not source.endpoint.is_numbered:
-            unit.ledger.ask(source, request, began)
+            unit.pairing.ask(source, request, began)
         try:
             hear = partial(self._hear, source, request)
             reply = self._wire.exchange(source, request, self._units, hear, vigil)
@@ -209,7 +209,7 @@ class Line:
             self._timeouts.append(began)
             self._missed_ids.append(self._wire.transaction)
             if not source.endpoint.is_numbered:
-                unit.ledger.miss()
+                unit.pairing.miss()
                 if isinstance(error, LineDownError) and idle is not None and source.endpoint.host:
                     self._idleness.forgotten(idle, began)  # or each would have to be fenced
                 deadline = max(began + timeout_for(source, request), monotonic())
@@ -230,7 +230,7 @@ class Line:
         if not source.endpoint.is_numbered:
             if unit is None and request is not None:
                 _refuse_misfit(source, request, frame)
-            return unit.ledger.hear(source, frame.body, monotonic()) if unit else Heard.STRAY
+            return unit.pairing.hear(source, frame.body, monotonic()) if unit else Heard.STRAY
         if frame.transaction in self._missed_ids or frame.transaction in self._answered_ids:
             is_late = frame.transaction in self._missed_ids
             if unit is not None:

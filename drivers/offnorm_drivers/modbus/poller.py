@@ -8,11 +8,11 @@ from time import monotonic
 
 from offnorm_drivers.modbus.decode import Decoded, Decoder
 from offnorm_drivers.modbus.failures import (
+    ExceptionReplyError,
     LineDownError,
     NoReplyError,
     OutOfStepError,
     ReadError,
-    RefusedError,
 )
 from offnorm_drivers.modbus.line import Line
 from offnorm_drivers.modbus.plan import Request, plan_requests, split_request
@@ -148,7 +148,7 @@ class Poller:
         self._unit_backoff.forgive()
 
     def _split(self, step: _Step, error: ReadError) -> list[_Step]:
-        if not (isinstance(error, RefusedError) and error.smaller_may_pass):
+        if not (isinstance(error, ExceptionReplyError) and error.smaller_may_pass):
             return []
         parts = split_request(step.request, self.device.points)
         if parts:
@@ -166,7 +166,7 @@ class Poller:
         self._line_backoff.forgive()
         unit = f"unit {self.device.source.unit_id}"
         if isinstance(error, NoReplyError | OutOfStepError) or (
-            isinstance(error, RefusedError) and error.unit_absent
+            isinstance(error, ExceptionReplyError) and error.unit_absent
         ):
             self.counts["timeouts"] += 1
             present = any(isinstance(reply, bytes) for reply in self.replies.values())
@@ -177,8 +177,8 @@ class Poller:
             return reason
         self._answered()
         self.replies[step.request] = reason = f"{unit}, {step.request}: {error}"
-        self.counts["exceptions" if isinstance(error, RefusedError) else "bad_replies"] += 1
-        if isinstance(error, RefusedError) and error.smaller_may_pass:
+        self.counts["exceptions" if isinstance(error, ExceptionReplyError) else "bad_replies"] += 1
+        if isinstance(error, ExceptionReplyError) and error.smaller_may_pass:
             step.refused = True
             step.backoff.strike(reason, self.device.source.poll_ms / 1000)
         return None

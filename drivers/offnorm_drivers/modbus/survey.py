@@ -11,9 +11,9 @@ from offnorm_drivers.modbus.connection import claim_converter
 from offnorm_drivers.modbus.endpoints import resolved_identity
 from offnorm_drivers.modbus.failures import (
     BusTakenError,
+    ExceptionReplyError,
     LineDownError,
     ReadError,
-    RefusedError,
 )
 from offnorm_drivers.modbus.hints import common_hint, hints_for, raw_value
 from offnorm_drivers.modbus.line import Line
@@ -117,18 +117,18 @@ class Surveyor:
             hints.append(hint)
         return RangeRead(table=first.table, problem=visit.problem, addresses=reads, hints=hints)
 
-    def _visit(self, source: ModbusSource, points: dict[int, ModbusPoint]) -> "_Visit":
+    def _visit(self, source: ModbusSource, points: dict[int, ModbusPoint]) -> "_DeviceVisit":
         if source.endpoint.transport == "tcp":
             # It may be the daemon's converter, named with the wrong protocol.
             converter = replace(source.endpoint, transport="rtu-tcp")
             claim_converter(resolved_identity(converter)).close()
         identity = resolved_identity(source.endpoint)
-        visit = _Visit(self._lines.setdefault(identity, Line(identity)), source)
+        visit = _DeviceVisit(self._lines.setdefault(identity, Line(identity)), source)
         visit.poll(points)
         return visit
 
 
-class _Visit:
+class _DeviceVisit:
     def __init__(self, line: Line, source: ModbusSource) -> None:
         self.problem: str | None = None
         self.values: dict[int, int | float] = {}
@@ -179,7 +179,7 @@ class _Visit:
             try:
                 self._keep(request, self._line.read(self._source, request, self._vigil))
             except ReadError as error:
-                self._patient &= isinstance(error, RefusedError)
+                self._patient &= isinstance(error, ExceptionReplyError)
         return self.known(point)
 
     def _keep(self, request: Request, data: bytes) -> None:
@@ -199,7 +199,7 @@ def shown_value(point: ModbusPoint, value: float, residue: int = 0) -> int | flo
 
 
 def _decodings(
-    visit: _Visit, register: ModbusPoint, types: Sequence[ValueType]
+    visit: _DeviceVisit, register: ModbusPoint, types: Sequence[ValueType]
 ) -> dict[ValueType, dict[ByteOrder, int | float]]:
     decodings = {}
     for kind in types:

@@ -50,7 +50,7 @@ class _Run:
         return body == self.reply or (bool(self.unanswered) and not misfit(body, self.head))
 
 
-class Ledger:
+class Pairing:
     """The replies that one unit may still send."""
 
     def __init__(self, troubles: Troubles) -> None:
