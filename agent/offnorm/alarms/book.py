@@ -73,6 +73,7 @@ class Book:
             machine=self.machine.name,
             seq=self.ledger.seq,
             alarms=tuple(e.alarm for e in self.ledger.active.values() if e.announced),
+            template=self.machine.template,
             shelf=self.shelf(),
             shelved_signals=self.signal_shelves(),
             out_of_service=self.ledger.out_of_service,

@@ -4,9 +4,10 @@ from typing import Literal
 
 from msgspec import Struct
 
+from offnorm.alarms.figures import Figures
 from offnorm.alarms.findings import Evidence, Kind, SignalValue
 from offnorm.alarms.orders import Verdict
-from offnorm.config.settings import Severity
+from offnorm.config.settings import Severity, Template
 
 EventName = Literal["raised", "updated", "cleared", "acknowledged", "shelved", "unshelved"]
 
@@ -105,6 +106,8 @@ class MachineState(Struct, frozen=True, kw_only=True):
     shelved_signals: dict[str, Shelf] = {}
     out_of_service: OutOfService | None = None
     unacknowledged: tuple[Alarm, ...] = ()  # critical ones that have cleared
+    template: Template | None = None
+    month: Figures | None = None  # of all its machines, in the gateway's own state
 
 
 def _signed(by: str, reason: str) -> str:

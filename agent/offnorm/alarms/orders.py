@@ -4,11 +4,12 @@ from typing import Literal
 
 from msgspec import Struct
 
-from offnorm.times import DAY
+from offnorm.times import DAY, format_time
 
 Action = Literal[
     "ack", "shelve", "unshelve", "out-of-service", "in-service", "relearn", "test-alarm"
 ]
+Noted = Literal["config"]  # in the journal, though nobody can give it as an order
 Verdict = Literal["real", "false"]
 
 LONGEST_SHELF_MS = 7 * DAY
@@ -16,7 +17,7 @@ LONGEST_SHELF_MS = 7 * DAY
 
 class Order(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     id: str  # an order is carried out once, however often its id arrives
-    action: Action
+    action: Action | Noted
     by: str
     reason: str = ""
     alarm: str | None = None  # ack
@@ -37,3 +38,10 @@ class JournalEntry(Struct, frozen=True, kw_only=True):
     time: str
     order: Order
     result: OrderResult
+
+
+def note(entry_id: str, what: Noted, machine: str, message: str, now: int) -> JournalEntry:
+    order = Order(id=entry_id, action=what, by="", machine=machine)
+    return JournalEntry(
+        time=format_time(now), order=order, result=OrderResult(ok=True, message=message)
+    )

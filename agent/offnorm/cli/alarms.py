@@ -6,6 +6,7 @@ import click
 from offnorm.alarms import summary
 from offnorm.alarms.events import Alarm
 from offnorm.cli.common import config_option, duration, json_option, print_json, print_table
+from offnorm.cli.review import false_share, print_lines, print_rates
 from offnorm.config.load import load_data_dir
 from offnorm.control import is_running
 from offnorm.errors import InputError
@@ -28,8 +29,8 @@ LONGEST_SPAN_MS = 3650 * DAY
     metavar="DURATION",
     help="How far back to look.",
 )
-@click.option("--summary", "summarise", is_flag=True, help="Rates, offenders, chatter.")
-@click.option("--journal", is_flag=True, help="Operators' orders, with who and why.")
+@click.option("--summary", "summarise", is_flag=True, help="By machine and signal, with rates.")
+@click.option("--journal", is_flag=True, help="Orders, and changes of config.")
 @json_option
 def command(
     machine: str | None,
@@ -51,22 +52,29 @@ def command(
             raise InputError(f'There is no machine "{machine}"; try {", ".join(known)}.')
         alarms = history.alarms(machine, since, active=active or None)
         entries = history.journal(machine=machine, since=since) if journal else []
+        watching_since = history.watching_since()
     if not is_running(data_dir):
         click.echo("The daemon is not running, so nothing is being watched now.", err=True)
-    if as_json:
-        print_json(
-            entries if journal else summary.summarise(alarms, since, now) if summarise else alarms
-        )
+    if summarise:
+        report = summary.summarise(alarms, since, now, watching_since)
+        (print_json if as_json else _print_summary)(report)
+    elif as_json:
+        print_json(entries if journal else alarms)
     elif journal:
         print_table(
-            ["TIME", "BY", "ORDER", "REASON", "RESULT"],
+            ["TIME", "BY", "MACHINE", "ORDER", "REASON", "RESULT"],
             [
-                (e.time, e.order.by, e.order.action, e.order.reason, e.result.message)
+                (
+                    e.time,
+                    e.order.by,
+                    e.order.machine,
+                    e.order.action,
+                    e.order.reason,
+                    e.result.message,
+                )
                 for e in entries
             ],
         )
-    elif summarise:
-        _print_summary(summary.summarise(alarms, since, now))
     elif alarms:
         _print_alarms(alarms)
     else:
@@ -81,20 +89,22 @@ def _print_alarms(alarms: list[Alarm]) -> None:
 
 
 def _print_summary(report: summary.Summary) -> None:
-    click.echo(f"{report.alarms} alarm(s) since {report.since}, not counting tests\n")
+    click.echo(
+        f"{report.alarms} alarm(s) since {report.since}, not counting tests. "
+        f"Found false: {false_share(report.total)}.\n"
+    )
     days = [(day, count) for day, count in report.per_day.items() if count]
     if days:
         print_table(["DAY (UTC)", "ALARMS"], days)
+    print_lines("By machine", report.machines, ["machine"])
+    print_lines("By signal", report.signals, ["machine", "signal", "kind"])
+    print_rates(report.rates)
     burst = f"{summary.CHATTER_RAISES} or more raises in {format_duration(summary.CHATTER_MS)}"
-    for title, offenders in (
-        ("Worst offenders", report.worst),
-        (f"Chattering ({burst})", report.chattering),
-    ):
-        click.echo(f"\n{title}{'' if offenders else ': none'}")
-        if offenders:
-            rows = [(o.machine, o.signal, o.kind, o.alarms) for o in offenders]
-            print_table(["MACHINE", "SIGNAL", "KIND", "ALARMS"], rows)
-    title = f"Standing (active for {format_duration(summary.STANDING_MS)} or more)"
+    click.echo(f"\nChattering ({burst}){'' if report.chattering else ': none'}")
+    if report.chattering:
+        rows = [(o.machine, o.signal, o.kind, o.alarms) for o in report.chattering]
+        print_table(["MACHINE", "SIGNAL", "KIND", "ALARMS"], rows)
+    title = f"Stale (active for {format_duration(summary.STANDING_MS)} or more)"
     click.echo(f"\n{title}{'' if report.standing else ': none'}")
     if report.standing:
         _print_alarms(report.standing)

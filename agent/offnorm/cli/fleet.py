@@ -10,7 +10,9 @@ from msgspec.structs import replace
 from offnorm.alarms.wording import name_list
 from offnorm.cli.common import json_option, print_json, print_table, printable
 from offnorm.cli.desk import broker_options, take_broker
+from offnorm.cli.review import false_share, print_lines, print_rates
 from offnorm.errors import OffnormError
+from offnorm.fleet.summary import FleetSummary, summarise_fleet
 from offnorm.fleet.view import FleetReport, GatewayReport
 from offnorm.fleet.watcher import Watcher
 from offnorm.times import SECOND
@@ -19,11 +21,14 @@ from offnorm.times import SECOND
 @click.command()
 @broker_options
 @click.option("--live", is_flag=True, help="Keep watching, until Ctrl-C.")
+@click.option("--summary", "summarise", is_flag=True, help="The last 30 days' alarms.")
 @json_option
-def command(live: bool, as_json: bool, timeout_ms: int, **options: Any) -> None:
+def command(live: bool, summarise: bool, as_json: bool, timeout_ms: int, **options: Any) -> None:
     """Show every gateway on a broker, and its active alarms."""
     if not (broker := take_broker(options)):
         raise click.UsageError("Missing option '--broker'.")
+    if live and summarise:
+        raise click.UsageError("give only one of --live and --summary")
     watcher = Watcher(broker)
     watcher.connection.start()
     try:
@@ -31,6 +36,8 @@ def command(live: bool, as_json: bool, timeout_ms: int, **options: Any) -> None:
         if live:
             with contextlib.suppress(KeyboardInterrupt):
                 _follow(watcher, as_json)
+        elif summarise:
+            (print_json if as_json else _show_summary)(summarise_fleet(watcher.report()))
         else:
             (print_json if as_json else _show)(watcher.report())
     finally:
@@ -51,7 +58,8 @@ def _follow(watcher: Watcher, as_json: bool) -> None:
     shown = None
     while True:
         report = watcher.report()
-        undated = replace(report, time="", gateways=[replace(g, time="") for g in report.gateways])
+        gateways = [replace(gateway, time="", month=None) for gateway in report.gateways]
+        undated = replace(report, time="", gateways=gateways)
         if undated != shown:
             shown = undated
             if as_json:
@@ -98,6 +106,7 @@ def _show(report: FleetReport) -> None:
                 for gateway, alarm in alarms
             ],
         )
+    _show_templates(gateways)
     notes = [f"{gateway.gateway}: {note}" for gateway in gateways for note in _notes(gateway)]
     notes += report.problems
     if report.foreign_messages:
@@ -106,6 +115,35 @@ def _show(report: FleetReport) -> None:
         click.echo()
     for note in notes:
         click.echo(printable(note))
+
+
+def _show_templates(gateways: list[GatewayReport]) -> None:
+    users: dict[tuple[str, str], list[str]] = {}
+    for gateway in gateways:
+        for template in gateway.templates.values():
+            users.setdefault((template.name, template.hash), []).append(gateway.gateway)
+    if users:
+        click.echo()
+        print_table(
+            ["TEMPLATE", "HASH", "MACHINES", "GATEWAYS"],
+            [
+                (*template, len(names), name_list(list(dict.fromkeys(names))))
+                for template, names in sorted(users.items())
+            ],
+        )
+
+
+def _show_summary(summary: FleetSummary) -> None:
+    click.echo(
+        f"{summary.alarms} alarm(s) on {len(summary.gateways)} gateway(s) in the last 30 days, "
+        f"not counting tests. Found false: {false_share(summary.total)}."
+    )
+    print_lines("By gateway", summary.gateways, ["gateway"], len(summary.gateways))
+    print_lines("By machine", summary.machines, ["gateway", "machine"])
+    print_lines("By signal", summary.signals, ["gateway", "machine", "signal", "kind"])
+    print_rates(summary.rates)
+    if summary.problems:
+        click.echo("\n" + "\n".join(map(printable, summary.problems)))
 
 
 def _row(gateway: GatewayReport) -> list[object]:

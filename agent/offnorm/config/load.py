@@ -11,6 +11,7 @@ from offnorm.config.gateway import read_gateway, read_identity
 from offnorm.config.machines import MachineReader
 from offnorm.config.settings import GATEWAY_MACHINE, Gateway, Machine
 from offnorm.config.sources import check_together
+from offnorm.config.written import pack
 from offnorm.errors import InputError
 from offnorm_drivers.keys import values
 from offnorm_drivers.keys.folder import Folder, credentials_directory
@@ -39,7 +40,12 @@ def load_gateway(directory: Path) -> Gateway:
     check_together(reader.sources)
     problems.raise_any()
     gateway = msgspec.structs.replace(gateway, machines=machines)
-    return msgspec.structs.replace(gateway, config_hash=_config_hash(gateway, folder))
+    assert table is not None  # or there was a problem
+    tables = {GATEWAY_MACHINE: table, **reader.tables}
+    written = pack({name: own.written() for name, own in tables.items()})
+    return msgspec.structs.replace(
+        gateway, config_hash=_config_hash(gateway, folder), written=written
+    )
 
 
 def load_machine(path: Path) -> Machine:

@@ -1,12 +1,14 @@
 """A machine's file, laid over its template."""
 
+import json
 from functools import partial
+from hashlib import blake2s
 from pathlib import Path
 
 from offnorm.config.codes import severity
 from offnorm.config.document import read_document
 from offnorm.config.formulas import link_formulas
-from offnorm.config.settings import MOST_CONDITIONS, Detection, Machine, Running
+from offnorm.config.settings import MOST_CONDITIONS, Detection, Machine, Running, Template
 from offnorm.config.signals import MachineContext, read_signal, sensitivity
 from offnorm.config.sources import read_source
 from offnorm.times import DAY, HOUR
@@ -37,6 +39,7 @@ class MachineReader:
         self._problems = problems
         self._templates: dict[str, Document | None] = {}
         self.sources: list[SourceEntry] = []  # those that are sound and in use
+        self.tables: dict[str, Table] = {}  # by machine
 
     def read(self, path: Path, file: str) -> Machine | None:
         """`file` is the name for messages. None if the file or its template cannot be read."""
@@ -81,8 +84,10 @@ class MachineReader:
             severity=table.get("severity", severity),
             action=table.get("action", values.prose) or None,
             description=table.get("description", values.prose) or None,
+            template=self._template_of(table),
         )
         table.finish(_TOP_REMEDIES)
+        self.tables[machine.name] = table
         return machine
 
     def _layered(self, path: Path, file: str) -> Table | None:
@@ -103,6 +108,12 @@ class MachineReader:
         table = Table([(template_file, template), (file, document)], self._problems)
         table.allow(["template"])
         return table
+
+    def _template_of(self, table: Table) -> Template | None:
+        if (name := table.get("template", self._template_name)) is None:
+            return None
+        text = json.dumps(self._templates[name], sort_keys=True, default=str)
+        return Template(name, blake2s(text.encode(), digest_size=4).hexdigest())
 
     def _template_name(self, value: object) -> str:
         name = values.line(value).removeprefix("templates/").removesuffix(".toml")

@@ -110,6 +110,11 @@ class Detection(Struct, frozen=True, kw_only=True):
     cycle: str | None = None  # the signal whose every rise begins a cycle
 
 
+class Template(Struct, frozen=True):
+    name: str
+    hash: str  # of its keys and values, so it is the same on every gateway
+
+
 class Machine(Struct, frozen=True, kw_only=True):
     name: str
     signals: tuple[Signal, ...]
@@ -118,6 +123,7 @@ class Machine(Struct, frozen=True, kw_only=True):
     severity: Severity | None = None
     action: str | None = None
     description: str | None = None
+    template: Template | None = None
 
     def position(self, signal: str) -> int:
         return [one.name for one in self.signals].index(signal)
@@ -175,6 +181,7 @@ class Gateway(Struct, frozen=True, kw_only=True):
     uplink: UplinkSettings | None = None
     storage: Storage = Storage()
     config_hash: str = ""
+    written: str = ""  # see `config.written`
 
     def feeds(self, driver: str) -> list[Feed[Source, Point]]:
         return [feed for machine in self.machines for feed in machine.feeds(driver)]

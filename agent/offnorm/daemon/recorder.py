@@ -8,16 +8,21 @@ learned decision, so judging again can only find what had not yet been committed
 import logging
 import secrets
 import sqlite3
+from collections.abc import Iterable
+from contextlib import suppress
 from functools import partial
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from offnorm.alarms.events import Alarm
 from offnorm.alarms.ledger import Booking, Changes, booking_of
 from offnorm.alarms.orders import Order, OrderResult
 from offnorm.config.settings import Gateway, Machine
 from offnorm.daemon.catch_up import CatchUp
 from offnorm.daemon.clock import Every, SteadyClock
+from offnorm.daemon.config_journal import journal_config
 from offnorm.daemon.set_aside import SetAside
 from offnorm.engine.engine import NOTICE_MS, Engine
 from offnorm.engine.monitor import Monitor
@@ -28,7 +33,7 @@ from offnorm.store.chunks import Band
 from offnorm.store.database import is_damage
 from offnorm.store.squaring import square
 from offnorm.store.state import Checkpoint, StateStore
-from offnorm.times import HOUR, MINUTE, SECOND
+from offnorm.times import HOUR, MINUTE, SECOND, parse_time
 from offnorm_drivers.block import Block
 
 log = logging.getLogger(__name__)
@@ -61,6 +66,9 @@ class Recorder:
         self.buffer = BufferWriter(
             gateway.data_dir, gateway.storage, self.state.last_chunk_learned()
         )
+        with suppress(sqlite3.Error, msgspec.DecodeError), self.state.alarms_since(0) as alarms:
+            self._keep_readings_around(alarms)
+        journal_config(self.state, gateway, clock.now())
         self.buffer.configure(gateway.machines, gateway.storage)
         self.buffer.commit(clock.uptime())
         ledgers, self._set_aside = self.state.ledgers(), SetAside(self.state)
@@ -108,6 +116,7 @@ class Recorder:
         self.engine.configure(gateway, now, partial(self._set_aside.carry_over, now=now))
         self._catch_up.plan(self.engine.monitors, self.buffer.last_chunk, self._clock.now())
         self._gateway = gateway
+        journal_config(self.state, gateway, now)
         for name in self.engine.removed():
             self._checkpoint_due.pop(name, None)
 
@@ -176,7 +185,14 @@ class Recorder:
         changes = self.engine.take_changes()
         for event in changes.events:  # at once, as the commit may fail
             log.info("%s %s %s: %s", event.alarm, event.kind, event.event, event.message)
+        self._keep_readings_around(changes.alarms.values())
         self.uncommitted.add(changes)
+
+    def _keep_readings_around(self, alarms: Iterable[Alarm]) -> None:
+        for alarm in alarms:
+            for time in (alarm.since, alarm.raised, alarm.cleared) if alarm.signals else ():
+                if time:
+                    self.buffer.retention.keep_around(alarm.machine, parse_time(time))
 
     def _saved(self, machine: Machine) -> SavedMachine | None:
         saved = None

@@ -9,7 +9,8 @@ from pathlib import Path
 import msgspec
 
 from offnorm.alarms.ledger import Changes
-from offnorm.config.settings import Gateway
+from offnorm.config.settings import GATEWAY_MACHINE, Gateway
+from offnorm.daemon.month import Month
 from offnorm.daemon.recorder import Recorder
 from offnorm.status import UplinkStatus, Vitals
 from offnorm.store import squaring
@@ -27,6 +28,7 @@ class Upstream:
         self._recorder, self._submit, self._clock = recorder, submit, clock
         self.instance = _instance(recorder.state.identity)
         self._uplink: Uplink | None = None
+        self._month = Month(recorder.state)
         self._farewells = Farewells(recorder.state.told, self.instance, clock, self._is_own)
 
     def prepare(self, gateway: Gateway) -> Uplink | None:
@@ -46,6 +48,7 @@ class Upstream:
         self._farewells.tend(uplink_heard=False)
         if uplink:
             self._farewells.wait(OLD_NAME_FIRST_S if moved else 0)
+            self._month.refresh(self._clock())
             for name in self._recorder.engine.books:
                 self._publish_state(uplink, name)
             uplink.set_vitals(vitals())
@@ -63,6 +66,7 @@ class Upstream:
         return self._uplink.status() if self._uplink else None
 
     def announce(self, committed: Changes) -> None:
+        self._month.outdated |= bool(committed.alarms)
         if not self._uplink:
             sys.stdout.buffer.writelines(msgspec.json.encode(e) + b"\n" for e in committed.events)
             sys.stdout.buffer.flush()
@@ -79,6 +83,8 @@ class Upstream:
         if uplink:
             uplink.set_vitals(vitals())
             clash = uplink.clash
+            if self._month.refresh(self._clock()):
+                self._publish_state(uplink, GATEWAY_MACHINE)
         message = clash and f"What is shown upstream cannot be trusted, because {clash}."
         self._recorder.engine.report_trouble("twin", message, self._clock())
 
@@ -98,7 +104,8 @@ class Upstream:
         if name in engine.removed():
             uplink.remove_machine(name)
         else:
-            uplink.set_state(engine.books[name].state())
+            month = self._month.figures if name == GATEWAY_MACHINE else None
+            uplink.set_state(msgspec.structs.replace(engine.books[name].state(), month=month))
 
 
 def _instance(identity: str) -> str:

@@ -221,6 +221,7 @@ class Engine:
                 return commands.relearn(monitor, order, now)
             case "test-alarm":
                 return commands.test_alarm(monitor.book, order, now)
+        raise InputError(f'"{order.action}" is not an order.')
 
     def _find(self, order: Order) -> Booking | None:
         name = order.alarm or ""

@@ -6,6 +6,8 @@ from typing import Literal
 from msgspec import Struct
 
 from offnorm.alarms.events import Alarm, OutOfService
+from offnorm.alarms.figures import Figures
+from offnorm.config.settings import Template
 from offnorm.status import SignalState
 from offnorm.times import MINUTE, SECOND, format_time, parse_time, rough_duration
 from offnorm.uplink.payloads import MISSED_HEARTBEATS, Heartbeat, PublishedState, decode
@@ -29,8 +31,10 @@ class GatewayReport(Struct, frozen=True, kw_only=True):
     unwatched: int | None = None
     stopped: tuple[str, ...] = ()
     shelved: dict[str, str] = {}
-    shelved_signals: dict[str, list[str]] = {}  # this and the next are by machine
+    shelved_signals: dict[str, list[str]] = {}  # this and the next two are by machine
     out_of_service: dict[str, OutOfService] = {}
+    templates: dict[str, Template] = {}
+    month: Figures | None = None
     queued_events: int | None = None
     lost_events: int | None = None
     name_clash: bool = False
@@ -166,6 +170,8 @@ def _report(name: str, gateway: _Gateway, now: int) -> GatewayReport:
         unwatched=sum(status.signals.values()) - watched,
         stopped=status.stopped,
         shelved=status.shelved,
+        templates={s.machine: s.template for s in states if s.template},
+        month=next((s.month for s in states if s.month), None),
         shelved_signals={s.machine: list(s.shelved_signals) for s in states if s.shelved_signals},
         out_of_service={s.machine: s.out_of_service for s in states if s.out_of_service},
         queued_events=None if presence == "lost" else status.queued_events,  # a will's is old

@@ -20,12 +20,12 @@ from offnorm.store.database import (
     set_aside,
 )
 from offnorm.store.files import Home, file_identity
+from offnorm.store.retention import MOST_DELETED_AT_ONCE, Retention
 from offnorm_drivers.block import Block
 
 log = logging.getLogger(__name__)
 
 MOST_WAITING = 200_000  # readings; a flood is committed early rather than held in memory
-MOST_DELETED_AT_ONCE = 2000  # chunks, so that a shorter retention never stalls polling
 LARGEST_LOG_BYTES = 4 * MEBIBYTE
 
 
@@ -36,6 +36,7 @@ class BufferWriter:
         self.stored = self.dropped = 0
         self.problem: str | None = None
         self.short_of_space = False
+        self.retention = Retention()
         self.set_aside_as: Path | None = None
         self._path, self._storage = data_dir / chunks.FILE_NAME, storage
         self._home = Home(data_dir)
@@ -85,6 +86,7 @@ class BufferWriter:
             pass  # the folder is gone, which the daemon is about to notice
         except sqlite3.Error as error:
             written, self._layouts = False, {}
+            self.retention.rewind()
             failure = f"Readings are not being stored, because {self._path} failed: {error}."
             self.problem = self.problem or failure  # a full disk is the plainer cause
             if is_damage(error):
@@ -104,6 +106,7 @@ class BufferWriter:
     def _open(self, uptime_ms: int) -> Database:
         db = open_for_writing(self._path, chunks.MIGRATIONS, "NORMAL")
         self._identity = file_identity(self._path)
+        self.retention.rewind()
         newest = db.execute("SELECT id, uptime FROM chunks ORDER BY id DESC LIMIT 1").fetchone()
         if newest:
             self.last_chunk = max(self.last_chunk, newest[0])
@@ -156,7 +159,7 @@ class BufferWriter:
                 body = chunks.encode_band(band)
                 rows.append((self._layouts[machine], True, band.time, band.time, uptime, body))
             incoming = sum(len(row[-1]) for row in rows) // page_bytes + 1
-            self._retire(db, uptime - self._storage.keep_ms, budget - incoming)
+            self.retention.retire(db, uptime - self._storage.keep_ms, budget - incoming)
             db.conn.executemany(
                 "INSERT INTO chunks VALUES (?, ?, ?, ?, ?, ?, ?)",
                 [(chunk, *row) for chunk, row in enumerate(rows, self.last_chunk + 1)],
@@ -176,13 +179,3 @@ class BufferWriter:
                 insert = "INSERT INTO layouts (machine, signals) VALUES (?, ?) RETURNING id"
                 newest = db.execute(insert, [name, signals]).fetchall()[0]
             self._layouts[name] = newest[0]
-
-    def _retire(self, db: Database, oldest_uptime: int, most_pages: int) -> None:
-        for _ in range(MOST_DELETED_AT_ONCE):
-            oldest = db.execute("SELECT id, uptime FROM chunks ORDER BY id LIMIT 1").fetchone()
-            if not oldest:
-                return
-            young = oldest[1] >= oldest_uptime
-            if young and pragma(db, "page_count") - pragma(db, "freelist_count") <= most_pages:
-                return
-            db.execute("DELETE FROM chunks WHERE id = ?", [oldest[0]])

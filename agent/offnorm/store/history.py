@@ -11,7 +11,7 @@ from offnorm.alarms.events import Alarm, Event
 from offnorm.alarms.orders import JournalEntry
 from offnorm.errors import OffnormError
 from offnorm.store.database import open_for_reading
-from offnorm.store.state_schema import FILE_NAME, MIGRATIONS
+from offnorm.store.state_schema import FILE_NAME, MIGRATIONS, WATCHING_SINCE
 
 Body = TypeVar("Body")
 
@@ -107,6 +107,12 @@ class AlarmHistory:
         return dict(
             self._db.execute("SELECT machine, body FROM baselines WHERE machine NOT LIKE '%/%'")
         )
+
+    def watching_since(self) -> int | None:
+        row = self._db.execute(
+            "SELECT value FROM facts WHERE name = ?", [WATCHING_SINCE]
+        ).fetchone()
+        return int(row[0]) if row else None
 
     def queued_events(self) -> int:
         return self._db.table("outbox").count

@@ -2,8 +2,8 @@
 
 import logging
 import sqlite3
-from collections.abc import Collection, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from threading import RLock
 from typing import NamedTuple
@@ -123,6 +123,13 @@ class StateStore:
             row = self._db.execute("SELECT body FROM alarms WHERE alarm = ?", [alarm]).fetchone()
         return msgspec.json.decode(row[0], type=HeldAlarm) if row else None
 
+    @contextmanager
+    def alarms_since(self, since: int) -> Iterator[Iterator[Alarm]]:
+        """Those that stood at that time or later, read as they are taken."""
+        query = "SELECT body FROM alarms WHERE cleared IS NULL OR cleared >= ?"
+        with self._lock, closing(self._db.execute(query, [since])) as rows:
+            yield (msgspec.json.decode(body, type=Alarm) for (body,) in rows)
+
     def find_events(self, alarms: Collection[str], name: EventName) -> dict[str, Event]:
         """By alarm, the latest such event that the history still holds."""
         if not alarms:
@@ -166,6 +173,7 @@ class StateStore:
         journal: Sequence[JournalEntry] = (),
         checkpoints: Iterable[tuple[str, Checkpoint]] | None = None,
         forget: Sequence[str] = (),
+        facts: Mapping[str, str] | None = None,
         queue: bool = True,
         events_lost: int = 0,
     ) -> None:
@@ -183,6 +191,8 @@ class StateStore:
                     self._write_checkpoint(machine, checkpoint)
                     del checkpoint  # before the next is made
                 self._many("DELETE FROM baselines WHERE machine = ?", [(name,) for name in forget])
+                for name, value in (facts or {}).items():
+                    self._set_fact(name, value)
                 dropped = self.outbox.add(queued)
                 self._set_fact("events_lost", self.events_lost + events_lost + dropped)
                 self._set_fact("commits", self.commits + 1)
@@ -240,7 +250,7 @@ class StateStore:
     def _many(self, statement: str, rows: Sequence[Sequence[object]]) -> None:
         self._db.conn.executemany(statement, rows)
 
-    def _set_fact(self, name: str, value: int) -> None:
+    def _set_fact(self, name: str, value: int | str) -> None:
         self._db.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", [name, str(value)])
 
     def _identify_files(self) -> list[int | None]:

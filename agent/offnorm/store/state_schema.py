@@ -7,6 +7,7 @@ from sqlite_utils import Database
 from offnorm.store.database import Migration
 
 FILE_NAME = "state.db"
+WATCHING_SINCE = "watching_since"  # a fact
 
 
 def _create(db: Database) -> None:

@@ -37,6 +37,7 @@ class RemoteOrder(Order, frozen=True, kw_only=True):
     """An operator's order to a gateway."""
 
     id: Name
+    action: Action
     by: Name
     reason: Annotated[str, Meta(max_length=1000)] = ""
     alarm: Annotated[str, Meta(max_length=512)] | None = None

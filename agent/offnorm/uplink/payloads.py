@@ -6,10 +6,10 @@ import msgspec
 from msgspec import Meta, Struct
 
 from offnorm.alarms.events import MachineState
+from offnorm.alarms.figures import Count
 from offnorm.status import SignalState
 
 T = TypeVar("T")
-Count = Annotated[int, Meta(ge=0, lt=2**53)]
 Word = Annotated[str, Meta(max_length=256)]
 
 LARGEST_ARRIVAL = 2**21  # bytes; one retained message could otherwise fill a poor link for hours

@@ -29,6 +29,8 @@ _ADDED = (
     "shelved_signals",
     "out_of_service",
     "accepts_orders",
+    "template",
+    "month",
 )
 _TIME_PATTERN = r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z$"
 

@@ -35,9 +35,9 @@ def event_forms(payload: bytes) -> Iterator[bytes]:
 
 
 def state_forms(whole: PublishedState) -> Iterator[bytes]:
-    if whole.unacknowledged:
+    if whole.unacknowledged or whole.month:
         yield msgspec.json.encode(whole)
-        whole = replace(whole, unacknowledged=())
+        whole = replace(whole, unacknowledged=(), month=None)
     alarms = list(whole.alarms)
     for count in _halving(max((len(alarm.signals) for alarm in alarms), default=0)):
         alarms = [replace(alarm, signals=alarm.signals[:count]) for alarm in alarms]

@@ -1,5 +1,6 @@
 """Typed access to a TOML table, which may lie over the same table of a template."""
 
+import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TypeVar, overload
@@ -88,6 +89,19 @@ class Table:
         """The last file that sets any of `keys`, or else the last that has this table."""
         holders = (file for file, layer in reversed(self._layers) if layer.keys() & keys)
         return next(holders, self._layers[-1][0])
+
+    def written(self) -> dict[str, tuple[str, str]]:
+        """By its place, each value in this table or below it, with the file that sets it."""
+        found: dict[str, tuple[str, str]] = {}
+        for key, value in self._values.items():
+            if isinstance(value, dict):
+                found |= self.table(key).written()
+            else:
+                found[self.place(key)] = (
+                    self.file(key),
+                    json.dumps(value, ensure_ascii=False, default=str),
+                )
+        return found
 
     def place(self, key: str) -> str:
         parts = (*self._path, key) if key else self._path

@@ -1,0 +1,74 @@
+"""Which chunks of readings go. Those around an alarm outlast the rest, within a bound."""
+
+from array import array
+from bisect import bisect_left
+from collections import defaultdict
+
+from sqlite_utils import Database
+
+from offnorm.store.database import pragma
+from offnorm.times import MINUTE
+
+MOST_DELETED_AT_ONCE = 2000  # chunks, so that a shorter retention never stalls polling
+AROUND_MS = 15 * MINUTE
+SPARED_SHARE = 0.2  # of the room for readings
+MOST_SPARED = 50_000  # chunks, since each start looks through them
+MOST_MOMENTS = 20_000  # of a machine
+_ROW_BYTES = 80  # that a chunk takes beside its body
+
+
+class Retention:
+    """Chunks are passed in order of age. All that are left behind `_passed` were spared."""
+
+    def __init__(self) -> None:
+        self._moments: defaultdict[str, array[int]] = defaultdict(lambda: array("q"))
+        self.rewind()
+
+    def keep_around(self, machine: str, time: int) -> None:
+        moments = self._moments[machine]
+        at = bisect_left(moments, time)
+        if moments[at : at + 1].tolist() != [time]:
+            moments.insert(at, time)
+            del moments[:-MOST_MOMENTS]
+
+    def rewind(self) -> None:
+        """Call for another file, or after a transaction has failed."""
+        self._passed = self._spared = self._spared_bytes = 0
+
+    def retire(self, db: Database, oldest_uptime: int, most_pages: int) -> None:
+        room = SPARED_SHARE * most_pages * pragma(db, "page_size")
+        for _ in range(MOST_DELETED_AT_ONCE):
+            if self._spared and (self._spared_bytes > room or self._spared > MOST_SPARED):
+                query = "SELECT id, length(body) FROM chunks ORDER BY id LIMIT 1"
+                chunk, size = db.execute(query).fetchone()
+                self._count(-1, size)
+            elif not (oldest := self._next(db)):
+                return
+            else:
+                chunk, size, uptime, machine, first, last = oldest
+                used = pragma(db, "page_count") - pragma(db, "freelist_count")
+                if uptime >= oldest_uptime and used <= most_pages:
+                    return
+                self._passed = chunk
+                if self._is_near_an_alarm(machine, first, last):
+                    self._count(1, size)
+                    continue
+            db.execute("DELETE FROM chunks WHERE id = ?", [chunk])
+
+    def _next(self, db: Database) -> tuple[int, int, int, str, int, int] | None:
+        row: tuple[int, int, int, str, int, int] | None = db.execute(
+            "SELECT chunks.id, length(body), uptime, machine, first, last FROM chunks"
+            " LEFT JOIN layouts ON layouts.id = layout WHERE chunks.id > ? ORDER BY 1 LIMIT 1",
+            [self._passed],
+        ).fetchone()
+        return row
+
+    def _is_near_an_alarm(self, machine: str, first: int, last: int) -> bool:
+        if not (moments := self._moments.get(machine)):
+            return False
+        at = bisect_left(moments, first - AROUND_MS)
+        return at < len(moments) and moments[at] <= last + AROUND_MS
+
+    def _count(self, chunks: int, size: int) -> None:
+        self._spared += chunks
+        self._spared_bytes += chunks * (size + _ROW_BYTES)
