@@ -350,3 +350,9 @@ def test_loading_imports_nothing_heavy():
 def test_text_for_people_cannot_steer_a_terminal(folder, key, code):
     problems = folder.machine(f'{PUMP}{key} = "a\\u{code}[2J"').problems()
     assert f"signals.speed.{key}: the text holds the control character" in problems
+
+
+def test_status_imports_no_driver():
+    script = "import sys, offnorm.cli.status; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert not re.search(r"offnorm_drivers\.(modbus|mqtt)|numpy", modules)

@@ -8,9 +8,7 @@ import msgspec
 
 from offnorm.config.document import read_document
 from offnorm.config.gateway import read_gateway, read_identity
-from offnorm.config.machines import MachineReader
 from offnorm.config.settings import GATEWAY_MACHINE, Gateway, Machine
-from offnorm.config.sources import check_together
 from offnorm.config.written import pack
 from offnorm.errors import InputError
 from offnorm_drivers.keys import values
@@ -28,6 +26,10 @@ _NOT_A_MACHINE = re.compile(
 
 
 def load_gateway(directory: Path) -> Gateway:
+    # Not at the top: `status` needs only `load_data_dir`, and should not wait for the drivers.
+    from offnorm.config.machines import MachineReader
+    from offnorm.config.sources import check_together
+
     problems, folder = Problems(), Folder(directory.absolute())
     table = _gateway_table(folder, problems)
     gateway = Gateway(name="") if table is None else read_gateway(table, folder)
@@ -50,6 +52,8 @@ def load_gateway(directory: Path) -> Gateway:
 
 def load_machine(path: Path) -> Machine:
     """For a replay: sources and addresses are optional, and TLS files need not exist."""
+    from offnorm.config.machines import MachineReader
+
     problems, home = Problems(), path.resolve().parent
     if home.name in ("machines", "templates"):
         home = home.parent
