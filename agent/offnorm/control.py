@@ -19,7 +19,7 @@ SOCKET_NAME = "control.sock"
 ANSWER_TIMEOUT_S = 20
 _IN_MEMORY = ("/run/offnorm", "/dev/shm", "/tmp")
 
-Request = Order | Literal["status", "flush", "ping"]
+Request = Order | Literal["status", "flush", "save", "ping"]
 Answer = TypeVar("Answer")
 
 
@@ -49,6 +49,10 @@ def trusted(place: Path) -> bool:
     return stat.S_ISDIR(own.st_mode) and private
 
 
+def working_folder(data_dir: Path) -> Path:
+    return next(filter(trusted, stand_in_places(data_dir)), data_dir)
+
+
 def ask_status(data_dir: Path) -> Status | None:
     """None when no daemon runs."""
     return _ask(data_dir, "status", Status)
@@ -63,6 +67,11 @@ def ask_to_flush(data_dir: Path) -> None:
     _ask(data_dir, "flush", OrderResult)
 
 
+def ask_to_save(data_dir: Path) -> None:
+    """Have the daemon, if one runs, commit its baselines as they are now."""
+    _ask(data_dir, "save", OrderResult)
+
+
 def give_order(data_dir: Path, order: Order) -> OrderResult:
     if (result := _ask(data_dir, order, OrderResult)) is None:
         raise OffnormError(f"No daemon is running on {data_dir}; start it, then try again.")
@@ -70,7 +79,7 @@ def give_order(data_dir: Path, order: Order) -> OrderResult:
 
 
 def _ask(data_dir: Path, request: Request, answer: type[Answer]) -> Answer | None:
-    data_dir = next(filter(trusted, stand_in_places(data_dir)), data_dir)
+    data_dir = working_folder(data_dir)
     path = data_dir / SOCKET_NAME
     try:
         with socket_address(data_dir) as address, socket.socket(socket.AF_UNIX) as connection:

@@ -168,6 +168,20 @@ class Book:
         for entry in list(self.ledger.active.values()):
             self._clear(entry, f"Withdrawn because {why}.", now)
 
+    def withdraw_ended(self, later: MachineState, now: int) -> bool:
+        """Those from a backup that the old gateway went on to clear. True if there were any."""
+        stood = {alarm.alarm for alarm in later.alarms}
+        ended = [
+            entry
+            for entry in self.ledger.active.values()
+            if entry.announced and entry.alarm.alarm not in stood
+            if entry.backed_up_at is not None and entry.backed_up_at < later.seq
+        ]
+        for entry in ended:
+            self._clear(entry, "Withdrawn because it ended after the backup was made.", now)
+            self.ledger.unacknowledged.pop(entry.alarm.alarm, None)
+        return bool(ended)
+
     def expires_by(self, now: int) -> bool:
         ledger = self.ledger  # this is asked several times a second
         anything = ledger.active or ledger.shelving or ledger.signal_shelvings

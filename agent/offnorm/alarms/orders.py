@@ -9,7 +9,7 @@ from offnorm.times import DAY, format_time
 Action = Literal[
     "ack", "shelve", "unshelve", "out-of-service", "in-service", "relearn", "test-alarm"
 ]
-Noted = Literal["config"]  # in the journal, though nobody can give it as an order
+Noted = Literal["config", "restore"]  # in the journal, though they are not orders
 Verdict = Literal["real", "false"]
 
 LONGEST_SHELF_MS = 7 * DAY

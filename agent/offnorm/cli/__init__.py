@@ -25,6 +25,8 @@ COMMANDS = (
     "in-service",
     "relearn",
     "test-alarm",
+    "backup",
+    "restore",
     "fleet",
     "demo",
 )

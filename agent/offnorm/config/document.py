@@ -37,7 +37,7 @@ _SYNTAX_REMEDIES = (
 def read_document(path: Path, file: str, problems: Problems) -> Document | None:
     """None if the file cannot be used, in which case `problems` says why under the name `file`."""
     try:
-        document = _parse(_read_text(path))
+        document = _parse(read_text(path))
     except OSError as error:
         remedy = (
             "; use sudo, or join the file's group" if isinstance(error, PermissionError) else ""
@@ -55,7 +55,7 @@ def read_document(path: Path, file: str, problems: Problems) -> Document | None:
     return None
 
 
-def _read_text(path: Path) -> str:
+def read_text(path: Path) -> str:
     if path.exists() and not path.is_file():  # opening a pipe would hang
         raise ValueError("is not a plain file; put a TOML file in its place")
     with path.open("rb") as stream:

@@ -157,6 +157,9 @@ class Daemon:
             result = self._recorder.command(request)
             log.info("%s by %r: %r", request.action, request.by, result.message)
             return result
+        if request == "save":
+            self._save()
+            return OrderResult(ok=True, message="Saved.")
         if request == "flush":
             self._recorder.commit_readings()
             return OrderResult(ok=True, message="Committed.")

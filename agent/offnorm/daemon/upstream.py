@@ -94,7 +94,10 @@ class Upstream:
         if not found or self._recorder.problem:
             return False
         own = all(state.instance == self.instance for state in found)
-        return squaring.learn_from_broker(self._recorder.state, found, own)
+        books, now = self._recorder.engine.books, self._clock()
+        whole = (state for state in found if state.machine in books and not state.omitted)
+        ended = [books[state.machine].withdraw_ended(state, now) for state in whole]
+        return squaring.learn_from_broker(self._recorder.state, found, own) or any(ended)
 
     def _is_own(self, status: Heartbeat) -> bool:
         return bool(self._uplink and self._uplink.wrote(status))

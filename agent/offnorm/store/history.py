@@ -114,6 +114,10 @@ class AlarmHistory:
         ).fetchone()
         return int(row[0]) if row else None
 
+    def copy_to(self, path: Path) -> None:
+        """The whole file as of one moment."""
+        self._db.execute("VACUUM INTO ?", [str(path)])
+
     def queued_events(self) -> int:
         return self._db.table("outbox").count
 

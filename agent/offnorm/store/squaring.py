@@ -12,6 +12,7 @@ from offnorm.alarms.events import Alarm, Event, MachineState
 from offnorm.alarms.ledger import Ledger
 from offnorm.config.settings import Gateway
 from offnorm.store.state import StateStore
+from offnorm.store.state_schema import RESTORED
 from offnorm.store.told import Account, Destination
 from offnorm.times import format_time
 
@@ -123,7 +124,9 @@ def learn_from_broker(state: StateStore, found: Sequence[MachineState], own: boo
     ]
     if not (strangers or (own and any(held.seq > seqs.get(held.machine, 0) for held in found))):
         return False
-    _add(state, strangers, {held.machine: held.seq for held in found}, _UNKNOWN_UPSTREAM)
+    expected = state.fact(RESTORED) and not own  # the old gateway went on after its backup
+    loss = None if expected else _UNKNOWN_UPSTREAM
+    _add(state, strangers, {held.machine: held.seq for held in found}, loss)
     return True
 
 

@@ -7,7 +7,7 @@ from sqlite_utils import Database
 from offnorm.store.database import Migration
 
 FILE_NAME = "state.db"
-WATCHING_SINCE = "watching_since"  # a fact
+WATCHING_SINCE, RESTORED = "watching_since", "restored"  # facts
 
 
 def _create(db: Database) -> None:
