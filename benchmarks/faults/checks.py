@@ -39,7 +39,7 @@ class Evidence:
 
     def note_report(self, alarms):
         """Takes the messages of the gateway's own alarms, at the start after a loss."""
-        self.silent_losses += not any(message.startswith(LOSS_NOTICES) for message in alarms)
+        self.silent_losses += not any("state.db" in message for message in alarms)
 
     def note_machines(self, machines):
         for machine in machines:

@@ -129,7 +129,7 @@ class _Run:
         )
 
     def _pass(self, seconds, until=lambda: False, step_s=0.02, running=True):
-        """Keeps the plant going for a while. True if the condition came first."""
+        """Keeps the plant going for a while. Returns the condition's result if that came first."""
         deadline = time.monotonic() + seconds
         while time.monotonic() < deadline:
             self._plant.tick()
@@ -143,8 +143,8 @@ class _Run:
             if running and (status := self._daemon.process.poll()) is not None:
                 self.evidence.exits.append(status)
                 self._kill()
-            if until():
-                return True
+            if result := until():
+                return result
             time.sleep(step_s)
         return False
 
@@ -258,8 +258,8 @@ class _Run:
             file.write_bytes(content)
         self.evidence.note_loss()
         self._start()
-        self._pass(30, until=self._status)
-        self.evidence.note_report(alarm.message for alarm in self._daemon.status().alarms)
+        status = self._pass(30, until=self._status)
+        self.evidence.note_report(alarm.message for alarm in status.alarms)
 
     def _deny(self):
         def enforce(acl):

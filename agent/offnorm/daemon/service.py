@@ -40,13 +40,16 @@ class Duty:
     config_dir: Path
     gateway: Gateway
     refusal: OffnormError | None  # of the config files, which `gateway` is then older than
+    clock: SteadyClock
+    inbox: Inbox  # so that a request made meanwhile is still answered
     stopping: bool = False
     reloading: bool = False
     learned_from_broker: bool = False
 
 
 def run(config_dir: Path, gateway: Gateway, refusal: OffnormError | None = None) -> None:
-    duty = Duty(config_dir, gateway, refusal)
+    clock = SteadyClock()
+    duty = Duty(config_dir, gateway, refusal, clock, Inbox(clock.now))
 
     def on_signal(number: int, _frame: object) -> None:
         if number == signal.SIGHUP:
@@ -73,9 +76,9 @@ class Daemon:
         self._duty = duty
         self._folder = DataFolder(duty.gateway.data_dir, cleanup)
         self._gateway = gateway = self._folder.adapt(duty.gateway)
-        self._clock = SteadyClock()
-        self._inbox = Inbox(self._clock.now)
-        self._dropped_reported = self._last_healthy = self._last_committed = 0
+        self._clock, self._inbox = duty.clock, duty.inbox
+        self._dropped_reported = self._inbox.readings_dropped
+        self._last_healthy = self._last_committed = self._clock.uptime()
         self._config_kept = self._starting_over = False
         self._recorder = Recorder(gateway, self._clock)
         cleanup.callback(self._recorder.close)
