@@ -85,10 +85,10 @@ class Gateway:
         self.vitals = replace(self.vitals, **changes)
         self.uplink.set_vitals(self.vitals)
 
-    def set_state(self, machine, *alarms, shelf=None):
+    def set_state(self, machine, *alarms, **more):
         seq = self._seq[machine]
         self.uplink.set_state(
-            MachineState(gateway=self.name, machine=machine, seq=seq, alarms=alarms, shelf=shelf)
+            MachineState(gateway=self.name, machine=machine, seq=seq, alarms=alarms, **more)
         )
 
     def emit(self, machine="pump-1", count=1, **changes):

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from offnorm.alarms.events import Shelf
+from offnorm.alarms.events import OutOfService, Shelf
 from offnorm.config.settings import Sparkplug
 from offnorm.store.state import StateStore
 from offnorm.times import parse_time
@@ -63,6 +63,23 @@ def test_every_change_is_sent_alone_and_seq_wraps(mosquitto, gateways, host):
     assert [heard.values["Alarms/limit/Active"] for heard in data] == [True, False] * 70
     assert not any(name.startswith("Signals") for heard in data for name in heard.values)
     assert len(host.heard()) > 256
+    host.check_rules()
+
+
+def test_codes_maintenance_and_unseen_alarms_show(mosquitto, gateways, host):
+    gateway = born(mosquitto, gateways, host)
+    shelves = {"hours": Shelf(until=TIME, limits=True, by="ana", reason="")}
+    gateway.set_state(
+        "pump-1", alarm(kind="code"), shelved_signals=shelves, unacknowledged=(alarm(),)
+    )
+    gateway.set_state("fan-2", out_of_service=OutOfService(since=TIME, by="ana", reason=""))
+    wait_until(
+        lambda: host.tags("fan-2")["Out Of Service"] and host.tags()["Health/Out Of Service"]
+    )
+    pump = host.tags("pump-1")
+    assert (pump["Alarms/code/Active"], pump["Alarms/limit/Active"]) == (True, False)
+    assert (pump["Shelved"], pump["Shelved Signals"]) == (False, "hours")
+    assert pump["Alarms/Cleared Unacknowledged"] == 1
     host.check_rules()
 
 

@@ -115,7 +115,7 @@ def summarise(
         per_day=dict(sorted(per_day.items())),
         worst=_most_first(totals)[:WORST_LISTED],
         chattering=_most_first([burst for burst in bursts if burst.alarms >= CHATTER_RAISES]),
-        standing=[alarm for alarm in alarms if _is_stale(alarm, now)],
+        standing=[alarm for alarm in alarms if alarm.kind != "test" and _is_stale(alarm, now)],
         total=added(figures.lines),
         machines=by_machine(figures.lines),
         signals=list(figures.lines),
