@@ -163,6 +163,17 @@ def test_a_renamed_gateway_clears_its_old_name(site):
     assert retained(site.broker, "offnorm/hall-a/#") == {}
 
 
+def test_a_twin_raises_an_alarm_and_withdraws_none(site, tmp_path):
+    site.start()
+    calm = site.machine.replace("high = 70", "high = 90")
+    with Daemon(tmp_path / "twin", {"tank": calm}, uplink(site.broker.url)) as twin:
+        wait_until(lambda: len(site.events("_gateway")) == 2, "an alarm from each")
+        assert "also named" in site.notice()
+        twin.stop()
+    wait_until(lambda: ("gateway", "cleared") in story(site.events("_gateway")))
+    assert story(site.events()) == [RAISED]
+
+
 def test_a_renamed_clone_leaves_its_original_alone(site, tmp_path):
     original = site.start()
     original.stop()

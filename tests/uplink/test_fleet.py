@@ -124,7 +124,10 @@ def test_retained_states_that_the_broker_dropped_are_asked_for_again(mosquitto, 
 
 
 def test_seeing_nothing_is_said(mosquitto):
-    assert "no gateways are seen" in offnorm("fleet", "--broker", mosquitto.url).stdout
+    said = offnorm("fleet", "--broker", mosquitto.url, "--client-id", "desk-7").stdout
+    assert "no gateways are seen" in said
+    assert "retained messages to wildcard subscriptions" in said
+    assert " as desk-7 " in mosquitto.log()
 
 
 def test_live_follows_changes_and_says_when_the_broker_is_lost(mosquitto, gateways):

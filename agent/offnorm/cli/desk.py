@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from offnorm_drivers.broker.settings import Broker
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-_LOGIN = "username", "password_file", "ca_file", "cert_file", "key_file", "no_verify"
+_LOGIN = "username", "password_file", "ca_file", "cert_file", "key_file", "no_verify", "client_id"
 _OPTIONS = (
     click.option("--broker", "url", metavar="URL", help="mqtt://host or mqtts://host."),
     click.option("--username", help="The broker login."),
@@ -23,6 +23,7 @@ _OPTIONS = (
     click.option("--cert-file", type=_FILE, help="A client certificate."),
     click.option("--key-file", type=_FILE, help="The client certificate's key."),
     click.option("--no-verify", is_flag=True, help="Do not verify the broker's certificate."),
+    click.option("--client-id", help="For a broker that requires a certain one."),
     click.option(
         "--mqtt-version", type=click.Choice(["5", "3.1.1"]), default="5", show_default=True
     ),
