@@ -16,6 +16,11 @@ class Source(Struct, frozen=True, kw_only=True):
         raise NotImplementedError
 
     @property
+    def link(self) -> str:
+        """The same for sources that one converter, bus or broker can cut off together."""
+        return self.url
+
+    @property
     def location(self) -> list[object]:
         """The parts of the URL that version 0.1.0 counted in a signal's meaning."""
         raise NotImplementedError

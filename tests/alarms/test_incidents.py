@@ -160,9 +160,13 @@ def test_descriptions_go_with_every_alarm():
 
 @pytest.mark.parametrize("failing", [5, 4])
 def test_units_that_fall_silent_behind_one_converter_name_it(failing):
-    converter = ModbusSource(endpoint=Endpoint(transport="rtu-tcp", host="192.0.2.9", port=4001))
+    converter = Endpoint(transport="rtu-tcp", host="192.0.2.9", port=4001)
     names = [f"m{n}" for n in range(5)]
-    units = [machine(signal(source="bus"), name=name, sources={"bus": converter}) for name in names]
+    sources = [{"bus": ModbusSource(endpoint=converter, unit_id=unit)} for unit in range(1, 6)]
+    units = [
+        machine(signal(source="bus"), name=n, sources=s)
+        for n, s in zip(names, sources, strict=True)
+    ]
     rig = Rig(*units)
     rig.engine.report_failing({(name, "bus") for name in names[:failing]})
     rig.wait(15)

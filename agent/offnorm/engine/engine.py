@@ -141,7 +141,7 @@ class Engine:
         members: dict[str, list[tuple[str, str]]] = {}
         for name, monitor in self.monitors.items() if failing else ():
             for key, source in monitor.machine.sources.items():
-                members.setdefault(source.url, []).append((name, key))
+                members.setdefault(source.link, []).append((name, key))
         lost: dict[str, dict[str, LostLink]] = {}
         for url, sources in members.items():
             link = LostLink(

@@ -104,6 +104,10 @@ class ModbusSource(Source, frozen=True, kw_only=True):
         return f"{self.endpoint.url} unit {self.unit_id}"
 
     @property
+    def link(self) -> str:
+        return self.endpoint.url
+
+    @property
     def location(self) -> list[object]:
         return [self.endpoint.device, self.endpoint.host, self.endpoint.port]
 
