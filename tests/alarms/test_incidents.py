@@ -158,24 +158,17 @@ def test_descriptions_go_with_every_alarm():
     }
 
 
-@pytest.mark.parametrize("failing", [5, 4])
-def test_units_that_fall_silent_behind_one_converter_name_it(failing):
+def test_units_that_fall_silent_behind_one_converter_name_it():
     converter = Endpoint(transport="rtu-tcp", host="192.0.2.9", port=4001)
-    names = [f"m{n}" for n in range(5)]
-    sources = [{"bus": ModbusSource(endpoint=converter, unit_id=unit)} for unit in range(1, 6)]
-    units = [
-        machine(signal(source="bus"), name=n, sources=s)
-        for n, s in zip(names, sources, strict=True)
-    ]
-    rig = Rig(*units)
-    rig.engine.report_failing({(name, "bus") for name in names[:failing]})
-    rig.wait(15)
-    if failing == 4:
-        assert {event.common_cause for event in rig.events} == {None}
-        rig.engine.report_failing({(name, "bus") for name in names})
-        rig.wait(3)
-    assert {event.common_cause for event in rig.events[-5:]} == {converter.url}
-    assert all(f"{converter.url} is lost, with all 5" in e.message for e in rig.events[-5:])
-    rig.engine.report_failing({("m0", "bus")})
-    rig.wait(65)
-    assert rig.state("m0").alarms[0].common_cause is None
+    units = {"m": 1, "m2": 2, "m3": 3, "m4": 4, "m5": 5}
+    sources = {name: ModbusSource(endpoint=converter, unit_id=units[name]) for name in units}
+    rig = Rig(*(machine(signal(source="bus"), name=n, sources={"bus": sources[n]}) for n in units))
+    for _ in range(12):
+        rig.engine.report_failing({("m2", "bus")})  # the others have not had their turn
+        rig.wait(1)
+    assert [(e.event, e.common_cause) for e in rig.events] == [("raised", converter.url)] * 5
+    assert all(f"{converter.url} is lost, with all 5" in event.message for event in rig.events)
+    for _ in range(65):
+        rig.engine.report_failing({("m2", "bus")})
+        rig.feed([1])
+    assert rig.state("m2").alarms[0].common_cause is None

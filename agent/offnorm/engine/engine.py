@@ -10,11 +10,11 @@ from offnorm.alarms.findings import Finding
 from offnorm.alarms.ledger import Booking, Changes, Ledger
 from offnorm.alarms.orders import JournalEntry, Order, OrderResult
 from offnorm.alarms.wording import NAMES_SHOWN
-from offnorm.checks.no_data import LostLink
 from offnorm.checks.rhythm import PATIENCE_MS
 from offnorm.config.settings import GATEWAY_MACHINE, Gateway, Machine
 from offnorm.engine import commands
 from offnorm.engine.learned import Observer
+from offnorm.engine.links import lost_links
 from offnorm.engine.monitor import Monitor
 from offnorm.engine.saved import SavedMachine
 from offnorm.errors import InputError
@@ -138,18 +138,7 @@ class Engine:
 
     def report_failing(self, failing: Collection[tuple[str, str]]) -> None:
         """Takes each machine and source of which nothing can be read now."""
-        members: dict[str, list[tuple[str, str]]] = {}
-        for name, monitor in self.monitors.items() if failing else ():
-            for key, source in monitor.machine.sources.items():
-                members.setdefault(source.link, []).append((name, key))
-        lost: dict[str, dict[str, LostLink]] = {}
-        for url, sources in members.items():
-            link = LostLink(
-                url, len({n for n, _ in sources if not self.monitors[n].out_of_service})
-            )
-            if link.machines > 1 and all(source in failing for source in sources):
-                for name, key in sources:
-                    lost.setdefault(name, {})[key] = link
+        lost = lost_links(self.monitors, failing)
         for name, monitor in self.monitors.items():
             monitor.report_lost_links(lost.get(name, {}))
 

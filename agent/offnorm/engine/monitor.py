@@ -18,6 +18,7 @@ from offnorm.checks.code import CodeWatch
 from offnorm.checks.forgotten_order import ForgottenOrder, SavedRunning, likeness
 from offnorm.checks.limit_watch import LimitWatch
 from offnorm.checks.no_data import LostLink
+from offnorm.checks.rhythm import PERIODS, SHORTEST_WAIT_MS
 from offnorm.checks.silence import SavedSilence, SilenceWatch
 from offnorm.engine.baselines import as_stored, completed
 from offnorm.engine.learned import Expectation, LearnedChecks, Observer
@@ -200,6 +201,14 @@ class Monitor:
     def is_asleep(self, source: str) -> bool:
         own = [at for at, signal in enumerate(self.machine.signals) if signal.source == source]
         return all(map(self._silence.no_data.may_sleep, own))
+
+    def is_overdue(self, source: str) -> bool:
+        """Whether it is polled, and is half way to `no_data` with nothing heard."""
+        if not (period := self.machine.sources[source].period_ms):
+            return False
+        own = [signal.source == source for signal in self.machine.signals]
+        quiet = self._advanced_to - int(self._silence.last_good[own].max())
+        return 2 * quiet > max(PERIODS * period, SHORTEST_WAIT_MS)
 
     def turn_has_come(self, now: int) -> bool:
         turn = self._waiting.first_turn
