@@ -12,6 +12,7 @@ from playwright.sync_api import sync_playwright
 MACHINE = """
 [detection]
 learn = "3d"
+conditions = ["speed"]
 
 [signals.vibration]
 units = "mm/s"
@@ -22,23 +23,28 @@ units = "A"
 
 [signals.pressure]
 units = "bar"
+
+[signals.speed]
+units = "rpm"
 """
 DAY = 1440  # readings
 
 
 def write_history(path: Path) -> None:
-    """Three weeks of a daily load, with a few glitches, an outage and two faults."""
+    """Three weeks of a changing speed, with a few glitches, an outage and two faults."""
     random = np.random.default_rng(7)
     minutes = np.arange(21 * DAY)
-    load = np.sin(2 * np.pi * minutes / DAY)[:, None] * [0.12, 0.9, 0.1]
-    values = load + random.normal([2.4, 21.5, 4.2], [0.05, 0.15, 0.03], (len(minutes), 3))
+    load = np.interp(minutes, minutes[::15], random.uniform(-1, 1, len(minutes) // 15))
+    values = random.normal([2.4, 21.5, 4.2, 2200], [0.04, 0.15, 0.03, 3], (len(minutes), 4))
+    values += load[:, None] * [0.5, 4, 0.6, 400]
     values[random.integers(4 * DAY, len(minutes), 25), 2] += 0.2
-    values[9 * DAY + 600 : 9 * DAY + 660] += np.linspace(0.4, 1, 60)[:, None] * [1.3, 3.2, 0]
+    values[9 * DAY + 600 : 9 * DAY + 660, 0] += np.linspace(0.5, 1, 60)
+    values[9 * DAY + 608 : 9 * DAY + 660, 1] += np.linspace(1.5, 3, 52)
     values[17 * DAY + 300 : 17 * DAY + 420, 2] -= 0.9
     times = np.datetime64("2025-03-03T00:00:00") + minutes * np.timedelta64(60, "s")
     present = (minutes < 13 * DAY) | (minutes > 13 * DAY + 300)
     rows = np.column_stack([times.astype(str), values.round(3).astype(str)])[present]
-    header = "timestamp,vibration,current,pressure"
+    header = "timestamp,vibration,current,pressure,speed"
     np.savetxt(path, rows, fmt="%s", delimiter=",", header=header, comments="")
 
 
@@ -55,6 +61,6 @@ with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
     )
     page = browser.new_page(viewport={"width": 1300, "height": 800})
     page.goto(report.as_uri())
-    page.locator("button.alarm").first.click()
+    page.locator("button.alarm", has_text="vibration").first.click()
     page.mouse.move(0, 0)
     page.screenshot(path=Path(__file__).with_suffix(".png"), full_page=True)
