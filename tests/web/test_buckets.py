@@ -89,4 +89,7 @@ def test_a_counter_is_drawn_as_its_rate_and_as_its_count_with_the_limit():
     assert second.times[second.charts == 1].tolist() == [6000, 8000, 12_000]
     assert second.low[second.charts == 1].tolist() == [5, 50, 2]
     assert second.low[second.charts == 0].tolist() == [10, 110, 0, 4]
-    assert [(one.units, one.high) for one in captions(counter)] == [("pcs/s", None), ("pcs", 9)]
+    assert [(one.units, one.limits) for one in captions(counter)] == [
+        ("pcs/s", {}),
+        ("pcs", {"high": 9}),
+    ]

@@ -94,6 +94,17 @@ def test_each_signal_has_the_times_and_the_bound_that_the_check_gave():
     ]
 
 
+def test_a_signal_may_be_out_in_two_ways_and_return_under_its_first_onset():
+    peak, hold = (onset("flow", START + at, START + at + 5) for at in (10, 20))
+    stages = {50: [peak, hold], 60: [peak | {"standing": False}, hold], 70: [peak, hold]}
+    events = [
+        event(START + at, "updated" if at > 50 else "raised", evidence={"onsets": onsets})
+        for at, onsets in stages.items()
+    ]
+    times = [spell[1:4] for spell in spells(*events, event(START + 99, "cleared"))]
+    assert times == [(10, 15, 60), (20, 25, 99), (70, 70, 99)]
+
+
 def test_without_onsets_a_signal_is_marked_while_the_events_name_it():
     assert spells(
         event(START + 30_000, kind="no_data"),

@@ -287,6 +287,21 @@ def test_a_limit_on_a_counter_is_drawn_with_the_count(tmp_path, visit):
     assert has_colour(count)
 
 
+def test_codes_are_in_words_and_a_warning_that_escalates_is_one_critical_alarm(tmp_path, visit):
+    (settings := tmp_path / "pump.toml").write_text(
+        '[signals.fault]\ncodes = { 0 = "no fault", 2310 = "overcurrent" }\nok = [0]\n'
+        '[signals.shake]\nwarn_high = 4.5\nhigh = 7.1\ndescription = "Drive end"'
+    )
+    shake = np.repeat([2, 5, 9, 5, 2], 20)
+    lines = [f"{format_time(START + n * MINUTE)},{2310 * (n > 50)},{shake[n]}" for n in range(100)]
+    page = visit(replayed(tmp_path, ["time,fault,shake", *lines], "--machine", settings))
+    expect(point_at(chart(page, "fault"), 0.8)).to_contain_text("overcurrent (code 2310)")
+    assert "overcurrent (code 2310)" in labels(chart(page, "fault"))
+    page.locator(".alarm", has_text="critical · limit").click()
+    expect(page.locator(".who")).to_contain_text("Drive end")
+    assert {"high warning 4.5", "high limit 7.1"} <= set(labels(chart(page, "shake")))
+
+
 def test_the_top_says_what_was_left_out_and_a_final_outage_is_drawn(tmp_path, visit):
     lines = [f"{format_time(START + n * HOUR)},{n % 7 if n < 72 else ''},ok" for n in range(241)]
     page = visit(replayed(tmp_path, ["time,flow,note", *lines, *["total,1,"] * 6]))

@@ -102,13 +102,13 @@ def test_before_the_first_run_it_explains_and_creates_nothing(gateway, server):
 
 def test_a_broken_machine_file_costs_only_the_limits(gateway):
     store_one_reading(gateway)
-    assert LiveView(gateway.config).captions("pump")[0].high == 70
+    assert LiveView(gateway.config).captions("pump")[0].limits == {"high": 70}
     gateway.write_machine("pump", "[signals")
     view = LiveView(gateway.config)
     overview = view.overview(None)
     assert "pump.toml" in overview.notices[0]
     assert [each.name for each in overview.machines] == ["pump"]
-    assert view.captions("pump")[0].high is None
+    assert view.captions("pump")[0].limits == {}
     assert view.charts("pump", START, START + 1000, 1, ["flow"]).pieces[0][1].max == [5]
 
 

@@ -115,6 +115,7 @@ class Piece(Struct, frozen=True, kw_only=True):
     low: Floats  # the expected range
     high: Floats
     candidates: Counts
+    words: list[str | None] | None = None
 
 
 def piece(readings: Buckets, ranges: Buckets, chart: int, paired: bool, hold_ms: int = 0) -> Piece:

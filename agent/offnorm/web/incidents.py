@@ -4,10 +4,12 @@ from collections import Counter
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from offnorm.alarms.events import Alarm, Event
 from offnorm.alarms.findings import Evidence, Kind, SignalValue
-from offnorm.config.settings import Severity
+from offnorm.alarms.orders import Verdict
+from offnorm.config.settings import SEVERITIES, Severity
 from offnorm.times import MINUTE, parse_time
 
 MAX_INCIDENTS = 2000  # of each kind
@@ -37,6 +39,7 @@ class Part(Struct, kw_only=True):
     since: int
     raised: int
     ended: int | None = None
+    onset: int | None = None  # tells apart the onsets of one signal, where the check gave them
     value: float | None = None
     bound: float | None = None  # the one that `value` crossed
 
@@ -45,8 +48,10 @@ class Incident(Struct, kw_only=True):
     alarm: str
     machine: str
     kind: Kind
-    severity: Severity  # the latest
+    severity: Severity  # the latest, or once it has cleared the worst
     message: str
+    description: str | None  # of the machine
+    verdict: Verdict | None
     since: int
     raised: int
     cleared: int | None = None
@@ -77,32 +82,35 @@ class Incident(Struct, kw_only=True):
 
     def clear(self, time: int, ending: str | None) -> None:
         self.cleared, self.ending = time, ending
+        self.severity = max((stage.severity for stage in self.stages), key=SEVERITIES.index)
         for part in self.parts:
             part.ended = part.ended or time
 
     def _follow(self, stage: Stage) -> None:
         """Open a part for each signal that has joined, and end those that have left."""
-        standing = {part.name: part for part in self.parts if part.ended is None}
+        known = {self._identity(part): part for part in self.parts}
+        left = {key: part for key, part in known.items() if part.ended is None}
         for part in self._parts_in(stage):
-            known = standing.get(part.name)
-            if known and (self.kind != "limit" or known.bound == part.bound):
-                del standing[part.name]
-            else:
+            key = self._identity(part)
+            if key not in known:
                 self.parts.append(part)
                 self.since = min(self.since, part.since)  # one confirmed later may have led
-        for part in standing.values():
+            elif part.ended is None and not left.pop(key, None):  # it had been back to normal
+                self.parts.append(replace(part, since=stage.time, raised=stage.time))
+        for part in left.values():
             part.ended = stage.time
 
+    def _identity(self, part: Part) -> tuple[str, float | None]:
+        return part.name, part.bound if self.kind == "limit" else part.onset
+
     def _parts_in(self, stage: Stage) -> list[Part]:
-        if onsets := (stage.evidence or {}).get("onsets"):
-            units = {signal.name: signal.units for signal in stage.signals}
-            seen = {(part.name, part.raised) for part in self.parts}
-            parts = [_onset_part(onset, units.get(onset["name"], "")) for onset in onsets]
-            for part, onset in zip(parts, onsets, strict=True):
-                part.ended = None if onset["standing"] else stage.time
-            return [p for p in parts if p.ended is None or (p.name, p.raised) not in seen]
+        units = {part.name: part.units for part in self.parts}
+        units |= {signal.name: signal.units for signal in stage.signals}
+        onsets = (stage.evidence or {}).get("onsets", ())
+        parts = [_onset_part(onset, units.get(onset["name"], ""), stage.time) for onset in onsets]
+        explained = {part.name for part in parts}
         since, raised = (stage.time, stage.time) if self.stages else (self.since, self.raised)
-        return [
+        return parts + [
             Part(
                 name=signal.name,
                 units=signal.units,
@@ -112,16 +120,19 @@ class Incident(Struct, kw_only=True):
                 bound=signal.expected if self.kind == "limit" else None,
             )
             for signal in stage.signals
+            if signal.name not in explained
         ]
 
 
-def _onset_part(onset: dict[str, Any], units: str) -> Part:
+def _onset_part(onset: dict[str, Any], units: str, now: int) -> Part:
     value, bounds = onset["value"], [b for b in (onset["low"], onset["high"]) if b is not None]
     return Part(
         name=onset["name"],
         units=units,
         since=parse_time(onset["since"]),
         raised=parse_time(onset["raised"]),
+        ended=None if onset["standing"] else now,
+        onset=parse_time(onset["raised"]),
         value=value,
         bound=None if value is None else min(bounds, key=lambda b: abs(b - value), default=None),
     )
@@ -135,6 +146,8 @@ def opened(said: Event | Alarm, raised: str) -> Incident:
         kind=said.kind,
         severity=said.severity,
         message=said.message,
+        description=said.description,
+        verdict=said.verdict,
         since=parse_time(said.since),
         raised=parse_time(raised),
     )

@@ -6,14 +6,13 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import get_args
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from offnorm.alarms.events import Alarm, Shelf
+from offnorm.alarms.events import Alarm, OutOfService, Shelf
 from offnorm.config.load import load_data_dir
-from offnorm.config.settings import Machine, Severity, Signal
+from offnorm.config.settings import SEVERITIES, Machine, Signal
 from offnorm.control import ask_status
 from offnorm.errors import InputError, OffnormError
 from offnorm.status import MachineStatus, SignalStatus, Status, UplinkStatus
@@ -36,6 +35,8 @@ class MachineHealth(Struct, frozen=True, kw_only=True):
     counts: dict[str, int] = {}  # signals by state
     problems: list[str] = []
     shelf: Shelf | None = None
+    shelved_signals: dict[str, Shelf] = {}
+    out_of_service: OutOfService | None = None
     advice: str | None = None
 
 
@@ -200,9 +201,11 @@ def _health(machine: MachineStatus) -> MachineHealth:
         counts=counts,
         problems=problems,
         shelf=machine.shelf,
+        shelved_signals=machine.shelved_signals,
+        out_of_service=machine.out_of_service,
         advice=machine.advice,
     )
 
 
 def _urgency(alarm: Alarm) -> tuple[bool, int, str]:
-    return not alarm.shelved, get_args(Severity).index(alarm.severity), alarm.raised
+    return not alarm.shelved, SEVERITIES.index(alarm.severity), alarm.raised

@@ -15,7 +15,7 @@ from offnorm.web.buckets import Piece, piece
 from offnorm.web.closeups import Closeups
 from offnorm.web.incidents import Incident, Incidents, TallyRow
 from offnorm.web.page import build_page
-from offnorm.web.signals import Caption, Charts, captions, chart_of
+from offnorm.web.signals import Caption, Charts, captions, chart_of, worded
 from offnorm_drivers.block import Block
 
 _TOTAL_BUCKETS = 200_000  # shared by the signals, within the two bounds below
@@ -101,6 +101,7 @@ class Report:
         traces, paired = [], bool(self._machine.detection.conditions)
         for chart, caption in self._captions.items():
             own, judged = piece(readings, ranges, chart, paired), int(ranges.of(chart).known.sum())
+            own = worded(own, self._machine.signals[self._machine.position(caption.name)])
             learning = self._learning(own) if caption.judged else None
             traces.append(Trace(caption=caption, piece=own, judged=judged, learning=learning))
         return ReportData(

@@ -1,5 +1,6 @@
 """What is charted of a signal: its readings, and a counter's rate too, which is what is judged."""
 
+import math
 from collections.abc import Mapping
 from typing import Literal
 
@@ -8,8 +9,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from offnorm.config.settings import Detection, Signal
+from offnorm.signals.codes import in_words
 from offnorm.times import SECOND
-from offnorm.web.buckets import Counts, Floats, Positions, Samples, Times
+from offnorm.web.buckets import Counts, Floats, Piece, Positions, Samples, Times
 from offnorm_drivers.block import Block
 
 
@@ -17,8 +19,8 @@ class Caption(Struct, frozen=True, kw_only=True):
     name: str
     rate: bool = False
     units: str = ""
-    high: float | None = None  # fixed limits
-    low: float | None = None
+    description: str | None = None
+    limits: dict[str, float] = {}  # by their keys, such as "warn_high"
     judged: bool = True  # against a baseline
     former: bool = False  # only the buffer still knows it
     role: Literal["condition", "cycle"] | None = None  # the others can be drawn against it
@@ -36,8 +38,8 @@ def captions(signal: Signal, detection: Detection | None = None) -> list[Caption
     own = Caption(
         name=signal.name,
         units=signal.units,
-        high=limits.high if limits else None,
-        low=limits.low if limits else None,
+        description=signal.description,
+        limits=limits.levels() if limits else {},
         judged=signal.detect and not signal.counter,
         role="cycle" if is_cycle else "condition" if is_condition else None,
         period=signal.period_ms,
@@ -45,8 +47,17 @@ def captions(signal: Signal, detection: Detection | None = None) -> list[Caption
     )
     if not shown_as_rate(signal):
         return [own]
-    rate = replace(own, rate=True, units=f"{signal.units}/s", high=None, low=None, judged=True)
+    rate = replace(own, rate=True, units=f"{signal.units}/s", limits={}, judged=True)
     return [rate, own]
+
+
+def worded(drawn: Piece, signal: Signal) -> Piece:
+    """With what each bucket's code means, where it holds only one."""
+    if not signal.codes:
+        return drawn
+    steady = np.where(drawn.min == drawn.max, drawn.min, np.nan).tolist()
+    words = {code: in_words(signal.codes, code) for code in set(steady) if not math.isnan(code)}
+    return replace(drawn, words=[words.get(code) for code in steady])
 
 
 def chart_of(position: int, caption: Caption) -> int:

@@ -12,7 +12,7 @@ from offnorm.store.buffer import BufferReader
 from offnorm.store.chunks import Band
 from offnorm.times import DAY, MINUTE, SECOND
 from offnorm.web.buckets import Buckets, Piece, Samples, piece
-from offnorm.web.signals import Caption, Charts, captions, chart_of, shown_as_rate
+from offnorm.web.signals import Caption, Charts, captions, chart_of, shown_as_rate, worded
 
 MOST_SIGNALS = 21  # a page of charts, and what they are drawn against
 MOST_BUCKETS = 5000
@@ -52,7 +52,10 @@ def read_portion(
     if bands := list(buffer.bands(machine, since - _RANGE_HOLDS, until - 1)):
         ranges.add(_ranges(bands, charts, [at for at in wanted if at < len(stored)], since), step)
     pieces = [
-        (caption, piece(readings, ranges, chart_of(at, caption), True, _RANGE_HOLDS))
+        (
+            caption,
+            worded(piece(readings, ranges, chart_of(at, caption), True, _RANGE_HOLDS), signal),
+        )
         for at, signal in wanted.items()
         for caption in captions(signal)
     ]

@@ -80,8 +80,9 @@ class AlarmList {
       scope && [`${counted(this.incidents.length, "alarm")} ${scope} `, button("", widen, "Clear")],
     );
     const items = this.incidents.map((incident) => {
-      const { alarm, kind, severity, message, raised, cleared } = incident;
-      return { alarm, kind, severity, message, heading: this.heading(incident), lasted: cleared ? durationText(cleared - raised) : unended };
+      const { alarm, kind, severity, message, raised, cleared, verdict } = incident;
+      const lasted = joined([cleared ? durationText(cleared - raised) : unended, verdict && `found ${verdict}`]);
+      return { alarm, kind, severity, message, heading: this.heading(incident), lasted };
     });
     const draw = (item) => alarmRow(item, () => this.choose(this.incidents.find(({ alarm }) => alarm === item.alarm)), item.heading, item.lasted);
     markCurrent(redrawList(this.rows, items, draw), (i) => items[i].alarm === view.alarm);

@@ -77,7 +77,7 @@ class Chart extends Plot {
   clicked({ offsetX, detail }) {
     clearTimeout(this.click);
     const [from, to] = [offsetX - 5, offsetX + 5].map((edge) => this.plot.posToVal(edge, "x"));
-    const hit = this.marks.findLast(({ since, ended }) => since <= to && from <= (ended ?? Infinity));
+    const hit = this.marks.findLast(({ since, ended }) => since <= to && from <= ended);
     if (hit && detail < 2) this.click = setTimeout(() => this.reader.explain(hit.incident), DOUBLE_CLICK);
   }
 
@@ -87,7 +87,7 @@ class Chart extends Plot {
 
   /** The marks in view whose bound is in this chart's units. */
   bounded() {
-    const near = ({ since, ended }) => since <= this.span[1] && (ended ?? Infinity) >= this.span[0];
+    const near = ({ since, ended }) => since <= this.span[1] && ended >= this.span[0];
     return this.marks.filter((mark) => mark.bound != null && mark.units === this.caption.units && near(mark));
   }
 
@@ -97,7 +97,7 @@ class Chart extends Plot {
     const crossed = this.bounded().filter((mark) => mark.chosen).map((mark) => mark.bound);
     const [least, most] = extremes([...rows.flatMap((row) => [row.min, row.max]), ...crossed]);
     const room = most - least || Math.abs(most) / 20 || 1;
-    const edges = [...rows, this.caption].flatMap(({ low, high }) => [low, high]);
+    const edges = [...rows.flatMap(({ low, high }) => [low, high]), ...Object.values(this.caption.limits)];
     const near = edges.filter((edge) => edge != null && edge >= least - room && edge <= most + room);
     return least > most ? [0, 1] : withMargin(extremes([least, most, ...near]));
   }
@@ -113,7 +113,7 @@ class Chart extends Plot {
     fill(
       this.readout,
       `${row.last - row.first < SECOND ? timeText(row.first) : spanText(row.first, row.last)}  `,
-      el("b", row.good ? range(row.min, row.max) : "bad"),
+      el("b", row.good ? (row.words ?? range(row.min, row.max)) : "bad"),
       row.low != null && `  expected ${range(row.low, row.high)}`,
       row.bad > 0 && row.good > 0 && `  ${countText(row.bad)} bad`,
     );
@@ -148,10 +148,10 @@ class Chart extends Plot {
     }
     const tones = Object.fromEntries(SEVERITIES.map((name) => [name, colour(name)]));
     for (const { since, raised, ended, incident } of this.marks) {
-      const [tone, end] = [tones[incident.severity], ended ?? this.span[1]];
-      this.shade(since, end, `color-mix(in srgb, ${tone} 14%, white)`, { least: 2 });
+      const tone = tones[incident.severity];
+      this.shade(since, ended, `color-mix(in srgb, ${tone} 14%, white)`, { least: 2 });
       this.shade(raised, raised, `color-mix(in srgb, ${tone} 60%, white)`);
-      this.shade(raised, end, tone, { top: 0, height: 5 * uPlot.pxRatio, least: 4 });
+      this.shade(raised, ended, tone, { top: 0, height: 5 * uPlot.pxRatio, least: 4 });
     }
     const stripes = this.plot.ctx.createPattern(hatching(), "repeat");
     for (const gap of this.gaps) this.label(this.missing(Math.max(gap[0], this.span[0])), this.shade(...gap, stripes));
@@ -161,22 +161,40 @@ class Chart extends Plot {
     const { bbox } = this.plot;
     const px = uPlot.pxRatio;
     this.drawCandidates(bbox.top + bbox.height + 2 * px, (CANDIDATE_STRIP - 3) * px);
+    this.drawWords();
     const crossed = this.bounded();
     const then = crossed.filter(({ chosen, incident }) => chosen && incident.kind === "limit");
-    for (const side of ["high", "low"]) {
-      const limit = this.caption[side];
-      const changed = then.some(({ value, bound }) => value > bound === (side === "high") && bound !== limit);
-      if (limit != null && !changed) this.drawLevel(limit, `${side} limit`, colour("line"));
+    const today = Object.values(this.caption.limits);
+    for (const [key, limit] of Object.entries(this.caption.limits)) {
+      const changed = then.some(({ value, bound }) => value > bound === key.endsWith("high") && !today.includes(bound));
+      if (!changed) this.drawLevel(limit, key.startsWith("warn_") ? `${key.slice(5)} warning` : `${key} limit`, colour("line"));
     }
     for (const mark of crossed) this.drawCrossed(mark);
+  }
+
+  /** What a code means, along each stretch of it that has room. */
+  drawWords() {
+    const { ctx, bbox } = this.plot;
+    const rows = this.visible();
+    const x = (time) => this.plot.valToPos(Math.min(Math.max(time, this.span[0]), this.span[1]), "x", true);
+    let start = 0;
+    rows.forEach(({ words, min, last }, i) => {
+      if (words && rows[i + 1]?.words === words) return;
+      const left = x(rows[start].first) + 4 * uPlot.pxRatio;
+      start = i + 1;
+      if (!words || left + ctx.measureText(words).width > x(last)) return;
+      const y = this.plot.valToPos(min, "y", true);
+      ctx.fillStyle = colour("text");
+      ctx.fillText(words, left, y + (y > bbox.top + bbox.height / 2 ? -14 : 4) * uPlot.pxRatio);
+    });
   }
 
   /** A limit held throughout its alarm. A learned bound moves, and is known only as the alarm was raised. */
   drawCrossed({ since, raised, ended, bound, value, chosen, incident }) {
     const [tone, isLimit] = [colour(incident.severity), incident.kind === "limit"];
-    if (isLimit && [this.caption.high, this.caption.low].includes(bound)) return;
+    if (isLimit && Object.values(this.caption.limits).includes(bound)) return;
     const margin = (chosen * (this.span[1] - this.span[0])) / 25;
-    const span = isLimit && chosen ? this.span : [since - margin, (isLimit ? (ended ?? Infinity) : raised) + margin];
+    const span = isLimit && chosen ? this.span : [since - margin, (isLimit ? ended : raised) + margin];
     this.drawLevel(bound, chosen && (isLimit ? "limit then" : "bound"), tone, span, digitsFor([bound, value]));
     if (!chosen || isLimit || raised < this.span[0] || raised > this.span[1]) return;
     const ring = new Path2D();
@@ -187,7 +205,7 @@ class Chart extends Plot {
   /** A faint tick for each, so that thousands add up to a shade and no more. */
   drawCandidates(top, height) {
     const confirmed = (row) =>
-      this.marks.some(({ since, ended, incident }) => incident.kind === "anomaly" && row.last >= since && row.first <= (ended ?? Infinity));
+      this.marks.some(({ since, ended, incident }) => incident.kind === "anomaly" && row.last >= since && row.first <= ended);
     const pixel = (this.span[1] - this.span[0]) / this.plot.bbox.width;
     const counts = new Map();
     for (const row of this.visible().filter((row) => row.candidates && !confirmed(row))) {

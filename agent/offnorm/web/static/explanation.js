@@ -49,6 +49,7 @@ function signalRows(stage, incident, zoomTo) {
   const [traces, current] = [new Map(Object.entries(trace)), new Map(stage.signals.map((signal) => [signal.name, signal]))];
   const earlier = (name) => ({ name, units: incident.parts.find((part) => part.name === name)?.units });
   const pairs = onsets?.map((onset) => [current.get(onset.name) ?? earlier(onset.name), onset]) ?? stage.signals.map((signal) => [signal]);
+  if (onsets) pairs.push(...stage.signals.filter(({ name }) => !onsets.some((onset) => onset.name === name)).map((signal) => [signal]));
   if (!onsets && stage.signals.every(({ value, expected }) => value == null && expected == null)) {
     return pairs.length > 0 && el("p.names", el("span.muted", "Signals: "), stage.signals.map(({ name }) => name).join(", "));
   }
@@ -56,7 +57,7 @@ function signalRows(stage, incident, zoomTo) {
     const show = onset && button(".link", () => zoomTo(Date.parse(onset.since), Date.parse(onset.raised)), "show onset");
     return el(
       "li.signal",
-      el("div.who", el("b", signal.name), onset && !onset.standing && el("span.muted", "back to normal"), show),
+      el("div.who", el("b", signal.name), signal.description && el("span.muted", signal.description), onset && !onset.standing && el("span.muted", "back to normal"), show),
       el("dl", signalFacts(signal, onset, incident)),
       sparkline(traces.get(signal.name) ?? []),
       onset && el("p.reason", onset.reason),
@@ -96,7 +97,7 @@ class Explanation {
       Object.assign(node, { hidden: !this.list.neighbour(0), ariaDisabled: String(!this.list.neighbour(rows)) });
     }
     const stage = incident && (incident.stages.findLast(({ time }) => time === view.stage) ?? incident.stages.at(-1));
-    fill(this.head, incident && [badge({ ...incident, severity: stage.severity }), el("span.muted", incident.machine)]);
+    fill(this.head, incident && [badge({ ...incident, severity: stage.severity }), el("span.muted", joined([incident.machine, incident.description]))]);
     const hadFocus = this.body.contains(document.activeElement);
     redraw(this.body, [incident, stage?.time, zone.name], () => (incident ? this.content(incident, stage) : el("p", "This alarm is not, or no longer, kept.")));
     if (hadFocus && !this.body.contains(document.activeElement)) (this.body.querySelector("select") ?? this.panel).focus({ preventScroll: true });
@@ -126,6 +127,7 @@ class Explanation {
         fact("Raised", `${timeText(raised, true)}, ${durationText(raised - since)} later`),
         fact("Cleared", cleared ? `${timeText(cleared, true)}, after ${durationText(cleared - raised)}` : this.unended, " ", button(".link", whole, "show all of it")),
         stages.length > 1 && fact("As of", stageChoice(incident, stage)),
+        incident.verdict && fact("Verdict", `found ${incident.verdict}`),
         this.extra?.(incident),
       ),
       signalRows(stage, incident, (...onset) => this.trends.zoom(...onsetSpan(...onset, this.trends.state.period))),

@@ -40,7 +40,7 @@ class Plot {
     this.grain = el("span.grain");
     this.readout = el("span.readout");
     this.canvas = Object.assign(el("div.plot"), { role: "img", ariaLabel: `Chart of ${caption.name}` });
-    const title = [el("b", caption.name), el("span.muted", joined([unitsText(caption), caption.former && "no longer in the config"]))];
+    const title = [el("b", caption.name), el("span.muted", joined([unitsText(caption), caption.description, caption.former && "no longer in the config"]))];
     this.node = el("figure.chart", el("figcaption", title, this.health), el("div.remarks", this.grain, this.readout), this.canvas);
   }
 

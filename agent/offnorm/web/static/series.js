@@ -48,7 +48,7 @@ function merged(a, b) {
   const [min, low] = [extreme(Math.min, "min"), extreme(Math.min, "low")];
   const [max, high] = [extreme(Math.max, "max"), extreme(Math.max, "high")];
   const [good, bad, candidates] = ["good", "bad", "candidates"].map((key) => a[key] + b[key]);
-  return { first: a.first, last: b.last, min, max, low, high, good, bad, candidates };
+  return { first: a.first, last: b.last, min, max, low, high, good, bad, candidates, words: a.words === b.words ? a.words : null };
 }
 
 /** The rows in view and one beyond each end, merged where there are more than can be told apart. */

@@ -117,7 +117,7 @@ class Trends {
     const marked = incidents.filter((incident) => ofChosenKind(incident) && incident.alarm !== chosen?.alarm);
     // What is drawn last is what is seen, and so what a click opens.
     const marks = [...marked, ...(chosen ? [chosen] : [])]
-      .flatMap((incident) => incident.parts.map((part) => ({ ...part, incident, chosen: incident === chosen })))
+      .flatMap((incident) => incident.parts.map((part) => ({ ...part, ended: part.ended ?? state.bounds[1], incident, chosen: incident === chosen })))
       .sort((a, b) => rank(a.incident) - rank(b.incident) || a.since - b.since);
     const byName = Map.groupBy(marks, ({ name }) => name);
     const rates = new Set(found.filter(({ rate }) => rate).map(({ name }) => name));
