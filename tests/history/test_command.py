@@ -89,7 +89,8 @@ def test_json_summary(replay):
 def test_a_machine_file_brings_limits_and_names_what_is_missing(replay, events, tmp_path):
     (tmp_path / "pump-1.toml").write_text(MACHINE)
     lines = table("time,SPEED,Heat [°C],spare", "{t:%F %T},{speed},{heat},1")
-    (alarm,) = events(lines, "--machine", "pump-1.toml")
+    alarm, *later = events(lines, "--machine", "pump-1.toml")
+    assert {event["event"] for event in later} == {"updated"}
     assert (alarm["machine"], alarm["kind"]) == ("pump-1", "limit")
     assert (alarm["signals"][0]["name"], alarm["signals"][0]["value"]) == ("heat", 40.25)
     output = replay(lines, "--machine", "pump-1.toml").output

@@ -9,7 +9,6 @@ from offnorm.config.settings import Machine
 from offnorm.engine.monitor import Monitor
 from offnorm.errors import InputError
 from offnorm.times import SECOND, format_duration, format_time
-from offnorm_drivers.keys.problems import suggest
 
 TEST_ALARM_MS = 10 * SECOND
 
@@ -69,5 +68,7 @@ def test_alarm(book: Book, order: Order, now: int) -> str:
 def check_signals(machine: Machine, order: Order) -> None:
     names = dict.fromkeys(signal.name for signal in machine.signals)
     if unknown := [name for name in order.signals if name not in names]:
+        from offnorm_drivers.keys.problems import suggest  # which the daemon is smaller without
+
         remedy = suggest(unknown[0][:200], names)
         raise InputError(f'{machine.name} has no signal "{unknown[0]}"; {remedy}')
