@@ -9,8 +9,8 @@ import numpy as np
 
 from offnorm.alarms.events import Event
 from offnorm.alarms.findings import SignalValue
+from offnorm.checks.learned import Judged
 from offnorm.config.settings import MEBIBYTE, Machine, Signal, Storage
-from offnorm.detect.trace import Judged
 from offnorm.store.buffer import BufferReader
 from offnorm.store.buffer_writer import BufferWriter
 from offnorm.store.chunks import Band
@@ -58,7 +58,7 @@ def report(folder: Path) -> None:
     for since in range(START, START + 30 * DAY, 2 * HOUR):
         block = noise(since, 2 * HOUR, SECOND, 20)
         low, high = random.normal([[46], [54]], 0.1, (2, len(block)))
-        judged = Judged("m", block.times, block.signals, block.values, low, low, high, low < 45.8)
+        judged = Judged(block.times, block.signals, low, high, low < 45.8)
         began = time.process_time()
         made.add_readings(block)
         made.observe(judged)

@@ -59,6 +59,10 @@ class Replay:
             found.append(f"Not judged, as the file has no numbers for them: {listed(missing)}.")
         return found
 
+    def suggestion(self) -> list[str]:
+        """Once all events are taken: the signals that seem to set the machine's load."""
+        return self._engine.monitors[self._match.machine.name].likely_conditions()
+
     def _take_events(self) -> list[Event]:
         events = self._engine.take_changes().events
         if self._report:

@@ -5,8 +5,8 @@ import numpy as np
 
 from offnorm.alarms.events import Alarm, Event
 from offnorm.alarms.findings import SignalValue
+from offnorm.checks.learned import Judged
 from offnorm.config.settings import Detection, Machine, Signal
-from offnorm.detect.trace import Judged
 from offnorm.times import HOUR, format_time, parse_time
 
 START = parse_time("2025-03-01T00:00:00Z")
@@ -22,17 +22,7 @@ def judged(block, low, high):
     """Candidates are the readings outside the range."""
     ones = np.ones(len(block))
     outside = (block.values < low) | (block.values > high)
-    middle = (low + high) / 2
-    return Judged(
-        "pump",
-        block.times,
-        block.signals,
-        block.values,
-        ones * middle,
-        ones * low,
-        ones * high,
-        outside,
-    )
+    return Judged(block.times, block.signals, ones * low, ones * high, outside)
 
 
 def event(time, name="raised", alarm="a1", signal="flow", **fields):

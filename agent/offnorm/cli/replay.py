@@ -1,5 +1,6 @@
 """`offnorm replay`: run a plant's history through the engine."""
 
+import shlex
 import sys
 import time
 from collections import Counter
@@ -128,16 +129,23 @@ def command(
         out = stack.enter_context(events_file.open("wb")) if events_file else None
         replay = Replay(history, match, report)
         raised, active = _record(replay.events(progress), out, None if as_json else progress)
-        warnings = replay.caveats()
+        warnings, likely = replay.caveats(), replay.suggestion()
         if report and report_file:
             account = Account(_name(file.name), history.rows, understood, left_out, warnings)
             report.write(report_file, account)
     if as_json:
-        print_json(_summary(history, match, raised, notes, warnings))
+        summary = _summary(history, match, raised, notes, warnings)
+        print_json(summary | {"likely_conditions": likely})
     else:
         _print_verdict(history, match.machine, raised, active, bool(warnings))
     for warning in warnings:
         click.echo(warning, err=as_json)
+    if likely and not as_json:
+        flags = shlex.join(part for name in likely for part in ("--condition", name))
+        click.echo(
+            f"Other signals follow {listed(likely)}. Where that is set by operators or the "
+            f"weather, say so: {printable(flags)}"
+        )
 
 
 class _Progress:

@@ -1,57 +1,324 @@
-"""The engine's one way to the learned checks: anomaly, drift and stuck."""
+"""The engine's one way to the learned checks: their findings, their saved state and teaching."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
+from msgspec import Struct
 
 from offnorm.alarms.events import Alarm
-from offnorm.alarms.findings import Finding, Kind, withdrawal
+from offnorm.alarms.findings import LEARNED_KINDS, Finding, Kind, withdrawal
+from offnorm.alarms.wording import name_list
+from offnorm.checks import format_1, saved
+from offnorm.checks.anomaly.confirmation import Episodes
+from offnorm.checks.anomaly.views import Way
+from offnorm.checks.expected.samples import Sampling
+from offnorm.checks.learned import Learned, Schedule
+from offnorm.checks.learned import Observer as Observer
 from offnorm.config.settings import Machine
-from offnorm.detect.detector import Detector
-from offnorm.detect.detector import Observer as Observer
+from offnorm.signals.arrays import Array, Floats, Ints
+from offnorm.signals.arrays import Flags as Flags
 from offnorm_drivers.block import Block
 
-Flags = NDArray[np.bool_]
-Expectation = tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.int64]]
+Expectation = tuple[Floats, Floats, Ints]
+
+
+class Acceptance(Struct):
+    """Further behaviour of a track that is normal, because an operator said so."""
+
+    incident: tuple[Kind, str]
+    kind: Kind
+    track: str
+    figures: list[list[list[float]]]
+
+
+class Notes(Struct):
+    """All that is saved but the arrays."""
+
+    tracks: list[tuple[str, str, int | None]]  # each one's name, meaning and polling period
+    lagged: list[tuple[int, int]]
+    depths: list[int]  # of each view's scales
+    schedule: Schedule
+    episodes: Episodes
+    sampling: Sampling
+    accepted: list[Acceptance] = []
 
 
 class LearnedChecks:
     def __init__(
         self,
         machine: Machine,
-        saved: bytes | None,
+        kept: bytes | None,
         standing: Mapping[tuple[Kind, str], Alarm],
         now: int,
         observer: Observer | None,
     ) -> None:
-        """`standing` holds the book's learned alarms. Raises ValueError if `saved` is damaged."""
-        self._detector, self._observer = Detector(machine), observer
-        if saved:
-            self._detector.restore(saved)
-        # What has to be recorded at once, so that no alarm is left without a check to clear it.
-        backed = self._detector.standing(now)
+        """`standing` holds the book's learned alarms. Raises ValueError if `kept` is damaged."""
+        self._machine, self._observer, self._checks = machine, observer, Learned(machine)
+        self._positions = {track.name: at for at, track in enumerate(self._checks.tracks)}
+        self._accepted: list[Acceptance] = []
+        if kept:
+            self._restore(kept)
+        # The book knows what is standing. What only the checks remember is confirmed afresh.
+        incidents = self._checks.schedule.incidents
+        incidents.standing = [one for one in incidents.standing if (one.kind, one.key) in standing]
+        self._let_go()
+        backed = {(incident.kind, incident.key) for incident in incidents.standing}
         why = "its signal's settings changed or its baseline was lost"
-        self.opening = [found for slot, found in backed.items() if slot not in standing]
-        self.opening += [withdrawal(*slot, why, now) for slot in standing if slot not in backed]
+        self.opening = [withdrawal(*slot, why, now) for slot in standing if slot not in backed]
 
     def judge(self, block: Block, running: Flags) -> list[Finding]:
         """Readings come in order of time. A finding's `at` is that of the one that settled it."""
-        return self._detector.judge(block, self._observer, running)
+        return self._checks.follow(block, running, self._observer)
+
+    def learn(self, block: Block, running: Flags) -> None:
+        """Take in readings that are known to be healthy."""
+        self._checks.follow(block, running, None, judging=False)
+
+    def end_learning(self) -> list[str]:
+        """Watch from now on. Gives the signals that had too few readings for that."""
+        moment = self._checks.schedule.moment
+        self._checks.review(moment, moment, ending=True)
+        pairs = zip(self._machine.signals, self.states(), strict=True)
+        return [signal.name for signal, state in pairs if signal.detect and state == "learning"]
 
     def states(self) -> list[Literal["learning", "watching"]]:
-        return self._detector.states()
+        checks, count = self._checks, len(self._machine.signals)
+        conditions = self._machine.detection.conditions
+        return [
+            "watching" if ready or signal.name in conditions else "learning"
+            for signal, ready in zip(
+                self._machine.signals, checks.anomalies.own.ready[:count], strict=True
+            )
+        ]
+
+    def remarks(self) -> dict[int, str]:
+        """Why some signals are watched less closely than the machine's conditions would allow."""
+        checks, relations = self._checks, self._checks.relations
+        if not relations.declared:
+            return {}
+        judged = [
+            at for at, track in enumerate(checks.tracks) if track.judged and not track.feature
+        ]
+        missing = np.flatnonzero(relations.missing(checks.schedule.moment))
+        if names := [checks.tracks[at].name for at in missing]:
+            return dict.fromkeys(
+                judged, f"judged without its conditions, for want of {name_list(names)}"
+            )
+        remarks = {}
+        for at in judged:
+            if not checks.anomalies.load.ready[at] and checks.anomalies.own.pace.has_changed()[at]:
+                remarks[at] = "judged without its conditions, whose effect is still being learned"
+            elif relations.unfamiliar[at]:
+                remarks[at] = "at a load never seen before, so an alarm needs more evidence"
+        return remarks
 
     def expectation(self) -> Expectation:
         """The range in which each signal is expected now, and its candidates so far."""
-        return self._detector.expectation()
+        checks, count = self._checks, len(self._machine.signals)
+        low, high = checks.anomalies.band(checks.relations.expected, checks.relations.spread)
+        return low[:count], high[:count], checks.anomalies.proposals[:count].copy()
+
+    def likely_conditions(self) -> list[str]:
+        return self._checks.relations.likely_conditions(self._checks.anomalies.own.noise)
 
     def relearn(self, signals: Sequence[str], now: int) -> list[Finding]:
-        return self._detector.relearn(signals, now)
+        """Forget these signals, or all if none is named."""
+        checks, own = self._checks, self._tracks_of(signals)
+        for _, table in checks.tables():
+            table.forget(own)
+        checks.relations.relearn(own)
+        return self._drop(own, now, "being learned afresh")
 
-    def shift(self, step: int) -> None:
-        """The clock has stepped. The detector sees that in the times of its readings."""
+    def adopt(self, kept: bytes, signals: Sequence[str], now: int) -> list[Finding]:
+        """Take these signals' baselines, or all, from other checks that have one of that name."""
+        checks, (_, header, body) = self._checks, saved.unpack(kept)
+        notes, arrays = saved.decode(header, body, Notes)
+        ready, places = (
+            arrays["anomalies/own/baseline/ready"],
+            [name for name, _, _ in notes.tracks],
+        )
+        conditions = self._machine.detection.conditions
+        rows = {
+            at: places.index(name)
+            for at in self._tracks_of(signals).tolist()
+            if (name := checks.tracks[at].name) in places
+            and (ready[places.index(name)] or name in conditions)
+        }
+        own = np.array(list(rows), np.int64)
+        whole = all(at in rows for at in np.flatnonzero(checks.anomalies.own.ready)) and not signals
+        skipped = (
+            "derive",
+            "rates",
+            "cycles",
+            "schedule",
+            *(() if whole else ("relations", "anomalies/load")),
+        )
+        for prefix, table in checks.tables():
+            if not prefix.startswith(skipped[:4]):
+                table.forget(own)
+        self._load(notes, arrays, rows, skipped)
+        if whole:
+            self._load_relations(notes, arrays, rows)
+        else:
+            checks.relations.relearn(own)
+        checks.stuck.release(own)
+        checks.drift.crossed[own] = np.nan
+        return self._drop(own, now, "judged against a new baseline")
+
+    def accept(self, kind: Kind, key: str, now: int) -> list[Finding]:
+        """The present behaviour of an alarm's signals is normal too."""
+        checks = self._checks
+        members = checks.schedule.incidents.members(kind, key)
+        for name, member in members.items():
+            at, figures = self._positions[name], list[Array]()
+            if member.kind == "anomaly":
+                figures = checks.anomalies.present(at)
+            elif member.kind == "drift":
+                figures = [checks.drift.shifts[at, None]]
+            else:  # the value at which it may rest, and the one that this replaces
+                figures = [np.array([[checks.stuck.last[at], checks.stuck.rest[at]]])]
+                checks.stuck.rest[at] = checks.stuck.last[at]
+            self._accepted.append(
+                Acceptance((kind, key), member.kind, name, [one.tolist() for one in figures])
+            )
+        findings = [
+            finding
+            for name, member in members.items()
+            for finding in checks.schedule.incidents.drop(
+                [name], [member.kind], now, "accepted as normal"
+            )
+        ]
+        self._let_go()
+        self._apply_accepted(list(members))
+        return findings
+
+    def undo_accept(self, kind: Kind, key: str) -> None:
+        undone = [one for one in self._accepted if one.incident == (kind, key)]
+        self._accepted = [one for one in self._accepted if one.incident != (kind, key)]
+        for one in undone:
+            if one.kind == "stuck":
+                self._checks.stuck.rest[self._positions[one.track]] = one.figures[0][0][1]
+        self._apply_accepted([one.track for one in undone])
 
     def save(self) -> bytes:
-        return self._detector.snapshot()
+        checks = self._checks
+        notes = Notes(
+            tracks=[(t.name, t.signal.meaning, t.signal.period_ms) for t in checks.tracks],
+            lagged=checks.relations.lagged(),
+            depths=[len(baseline.ladder.scales) for baseline in checks.anomalies.baselines],
+            schedule=checks.schedule,
+            episodes=checks.anomalies.episodes,
+            sampling=checks.relations.samples.state,
+            accepted=self._accepted,
+        )
+        return saved.encode(notes, [*checks.tables(), ("lags", checks.relations.samples.lags)])
+
+    def _restore(self, kept: bytes) -> None:
+        """Signals that are new, or whose numbers now mean something else, learn afresh."""
+        checks, (version, header, body) = self._checks, saved.unpack(kept)
+        if version == 1:
+            format_1.convert(header, body, checks)
+            return
+        notes, arrays = saved.decode(header, body, Notes)
+        places = {(name, meaning): at for at, (name, meaning, _) in enumerate(notes.tracks)}
+        rows = {
+            at: place
+            for at, track in enumerate(checks.tracks)
+            if (track.signal.detect or track.name in self._machine.detection.conditions)
+            and (place := places.get((track.name, track.signal.meaning))) is not None
+        }
+        same = notes.sampling.conditions == self._machine.detection.conditions
+        self._load(notes, arrays, rows, () if same else ("anomalies/load", "drift/residual"))
+        checks.schedule, checks.anomalies.episodes = notes.schedule, notes.episodes
+        self._load_relations(notes, arrays, rows)
+        known = {checks.tracks[at].name for at in rows}
+        self._accepted = [one for one in notes.accepted if one.track in known]
+        judged = {name for name in known if checks.tracks[self._positions[name]].judged}
+        if not same:
+            judged -= {name for name, one in notes.episodes.standing.items() if one.at_load}
+            judged -= {checks.tracks[at].name for at in np.flatnonzero(checks.drift.of_residual)}
+        for kind in LEARNED_KINDS:
+            lost = checks.schedule.incidents.tracks(kind) - (known if kind == "stuck" else judged)
+            checks.schedule.incidents.drop(lost, [kind], 0, "")
+
+        periods = [
+            (at, notes.tracks[row][2], checks.tracks[at].signal.period_ms)
+            for at, row in rows.items()
+        ]
+        repolled = np.array(
+            [at for at, old, new in periods if old and new and old != new], np.int64
+        )
+        checks.anomalies.own.pace.period[repolled] = np.nan
+        checks.anomalies.own.pace.intervals[repolled] = 0
+        checks.anomalies.own.rescale(repolled)
+        if any(t.judged and at not in rows for at, t in enumerate(checks.tracks)) and rows:
+            checks.relations.samples.reopen()
+        if len(repolled):
+            checks.room[repolled] = 1
+        self._apply_accepted([])
+
+    def _load(
+        self, notes: Notes, arrays: dict[str, Array], rows: dict[int, int], skipped: tuple[str, ...]
+    ) -> None:
+        for baseline, depth in zip(self._checks.anomalies.baselines, notes.depths, strict=False):
+            baseline.ladder.deepen(depth)
+        for prefix, table in self._checks.tables():
+            if not prefix.startswith(skipped):
+                saved.restore(table, prefix, arrays, rows)
+        for baseline in self._checks.anomalies.baselines:
+            baseline.ladder.deepen(0)
+
+    def _load_relations(self, notes: Notes, arrays: dict[str, Array], rows: dict[int, int]) -> None:
+        relations = self._checks.relations
+        lagged = {
+            at: notes.lagged.index(then)
+            for at, (track, power) in enumerate(relations.lagged())
+            if (then := (rows.get(track, -1), power)) in notes.lagged
+        }
+        saved.restore(relations.samples.lags, "lags", arrays, lagged)
+        relations.resume(notes.sampling)
+
+    def _tracks_of(self, signals: Collection[str]) -> Ints:
+        return np.flatnonzero(
+            [not signals or t.signal.name in signals for t in self._checks.tracks]
+        )
+
+    def _drop(self, tracks: Ints, now: int, how: str) -> list[Finding]:
+        checks = self._checks
+        names = {checks.tracks[at].name for at in tracks}
+        self._accepted = [one for one in self._accepted if one.track not in names]
+        self._apply_accepted([])
+        for name in names:
+            checks.anomalies.episodes.standing.pop(name, None)
+            checks.anomalies.episodes.ended.pop(name, None)
+        return checks.schedule.incidents.drop(names, LEARNED_KINDS, now, how)
+
+    def _let_go(self) -> None:
+        """End whatever the checks hold that no incident does."""
+        checks = self._checks
+        held = {kind: checks.schedule.incidents.tracks(kind) for kind in LEARNED_KINDS}
+        for name in checks.anomalies.episodes.standing.keys() - held["anomaly"]:
+            if name in self._positions:
+                checks.anomalies.release(self._positions[name])
+            checks.anomalies.episodes.standing.pop(name, None)
+        names = [track.name for track in checks.tracks]
+        checks.stuck.release(np.flatnonzero(~np.isin(names, [*held["stuck"], *held["anomaly"]])))
+        checks.drift.crossed[~np.isin(names, list(held["drift"]))] = np.nan
+
+    def _apply_accepted(self, changed: Sequence[str]) -> None:
+        checks = self._checks
+        shifts: dict[int, list[Floats]] = {}
+        records: list[dict[int, Floats]] = [{} for _ in Way]
+        for one in self._accepted:
+            at = self._positions[one.track]
+            if one.kind == "drift":
+                shifts.setdefault(at, []).append(np.array(one.figures[0][0]))
+            for way, figures in enumerate(one.figures if one.kind == "anomaly" else ()):
+                if figures:  # each holds the ones before it
+                    records[way][at] = np.array(figures)
+        checks.drift.accepted = shifts
+        signals = np.array([self._positions[name] for name in changed], np.int64)
+        for way, baseline in zip(Way, checks.anomalies.baselines, strict=True):
+            baseline.accepted = records[way]
+            checks.anomalies.set_bounds(way, signals[baseline.ready[signals]], checks.steps())

@@ -253,7 +253,6 @@ class Monitor:
             self._recovery.shift(step)
         else:  # readings from both sides of a step cannot be sorted together
             self._record((now - step, finding) for _, finding in self._judge(None))
-            self._learned.shift(step)
         self._advanced_to += step
         checks = self._limits, self._codes, self._silence, self._stop, self._forgotten
         for stage in (self._run, self._formulas, *checks):
@@ -266,11 +265,20 @@ class Monitor:
             low = high = np.full(len(low), np.nan)
         return low, high, candidates
 
+    def likely_conditions(self) -> list[str]:
+        return self._learned.likely_conditions()
+
     def states(self) -> SignalStates:
         stopped = self._run.phase(self._advanced_to) < Phase.RUNNING
-        learned = self._learned.states()
+        learned, remarks = self._learned.states(), self._learned.remarks()
         return SignalStates(
-            self.machine, self._silence, learned, stopped, self._advanced_to, self.out_of_service
+            self.machine,
+            self._silence,
+            learned,
+            stopped,
+            self._advanced_to,
+            self.out_of_service,
+            remarks,
         )
 
     def state_counts(self) -> dict[SignalState, int]:

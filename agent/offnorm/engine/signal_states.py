@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from offnorm.alarms.wording import quantity
@@ -21,6 +21,7 @@ class SignalStates(NamedTuple):
     stopped: bool
     now: int
     out_of_service: bool = False
+    remarks: Mapping[int, str] = {}  # on signals that are watched less closely than they could be
 
     def counts(self) -> dict[SignalState, int]:
         return dict(Counter(state for state, _ in self._with_reasons()))
@@ -87,6 +88,9 @@ class SignalStates(NamedTuple):
             why = "the machine is stopped or settling"
             watched, unlearned = ("stopped", why), ("stopped", f"{why}, and is still to be learned")
         states = [unlearned if learning else watched for learning in self.learning()]
+        for position, remark in self.remarks.items():
+            if states[position] == ("watching", None):
+                states[position] = "watching", remark
         for position, wrong in self.silence.unwell().items():
             if not self._is_excused(position):
                 states[position] = wrong

@@ -8,8 +8,8 @@ from msgspec import Struct
 
 from offnorm.alarms.events import Event
 from offnorm.alarms.findings import LEARNED_KINDS
+from offnorm.checks.learned import Judged
 from offnorm.config.settings import Machine
-from offnorm.detect.trace import Judged
 from offnorm.times import format_duration
 from offnorm.web.buckets import Piece, piece
 from offnorm.web.closeups import Closeups

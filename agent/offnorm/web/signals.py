@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from offnorm.config.settings import Detection, Signal
 from offnorm.signals.codes import in_words
-from offnorm.times import SECOND
+from offnorm.signals.counters import Rates, rate_units
 from offnorm.web.buckets import Counts, Floats, Piece, Positions, Samples, Times
 from offnorm_drivers.block import Block
 
@@ -40,14 +40,15 @@ def captions(signal: Signal, detection: Detection | None = None) -> list[Caption
         units=signal.units,
         description=signal.description,
         limits=limits.levels() if limits else {},
-        judged=signal.detect and not signal.counter,
+        judged=signal.detect and not (signal.counter or is_cycle or is_condition),
         role="cycle" if is_cycle else "condition" if is_condition else None,
         period=signal.period_ms,
         stale_after=signal.stale_after_ms,
     )
     if not shown_as_rate(signal):
         return [own]
-    rate = replace(own, rate=True, units=f"{signal.units}/s", limits={}, judged=True)
+    units = rate_units(signal.units)[0]
+    rate = replace(own, rate=True, units=units, limits={}, judged=not own.role)
     return [rate, own]
 
 
@@ -68,45 +69,20 @@ class Charts:
     """Sorts what is known of some signals, given by position, onto the charts of `chart_of`."""
 
     def __init__(self, signals: Mapping[int, Signal]) -> None:
-        self._rates = Rates(signals)
+        self._rates = Rates(signals, max(signals, default=0) + 1)
         self._counters = [at for at, signal in signals.items() if shown_as_rate(signal)]
 
     def readings(self, block: Block) -> Samples:
         times, charts, values = block.times, 2 * block.signals, block.values
         if self._counters:
-            rates = self._rates.apply(block.take(np.isin(block.signals, self._counters)))
-            times, values = np.append(times, rates.times), np.append(values, rates.values)
-            charts = np.append(charts, 2 * rates.signals + 1)
+            counts = block.take(np.isin(block.signals, self._counters))
+            rates = self._rates.apply(counts)
+            shown = ~np.isnan(rates) | np.isnan(counts.values)  # a reset is no bad reading
+            times, values = np.append(times, counts.times[shown]), np.append(values, rates[shown])
+            charts = np.append(charts, 2 * counts.signals[shown] + 1)
         return Samples(times, charts, values, values, np.isnan(values).view(np.int8))
 
     def ranges(
         self, times: Times, signals: Positions, low: Floats, high: Floats, candidates: Counts
     ) -> Samples:
         return Samples(times, 2 * signals + np.isin(signals, self._counters), low, high, candidates)
-
-
-class Rates:
-    """Replaces counters' readings with rates per second, in one block after another."""
-
-    def __init__(self, signals: Mapping[int, Signal]) -> None:
-        self._wraps = {at: s.counter_wrap for at, s in signals.items() if shown_as_rate(s)}
-        self._previous: dict[int, tuple[float, float, float]] = {}
-
-    def apply(self, block: Block) -> Block:
-        if not self._wraps:
-            return block
-        values, keep = block.values.copy(), np.ones(len(block), np.bool_)
-        good = np.where(np.isnan(values), -1, block.signals)
-        for position, wrap in self._wraps.items():
-            if not len(own := np.flatnonzero(good == position)):
-                continue
-            time, value, residue = self._previous.get(position, (np.nan, np.nan, 0.0))
-            residues = np.zeros(len(own)) if block.residues is None else block.residues[own]
-            elapsed = np.diff(block.times[own], prepend=time) / SECOND
-            rise = np.diff(values[own], prepend=value) + np.diff(residues, prepend=residue)
-            self._previous[position] = (block.times[own[-1]], values[own[-1]], residues[-1])
-            if wrap:
-                rise = np.where(rise < -wrap / 2, rise + wrap, rise)
-            keep[own] = (rise >= 0) & (elapsed > 0)  # a reset says nothing about the rate
-            values[own] = rise / np.where(elapsed > 0, elapsed, np.nan)
-        return Block(block.machine, block.times[keep], block.signals[keep], values[keep])

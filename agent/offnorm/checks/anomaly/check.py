@@ -1,0 +1,211 @@
+"""Anomalies: each view of each signal against its baseline, at every scale."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from offnorm.alarms.incidents import News
+from offnorm.checks.anomaly.baseline import Allowance, Baseline
+from offnorm.checks.anomaly.confirmation import Confirmation, Episodes, Watched
+from offnorm.checks.anomaly.margins import COUNTS, STRICTNESS
+from offnorm.checks.anomaly.ranges import LEVEL, widths
+from offnorm.checks.anomaly.scales import WINDOW, Test
+from offnorm.checks.anomaly.views import View, Way
+from offnorm.checks.expected.features import LAGS_LAST_MS
+from offnorm.checks.expected.relations import Related, Relations
+from offnorm.checks.expected.residuals import Residuals
+from offnorm.signals.arrays import Column, Flags, Floats, Ints, PerSignal, Series, share_of
+from offnorm.signals.frame import Frame
+from offnorm.signals.rows import Readings
+from offnorm.signals.tracks import Track
+from offnorm.times import DAY
+
+# Of the margin, from the finest scale: a relation is steadier than its signal, but errs briefly.
+RESIDUAL = np.array([1.1, 0.85, 0.7])
+UNDECLARED_YOUTH = 15.0
+FOLLOWER = 2.0  # times the margin, for a signal that is known to follow others
+LEAST_RESIDUAL = 1.0  # spreads
+LEAST_DAILY = 0.35  # of the range of the signal's level
+FRESH_MS = 7 * DAY
+DAILY_LEARN_MS = 2 * DAY
+LEAST_RATE = 0.01  # of a counter's rate: a large count has few digits left for its differences
+
+
+class Anomalies(PerSignal):
+    proposals = Column(0)
+    troubled = Column(False)  # since the last review
+    weekend = Column(False)  # it has learned one since then
+
+    def __init__(
+        self, tracks: Sequence[Track], learn_ms: int, frame: Frame, relations: Relations
+    ) -> None:
+        count = len(tracks)
+        super().__init__(count)
+        self._tracks, self._frame, self._relations = tracks, frame, relations
+        self.own = Baseline(count, learn_ms, np.float64)
+        self.load = Baseline(count, learn_ms // 2, np.float32)
+        self.baselines = self.own, self.load, Baseline(count, DAILY_LEARN_MS, np.float32, scales=1)
+        self.episodes = Episodes()
+        self._positions = {track.name: at for at, track in enumerate(tracks)}
+        self._strictness = np.array([STRICTNESS[track.signal.sensitivity] for track in tracks])
+        self._rates = np.array([track.is_rate for track in tracks], np.bool_)
+        self._turns = np.array([track.signal.wraps_at or np.inf for track in tracks])
+        judged = np.array([track.judged for track in tracks], np.bool_)
+        self._crowd = max(1, int(judged.sum()))
+        self._tests = np.tile(judged[:, None], (len(Way), 1, len(Test)))
+        # A single rate or cycle says more of a wrong reading or a pause than of the machine.
+        self._tests[Way.OWN, self._rates | [bool(t.feature) for t in tracks], : Test.HIGH] = False
+        self._tests[:, self._rates, Test.ROUGH] = False
+        self._tests[Way.LOAD :, :, : Test.HIGH] = self._tests[Way.DAILY, :, Test.STEP :] = False
+
+    def tables(self) -> Iterator[tuple[str, PerSignal]]:
+        yield "state", self
+        for way, baseline in zip(Way, self.baselines, strict=True):
+            yield from ((f"{way.name.lower()}/{name}", table) for name, table in baseline.tables())
+
+    def standing(self, at_load: bool = False) -> Flags:
+        flags = np.zeros(len(self._tracks), np.bool_)
+        for name, episode in self.episodes.standing.items():
+            flags[self._positions[name]] = not at_load or episode.at_load is not None
+        return flags
+
+    def follow(
+        self,
+        readings: Readings,
+        series: Series,
+        related: Related | None,
+        daily: Residuals | None,
+        suspect_after: Floats,
+        judging: bool,
+    ) -> tuple[list[News], list[int]]:
+        """Gives the news, and the places of the readings that were proposed."""
+        views = (
+            {Way.OWN: View(Way.OWN, self.own, self.own.ladder.look(series), None)}
+            if len(series)
+            else {}
+        )
+        for way, left in ((Way.LOAD, related and related.residuals), (Way.DAILY, daily)):
+            if left:
+                baseline = self.baselines[way]
+                views[way] = View(way, baseline, baseline.ladder.look(left.series), left)
+        news, proposed = list[News](), list[int]()
+        outs = [out for view in views.values() for out in view.suspects()] if judging else []
+        if (suspects := np.any(outs, axis=0) & self.own.ready).any() or self.episodes.standing:
+            watched = Watched(
+                self._tracks, self.baselines, self._relations, self.episodes, suspect_after
+            )
+            confirmation = Confirmation(watched, readings, related, views)
+            confirmation.run(suspects)
+            news, proposed = confirmation.news, confirmation.proposed
+            self.weekend[confirmation.weekends] = True
+            for one in news:
+                self.troubled[self._positions[one.track]] |= one.fresh
+                self.proposals[self._positions[one.track]] += one.fresh and bool(one.member)
+        for view in views.values():
+            view.baseline.collect(view.look)
+        return news, proposed
+
+    def review(self, steps: Floats, moment: int, troubled: bool, ending: bool) -> None:
+        """`steps` is what one step of each counter does to its rate. `troubled` is whether an alarm
+        has come or gone since the last review."""
+        standing, model = self.standing(), self._relations.model
+        ended = self.episodes.ended
+        self.episodes.ended = {
+            n: left for n, left in ended.items() if abs(moment - left.ended) < 7 * DAY
+        }
+        if model and self.load.ladder.scales:
+            # A fault touches other signals too, if less than it takes to confirm them.
+            fresh = any(
+                abs(moment - one.began) < FRESH_MS for one in self.episodes.standing.values()
+            )
+            self.load.discard(np.flatnonzero(~standing & self.load.ready & (fresh or troubled)))
+            if not self._relations.declared:
+                for signal in np.flatnonzero(model.rest_on(standing) & ~standing).tolist():
+                    self.load.skip(None, signal, 0)
+        for way, baseline in zip(Way, self.baselines, strict=True):
+            self.set_bounds(way, baseline.review(standing, ending), steps)
+
+    def set_bounds(self, way: Way, signals: Ints, steps: Floats) -> None:
+        if not len(signals):
+            return
+        model, count = self._relations.model, len(self._tracks)
+        records = self.own.ladder.ranges[0].records(np.arange(count))
+        width, strictness, step = widths(records)[:, LEVEL], self._strictness, np.zeros(count)
+        by_scale = np.ones(1)
+        if way == Way.OWN:
+            if model and not self._relations.declared:
+                strictness = strictness * np.where(model.gains < 0.5, FOLLOWER, 1)
+            rates = np.nan_to_num(records[:, Test.HIGH], neginf=0)
+            least = LEAST_RATE * np.abs(rates) * self._rates
+            step = np.where(self._rates, steps, np.nan)
+        elif way == Way.LOAD:
+            by_scale = RESIDUAL
+            if not self._relations.declared:
+                youth = UNDECLARED_YOUTH / np.sqrt(np.maximum(self.load.pace.readings, 1))
+                strictness = strictness * self.own.doubt * np.exp(youth)
+            spread = model.usual_spreads * self._frame.unit if model else np.nan
+            counts = self._relations.resolution / np.fmax(
+                spread, self._relations.resolution / 2 + 1e-300
+            )
+            least = np.fmax(LEAST_RESIDUAL * self._strictness, COUNTS * counts)
+        else:
+            least = np.maximum(LEAST_DAILY * width * strictness, self.own.resolution())
+            least /= self._frame.unit
+        # An angle that goes most of the way round has no level.
+        tests = self._tests[way] & (width < self._turns / 2)[:, None]
+        self.baselines[way].set_bounds(
+            signals, Allowance(tests, strictness, by_scale, least, step, self._crowd)
+        )
+
+    def band(self, expected: Floats, spread: Floats) -> tuple[Floats, Floats]:
+        """Where the level of each signal is allowed, given what is expected of it."""
+        low, high = self._level_bounds(self.own)
+        if not self.load.ladder.scales:
+            return low + 0 * np.nan_to_num(expected), high + 0 * np.nan_to_num(expected)
+        below, above = (expected + spread * bound for bound in self._level_bounds(self.load))
+        below, above = (np.where(self.own.ready, side, np.nan) for side in (below, above))
+        if self._relations.declared:
+            return np.where(np.isnan(below), low, below), np.where(np.isnan(above), high, above)
+        overlap = ~((below >= high) | (above <= low))
+        return np.fmax(low, np.where(overlap, below, np.nan)), np.fmin(
+            high, np.where(overlap, above, np.nan)
+        )
+
+    def lately_out(self, moment: int) -> Flags:
+        """The signals whose lags may still remember a fault."""
+        ended = self.episodes.ended
+        names = [name for name, left in ended.items() if abs(moment - left.ended) < LAGS_LAST_MS]
+        return np.isin([track.name for track in self._tracks], names)
+
+    def present(self, signal: int) -> list[Floats]:
+        """Records for each view that take in a signal's present behaviour, and the move to it."""
+        found = []
+        for baseline in self.baselines:
+            ladder = baseline.ladder
+            records = baseline.records(signal) if ladder.scales else np.empty((0, len(Test)))
+            if ladder.scales and np.isfinite(records[0, Test.HIGH]):
+                own = np.array([ranges.records(signal) for ranges in ladder.ranges])
+                level = float(share_of(ladder.means_at(None, 0, signal, 0)[-3 * WINDOW :], 0.5))
+                shift = level - (own[0, Test.HIGH] - own[0, Test.LOW]) / 2
+                moved = (
+                    own
+                    + shift * np.array([1, -1, 1, -1, 0, 0])
+                    + abs(shift) * (np.arange(len(Test)) == Test.STEP)
+                )
+                lately = np.array([ranges.open[signal] for ranges in ladder.ranges], float)
+                records = np.fmax(np.fmax(records, moved), lately)
+            found.append(records)
+        return found
+
+    def release(self, signal: int) -> None:
+        """End an episode whatever the readings say, and learn none of it."""
+        self.episodes.standing.pop(self._tracks[signal].name, None)
+        for baseline in self.baselines:
+            baseline.skip(None, signal, 0)
+
+    def _level_bounds(self, baseline: Baseline) -> tuple[Floats, Floats]:
+        if not baseline.ladder.scales:
+            return np.full(len(self._tracks), np.nan), np.full(len(self._tracks), np.nan)
+        bounds = baseline.ladder.ranges[0].bounds.astype(float)
+        bounds[np.isinf(bounds)] = np.nan
+        return -bounds[:, Test.LOW], bounds[:, Test.HIGH]

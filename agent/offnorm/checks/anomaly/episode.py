@@ -1,0 +1,176 @@
+"""One signal's time out of the normal, and what it takes to end it."""
+
+import math
+
+from msgspec import Struct
+
+from offnorm.checks.anomaly.scales import WINDOW, Test
+from offnorm.checks.anomaly.views import KEYS, SPIKES, STEP, Way, Window
+from offnorm.times import DAY, HOUR, MINUTE
+
+# The calm that ends an episode is the longest of these.
+CALM_READINGS = 60
+CALM_WINDOWS = 1.7  # of the finest window that has confirmed the fault
+CALM_SHARE, LONGEST_CALM_MS = 0.05, 6 * HOUR  # of the time that it has lasted
+SHORTEST_CALM_MS = 5 * MINUTE  # less while under a day is learned
+RELAPSE, RELAPSE_MS = 3, 30 * MINUTE  # times the calm or the pause, for a fault that was soon back
+
+SHARP = 1.5  # times its bound, for a step that leaves no doubt
+STEP_HOLD = 1.3  # times the largest healthy change over as long as a step has stood
+LONGEST_STEP_MS = DAY
+LONGEST_WAIT_MS = 2 * DAY  # for a load like the one at which the fault showed
+GONE = 0.6  # of what was confirmed
+WORSE = 2  # times as far out as the episode has been, for a second fault
+ONSET_READINGS = 20
+LOAD_KEY = Way.LOAD * KEYS
+
+
+class Step(Struct):
+    """WTM soon follows a step, which stands all the same until it is half undone."""
+
+    key: int  # of the view and scale
+    before: float
+    offset: float
+    sharp: bool
+    undone: bool = False
+    usual: float = 0  # the change that is healthy over as long as it had stood when `checked`
+    checked: float = 0
+
+    def stands(self, window: Window, lasted: float, growing: bool) -> bool:
+        level = window.table.tests.item(Test.HIGH, window.at)
+        share = (level - self.before) / self.offset
+        if share > 1 and growing:
+            self.offset, share = level - self.before, 1
+        if self.undone or lasted > LONGEST_STEP_MS:
+            return False
+        if lasted >= 1.1 * self.checked:
+            self.usual, self.checked = STEP_HOLD * _healthy_change(window, lasted), lasted
+        # Where the load could have carried the level back, only a step back undoes it.
+        carried = self.sharp and not growing and self.usual > abs(self.offset) / 4
+        stepped_back = (level - window.forecast()) / self.offset <= -0.5
+        self.undone = stepped_back or (share <= 0.5 and not carried)
+        return not self.undone and (self.sharp or abs(share * self.offset) > self.usual)
+
+
+class AtLoad(Struct):
+    """A fault that shows under load is not repaired because the machine idles."""
+
+    residual: float  # that was confirmed; 0 where any row will do
+    leeway: float  # between two expected values at a like load
+    lowest: float = math.inf  # of the expected values at which it showed
+    highest: float = -math.inf
+    evidence: float = 0  # that it has gone, from rows at a like load
+    rows: int = 0
+
+    def follow(self, window: Window, first: bool) -> None:
+        residuals, tests = window.view.residuals, window.table.tests
+        assert residuals
+        confirmed, unplaced = self.residual or math.inf, self.lowest > self.highest
+        share = tests.item(Test.SPIKE, window.at) / confirmed
+        expected = residuals.low.item(residuals.rows.item(window.at), window.signal)
+        if share >= 1 and (
+            tests.item(Test.HIGH, window.at) / confirmed >= 1 or (first and unplaced)
+        ):
+            self.lowest, self.highest = min(self.lowest, expected), max(self.highest, expected)
+        if unplaced or self.lowest - self.leeway <= expected <= self.highest + self.leeway:
+            self.evidence = max(0, self.evidence + GONE - min(share, 2))
+            self.rows = self.rows + 1 if self.evidence else 0
+
+
+class Aftermath(Struct):
+    """What an episode leaves behind."""
+
+    ended: int
+    calm: float  # that it needed, in readings
+    step: Step | None  # that was never undone, so that its repair is no new fault
+
+
+class Episode(Struct):
+    """Its times count the signal's good readings, so that a gap or a stop is no evidence."""
+
+    began: int
+    period: float
+    witness: float  # the readings in the finest window that has confirmed it
+    least_calm: float = 0
+    readings: int = 0
+    calm_from: float = 0
+    confirmed: dict[int, int] = {}  # the tests that have passed their bounds, by view and scale
+    revise_at: float = ONSET_READINGS
+    normal: float = 0  # the middle of its usual range, from which `peak` is measured
+    peak: float = 0
+    step: Step | None = None
+    at_load: AtLoad | None = None
+
+    def set_least_calm(self, age: float, earlier: Aftermath | None) -> None:
+        grown = min(age / DAY, 1)
+        self.least_calm = grown * SHORTEST_CALM_MS / self.period
+        if earlier:
+            pause = abs(self.began - earlier.ended) / self.period
+            if pause < max(earlier.calm, RELAPSE_MS * math.sqrt(grown) / self.period):
+                self.least_calm = RELAPSE * max(earlier.calm, pause)
+
+    def confirm(self, window: Window, out: int) -> None:
+        known = self.confirmed.get(window.key, 0)
+        if out & ~known:
+            self.confirmed[window.key] = known | out
+            if out & ~SPIKES:
+                self.witness = min(self.witness, WINDOW * window.span / self.period)
+        if out & STEP and not self.step and self.readings <= 2 * self.witness + WINDOW:
+            offset = window.level() - window.forecast()
+            sharp = bool(abs(offset) >= SHARP * window.bounds()[Test.STEP])
+            self.step = Step(window.key, window.forecast(), offset, sharp)
+
+    def follow(self, window: Window, away: int) -> None:
+        """`away` holds the tests that are not back. Only those that were out hold the alarm."""
+        stands = bool(away & self.confirmed.get(window.key, 0))
+        if self.step and self.step.key == window.key:
+            growing = self.readings <= 4 * self.witness
+            stands |= self.step.stands(window, self.readings * self.period, growing)
+        if stands:  # a long window says only that something was wrong since it began
+            began = self.readings - WINDOW * window.span / self.period + 1
+            self.calm_from = max(self.calm_from, began)
+        if self.at_load and window.key == LOAD_KEY:
+            self.at_load.follow(window, self.readings < self.witness)
+            if stands:
+                self.at_load.evidence = self.at_load.rows = 0
+
+    def is_far_worse(self, window: Window, out: int) -> bool:
+        """A signal that is out is judged against its fault too, so that a second one shows."""
+        latest = abs(window.mean() - self.normal)
+        onset = self.readings <= ONSET_READINGS
+        self.peak = max(self.peak, latest if onset else abs(window.mean(WINDOW) - self.normal))
+        if latest <= WORSE * self.peak:
+            return False
+        distance = latest if out & SPIKES else abs(window.level() - self.normal)
+        if worse := distance > WORSE * self.peak:
+            self.peak = distance
+        return worse
+
+    def revised(self) -> None:
+        self.revise_at = self.readings + min(self.readings / 2, DAY / 4 / self.period)
+
+    def calm_needed(self) -> float:
+        share = min(CALM_SHARE * self.calm_from, LONGEST_CALM_MS / self.period)
+        return max(self.least_calm, CALM_READINGS, CALM_WINDOWS * self.witness, share)
+
+    def is_over(self, row_ms: float) -> bool:
+        calm = self.readings - self.calm_from
+        if calm < CALM_READINGS or calm < self.calm_needed():
+            return False
+        if not (at_load := self.at_load):
+            return True
+        rows = CALM_WINDOWS / 2 * max(CALM_READINGS, self.witness) * self.period / row_ms
+        waited = at_load.evidence > 0 and calm * self.period > LONGEST_WAIT_MS
+        return at_load.rows >= rows or waited
+
+
+def _healthy_change(window: Window, lasted: float) -> float:
+    """The record of the step test at the scale that looks back about as far."""
+    ladder, scale, signal = window.view.baseline.ladder, window.scale, window.signal
+    while (
+        scale + 1 < len(ladder.ranges)
+        and 9 * ladder.sizes[scale, signal] * ladder.pace.period[signal] < lasted
+        and ladder.ranges[scale + 1].bounds[signal, Test.STEP] < math.inf
+    ):
+        scale += 1
+    return float(ladder.ranges[scale].records(signal)[Test.STEP])

@@ -1,0 +1,53 @@
+"""The test that a signal has failed, and whether another signal is to blame for it."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from offnorm.checks.anomaly.scales import WINDOW, Test
+from offnorm.checks.anomaly.views import View, Way, Window
+from offnorm.signals.arrays import share_of
+
+_SUDDEN_FIRST = (Test.STEP, Test.HIGH, Test.LOW, Test.ROUGH, Test.SPIKE, Test.DIP)
+_LEVEL_FIRST = (Test.HIGH, Test.LOW, Test.STEP, Test.ROUGH)
+
+
+@dataclass(frozen=True, slots=True)
+class Sighting:
+    """Its numbers are those of the view."""
+
+    view: View
+    signal: int
+    scale: int
+    element: int  # of the view's series
+    test: Test
+    measured: float  # the mean, the level or the move
+    forecast: float = math.nan
+    blamed: bool = False  # for a partner's test, as the signal that is further out
+
+    @classmethod
+    def of(cls, window: Window, out: int) -> Self:
+        preferred = _SUDDEN_FIRST if window.view.way == Way.OWN else _LEVEL_FIRST
+        test = next(test for test in preferred if out >> test & 1)
+        measured = window.mean() if test < Test.HIGH else window.level()
+        if test == Test.ROUGH:
+            measured = window.table.tests.item(test, window.at)
+        view, signal = window.view, window.signal
+        return cls(view, signal, window.scale, window.element, test, measured, window.forecast())
+
+    def culprit(self, partners: list[int], place: int) -> "Sighting":
+        """A fault upsets each relation that its signal is part of, and its own the most."""
+        seen, view, scale = self, self.view, self.scale
+        for partner in partners if self.test != Test.ROUGH else ():
+            part, known = view.look.until(0, partner, place)
+            means = view.baseline.ladder.means_at(view.look, scale, partner, place)
+            level = float(share_of(means[-WINDOW:], 0.5))
+            test = Test.HIGH if level > 0 else Test.LOW
+            record = view.baseline.records_at(scale, np.array([partner]))[0, test]
+            bound = view.baseline.ladder.ranges[scale].bounds[partner, test]
+            if known and np.isfinite(bound) and abs(level) > max(abs(seen.measured), record):
+                element, blamed = part.start + known - 1, bool(abs(level) <= bound)
+                seen = Sighting(view, partner, scale, element, test, level, blamed=blamed)
+        return seen

@@ -1,0 +1,171 @@
+"""Slow wear: the last week against the first two, half-day by half-day."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from offnorm.alarms.findings import SignalValue
+from offnorm.alarms.incidents import Member, News
+from offnorm.checks.anomaly.margins import STRICTNESS
+from offnorm.checks.expected.daily import HALF_DAY, HALVES
+from offnorm.checks.expected.relations import Relations
+from offnorm.checks.words import Figures, reported, trace_of
+from offnorm.signals.arrays import Column, Flags, Floats, PerSignal, share_of
+from offnorm.signals.frame import Frame
+from offnorm.signals.tracks import Track
+from offnorm.times import DAY
+
+WANDERS = 6.0  # times the wander from day to day in the first two weeks
+NOISES, COUNTS = 2.0, 1.5
+LEAST_HALVES = 5
+SEASON = 365  # half-days, for which a signal may go on wandering away
+
+
+@dataclass(frozen=True)
+class Shifts:
+    """In each signal's frame; NaN until there is a reference and a week to hold against it."""
+
+    reference: Floats
+    shift: Floats
+    tolerance: Floats
+
+
+class Weeks(PerSignal):
+    """The mean of each half-day of the week."""
+
+    reference = Column(np.nan, 2, HALVES, dtype=np.float32)
+    age = Column(0)  # half-days since the first that was seen
+    least = Column(np.nan)  # tolerance, from the noise during the reference
+    week = Column(np.nan, HALVES, dtype=np.float32)
+
+    def add(self, half_day: int, means: Floats, least: Floats) -> Shifts:
+        position, seen = half_day % HALVES, ~np.isnan(means)
+        # The reference takes two calendar weeks from the first half-day seen, and is then frozen.
+        first, second = self.reference[:, 0], self.reference[:, 1]
+        building = self.age < 2 * HALVES
+        for week, wanted in ((second, ~np.isnan(first[:, position])), (first, True)):
+            empty = building & seen & wanted & np.isnan(week[:, position])
+            week[empty, position] = means[empty]
+        self.age += seen | (self.age > 0)
+        self.least[building] = least[building]
+        self.week[:, position] = means
+
+        if np.isnan(self.week).all() or building.all():
+            return Shifts(*np.full((3, len(means)), np.nan))
+
+        reference = (first.astype(float) + second) / 2
+        weekly = second.astype(float) - first
+        # Taken from one day to the next, so that wear within the reference is no wander.
+        moves = weekly - np.roll(weekly, 2, axis=1)
+        wander = _middle(np.abs(moves - _middle(moves)[:, None]))
+        # One week above the other is more wander where a signal wanders, but wear if it is steady.
+        wander += np.minimum(np.abs(_middle(weekly)), wander) / 2
+        # What wanders gets further with the root of time, while wear goes on in step with it.
+        wander *= np.sqrt((self.age - HALVES).clip(2 * HALVES, SEASON) / (2 * HALVES))
+        shifts = self.week - reference
+        known = ~building & ((~np.isnan(shifts)).sum(axis=1) >= LEAST_HALVES)
+        shift = np.where(known, _middle(shifts), np.nan)
+        return Shifts(_middle(reference), shift, np.maximum(self.least, WANDERS * wander))
+
+
+class Drift(PerSignal):
+    crossed = Column(np.nan)  # the tolerance, while a drift stands
+    of_residual = Column(False)  # it was found in what the load leaves over
+    shifts = Column(np.nan, 2)  # the latest: of the signal, and of what is left over
+
+    def __init__(self, tracks: Sequence[Track], frame: Frame, relations: Relations) -> None:
+        super().__init__(len(tracks))
+        self._tracks, self._frame, self._relations = tracks, frame, relations
+        self.own, self.residual = Weeks(len(tracks)), Weeks(len(tracks))
+        self.accepted: Mapping[int, Sequence[Floats]] = {}  # shifts, by signal
+        self._judged = np.array([track.judged for track in tracks], np.bool_)
+        self._strictness = np.array([STRICTNESS[track.signal.sensitivity] for track in tracks])
+
+    def tables(self) -> Iterator[tuple[str, PerSignal]]:
+        yield "state", self
+        yield "own", self.own
+        yield "residual", self.residual
+
+    def close_half_day(
+        self, half_day: int, means: Floats, noise: Floats, ready: Flags, time: int
+    ) -> list[News]:
+        """`means` are in the frame, and NaN for signals that had none or were in alarm."""
+        relations, model = self._relations, self._relations.model
+        least = np.maximum(NOISES * noise, COUNTS * relations.resolution) / self._frame.unit
+        errors = np.where(np.isnan(means), np.nan, relations.take_errors())
+        spread = NOISES * model.usual_spreads if model else least
+        floor = np.fmax(
+            np.where(np.isnan(spread), least, spread),
+            COUNTS * relations.resolution / self._frame.unit,
+        )
+        both = self.own.add(half_day, means, least), self.residual.add(half_day, errors, floor)
+        self.shifts[:] = shifts = np.array([found.shift for found in both]).T
+        for signal, accepted in self.accepted.items():
+            normal = np.nan_to_num([np.zeros(2), *accepted])
+            shifts[signal] -= shifts[signal].clip(normal.min(axis=0), normal.max(axis=0))
+        tolerances = np.array([found.tolerance for found in both]).T * self._strictness[:, None]
+        scores = np.nan_to_num(np.abs(shifts) / np.maximum(tolerances, 1e-30))
+        scores[~(ready & self._judged)] = 0
+        if relations.declared and model:
+            scores[model.explains, 0] = 0
+
+        news, standing = [], ~np.isnan(self.crossed)
+        for signal in np.argsort(-scores.max(axis=1), kind="stable").tolist():
+            if not (standing[signal] or scores[signal].max() > 1):
+                continue
+            track, fresh = self._tracks[signal], not standing[signal]
+            if fresh:
+                if model and model.rest_on(standing)[signal]:  # a partner has drifted, not this one
+                    scores[signal, 1] = 0
+                if scores[signal].max() <= 1:
+                    continue
+                self.of_residual[signal] = scores[signal].argmax()
+                self.crossed[signal] = tolerances[signal, int(self.of_residual[signal])]
+                standing[signal] = True
+            which = int(self.of_residual[signal])
+            member = self._explain(signal, both[0], float(self.shifts[signal, which]), time)
+            if abs(shifts[signal, which]) < self.crossed[signal] / 2:
+                self.crossed[signal] = np.nan
+                news.append(News(0, "drift", track.name, HALF_DAY / 8, value=member.measured))
+            elif abs(shifts[signal, which]) > self.crossed[signal]:
+                news.append(News(0, "drift", track.name, HALF_DAY / 8, member, fresh=fresh))
+        return news
+
+    def _explain(self, signal: int, own: Shifts, shift: float, time: int) -> Member:
+        track, origin, unit = (
+            self._tracks[signal],
+            self._frame.origin[signal],
+            self._frame.unit[signal],
+        )
+        week = origin + unit * np.roll(
+            self.own.week[signal].astype(float), -(time // HALF_DAY % HALVES)
+        )
+        shift, tolerance = shift * unit, self.crossed[signal] * unit
+        before = origin + unit * own.reference[signal]
+        if by_load := self.of_residual[signal]:
+            before = float(_middle(week)) - shift
+        now, figures = before + shift, Figures(track, before, before + shift)
+        way, load = "up" if shift > 0 else "down", " at a like load" if by_load else ""
+        bound = figures.plain(before + np.copysign(tolerance, shift))
+        return Member(
+            kind="drift",
+            signal=SignalValue(
+                track.signal.name, reported(track, now), reported(track, before), track.units
+            ),
+            since=time - 7 * DAY // 2,
+            summary=f"{track.opening} has drifted {way} to {figures(now)} from "
+            f"{figures.plain(before)}{load}, past its bound of {bound}.",
+            reason=f"{track.subject}: most half-days of the last week differ from those of the "
+            f"first two weeks{load} by {figures.change(abs(shift))} or more, where noise and "
+            f"wander allow {figures.change(tolerance)}.",
+            trace=trace_of(track, week),
+            measured=reported(track, now),
+            low=reported(track, before - tolerance),
+            high=reported(track, before + tolerance),
+            gist=(way, abs(shift)),
+        )
+
+
+def _middle(rows: Floats) -> Floats:
+    return share_of(rows, 0.5)

@@ -1,0 +1,74 @@
+"""The terms from which a signal may be expected, and how unfamiliar a load is."""
+
+import numpy as np
+
+from offnorm.signals.arrays import Floats, Ints, share_of
+from offnorm.times import MINUTE
+
+LAGS_MS = np.array([2, 6, 18, 54]) * MINUTE  # heat follows its cause by about these
+LAGS_LAST_MS = 3 * int(LAGS_MS[-1])
+KNOTS = 8
+FAMILIAR = 0.1  # deviations from the nearest sample
+_MOVING = 2  # the lag against which a load is seen to be on the move
+_APART = 1e7  # deviations between inputs, where they share one sorted array
+
+
+class Features:
+    """Every signal is a term as it is. The main ones also give bends, products and lags.
+
+    Rows have a column for each signal. Their lags are by row, main signal, power and lag.
+    """
+
+    def __init__(self, rows: Floats, lags: Floats, main: Ints) -> None:
+        self.main = main
+        self._centre, self._size = moments_of(rows)
+        scaled = (rows - self._centre) / self._size
+        own = scaled[:, main].T
+        # Bends where the samples are dense, as at a recipe's code, and evenly over their range.
+        ranks = (np.arange(KNOTS) + 0.5) * (~np.isnan(own)).sum(axis=1, keepdims=True) / KNOTS
+        dense = np.take_along_axis(np.sort(own, axis=1), ranks.astype(int), 1)
+        even = np.linspace(share_of(own, 0.01), share_of(own, 0.99), KNOTS // 2 + 2).T[:, 1:-1]
+        self._knots = np.hstack([dense, even])
+        self._pairs = np.triu_indices(len(main))
+        singles = [main.repeat(self._knots.shape[1]), main.repeat(lags[0, 0].size)]
+        # The two signals behind each term, which for most are the same
+        self.inputs = np.array(
+            [np.concatenate([np.arange(rows.shape[1]), *singles, main[one]]) for one in self._pairs]
+        )
+        self._least, self._most = np.fmin.reduce(scaled), np.fmax.reduce(scaled)
+        seen = self._places(rows, lags).ravel()
+        self._seen = np.sort(np.append(seen[~np.isnan(seen)], [-np.inf, np.inf]))
+
+    def of(self, rows: Floats, lags: Floats) -> Floats:
+        scaled = (rows - self._centre) / self._size
+        main = scaled[:, self.main]
+        bends = np.abs(main[..., None] - self._knots).reshape(len(rows), -1)
+        products = main[:, self._pairs[0]] * main[:, self._pairs[1]]
+        # A lag says nothing while its signal is missing.
+        lags = (lags + 0 * main[..., None, None]).reshape(len(rows), -1)
+        return np.hstack([scaled, bends, lags, products])
+
+    def novelty(self, rows: Floats, lags: Floats) -> Floats:
+        """For each signal, how many deviations it is from anything sampled; 0 where unknown."""
+        scaled = (rows - self._centre) / self._size
+        distance = np.maximum(scaled - self._most, self._least - scaled)
+        places = self._places(rows, lags)
+        above = self._seen.searchsorted(np.nan_to_num(places))
+        nearest = np.minimum(self._seen[above] - places, places - self._seen[above - 1])
+        distance[:, self.main] = np.where(nearest < _APART / 2, nearest, 0).max(axis=2)
+        return np.asarray(np.fmax(distance - FAMILIAR, 0))
+
+    def _places(self, rows: Floats, lags: Floats) -> Floats:
+        """Where each main signal is, and how far it has lately moved."""
+        main, size = rows[:, self.main], self._size[self.main, None]
+        both = np.stack([main - self._centre[self.main], main - lags[:, :, 0, _MOVING]], axis=2)
+        offsets = _APART * np.arange(2 * len(self.main)).reshape(-1, 2)
+        places: Floats = (both / size).clip(-_APART / 8, _APART / 8) + offsets
+        return places
+
+
+def moments_of(table: Floats) -> tuple[Floats, Floats]:
+    """The mean and deviation of each column, leaving out NaN."""
+    known = np.maximum((~np.isnan(table)).sum(axis=0), 1)
+    means = np.nansum(table, axis=0) / known
+    return means, np.sqrt(np.nansum((table - means) ** 2, axis=0) / known) + 1e-12

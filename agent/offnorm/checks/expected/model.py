@@ -1,0 +1,168 @@
+"""Each signal as expected from others, with the spread to expect at that load."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from offnorm.checks.expected import selection
+from offnorm.checks.expected.features import Features, moments_of
+from offnorm.methods.exact import best_cut
+from offnorm.signals.arrays import Flags, Floats, Ints, share_of
+
+LEAST_SAMPLES = 48
+GAIN = 0.5  # a relation that nobody declared must leave less than this of the error
+GROUP = 48  # neighbours in the config, among which partners are sought
+MOST_MISSING = 0.15  # of an input's samples
+NONSENSE = 10  # ranges outside its usual one: such a sample is dropped
+BINS = 6  # of the expected value, each with its own spread
+LEAST_SPREAD = 0.6  # of the mean over the bins
+LEVELS = 4
+APART = 8  # times the scatter around them, for two levels
+
+
+@dataclass(frozen=True, slots=True)
+class Roles:
+    main: Ints  # the signals that have lags
+    inputs: Flags
+    targets: Flags
+    needed: Flags  # targets that get a model even if it explains little
+    families: Ints  # signals of one family are worked out from the same readings
+    declared: bool  # the inputs are the machine's conditions
+    counts: Floats  # each signal's resolution
+
+
+@dataclass(frozen=True, slots=True)
+class Expected:
+    """By row and signal; NaN where there is no expectation."""
+
+    values: Floats
+    spreads: Floats
+    novelty: Floats  # of each signal as an input
+    familiar: Flags  # its inputs have hardly widened its spread
+
+
+class Model:
+    def __init__(self, rows: Floats, lags: Floats, roles: Roles) -> None:
+        count = rows.shape[1]
+        rows, self._declared = _without_nonsense(rows), roles.declared
+        self._features = Features(rows, lags, roles.main)
+        table = self._features.of(rows, lags)
+        self._centres, self._sizes = moments_of(table)
+        table = (table - self._centres) / self._sizes
+        self._terms = np.zeros((count, selection.TERMS), np.int64)
+        self._weights = np.zeros((count, selection.TERMS))
+        self._intercepts = np.full(count, np.nan)
+        self._levels = np.full((count, LEVELS), np.nan)
+
+        known = (~np.isnan(rows)).sum(axis=0) >= LEAST_SAMPLES
+        targets = roles.targets & known & (np.fmax.reduce(rows) > np.fmin.reduce(rows))
+        errors = self._fit(table, rows, np.flatnonzero(targets), roles)
+        plain = selection.typical(np.abs(rows - share_of(rows.T, 0.5)))
+        # The share of each signal's own error that is left
+        self.gains = selection.typical(errors) / np.maximum(plain, 1e-30)
+        self.gains[np.isnan(self._intercepts)] = 1
+        useless = (self.gains >= GAIN) & ~roles.needed
+        self._weights[useless], self._intercepts[useless] = 0, np.nan
+        for signal in np.flatnonzero(useless & targets):
+            ordered = np.sort(rows[~np.isnan(rows[:, signal]), signal])
+            if len(levels := _levels(ordered, roles.counts[signal])) > 1:
+                self._levels[signal, : len(levels)] = levels
+        self._levelled = np.flatnonzero(~np.isnan(self._levels[:, 0]))
+        self.explains = ~np.isnan(self._intercepts) | ~np.isnan(self._levels[:, 0])
+
+        fitted = self._values(table, rows)
+        errors[:, self._levelled] = np.abs(rows - fitted)[:, self._levelled]
+        self._bins, self._spreads = _binned(fitted, errors)
+        self.usual_spreads = self._spreads.mean(axis=1)
+        # An unfamiliar input widens a signal's spread by as much as that input explains.
+        sizes, explained = np.abs(self._weights), moments_of(fitted)[1]
+        self._stakes = sizes / np.maximum(sizes.sum(axis=1), 1e-300)[:, None] * explained[:, None]
+        self.swings = explained
+
+    def partners(self, signal: int) -> list[int]:
+        """The inputs of a signal, the most telling first."""
+        stakes = np.zeros(len(self._terms))
+        for inputs in self._features.inputs[:, self._terms[signal]]:
+            np.add.at(stakes, inputs, self._stakes[signal])
+        return [int(at) for at in np.argsort(-stakes, kind="stable") if stakes[at] > 0]
+
+    def rest_on(self, inputs: Flags) -> Flags:
+        """The signals that are expected from any of these."""
+        used = inputs[self._features.inputs].any(axis=0)[self._terms] & (self._weights != 0)
+        return np.asarray(used.any(axis=1))
+
+    def expect(self, rows: Floats, lags: Floats) -> Expected:
+        table = (self._features.of(rows, lags) - self._centres) / self._sizes
+        values, novelty = self._values(table, rows), self._features.novelty(rows, lags)
+        steps = np.maximum(np.diff(self._bins), 1e-200)
+        shares = ((values[..., None] - self._bins[:, :-1]) / steps).clip(0, 1)
+        spreads = self._spreads[:, 0] + (shares * np.diff(self._spreads)).sum(axis=2)
+        usual = spreads.copy()
+        if self._declared:  # a condition that has explained nothing so far may do so out there
+            spreads *= 1 + novelty[:, self._features.main].max(axis=1, keepdims=True) / 2
+        if len(new := np.flatnonzero(novelty.any(axis=1))):
+            of_terms = novelty[new][:, self._features.inputs].max(axis=1)[:, self._terms]
+            spreads[new] += (of_terms * self._stakes).sum(axis=2)
+        return Expected(values, spreads, novelty, ~(spreads > 1.5 * usual + 1e-9))
+
+    def _fit(self, table: Floats, rows: Floats, targets: Ints, roles: Roles) -> Floats:
+        """Gives each target's errors on rows that it was not fitted to."""
+        errors, owners = np.full(rows.shape, np.nan), self._features.inputs
+        usable = roles.inputs[owners].all(axis=0) & (np.isnan(table).mean(axis=0) <= MOST_MISSING)
+        count = rows.shape[1]
+        groups = targets * -(-count // GROUP) // count
+        for group in set(groups.tolist()):
+            own = targets[groups == group]
+            near = np.isin(owners, np.append(own, roles.main)).all(axis=0)
+            columns = np.flatnonzero(usable & near)
+            whole = np.flatnonzero(~np.isnan(table[:, columns]).any(axis=1))
+            own = own[(~np.isnan(rows[np.ix_(whole, own)])).sum(axis=0) >= LEAST_SAMPLES]
+            kin = roles.families[owners[:, columns]] == roles.families[own, None, None]
+            if not (allowed := ~kin.any(axis=1) | roles.declared).any():
+                continue
+            terms, self._weights[own], self._intercepts[own], missed = selection.fit(
+                table[np.ix_(whole, columns)],
+                rows[np.ix_(whole, own)],
+                allowed,
+            )
+            self._terms[own], errors[np.ix_(whole, own)] = columns[terms], missed
+        return errors
+
+    def _values(self, table: Floats, rows: Floats) -> Floats:
+        terms = np.where(self._weights != 0, table[:, self._terms], 0)
+        values: Floats = self._intercepts + (terms * self._weights).sum(axis=2)
+        if len(own := self._levelled):
+            distances = np.abs(rows[:, own, None] - self._levels[own])
+            values[:, own] = self._levels[own, np.nan_to_num(distances, nan=np.inf).argmin(axis=2)]
+        return values
+
+
+def _without_nonsense(rows: Floats) -> Floats:
+    low, high = share_of(rows.T, 0.02), share_of(rows.T, 0.98)
+    reach = np.where(high > low, NONSENSE * (high - low), np.inf)
+    return np.where((rows < low - reach) | (rows > high + reach), np.nan, rows)
+
+
+def _levels(ordered: Floats, count: float, depth: int = 2) -> list[float]:
+    """The levels between which a signal switches, such as on and off."""
+    if depth and 3 <= (cut := best_cut(ordered)) <= len(ordered) - 3:
+        lower, upper = (_levels(side, count, depth - 1) for side in (ordered[:cut], ordered[cut:]))
+        strays = np.sort(np.abs(ordered[:, None] - np.array(lower + upper)).min(axis=1))
+        if APART * max(strays[len(strays) * 9 // 10], count) < upper[0] - lower[-1]:
+            return lower + upper
+    return [float(ordered[len(ordered) // 2])]
+
+
+def _binned(fitted: Floats, errors: Floats) -> tuple[Floats, Floats]:
+    """By signal and bin: the mean expected value, and the upper quartile of the errors."""
+    fitted = np.where(np.isnan(errors), np.nan, fitted).T
+    known = (~np.isnan(fitted)).sum(axis=1, keepdims=True)
+    count = len(errors) // BINS * BINS
+    order = fitted.argsort(axis=1, kind="stable")
+    chosen = np.take_along_axis(order, np.arange(count) * known // count, 1)
+    values, sizes = (
+        np.take_along_axis(table, chosen, 1).reshape(len(known), BINS, -1)
+        for table in (fitted, errors.T)
+    )
+    spreads = share_of(sizes, 0.75)
+    return values.mean(axis=2), np.maximum(spreads, LEAST_SPREAD * spreads.mean(axis=1)[:, None])

@@ -1,0 +1,280 @@
+"""Each signal as expected from the machine's conditions or, with none, from its other signals."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from offnorm.checks.expected.features import LAGS_LAST_MS, moments_of
+from offnorm.checks.expected.model import LEAST_SAMPLES, Model, Roles
+from offnorm.checks.expected.residuals import Residuals
+from offnorm.checks.expected.samples import Samples, Sampling
+from offnorm.config.settings import Machine
+from offnorm.signals.arrays import Column, Flags, Floats, Ints, PerSignal, share_of
+from offnorm.signals.frame import Frame
+from offnorm.signals.pace import GAP
+from offnorm.signals.rows import Aligner, Readings, Rows
+from offnorm.signals.tracks import Track
+from offnorm.times import SECOND
+
+ROW_MS = 15 * SECOND  # unless readings are slower, or learning has too few such rows
+ROWS_LEARNED = 256
+MAIN = 8  # signals that have lags, where no conditions are declared
+FIRST_FIT = 0.2, 0.4  # of the learning period: without conditions, and with them
+LEAST_UNDECLARED = 128  # samples
+LEAST_SPREAD = 1e-3  # of a signal's swing: even a copy of another is not held tighter
+SUGGESTED_GAIN, CLOSE = 0.7, 0.8
+
+
+@dataclass(frozen=True, slots=True)
+class Related:
+    """By row and signal, in the signals' units. All but `inputs` start with the row before."""
+
+    rows: Rows
+    inputs: Floats
+    expected: Floats  # NaN where it is unknown
+    spread: Floats
+    residuals: Residuals | None
+
+
+class Relations(PerSignal):
+    held = Column(np.nan)  # each signal's latest value, and when it came
+    held_at = Column(0)
+    expected = Column(np.nan)  # for the latest row
+    spread = Column(np.nan)
+    unfamiliar = Column(False)
+    resolution = Column(0.0)
+    counts = Column(0.0)  # the same in the frame, at the latest fit
+    unsure_until = Column(0)  # of its lags
+    patience = Column(np.inf)
+    errors = Column(0.0, 2)  # their sum and number at familiar loads, for the drift check
+
+    def __init__(self, machine: Machine, tracks: Sequence[Track], frame: Frame) -> None:
+        super().__init__(len(tracks))
+        self._names, self._frame = [track.name for track in tracks], frame
+        self._learn_ms, self._conditions = machine.detection.learn_ms, machine.detection.conditions
+        self.declared = bool(self._conditions)
+        self._roles = _roles(machine, tracks)
+        self.main, self._powers = self._roles.main, np.array([1, 2] if self.declared else [1])
+        self.aligner = Aligner(len(tracks))
+        self.samples = Samples(len(tracks), len(self.main) * len(self._powers), self._learn_ms)
+        self.samples.state.conditions = self._conditions
+        self.model: Model | None = None
+
+    def tables(self) -> Iterator[tuple[str, PerSignal]]:
+        yield "state", self
+        yield "row", self.aligner
+        yield "samples", self.samples.values
+
+    def lagged(self) -> list[tuple[int, int]]:
+        """The signal and power behind each row of the lags."""
+        return [(int(signal), int(power)) for signal in self.main for power in self._powers]
+
+    def resume(self, state: Sampling) -> None:
+        """The model is not saved, since the same samples give the same one."""
+        if state.conditions == self._conditions:
+            self.samples.state = state
+            self._fit()
+
+    def follow(self, readings: Readings, with_open_row: bool) -> Related | None:
+        state = self.samples.state
+        if not (state.span and len(self.main)):
+            self.held[readings.signals] = readings.values
+            self.held_at[readings.signals] = readings.moments
+            return None
+        rows = self.aligner.add(readings, state.span)
+        closed = len(rows.places)
+        if not (count := closed + with_open_row):
+            return None
+        means, moments = rows.means[:count], rows.moments[:count]
+        held, ages = self._hold(means, moments, closed)
+        inputs = np.where(ages > self.patience + state.span, np.nan, held)
+        waits = np.abs(np.diff(moments, prepend=state.moment or moments[0]))
+        framed, lags = self._frame.inside(inputs), self._lags(held, waits, closed)
+        self._doubt_lags(lags, np.isnan(inputs) * ages, waits, moments, closed)
+
+        expected = spread = np.full(means.shape, np.nan)
+        novel, familiar = np.zeros(count, np.bool_), np.ones(means.shape, np.bool_)
+        if self.model:
+            found = self.model.expect(framed, self._shaped(lags))
+            spread = np.maximum(found.spreads, LEAST_SPREAD * self.model.swings) * self._frame.unit
+            expected = self._frame.outside(found.values)
+            spread, familiar = np.maximum(spread, self.resolution / 2), found.familiar
+            # A new load moves several signals, and wear may move one.
+            novel = (found.novelty[:, self._roles.inputs] > 0).sum(axis=1) > (not self.declared)
+        before = np.vstack([self.expected, expected]), np.vstack([self.spread, spread])
+        tables = inputs, *before
+        if not closed:
+            return Related(rows, *tables, residuals=None)
+
+        state.moment, last = int(moments[closed - 1]), closed - 1
+        self.expected[:], self.spread[:] = expected[last], spread[last]
+        self.unfamiliar[:] = ~familiar[last]
+        residuals = None
+        if len(own := np.flatnonzero(rows.running[:closed])):
+            credit = np.minimum(waits[own], GAP * state.span)
+            self.samples.offer(framed[own], lags[own], credit, novel[own])
+            if self.model and self.model.explains.any():
+                actual = np.where(rows.running[:closed, None], means[:closed], np.nan)
+                middle, spread = expected[:closed], spread[:closed]
+                residuals = Residuals.of(
+                    actual, middle, middle, spread, moments[:closed], rows.places
+                )
+                errors = np.where(familiar[:closed], (actual - middle) / self._frame.unit, np.nan)
+                self.errors += np.array([np.nansum(errors, 0), (~np.isnan(errors)).sum(0)]).T
+        return Related(rows, *tables, residuals=residuals)
+
+    def review(
+        self,
+        periods: Floats,
+        standing: Flags,
+        lately: Flags,
+        needed: Flags,
+        moment: int,
+        ending: bool,
+    ) -> None:
+        """`needed` marks the signals whose alarm rests on their relation."""
+        state = self.samples.state
+        if not state.span and not np.isnan(period := float(share_of(periods, 0.5))):
+            each = int(min(ROW_MS, self._learn_ms / ROWS_LEARNED) / period)
+            # A little under the period, so that each poll is a row whatever its jitter.
+            state.span = max(1, round(period * (each if each > 1 else 0.75)))
+        changed = self.samples.review(bool(standing.any()), ending)
+        state.begun |= state.committed[0] >= FIRST_FIT[self.declared] * self._learn_ms
+        lost = (standing | lately | self.missing(moment)) & (not self.declared)
+        roles = [[self._names[at] for at in np.flatnonzero(flags)] for flags in (lost, needed)]
+        if changed or (roles[0] != state.excluded and self.model and self._rests_on_any(lost)):
+            state.excluded, state.needed = roles
+            self.counts[:] = self.resolution / self._frame.unit
+            self._fit()
+
+    def missing(self, moment: int) -> Flags:
+        """The inputs that have no current value."""
+        late = moment - self.held_at > self.patience + 2 * self.samples.state.span
+        missing: Flags = self._roles.inputs & (late | np.isnan(self.held))
+        return missing
+
+    def swing(self, signal: int) -> float:
+        """The deviation of what is expected of a signal."""
+        return float(self.model.swings[signal] * self._frame.unit[signal]) if self.model else 0
+
+    def take_errors(self) -> Floats:
+        """Each signal's mean residual since the last time, in its frame."""
+        total, count = self.errors.T.copy()
+        self.errors[:] = 0
+        return np.asarray(total / np.where(count, count, np.nan))
+
+    def relearn(self, signals: Ints) -> None:
+        for _, table in self.tables():
+            table.forget(signals)
+        self.samples.lags.forget(
+            np.flatnonzero(np.isin(self.main.repeat(len(self._powers)), signals))
+        )
+        if len(signals) == len(self._names):
+            self.samples.state = Sampling(self._conditions)
+        else:
+            self.samples.reopen()
+        self._fit()
+
+    def likely_conditions(self, noise: Floats) -> list[str]:
+        """The few main signals that together explain the most of the others."""
+        chosen: list[int] = []
+        if self.declared or not (self.model and (self.model.gains < 1).any()):
+            return []
+        rows, lags = self.samples.kept()
+        left, noise = np.ones(len(self._names)), noise / self._frame.unit / moments_of(rows)[1]
+        while len(chosen) < 3 and (candidates := [at for at in self.main if at not in chosen]):
+            trials = []
+            for candidate in candidates:
+                inputs = np.isin(np.arange(len(left)), [*chosen, candidate])
+                roles = replace(self._roles, inputs=inputs, targets=self._roles.targets & ~inputs)
+                gains = Model(rows, self._shaped(lags), roles).gains.clip(0.01, 1)
+                better = np.where(roles.targets & (gains < SUGGESTED_GAIN * left), gains / left, 1)
+                trials.append((float(np.log(better).sum()), int(candidate), gains))
+            # Of signals that explain about as much, a cause is the least noisy.
+            most = min(score for score, _, _ in trials)
+            close = [trial for trial in trials if trial[0] <= CLOSE * most]
+            score, best, gains = min(close, key=lambda trial: noise[trial[1]])
+            if score > np.log(0.5):
+                break
+            chosen.append(best)
+            left = np.minimum(left, gains)
+        return [self._names[at] for at in chosen]
+
+    def _rests_on_any(self, lost: Flags) -> bool:
+        assert self.model
+        returned = set(self.samples.state.excluded).difference(np.array(self._names)[lost])
+        return bool(returned) or bool(self.model.rest_on(lost).any())
+
+    def _fit(self) -> None:
+        state, self.model = self.samples.state, None
+        enough = state.kept >= (LEAST_SAMPLES if self.declared else LEAST_UNDECLARED)
+        begun = state.begun
+        if enough and begun and len(self.main):
+            inputs = self._roles.inputs & ~np.isin(self._names, state.excluded)
+            needed = self._roles.needed | np.isin(self._names, state.needed)
+            rows, lags = self.samples.kept()
+            self.model = Model(
+                rows,
+                self._shaped(lags),
+                replace(self._roles, inputs=inputs, needed=needed, counts=self.counts),
+            )
+
+    def _shaped(self, lags: Floats) -> Floats:
+        return lags.reshape(len(lags), len(self.main), len(self._powers), -1)
+
+    def _hold(self, means: Floats, moments: Ints, closed: int) -> tuple[Floats, Ints]:
+        """Each row with every signal's latest value, and the age of that."""
+        known = ~np.isnan(means)
+        held, times = means, np.broadcast_to(moments[:, None], means.shape)
+        if not known.all():
+            latest = np.maximum.accumulate(known * np.arange(1, len(means) + 1)[:, None])
+            held = np.take_along_axis(np.vstack([self.held, means]), latest, 0)
+            times = np.where(latest, moments[latest - 1], self.held_at)
+        if closed:
+            self.held, self.held_at = held[closed - 1].copy(), times[closed - 1].copy()
+        return held, moments[:, None] - times
+
+    def _doubt_lags(
+        self, lags: Floats, missed: Ints, waits: Ints, moments: Ints, closed: int
+    ) -> None:
+        """After a time without a signal, its lags are unknown for a few times as long."""
+        unheard = np.maximum(
+            missed[:, self.main], (waits * (waits > GAP * self.samples.state.span))[:, None]
+        )
+        until = np.where(unheard, moments[:, None] + np.minimum(3 * unheard, LAGS_LAST_MS), 0)
+        earlier = np.minimum(self.unsure_until[self.main], moments[0] + LAGS_LAST_MS)
+        until = np.maximum(np.maximum.accumulate(until), earlier)
+        lags[(moments[:, None] < until).repeat(len(self._powers), axis=1)] = np.nan
+        if closed:
+            self.unsure_until[self.main] = until[closed - 1]
+
+    def _lags(self, held: Floats, waits: Ints, closed: int) -> Floats:
+        main = self._frame.inside(held)[:, self.main]
+        values = (main[..., None] ** self._powers).reshape(len(held), -1)
+        lags = self.samples.lags.follow(values[:closed], waits[:closed]) if closed else None
+        open_row = np.repeat(self.samples.lags.latest[None], len(held) - closed, axis=0)
+        return open_row if lags is None else np.concatenate([lags, open_row])
+
+
+def _roles(machine: Machine, tracks: Sequence[Track]) -> Roles:
+    targets = np.array([track.judged for track in tracks], np.bool_)
+    if conditions := machine.detection.conditions:
+        main = np.array([machine.position(name) for name in conditions])
+        inputs = np.isin(np.arange(len(tracks)), main)
+    else:  # a formula would only explain its own inputs
+        inputs = targets & [not (track.signal.formula or track.feature) for track in tracks]
+        main = np.flatnonzero(inputs)[:MAIN]
+    positions = {signal.name: at for at, signal in enumerate(machine.signals)}
+    families = np.array([positions[track.signal.name] for track in tracks])
+    if not conditions:
+        targets = targets & [not track.signal.formula for track in tracks]
+    return Roles(
+        main,
+        inputs,
+        targets,
+        targets & bool(conditions),
+        families,
+        bool(conditions),
+        np.zeros(len(tracks)),
+    )

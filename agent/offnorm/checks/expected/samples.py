@@ -1,0 +1,121 @@
+"""A bounded store of healthy rows, to which the relations between signals are fitted."""
+
+import numpy as np
+from msgspec import Struct
+
+from offnorm.checks.expected.features import LAGS_MS
+from offnorm.signals.arrays import Column, Flags, Floats, Ints, PerSignal
+from offnorm.times import DAY
+
+CAPACITY = 448
+FULL = 0.85
+REFERENCE_MS = 14 * DAY  # after this only new loads are sampled, so that wear is not learned
+GROWTH = 0.2  # of the age, and at most a day, from one commit to the next
+LEAST_NEW_ROWS = 32
+_PIECE, _FORGOTTEN = 64, 8  # rows and time constants, so that a piece's weights stay finite
+
+
+class Sampling(Struct):
+    conditions: tuple[str, ...] = ()
+    span: int = 0  # of a row; 0 until the machine's pace is known
+    moment: int | None = None  # of the latest row
+    rows: int = 0
+    age: int = 0  # running time since the sampling began
+    stride: int = 1
+    # Samples up to `kept` are fitted to. Those up to `ripe` will be at the next commit.
+    kept: int = 0
+    ripe: int = 0
+    filled: int = 0
+    committed: tuple[int, int] = (0, 0)  # at what age, and after how many rows
+    begun: bool = False  # relations are being fitted
+    spoiled: bool = False  # by an alarm since the last review
+    excluded: list[str] = []  # as inputs
+    needed: list[str] = []
+
+
+class Values(PerSignal):
+    samples = Column(np.nan, CAPACITY, dtype=np.float32)
+
+
+class Lags(PerSignal):
+    """Has a row for each main signal and power."""
+
+    latest = Column(np.nan, len(LAGS_MS))
+    samples = Column(np.nan, CAPACITY, len(LAGS_MS), dtype=np.float32)
+
+    def follow(self, values: Floats, waits: Ints) -> Floats:
+        """Exponential means by row, series and lag. A series starts from its first value."""
+        if (unset := np.isnan(self.latest[:, 0])).any():
+            first = values[np.isnan(values).argmin(axis=0), np.arange(len(unset))]
+            self.latest[unset] = first[unset, None]
+        values = np.where(np.isnan(values), self.latest[:, 0], values)
+        lags = np.empty((*values.shape, len(LAGS_MS)))
+        for start in range(0, len(values), _PIECE):
+            piece = slice(start, start + _PIECE)
+            steps = np.minimum(waits[piece, None, None] / LAGS_MS, _FORGOTTEN)
+            growth = np.exp(steps.cumsum(axis=0))
+            added = (values[piece, :, None] * (-np.expm1(-steps) * growth)).cumsum(axis=0)
+            lags[piece] = (self.latest + added) / growth
+            self.latest[:] = lags[piece][-1]
+        return lags
+
+
+class Samples:
+    def __init__(self, signals: int, lagged: int, learn_ms: int) -> None:
+        self.values, self.lags, self._learn_ms = Values(signals), Lags(lagged), learn_ms
+        self.state = Sampling()
+
+    def offer(self, rows: Floats, lags: Floats, waits: Ints, novel: Flags) -> None:
+        """Take some of these running rows: one from each stride, in no fixed place of it."""
+        state = self.state
+        numbers, ages = state.rows + np.arange(len(rows)), state.age + waits.cumsum()
+        state.rows, state.age = state.rows + len(rows), int(ages[-1])
+        strides, ranks = np.divmod(numbers, state.stride)
+        wanted = novel | (ages < max(REFERENCE_MS, self._learn_ms)) | (numbers < CAPACITY)
+        chosen = np.flatnonzero(wanted & (ranks == (strides * 2654435761 >> 8) % state.stride))
+        if len(chosen := chosen[: CAPACITY - state.filled]):
+            places = slice(state.filled, state.filled + len(chosen))
+            self.values.samples[:, places] = rows[chosen].T
+            self.lags.samples[:, places] = lags[chosen].swapaxes(0, 1)
+            state.filled = places.stop
+
+    def review(self, troubled: bool, ending: bool) -> bool:
+        """Whether the kept samples have changed. Newer ones wait, as a fault may have begun."""
+        state, before = self.state, self.state.kept
+        if state.spoiled:
+            state.filled = state.ripe = state.kept
+        state.spoiled = troubled
+        age, rows = state.committed
+        learning = age < self._learn_ms
+        due = state.age - age >= 0.9 * min(GROWTH * state.age, DAY)
+        due = due and state.rows - rows >= LEAST_NEW_ROWS
+        if due or ending or (learning and state.age >= self._learn_ms):
+            state.kept, state.ripe = state.filled if learning else state.ripe, state.filled
+            state.committed = max(state.age, self._learn_ms * ending), state.rows
+        if state.filled < FULL * CAPACITY:
+            return state.kept != before
+        sampling_all = state.age < max(REFERENCE_MS, self._learn_ms)
+        state.stride *= 1 + sampling_all
+        self._thin(2 if sampling_all else 8)
+        return True
+
+    def reopen(self) -> None:
+        """A signal learns afresh, so sampling begins again beside half of what is kept."""
+        if self.state.filled > CAPACITY / 2:
+            self._thin(2)
+        wanted = self._learn_ms // max(self.state.span * CAPACITY // 4, 1)
+        self.state.stride = max(1, min(self.state.stride, wanted))
+        self.state.age, self.state.committed = 0, (0, self.state.rows)
+
+    def kept(self) -> tuple[Floats, Floats]:
+        kept = slice(self.state.kept)
+        rows, lags = self.values.samples[:, kept].T, self.lags.samples[:, kept].swapaxes(0, 1)
+        return rows.astype(float), lags.astype(float)
+
+    def _thin(self, one_in: int) -> None:
+        state = self.state
+        left = np.flatnonzero(np.arange(state.filled) % one_in != one_in - 1)
+        for table in (self.values.samples, self.lags.samples):
+            table[:, : len(left)] = table[:, left]
+        state.kept, state.ripe = left.searchsorted([state.kept, state.ripe]).tolist()
+        state.filled = len(left)

@@ -1,0 +1,209 @@
+"""One machine's learned checks, run over its readings: stuck, anomaly and drift.
+
+What is learned changes only at reviews, which fall where the readings themselves put them: when a
+signal has given enough new ones, and at each new half-day. Between two reviews all readings are
+judged against the same figures, so many can be judged at once and no finding depends on batching.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec import Struct, field
+
+from offnorm.alarms.findings import Finding
+from offnorm.alarms.incidents import Incidents, News
+from offnorm.checks.anomaly.check import Anomalies
+from offnorm.checks.drift import Drift
+from offnorm.checks.expected.daily import HALF_DAY, Daily
+from offnorm.checks.expected.relations import Related, Relations
+from offnorm.checks.stuck import Stuck
+from offnorm.config.settings import Machine
+from offnorm.signals.arrays import Column, Flags, Floats, Ints, PerSignal, Series
+from offnorm.signals.derive import Deriver
+from offnorm.signals.frame import Frame
+from offnorm.signals.rows import Readings
+from offnorm.signals.tracks import tracks_of
+from offnorm_drivers.block import Block
+
+MOST_AT_ONCE = 50_000  # readings, so that the working arrays stay small
+
+
+@dataclass(frozen=True, slots=True)
+class Judged:
+    """For reports and charts: parallel arrays with an element per reading."""
+
+    times: Ints
+    signals: Ints
+    low: Floats  # NaN while there is no expectation
+    high: Floats
+    candidate: Flags  # proposed by the tree
+
+
+Observer = Callable[[Judged], None]
+
+
+class Schedule(Struct):
+    half_day: int | None = None  # in which the latest reading fell
+    moment: int = 0
+    due_after: int | None = None  # the moment at which a signal wanted a review
+    incidents: Incidents = field(default_factory=Incidents)
+
+
+class Learned(PerSignal):
+    room = Column(1.0)  # the readings that each signal may give before a review
+    spoiled = Column(False)  # in this half-day
+
+    def __init__(self, machine: Machine) -> None:
+        self.tracks = tracks = tracks_of(machine)
+        super().__init__(len(tracks))
+        self.schedule, self._signals = Schedule(), len(machine.signals)
+        self.deriver, self.frame = Deriver(machine, tracks), Frame(len(tracks))
+        self.relations = Relations(machine, tracks, self.frame)
+        judged = np.array([track.judged for track in tracks], np.bool_)
+        self.daily = Daily(judged & (not self.relations.declared), self.frame)
+        self.anomalies = Anomalies(tracks, machine.detection.learn_ms, self.frame, self.relations)
+        self.stuck = Stuck(tracks, self.anomalies.own.pace)
+        self.drift = Drift(tracks, self.frame, self.relations)
+        conditions = machine.detection.conditions
+        self._followed = np.array(
+            [t.signal.detect or t.name in conditions for t in tracks], np.bool_
+        )
+
+    def tables(self) -> Iterator[tuple[str, PerSignal]]:
+        """Those that have a row for each track."""
+        yield from (("schedule", self), ("frame", self.frame), ("stuck", self.stuck))
+        yield from (("derive", self.deriver), ("rates", self.deriver.rates))
+        if self.deriver.cycles:
+            yield "cycles", self.deriver.cycles
+        for prefix in ("relations", "daily", "anomalies", "drift"):
+            yield from (
+                (f"{prefix}/{name}", table) for name, table in getattr(self, prefix).tables()
+            )
+
+    def standing(self) -> Flags:
+        standing: Flags = self.anomalies.standing() | (self.stuck.frozen > 0)
+        return standing | ~np.isnan(self.drift.crossed)
+
+    def follow(
+        self, block: Block, running: Flags, observer: Observer | None, judging: bool = True
+    ) -> list[Finding]:
+        readings = self.deriver.derive(block, running)
+        if readings and not (followed := self._followed[readings.signals]).all():
+            readings = readings.take(followed)
+        findings, schedule = [], self.schedule
+        while readings:
+            moment = int(readings.moments[0])
+            if moment < schedule.moment:
+                schedule.incidents.clock_went_back(moment)
+            if moment // HALF_DAY != schedule.half_day or schedule.due_after not in (None, moment):
+                news = (
+                    self.review(moment, int(readings.times[0])) if judging else self._learn(moment)
+                )
+                findings += schedule.incidents.follow(
+                    news, readings.times[:1], readings.moments[:1]
+                )
+            count = self._until_review(readings)
+            piece, readings = readings.take(slice(count)), readings.take(slice(count, None))
+            news = self._judge(piece, observer, judging)
+            findings += schedule.incidents.follow(news, piece.times, piece.moments)
+            schedule.moment = int(piece.moments[-1])
+        return findings
+
+    def review(self, moment: int, time: int, ending: bool = False) -> list[News]:
+        schedule, anomalies, relations = self.schedule, self.anomalies, self.relations
+        own, news = anomalies.own, []
+        ended, schedule.half_day, schedule.due_after = schedule.half_day, moment // HALF_DAY, None
+        troubled = anomalies.troubled | anomalies.standing() | (self.stuck.frozen > 0)
+        eventful, anomalies.troubled[:] = bool(anomalies.troubled.any()), False
+        self.daily.recent[troubled] = np.nan
+        self.daily.wait_a_week(anomalies.weekend)
+        anomalies.weekend[:] = False
+        self.spoiled |= troubled
+        relations.samples.state.spoiled |= bool(troubled.any())
+        if ended is not None and ended != schedule.half_day:
+            means = np.where(self.spoiled, np.nan, self.daily.close_half_day(ended))
+            news = self.drift.close_half_day(ended, means, own.noise, own.ready, time)
+            self.spoiled[:] = False
+
+        anomalies.review(self.steps(), moment, eventful, ending)
+        self.stuck.review(own.ready, own.doubt)
+        if own.ladder.scales:
+            known = ~np.isnan(own.pace.period)
+            # A condition may give few readings, and none while the machine runs.
+            rare = np.where(relations.declared & ~known, relations.held, np.nan)[:, None]
+            self.frame.settle(np.where(known[:, None], own.ladder.scales[0].values, rare))
+            relations.resolution[:], relations.patience[:] = own.resolution(), own.pace.patience
+        needed = anomalies.standing(at_load=True) | (
+            self.drift.of_residual & ~np.isnan(self.drift.crossed)
+        )
+        relations.review(
+            own.pace.period, self.standing(), anomalies.lately_out(moment), needed, moment, ending
+        )
+        self.room[:] = own.room()
+        return news
+
+    def steps(self) -> Floats:
+        return self.deriver.rates.resolution(self.anomalies.own.pace.period)
+
+    def _learn(self, moment: int) -> list[News]:
+        self.review(moment, moment)
+        self.drift.crossed[:] = np.nan
+        self.stuck.limit[:] = np.inf
+        return []
+
+    def _until_review(self, readings: Readings) -> int:
+        """How many of these come before the next review."""
+        schedule, moments = self.schedule, readings.moments[:MOST_AT_ONCE]
+        count = int(moments.searchsorted((moments[0] // HALF_DAY + 1) * HALF_DAY))
+        signals = np.where(readings.running[:count], readings.signals[:count], len(self.room))
+        counts = np.bincount(signals, minlength=len(self.room) + 1)[:-1]
+        if schedule.due_after is None and len(full := np.flatnonzero(counts >= self.room)):
+            order = signals.astype(np.min_scalar_type(len(self.room))).argsort(kind="stable")
+            ranks = np.ceil(self.room[full]).astype(np.int64).clip(1) - 1
+            schedule.due_after = int(moments[order[(counts.cumsum() - counts)[full] + ranks].min()])
+        if schedule.due_after is not None:
+            return int(moments.searchsorted(schedule.due_after, "right"))
+        self.room -= counts
+        return count
+
+    def _judge(self, piece: Readings, observer: Observer | None, judging: bool) -> list[News]:
+        places = np.flatnonzero(piece.running)
+        series = Series.grouped(
+            piece.signals[places], piece.values[places], piece.times[places], places
+        )
+        news: list[News] = []
+        live = piece
+        if len(series):
+            frozen, news = self.stuck.follow(series)
+            if frozen.any():  # a frozen signal is left to the check for that, and explains nothing
+                values = piece.values.copy()
+                values[series.places[frozen]] = np.nan
+                live = Readings(piece.times, piece.moments, piece.signals, values, piece.running)
+                series = series.where(~frozen)
+                self.spoiled[piece.signals[np.isnan(values)]] = True
+        related = self.relations.follow(live, with_open_row=observer is not None)
+        found, proposed = self.anomalies.follow(
+            piece, series, related, self.daily.follow(live), self.stuck.limit / 4, judging
+        )
+        if observer:
+            observer(self._judged(piece, related, proposed))
+        return found + news
+
+    def _judged(self, piece: Readings, related: Related | None, proposed: list[int]) -> Judged:
+        relations, rows = self.relations, np.zeros(len(piece), np.int64)
+        expected, spread = relations.expected[None], relations.spread[None]
+        if related:
+            expected, spread, rows = related.expected, related.spread, related.rows.of_readings + 1
+        low, high = (side[rows, piece.signals] for side in self.anomalies.band(expected, spread))
+        for at, track in enumerate(self.tracks):
+            if turn := track.signal.wraps_at:  # the band goes round with the reading
+                own = piece.signals == at
+                turns = piece.values[own] // turn * turn
+                low[own], high[own] = low[own] - turns, high[own] - turns
+        candidates = np.zeros(len(piece), np.bool_)
+        candidates[[place for place in proposed if place >= 0]] = True
+        shown = piece.running & (piece.signals < self._signals)
+        return Judged(
+            piece.times[shown], piece.signals[shown], low[shown], high[shown], candidates[shown]
+        )

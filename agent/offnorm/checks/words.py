@@ -1,0 +1,47 @@
+"""Figures as operators read them in a learned alarm."""
+
+import math
+
+import numpy as np
+
+from offnorm.signals.arrays import Floats
+from offnorm.signals.tracks import Track
+from offnorm.times import HOUR, SECOND
+
+TRACE = 20  # values
+
+
+class Figures:
+    """Writes a track's numbers with enough digits to tell these apart."""
+
+    def __init__(self, track: Track, *numbers: float) -> None:
+        known = sorted({number for number in numbers if math.isfinite(number)})
+        size = max(map(abs, known), default=0)
+        gap = min(np.diff(known), default=0)
+        self._digits = min(max(3, 2 + int(math.log10(size / gap))), 12) if gap else 4
+        self._units, self._factor, self._turn = track.units, 1.0, track.signal.wraps_at
+        if track.is_rate and track.units.endswith("/s") and size < 1:
+            self._units, self._factor = f"{track.units[:-1]}h", HOUR / SECOND
+
+    def plain(self, number: float) -> str:
+        """With no exponent at everyday sizes."""
+        return self.change(number % self._turn if self._turn else number)
+
+    def change(self, number: float) -> str:
+        return f"{float(f'{number * self._factor:.{self._digits}g}') + 0.0:.12g}"
+
+    def with_units(self, figure: str) -> str:
+        return f"{figure} {self._units}".strip()
+
+    def __call__(self, number: float) -> str:
+        return self.with_units(self.plain(number))
+
+
+def reported(track: Track, number: float) -> float:
+    """As it goes into an event: an angle within its turn, and no digits that are only rounding."""
+    turn = track.signal.wraps_at
+    return float(f"{number % turn if turn else number:.9g}")
+
+
+def trace_of(track: Track, values: Floats) -> list[float]:
+    return [reported(track, value) for value in values[~np.isnan(values)][-TRACE:]]

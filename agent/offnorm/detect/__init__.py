@@ -1,1 +1,0 @@
-"""Live detection: views, baselines and confirmation."""

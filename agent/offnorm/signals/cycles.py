@@ -1,0 +1,85 @@
+"""What is measured of each cycle of a machine: its length, and each signal's peak, low and mean."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from offnorm.signals.arrays import Column, Floats, PerSignal
+from offnorm.signals.rows import Readings
+from offnorm.signals.tracks import OF_SIGNALS, Track
+from offnorm.times import HOUR, SECOND
+
+
+class Cycles(PerSignal):
+    """Holds the open cycle."""
+
+    highest = Column(-np.inf)
+    lowest = Column(np.inf)
+    total = Column(0.0)
+    count = Column(0)
+    # The trigger's alone
+    last = Column(np.nan)
+    began = Column(np.nan)  # unknown once the machine has stopped within the cycle
+    fell = Column(np.nan)
+
+    def __init__(self, tracks: Sequence[Track], trigger: int) -> None:
+        super().__init__(len(tracks))
+        self._trigger = trigger
+        positions = {track.name: at for at, track in enumerate(tracks)}
+        self._tracks = np.flatnonzero([bool(track.feature) for track in tracks])
+        self._features = [tracks[at].feature for at in self._tracks.tolist()]
+        self._owners = [positions[tracks[at].signal.name] for at in self._tracks.tolist()]
+
+    def measure(self, readings: Readings, triggers: Floats) -> Readings:
+        """A reading of each per-cycle track for each cycle that ends.
+
+        `triggers` holds the values as read, as a counter's have become rates in `readings`.
+        """
+        trigger, moments = self._trigger, readings.moments
+        own = np.flatnonzero(readings.signals == trigger)
+        values = np.append(self.last[trigger], triggers[own])
+        self.last[trigger], moves = values[-1], np.diff(values)
+        rises, falls = own[moves > 0], moments[own[moves < 0]]
+        cycles = moments[rises].searchsorted(moments, "right")
+
+        began = np.append(self.began[trigger], moments[rises])
+        began[cycles[~readings.running]] = np.nan
+        fell = np.append(self.fell[trigger], np.full(len(rises), np.nan))
+        np.fmin.at(fell, moments[rises].searchsorted(falls, "right"), falls)
+        self.began[trigger], self.fell[trigger] = began[-1], fell[-1]
+        lengths = moments[rises] - began[:-1]
+        lengths[lengths <= 0] = np.nan
+        found = {
+            "length": lengths / SECOND,
+            "starts": HOUR / lengths,
+            "share": 100 * (fell - began)[:-1] / lengths,
+        }
+
+        known = ~np.isnan(readings.values)
+        cells, tables = (cycles[known], readings.signals[known]), []
+        for name, join in zip(
+            ("highest", "lowest", "total", "count"),
+            (np.maximum, np.minimum, np.add, np.add),
+            strict=True,
+        ):
+            carried = getattr(self, name)
+            table = np.full((len(began), len(carried)), self.columns()[name].blank)
+            table[0] = carried
+            join.at(table, cells, 1 if name == "count" else readings.values[known])
+            carried[:] = table[-1]
+            tables.append(table[:-1])
+        highest, lowest, total, count = tables
+        whole = (count > 0) & ~np.isnan(lengths)[:, None]
+        measures = highest, lowest, total / np.maximum(count, 1)
+        found |= {f: np.where(whole, m, np.nan) for f, m in zip(OF_SIGNALS, measures, strict=True)}
+
+        columns = [
+            found[feature][:, owner] if feature in OF_SIGNALS else found[feature]
+            for feature, owner in zip(self._features, self._owners, strict=True)
+        ]
+        at = rises.repeat(len(columns))
+        signals = np.tile(self._tracks, len(rises))
+        running = np.ones(len(at), np.bool_)
+        return Readings(
+            readings.times[at], moments[at], signals, np.array(columns).T.ravel(), running
+        )

@@ -1,0 +1,1 @@
+"""How well faults are caught, on labelled series and on simulated machines."""

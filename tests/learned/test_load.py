@@ -1,0 +1,236 @@
+"""Machines judged against their load and their cycle."""
+
+import re
+
+import numpy as np
+import pytest
+
+from offnorm.config.settings import Signal
+from offnorm.times import DAY, HOUR, MINUTE, SECOND
+from offnorm_drivers.block import Block
+from tests.learned.rig import (
+    MONDAY,
+    ONCE,
+    Watch,
+    block,
+    cleared,
+    judge,
+    machine,
+    names,
+    noise,
+    raised,
+    row_of,
+    story,
+    wander,
+)
+
+PUMP = [
+    Signal(name="speed", units="rpm"),
+    Signal(name="flow"),
+    Signal(name="power"),
+    Signal(name="vibration", units="mm/s"),
+    Signal(name="heat"),
+]
+PERIOD, DAY_ROWS = 2 * MINUTE, 720
+LEARNED, FAULT = 5 * DAY_ROWS, slice(7 * DAY_ROWS, 9 * DAY_ROWS)
+
+
+def lagged(values, rows):
+    weights = np.exp(-np.arange(8 * rows) / rows)
+    padded = np.append(np.full(len(weights) - 1, values[0]), values)
+    return np.convolve(padded, weights / weights.sum(), "valid")
+
+
+def pump(seed=0, days=11, speeds=(0.5, 0.7, 0.85, 1.0, 0.0), later=None):
+    rng, count = np.random.default_rng(seed), days * DAY_ROWS
+    order = np.concatenate([rng.permutation(speeds) for _ in range(count // 30)])
+    share = np.repeat(order, rng.integers(30, 120, len(order)))[:count]
+    if later:
+        share[FAULT] = later
+    share = share * (1 + wander(count, 30, 0.02, seed))
+    table = [
+        3000 * share,
+        120 * share,
+        18 * share**3,
+        2.8 * share**2,
+        20 + 40 * lagged(share**2, 10),
+    ]
+    return np.array(table).T + (noise(count, 5, seed) - 50) * [3, 1, 0.1, 0.04, 0.3]
+
+
+def watch_pump(told, signals=PUMP):
+    return Watch(machine(signals, LEARNED * PERIOD, conditions=("speed",) * told))
+
+
+@pytest.mark.parametrize("told", [True, False])
+@pytest.mark.parametrize("seed", range(2))
+def test_changes_of_speed_raise_nothing(told, seed):
+    assert watch_pump(told).feed(block(pump(seed), PERIOD)) == []
+
+
+@pytest.mark.parametrize("told", [True, False])
+@pytest.mark.parametrize(("name", "factor"), [("flow", 0.8), ("power", 1.2), ("vibration", 1.35)])
+def test_a_fault_within_the_usual_range_is_one_alarm_through_idle_spells(told, name, factor):
+    rows = pump()
+    rows[FAULT, [signal.name for signal in PUMP].index(name)] *= factor
+    events = watch_pump(told).feed(block(rows, PERIOD))
+    assert story(events) == ONCE
+    assert {one for event in events for one in names(event)} == {name}
+    assert 0 < row_of(raised(events)[0].time, PERIOD) - FAULT.start < 200
+    assert 0 < row_of(cleared(events)[0].time, PERIOD) - FAULT.stop < 400
+
+
+def test_heat_is_expected_with_its_lag():
+    rows = pump()
+    rows[FAULT, 4] += 6
+    (found,) = raised(watch_pump(True).feed(block(rows, PERIOD)))
+    assert names(found) == ["heat"]
+
+
+def test_the_words_and_the_band_follow_the_load():
+    rows = pump(later=0.85)
+    watch = watch_pump(True)
+    watch.feed(block(rows[: FAULT.start + 100], PERIOD))
+    low, high = watch.band()
+    assert np.isnan(low[0])
+    assert 1.5 < low[3] < 2.0 < high[3] < 2.6
+    rest = rows[FAULT.start + 100 : FAULT.stop]
+    rest[:, 3] += 0.7 * (np.arange(len(rest)) / 300).clip(0, 1)
+    (found,) = raised(watch.feed(block(rest, PERIOD, watch.now + PERIOD)))
+    words = r"vibration .* mm/s.*; with speed at 2\d{3} rpm it usually shows [\d.]+ to [\d.]+\. "
+    assert re.match(words, found.message)
+    assert found.evidence["onsets"][0]["load"]["speed"] == pytest.approx(2550, rel=0.06)
+
+
+def test_a_load_never_seen_needs_more_evidence_and_status_says_so():
+    rows, watch = pump(later=1.2), watch_pump(True)
+    assert watch.feed(block(rows[: FAULT.start + 100], PERIOD)) == []
+    assert "a load never seen" in watch.statuses()[3].reason
+    rest = rows[FAULT.start + 100 : FAULT.start + 300]
+    rest[:, 3] *= 4
+    assert names(raised(watch.feed(block(rest, PERIOD, watch.now + PERIOD)))[0]) == ["vibration"]
+
+
+def test_watching_falls_back_while_a_condition_is_missing():
+    rows, watch = pump(), watch_pump(True)
+    rows[FAULT, 0] = np.nan
+    assert watch.feed(block(rows[: FAULT.start + 300], PERIOD)) == []
+    assert watch.statuses()[3].reason == "judged without its conditions, for want of speed"
+    rows[FAULT.start + 400 : FAULT.start + 500, 3] += 15
+    events = watch.feed(block(rows[FAULT.start + 300 :], PERIOD, watch.now + PERIOD))
+    assert story(events) == ONCE
+    assert watch.statuses()[3].reason is None
+
+
+def test_a_condition_that_freezes_is_stuck():
+    rows = pump(later=0.85)
+    rows[FAULT, 0] = rows[FAULT.start, 0]
+    events = watch_pump(True).feed(block(rows[: FAULT.start + 400], PERIOD))
+    assert [names(one) for one in raised(events) if one.kind == "stuck"] == [["speed"]]
+
+
+def test_a_recipe_that_is_sent_only_when_it_changes_explains_the_rest():
+    rng = np.random.default_rng(0)
+    recipe = np.repeat(np.resize([0, 2, 1, 2, 0, 1], 90), rng.integers(60, 200, 90))[
+        : 11 * DAY_ROWS
+    ]
+    rows = np.array([[310, 195.0], [120, 230], [450, 210]])[recipe]
+    rows[:, 1] += 0.5 * (noise(len(rows))[:, 0] - 50)
+    rows[FAULT, 1] += np.where(recipe == 0, 15, -15)[FAULT]  # each looks like another recipe
+    rows[1:, 0][np.diff(recipe) == 0] = np.nan
+    table = block(rows, PERIOD)
+    watch = Watch(machine(["recipe", "melt"], LEARNED * PERIOD, conditions=("recipe",)))
+    events = watch.feed(table.take(~np.isnan(table.values)))
+    assert story(events) == ONCE
+    assert 0 <= row_of(events[0].time, PERIOD) - FAULT.start < 30
+
+
+def test_replay_can_suggest_the_condition():
+    watch = watch_pump(False)
+    watch.feed(block(pump(), PERIOD))
+    assert watch.engine.monitors["rig"].likely_conditions()[0] == "speed"
+
+
+@pytest.mark.parametrize("told", [True, False])
+@pytest.mark.parametrize("wear", [0, 1])
+def test_seasons_are_no_drift_and_wear_is(told, wear):
+    days = np.arange(300 * 24) / 24
+    outdoor = 10 - 11 * np.cos(2 * np.pi * days / 365) - 3 * np.cos(2 * np.pi * days)
+    outdoor += wander(len(days), 60, 3)
+    rows = np.array([outdoor, 35 + 0.9 * outdoor, 20 + outdoor + 0.02 * outdoor**2]).T
+    rows += 0.3 * (noise(len(days), 3) - 50)
+    rows[:, 1] += wear * 5 * ((days - 120) / 120).clip(0, 1)
+    events = judge(rows, HOUR, 14 * 24, conditions=("s0",) * told)
+    assert [(one.kind, names(one)) for one in raised(events)] == [("drift", ["s1"])] * wear
+
+
+def test_a_wide_machine_finds_its_relations():
+    load = wander(2600, 20, 10)[:, None]
+    rows = noise(2600, 200) + load * np.random.default_rng(1).uniform(1, 3, 200)
+    rows[2200:, 150] += 25
+    events = judge(rows, MINUTE, 1440)
+    assert story(events) == ONCE[:1]
+    assert names(events[-1]) == ["s150"]
+
+
+def press(peak=1.0, hold=1.0, cooling=0):
+    """A cycle of about 30 s. The fault begins after 600 of them."""
+    rng, rows = np.random.default_rng(0), []
+    for shot in range(700):
+        p, h, c = (peak, hold, cooling) if shot >= 600 else (1, 1, 0)
+        shape = [
+            25,
+            70 * p,
+            140 * p,
+            133 * p,
+            *[80 * h] * 5,
+            *[15] * 5,
+            *[3] * (rng.integers(15, 17) + c),
+        ]
+        gain = rng.normal(1, 0.01)
+        rows += [(rng.normal(value * gain, 0.5), shot) for value in shape]
+    return np.array(rows)
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [
+        ({}, None),
+        ({"peak": 0.8}, "The peak of pressure in each cycle"),
+        ({"hold": 0.6}, "The mean of pressure over each cycle"),
+        ({"cooling": 6}, "of a cycle of shots|rate of cycles of shots"),
+    ],
+)
+def test_a_press_is_judged_by_its_cycle(fault, words):
+    rows = press(**fault)
+    events = judge(rows, learn_rows=15_000, signals=["pressure", "shots"], cycle="shots")
+    assert story(events) == ONCE[:1] * bool(fault)
+    if fault:
+        assert 0 < row_of(events[0].time) - (rows[:, 1] < 600).sum() < 300
+        assert any(re.search(words, o["reason"], re.I) for o in events[-1].evidence["onsets"])
+        assert len(set(names(events[-1]))) == len(names(events[-1]))
+
+
+@pytest.mark.parametrize("cycle", ["loaded", None])
+def test_a_compressor_that_cycles_five_times_as_often_is_raised(cycle):
+    seconds = np.arange(0, 3 * 86400, 10)
+    lengths = 600 * (1 + wander(len(seconds), 360, 0.1)) / np.where(seconds < 60 * 3600, 1, 5)
+    phase = (10 / lengths).cumsum() % 1
+    pressure = np.interp(phase, [0, 0.4, 1], [6.5, 7.5, 6.5]) + 0.01 * (
+        noise(len(phase))[:, 0] - 50
+    )
+    rows = np.column_stack([phase < 0.4, pressure])
+    events = judge(rows, 10 * SECOND, 2 * DAY // (10 * SECOND), ["loaded", "pressure"], cycle=cycle)
+    assert story(events) == ONCE[:1]
+    assert 0 <= row_of(events[0].time, MINUTE) - 60 * 60 < 60
+
+
+def test_cycles_do_not_depend_on_batching():
+    readings = block(press(peak=0.8))
+    watched = machine(["pressure", "shots"], 15_000 * SECOND, cycle="shots")
+    watch, events = Watch(watched), []
+    for start in range(0, len(readings), 2 * 347):
+        events += watch.feed(Block.take(readings, slice(start, start + 2 * 347)))
+        watch.restart()
+    whole = Watch(watched, MONDAY).feed(readings)
+    assert [(one.time, one.message) for one in events] == [(o.time, o.message) for o in whole] != []

@@ -1,0 +1,90 @@
+"""What an alarm says, and that it stays true."""
+
+import re
+
+import msgspec
+import numpy as np
+import pytest
+
+from offnorm.times import DAY, MINUTE, SECOND
+from tests.learned.rig import Watch, block, judge, machine, names, noise, raised, row_of
+
+
+def test_an_alarm_explains_itself():
+    rows = noise(2000)
+    rows[1500:] += 20
+    (found,) = judge(rows, units="bar")
+    (signal,), at = found.signals, row_of(found.time)
+    assert signal.value == pytest.approx(rows[at, 0])
+    assert signal.expected == pytest.approx(50, abs=1)
+    assert row_of(found.since) == 1500
+    assert re.match(
+        r"s0 jumped to [\d.]+ bar, past its bound of [\d.]+, where about", found.message
+    )
+    assert "MGTree singled out" in found.evidence["reasons"][0]
+    assert found.evidence["trace"]["s0"] == pytest.approx(rows[: at + 1, 0][-20:])
+    assert len(msgspec.json.encode(found)) < 1600
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_bound_that_is_quoted_is_the_one_that_decides(seed):
+    def events(size):
+        rows = 3 + 0.1 * (noise(1500, seed=seed) - 50)
+        rows[1100:] = size
+        return judge(rows)
+
+    (onset,) = events(9)[0].evidence["onsets"]
+    assert 3.2 < onset["high"] < 4.5
+    assert f"past its bound of {onset['high']:.2g}"[:-1] in events(9)[0].message
+    assert row_of(events(onset["high"] + 0.01)[0].time) == row_of(events(9)[0].time)
+
+
+def test_signals_are_in_the_order_of_their_onsets_and_each_is_past_its_bound():
+    rows = noise(3000, 3)
+    rows[2000:, 2] += (np.arange(1000) * 0.08).clip(0, 25)  # it moves first, and is confirmed last
+    rows[2060:, 0] += 40
+    rows[2070:, 1] -= 40
+    last = judge(rows, MINUTE, 1440)[-1]
+    onsets = last.evidence["onsets"]
+    assert names(last) == [onset["name"] for onset in onsets] == ["s2", "s0", "s1"]
+    assert all(not onset["low"] <= onset["value"] <= onset["high"] for onset in onsets)
+
+
+def test_the_words_follow_what_still_stands():
+    rows = noise(20_000, 2)
+    rows[3000:3060, 0] -= 30
+    rows[3001:, 1] += 15
+    rows[9000:, 1] += 12 * (np.arange(11_000) / 3000).clip(0, 1)
+    events = judge(rows, MINUTE, 1440)
+    assert len(raised(events)) == 1
+    assert names(events[0]) == ["s0"]
+    assert names(events[-1]) == ["s1"]
+    assert events[-1].message.startswith("s1 ")
+    assert events[-1].signals[0].value > 70
+    assert len(events) < 8
+
+
+def test_the_observer_and_the_expectation_show_the_range():
+    rows, seen = noise(2000, 2), []
+    rows[1500:, 0] += 20
+    watch = Watch(machine(2, learn=1000 * SECOND), observer=seen.append)
+    assert np.isnan(watch.band()).all()
+    watch.feed(block(rows))
+    low, high, proposed = (
+        np.concatenate([getattr(one, name) for one in seen])
+        for name in ("low", "high", "candidate")
+    )
+    assert np.isnan(low[:2000]).all()
+    assert (low[2010:] < high[2010:]).all()
+    assert (rows.ravel() > high)[3000::2].all()
+    assert proposed.sum() == 1
+    low, high = watch.band()
+    assert ((low > 40) & (low < 48) & (high > 52) & (high < 60)).all()
+
+
+def test_a_slow_counter_is_described_by_the_hour():
+    rises = np.random.default_rng(0).normal(6, 0.2, 3000)
+    rises[2500:] *= 2
+    (found,) = judge(rises.cumsum()[:, None], MINUTE, DAY // MINUTE, counter=True, units="m3")
+    assert re.search(r" [67]\d\d m3/h", found.message)
+    assert (found.signals[0].units, round(found.signals[0].value, 1)) == ("m3/s", 0.2)
