@@ -19,7 +19,8 @@ SOCKET_NAME = "control.sock"
 ANSWER_TIMEOUT_S = 20
 _IN_MEMORY = ("/run/offnorm", "/dev/shm", "/tmp")
 
-Request = Order | Literal["status", "flush", "save", "ping"]
+Question = Literal["status", "flush", "save", "ping"]
+Request = Order | Question
 Answer = TypeVar("Answer")
 
 

@@ -1,10 +1,11 @@
 """Runs a history through the engine in virtual time."""
 
+from collections import deque
 from collections.abc import Iterator
 from itertools import compress
 from typing import TYPE_CHECKING
 
-from offnorm.alarms.events import Event
+from offnorm.alarms.events import Alarm, Event
 from offnorm.checks.rhythm import PATIENCE_MS, PERIODS
 from offnorm.config.settings import Gateway
 from offnorm.engine.engine import Engine
@@ -13,6 +14,7 @@ from offnorm.history.matching import Match
 from offnorm.history.problems import listed
 from offnorm.history.scan import Progress
 from offnorm.times import format_duration, rough_duration
+from offnorm_drivers.block import Block
 
 if TYPE_CHECKING:
     from offnorm.web.report import Report
@@ -31,9 +33,7 @@ class Replay:
 
     def events(self, progress: Progress) -> Iterator[Event]:
         first, last = self._history.survey.first, self._history.survey.last
-        positions = {series.slot: at for at, series in enumerate(self._match.series)}
-        for block, until in self._history.blocks(self._match.machine.name, positions):
-            block = self._engine.ingest(block)
+        for block, until in self._pages():
             if self._report:
                 self._report.add_readings(block)
             self._engine.advance(until)
@@ -41,6 +41,17 @@ class Replay:
             progress("Judging", (until - first) / max(last - first, 1))
         self._engine.finish()
         yield from self._take_events()
+
+    def readings(self) -> Iterator[Block]:
+        """In place of `events`: the file's readings, with those of the formulas."""
+        for block, until in self._pages():
+            self._engine.advance(until)
+            yield block
+
+    def alarms(self) -> list[Alarm]:
+        """In place of `events`: each alarm as it stood at the end."""
+        deque(self.readings(), maxlen=0)
+        return list(self._engine.take_changes().alarms.values())
 
     def caveats(self) -> list[str]:
         """Once all events are taken: reasons why no alarm may not mean a healthy machine."""
@@ -62,6 +73,11 @@ class Replay:
     def suggestion(self) -> list[str]:
         """Once all events are taken: the signals that seem to set the machine's load."""
         return self._engine.monitors[self._match.machine.name].likely_conditions()
+
+    def _pages(self) -> Iterator[tuple[Block, int]]:
+        positions = {series.slot: at for at, series in enumerate(self._match.series)}
+        for block, until in self._history.blocks(self._match.machine.name, positions):
+            yield self._engine.ingest(block), until
 
     def _take_events(self) -> list[Event]:
         events = self._engine.take_changes().events

@@ -7,7 +7,7 @@ from msgspec.structs import asdict, replace
 from offnorm.alarms import limit_incident, shelves
 from offnorm.alarms.events import Alarm, Event, EventName, HeldAlarm, MachineState, Shelf
 from offnorm.alarms.findings import LEARNED_KINDS, Finding, Kind
-from offnorm.alarms.ledger import Booking, Changes, Ledger, Shelving, Timer
+from offnorm.alarms.ledger import Booking, Changes, Ledger, Relearning, Shelving, Timer
 from offnorm.alarms.orders import Order
 from offnorm.alarms.priority import Priorities, gravest, is_graver
 from offnorm.config.settings import Machine
@@ -163,6 +163,9 @@ class Book:
         else:
             self.ledger.shelving, self.ledger.signal_shelvings = None, {}
         self._apply_shelves(now, order)
+
+    def set_relearning(self, job: Relearning | None) -> None:
+        self.ledger.relearning, self.changes.ledgers[self.machine.name] = job, self.ledger
 
     def withdraw_all(self, why: str, now: int) -> None:
         for entry in list(self.ledger.active.values()):

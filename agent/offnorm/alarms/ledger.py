@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from offnorm.alarms.events import Alarm, Event, OutOfService
-from offnorm.alarms.findings import Evidence, Finding
+from offnorm.alarms.findings import Evidence, Finding, Kind
 from offnorm.alarms.orders import JournalEntry, Order
 from offnorm.config.settings import Severity
 
@@ -48,6 +48,13 @@ class Shelving(Struct):
     order: Order
 
 
+class Relearning(Struct):
+    """An order to learn from the buffer, which has not ended yet."""
+
+    order: Order
+    until: int
+
+
 class Ledger(Struct):
     """All of a book that must survive a restart."""
 
@@ -60,6 +67,8 @@ class Ledger(Struct):
     shelving: Shelving | None = None
     signal_shelvings: dict[str, Shelving] = {}
     out_of_service: OutOfService | None = None
+    accepted: dict[str, tuple[Kind, str]] = {}  # by alarm, its kind and key, for an undo
+    relearning: Relearning | None = None
 
     def timers(self) -> list[Timer]:
         shelvings = filter(None, (self.shelving, *self.signal_shelvings.values()))

@@ -19,6 +19,7 @@ COMMANDS = (
     "replay",
     "web",
     "ack",
+    "accept",
     "shelve",
     "unshelve",
     "out-of-service",

@@ -3,13 +3,15 @@
 import getpass
 import os
 import secrets
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
+from msgspec.structs import replace
 
-from offnorm.alarms.orders import Action, Order, OrderResult
+from offnorm.alarms.orders import Action, LocalOrder, Order, OrderResult
 from offnorm.cli.common import config_option, json_option, print_json, printable
 from offnorm.cli.desk import broker_options, take_broker
 from offnorm.config.load import load_data_dir
@@ -45,20 +47,32 @@ def send(
     if max(len(by), len(reason)) > LONGEST_TEXT:
         raise InputError(f"--by and --reason may each have at most {LONGEST_TEXT} characters.")
     by = by or (getpass.getuser() if broker else "")
-    order = Order(id=secrets.token_hex(8), action=action, by=by, reason=reason, **details)
+    order = LocalOrder(id=secrets.token_hex(8), action=action, by=by, reason=reason, **details)
     try:
         if broker:
             result = _send_from_desk(broker, gateway, order, timeout_ms)
         else:
-            result = give_order(load_data_dir(config_dir)[1], order)
+            result = _send_here(load_data_dir(config_dir)[1], order)
     except UnicodeEncodeError:
         raise InputError("An argument is not UTF-8 text; set the terminal to UTF-8.") from None
     if as_json:
-        print_json(result)
+        print_json(replace(result, repeated=False))  # only this command has repeated it
     if not result.ok:
         raise InputError(printable(result.message))
     if not as_json:
         click.echo(printable(result.message))
+
+
+def _send_here(data_dir: Path, order: Order) -> OrderResult:
+    while (result := give_order(data_dir, order)).pending:
+        _say_begun(result)
+        time.sleep(0.5)
+    return result
+
+
+def _say_begun(result: OrderResult) -> None:
+    if not result.repeated:
+        click.echo(f"{printable(result.message)} Waiting; Ctrl-C leaves it at work.", err=True)
 
 
 def _send_from_desk(broker: Broker, name: object, order: Order, timeout_ms: int) -> OrderResult:
@@ -68,4 +82,4 @@ def _send_from_desk(broker: Broker, name: object, order: Order, timeout_ms: int)
         gateway = values.topic_level(name)
     except ValueError as error:
         raise InputError(f"--gateway: {error}") from None
-    return give_remote_order(broker, gateway, order, timeout_ms / SECOND)
+    return give_remote_order(broker, gateway, order, timeout_ms / SECOND, _say_begun)

@@ -1,8 +1,6 @@
 """`offnorm replay`: run a plant's history through the engine."""
 
 import shlex
-import sys
-import time
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import ExitStack
@@ -14,13 +12,12 @@ import msgspec
 
 from offnorm.alarms.events import Event
 from offnorm.cli.common import duration, json_option, print_json, print_table, printable
+from offnorm.cli.reading import Progress, reading_options, take_read_options
 from offnorm.config.settings import Machine, Sensitivity
 from offnorm.errors import InputError
 from offnorm.history.history import History, read_history
-from offnorm.history.layout import SEPARATORS
 from offnorm.history.matching import Match, explained, machine_from_file, match_machine, tuned
 from offnorm.history.notes import describe, doubts
-from offnorm.history.options import DateOrder, ReadOptions, TimeUnit
 from offnorm.history.problems import counted, listed
 from offnorm.history.survey import Series
 from offnorm.replay import Replay
@@ -28,27 +25,6 @@ from offnorm.times import format_time, rough_duration
 
 _MOST_EVENTS_SHOWN = 200
 _FILE = click.Path(path_type=Path, dir_okay=False)
-
-
-def _separator(_ctx: click.Context, _option: click.Parameter, text: str | None) -> str | None:
-    if text is None:
-        return None
-    text = {name: mark for mark, name in SEPARATORS.items()}.get(text.replace("\\t", "tab"), text)
-    if len(text) != 1 or text in '" \r\n':
-        raise click.BadParameter("write comma, semicolon, tab, bar or one punctuation mark")
-    return text
-
-
-def _decimal(_ctx: click.Context, _option: click.Parameter, text: str | None) -> str | None:
-    return text and {"point": ".", "comma": ","}[text]
-
-
-def _encoding(_ctx: click.Context, _option: click.Parameter, text: str | None) -> str | None:
-    try:
-        "a".encode(text or "utf-8")
-    except (LookupError, UnicodeError):
-        raise click.BadParameter("write one such as utf-8, cp1250 or shift_jis") from None
-    return text
 
 
 @click.command()
@@ -63,28 +39,7 @@ def _encoding(_ctx: click.Context, _option: click.Parameter, text: str | None) -
 @click.option("--events", "events_file", type=_FILE, help="Write each event as a line of JSON.")
 @click.option("--report", "report_file", type=_FILE, help="Write charts as one HTML file.")
 @json_option
-@click.option("--date-order", type=click.Choice(get_args(DateOrder)), help="As in 01/02/2024.")
-@click.option("--timezone", metavar="ZONE", help="Of times that name none. [default: local]")
-@click.option(
-    "--decimal", type=click.Choice(["point", "comma"]), callback=_decimal, help="The mark."
-)
-@click.option(
-    "--time-column",
-    "time_columns",
-    multiple=True,
-    metavar="COLUMN",
-    help="By name or number; twice for a date and a time.",
-)
-@click.option("--time-unit", type=click.Choice(get_args(TimeUnit)), help="Where times are numbers.")
-@click.option("--tag-column", metavar="COLUMN", help="Names the signal of each row.")
-@click.option(
-    "--good-quality", "good_qualities", multiple=True, metavar="CODE", help="Marks good readings."
-)
-@click.option("--ignore", "ignored", multiple=True, metavar="NAME", help="A column or tag to omit.")
-@click.option("--sheet", metavar="NAME", help="Of a workbook. [default: the longest]")
-@click.option("--header-line", type=click.IntRange(1), metavar="N", help="Holds the column names.")
-@click.option("--separator", callback=_separator, metavar="MARK", help="Such as semicolon or tab.")
-@click.option("--encoding", callback=_encoding, metavar="NAME", help="Such as cp1250.")
+@reading_options
 def command(
     file: Path,
     machine_file: Path | None,
@@ -102,12 +57,10 @@ def command(
     Each numeric column is a signal of one machine. The file's form is worked out; where that would
     take a guess, replay stops and names the option that settles it.
     """
-    options = ReadOptions(**reading)
-    if len(options.time_columns) > 2:
-        raise click.UsageError("Give --time-column once, or twice for a date and a time.")
+    options = take_read_options(reading)
     _check_outputs([file, machine_file], {"--events": events_file, "--report": report_file})
     configured = _load(machine_file) if machine_file else None
-    progress = _Progress()
+    progress = Progress()
     with ExitStack() as stack:
         stack.callback(progress.clear)
         history = stack.enter_context(read_history(file, options, progress))
@@ -148,27 +101,6 @@ def command(
         )
 
 
-class _Progress:
-    """Silent for a quick job; then one changing line on a terminal, or a line now and then."""
-
-    def __init__(self) -> None:
-        self._live = sys.stderr.isatty()
-        self._due = time.monotonic() + (1 if self._live else 5)
-        self._shown = False
-
-    def __call__(self, stage: str, share: float) -> None:
-        if (now := time.monotonic()) >= self._due:
-            self._due = now + (0.2 if self._live else 5)
-            self.clear()
-            click.echo(f"{stage}: {share:.0%}", err=True, nl=not self._live)
-            self._shown = self._live
-
-    def clear(self) -> None:
-        if self._shown:
-            click.echo("\r\x1b[K", err=True, nl=False)
-            self._shown = False
-
-
 def _check_outputs(inputs: list[Path | None], outputs: dict[str, Path | None]) -> None:
     taken = [path for path in inputs if path]
     for option, path in outputs.items():
@@ -206,7 +138,7 @@ def _match(file: Path, history: History, configured: Machine | None) -> Match:
 
 
 def _record(
-    events: Iterable[Event], out: BinaryIO | None, terminal: _Progress | None
+    events: Iterable[Event], out: BinaryIO | None, terminal: Progress | None
 ) -> tuple[Counter[str], int]:
     """Write and show events as they come. Gives the alarms by kind, and how many never cleared."""
     raised, active, shown = Counter[str](), 0, 0

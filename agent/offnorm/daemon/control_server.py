@@ -10,12 +10,13 @@ from threading import Thread
 
 import msgspec
 
-from offnorm.alarms.orders import Order, OrderResult
-from offnorm.control import ANSWER_TIMEOUT_S, SOCKET_NAME, Request, socket_address
+from offnorm.alarms.orders import LocalOrder, Order, OrderResult
+from offnorm.control import ANSWER_TIMEOUT_S, SOCKET_NAME, Question, Request, socket_address
 from offnorm.daemon.inbox import Inbox
 from offnorm.status import Status
 
 LARGEST_REQUEST = 64 * 1024
+LARGEST_LESSON = 2**27
 CLIENT_TIMEOUT_S = 2
 _CREDENTIALS = struct.Struct("iII")
 
@@ -24,7 +25,7 @@ class ControlServer:
     def __init__(self, data_dir: Path, inbox: Inbox) -> None:
         self.refused = 0
         self._inbox, self._path = inbox, data_dir / SOCKET_NAME
-        self._decoder: msgspec.json.Decoder[Request] = msgspec.json.Decoder(Request)
+        self._decoder: msgspec.json.Decoder[Request] = msgspec.json.Decoder(LocalOrder | Question)
         self._listen()
 
     def mend(self) -> None:
@@ -67,7 +68,9 @@ class ControlServer:
     def _answer(self, connection: socket.socket) -> OrderResult | Status:
         try:
             with connection.makefile("rb") as stream:
-                request = self._decoder.decode(stream.readline(LARGEST_REQUEST))
+                request = self._decoder.decode(line := stream.readline(LARGEST_LESSON))
+            if len(line) > LARGEST_REQUEST and not getattr(request, "lesson", None):
+                raise msgspec.DecodeError(f"it has more than {LARGEST_REQUEST} bytes")
         except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
             self.refused += 1
             return OrderResult(ok=False, message=f"Not a valid order: {error}")

@@ -18,12 +18,13 @@ from numpy.typing import NDArray
 
 from offnorm.alarms.events import Alarm
 from offnorm.alarms.ledger import Booking, Changes, booking_of
-from offnorm.alarms.orders import Order, OrderResult
+from offnorm.alarms.orders import Order, OrderResult, outcome_id
 from offnorm.config.settings import Gateway, Machine
 from offnorm.daemon.catch_up import CatchUp
 from offnorm.daemon.clock import Every, SteadyClock
 from offnorm.daemon.config_journal import journal_config
 from offnorm.daemon.set_aside import SetAside
+from offnorm.daemon.tutor import Tutor
 from offnorm.engine.engine import NOTICE_MS, Engine
 from offnorm.engine.monitor import Monitor
 from offnorm.engine.saved import SavedMachine
@@ -54,7 +55,7 @@ class Recorder:
         self._commit_timer, self._band_timer = Every(clock), Every(clock)
         self._checkpoint_due: dict[str, int] = {}  # in uptime; a machine not listed is due now
         self._candidates: dict[Monitor, NDArray[np.int64]] = {}
-        self._catch_up = CatchUp(gateway.data_dir)
+        self._catch_up, self._tutor = CatchUp(gateway.data_dir), Tutor(gateway.data_dir)
         self._baselines_failing = False
         self._events_dropped = self._next_urgent = 0
         try:
@@ -103,8 +104,9 @@ class Recorder:
 
     def command(self, order: Order) -> OrderResult:
         # Or readings from before the order would be judged as if they came after it.
-        if order.action in ("relearn", "out-of-service", "in-service"):
-            self._catch_up.finish(order.machine or "", self._clock.now())
+        if order.action in ("accept", "relearn", "out-of-service", "in-service"):
+            for name in filter(None, (self.engine.machine_of(order), order.like)):
+                self._catch_up.finish(name, self._clock.now())
         return self.engine.command(order, self._clock.now())
 
     def configure(self, gateway: Gateway) -> None:
@@ -123,6 +125,10 @@ class Recorder:
     def work(self) -> None:
         """A short piece of whatever is due."""
         self._catch_up.work(self._clock.now())
+        if outcome := self._tutor.take_outcome():
+            self._catch_up.finish(outcome[0], self._clock.now())
+            self.engine.end_relearning(*outcome, self._clock.now())
+        self._tutor.begin_next(self.engine, self.commit_readings)
         if self.state.events_lost > self._events_lost:
             self._events_lost = self.state.events_lost
             self._notice(
@@ -174,9 +180,11 @@ class Recorder:
     def earlier_result(self, order_id: str) -> OrderResult | None:
         self._collect()
         waiting = (entry.result for entry in self.uncommitted.journal if entry.order.id == order_id)
-        return next(waiting, None) or self.state.earlier_result(order_id)
+        result = next(waiting, None) or self.state.earlier_result(order_id)
+        return (result and result.pending and self.earlier_result(outcome_id(order_id))) or result
 
     def close(self) -> None:
+        self._tutor.close()
         self._catch_up.close()
         self.buffer.close()
         self.state.close()

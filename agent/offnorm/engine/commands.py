@@ -1,12 +1,13 @@
 """Carries out operators' orders. Each answers, or raises InputError and changes nothing."""
 
+from collections.abc import Sequence
+
 from offnorm.alarms.book import Book
 from offnorm.alarms.findings import Finding
 from offnorm.alarms.ledger import Booking
 from offnorm.alarms.orders import LONGEST_SHELF_MS, Order
 from offnorm.alarms.wording import name_list
 from offnorm.config.settings import Machine
-from offnorm.engine.monitor import Monitor
 from offnorm.errors import InputError
 from offnorm.times import SECOND, format_duration, format_time
 
@@ -26,7 +27,7 @@ def shelve(book: Book, order: Order, now: int) -> str:
         raise InputError(
             f"A shelf needs a duration of at most {format_duration(LONGEST_SHELF_MS)}."
         )
-    check_signals(book.machine, order)
+    check_signals(book.machine, order.signals)
     book.shelve(order, order.duration_ms, now)
     covered = "learned alarms and limits" if order.limits else "learned alarms"
     if order.signals:
@@ -36,7 +37,7 @@ def shelve(book: Book, order: Order, now: int) -> str:
 
 def unshelve(book: Book, order: Order, now: int) -> str:
     ledger = book.ledger
-    check_signals(book.machine, order)
+    check_signals(book.machine, order.signals)
     what = f"{name_list(order.signals)} of {order.machine}" if order.signals else order.machine
     own = ledger.signal_shelvings.keys() & (order.signals or ledger.signal_shelvings)
     if ledger.shelving and order.signals and not own:
@@ -45,14 +46,6 @@ def unshelve(book: Book, order: Order, now: int) -> str:
         return f"{what} was not shelved."
     book.unshelve(order, now)
     return f"Unshelved {what}."
-
-
-def relearn(monitor: Monitor, order: Order, now: int) -> str:
-    check_signals(monitor.machine, order)
-    monitor.relearn(order.signals, now)
-    what = ", ".join(order.signals) or "every signal"
-    period = format_duration(monitor.machine.detection.learn_ms)
-    return f"{order.machine} is learning {what} again, for {period}."
 
 
 def test_alarm(book: Book, order: Order, now: int) -> str:
@@ -65,9 +58,9 @@ def test_alarm(book: Book, order: Order, now: int) -> str:
     return f"Raised {alarm}; it clears by itself in {format_duration(TEST_ALARM_MS)}."
 
 
-def check_signals(machine: Machine, order: Order) -> None:
+def check_signals(machine: Machine, signals: Sequence[str]) -> None:
     names = dict.fromkeys(signal.name for signal in machine.signals)
-    if unknown := [name for name in order.signals if name not in names]:
+    if unknown := [name for name in signals if name not in names]:
         from offnorm_drivers.keys.problems import suggest  # which the daemon is smaller without
 
         remedy = suggest(unknown[0][:200], names)

@@ -8,11 +8,11 @@ from offnorm.alarms.book import Book
 from offnorm.alarms.events import OutOfService
 from offnorm.alarms.findings import Finding
 from offnorm.alarms.ledger import Booking, Changes, Ledger
-from offnorm.alarms.orders import JournalEntry, Order, OrderResult
+from offnorm.alarms.orders import JournalEntry, Lesson, LocalOrder, Order, OrderResult, outcome_id
 from offnorm.alarms.wording import NAMES_SHOWN
 from offnorm.checks.rhythm import PATIENCE_MS
 from offnorm.config.settings import GATEWAY_MACHINE, Gateway, Machine
-from offnorm.engine import commands
+from offnorm.engine import commands, teach
 from offnorm.engine.learned import Observer
 from offnorm.engine.links import lost_links
 from offnorm.engine.monitor import Monitor
@@ -96,6 +96,8 @@ class Engine:
         for name in self.removed():
             book = self.books[name]
             book.withdraw_all("the machine was removed from the config", now)
+            if job := book.ledger.relearning:
+                self.end_relearning(name, job.order.id, "The machine was removed.", now)
             if book.ledger.timers() or book.ledger.out_of_service:
                 book.ledger.out_of_service = None
                 book.unshelve(None, now)
@@ -157,19 +159,41 @@ class Engine:
 
     def command(self, order: Order, now: int) -> OrderResult:
         self.advance(now)
+        lesson = order.lesson if isinstance(order, LocalOrder) else None
+        order = Order(**{name: getattr(order, name) for name in Order.__struct_fields__})
         order = replace(order, signals=tuple(dict.fromkeys(order.signals)))
-        if order.action == "ack":  # so that the journal can be read by machine
-            entry = self._find(order)
-            order = replace(order, machine=entry.alarm.machine if entry else None)
+        order = replace(order, machine=self.machine_of(order))  # the journal is read by machine
         try:
-            result = OrderResult(ok=True, message=self._carry_out(order, now))
+            message = self._carry_out(order, lesson, now)
+            pending = order.action == "relearn" and order.last_ms is not None
+            result = OrderResult(ok=True, message=message, pending=pending)
         except InputError as refusal:
             result = OrderResult(ok=False, message=_brief(str(refusal)))
             order = replace(order, signals=tuple(map(_brief, order.signals[:NAMES_SHOWN])))
-        self._changes.journal.append(
-            JournalEntry(time=format_time(now), order=order, result=result)
-        )
+        self._journal(order, result, now)
         return result
+
+    def machine_of(self, order: Order) -> str | None:
+        if order.action not in ("ack", "accept"):
+            return order.machine
+        if entry := self._find(order):
+            return entry.alarm.machine
+        return next((n for n, b in self.books.items() if order.alarm in b.ledger.accepted), None)
+
+    def end_relearning(self, machine: str, order_id: str, outcome: Lesson | str, now: int) -> None:
+        """`outcome` is what was learned from the buffer, or why nothing was."""
+        book = self.books[machine]
+        if not (job := book.ledger.relearning) or job.order.id != order_id:
+            return
+        book.set_relearning(None)
+        try:
+            if isinstance(outcome, str):
+                raise InputError(outcome)
+            message = teach.adopt(self.monitors[machine], job.order.signals, outcome, now)
+            result = OrderResult(ok=True, message=message)
+        except InputError as refusal:
+            result = OrderResult(ok=False, message=str(refusal))
+        self._journal(replace(job.order, id=outcome_id(order_id)), result, now)
 
     def take_changes(self) -> Changes:
         """What is to be committed: all that has changed since the last call."""
@@ -188,7 +212,13 @@ class Engine:
         self._changes.ledgers[machine.name] = ledger
         return book
 
-    def _carry_out(self, order: Order, now: int) -> str:
+    def _journal(self, order: Order, result: OrderResult, now: int) -> None:
+        entry = JournalEntry(time=format_time(now), order=order, result=result)
+        self._changes.journal.append(entry)
+
+    def _carry_out(self, order: Order, lesson: Lesson | None, now: int) -> str:
+        if order.action == "accept" and order.machine not in self.monitors:
+            raise InputError(f'No machine has an alarm "{order.alarm}".')
         if order.action == "ack":
             if not (entry := self._find(order)):
                 state = (
@@ -207,7 +237,9 @@ class Engine:
             case "out-of-service" | "in-service":
                 return self._change_service(monitor, order, now)
             case "relearn":
-                return commands.relearn(monitor, order, now)
+                return teach.relearn(monitor, order, lesson, self.monitors, now)
+            case "accept":
+                return teach.accept(monitor, order, now)
             case "test-alarm":
                 return commands.test_alarm(monitor.book, order, now)
         raise InputError(f'"{order.action}" is not an order.')
@@ -215,7 +247,7 @@ class Engine:
     def _find(self, order: Order) -> Booking | None:
         name = order.alarm or ""
         found = next(filter(None, (book.find(name) for book in self.books.values())), None)
-        if not found and order.verdict and (past := self._past(name)):
+        if not found and (order.verdict or order.action == "accept") and (past := self._past(name)):
             return past if past.alarm.machine in self.books else None
         return found
 

@@ -4,7 +4,7 @@ Each finding is recorded as of the moment at which it fell due, so events and th
 the same whether readings come one poll at a time or as a page of history.
 """
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import groupby
 
 import numpy as np
@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from offnorm.alarms.book import Book
-from offnorm.alarms.findings import LEARNED_KINDS, Finding
+from offnorm.alarms.findings import LEARNED_KINDS, Finding, Kind
 from offnorm.checks import false_stop
 from offnorm.checks.code import CodeWatch
 from offnorm.checks.forgotten_order import ForgottenOrder, SavedRunning, likeness
@@ -239,12 +239,27 @@ class Monitor:
         self._record(self._judge(None))
 
     def relearn(self, signals: Sequence[str], now: int) -> None:
-        findings = [finding for _, finding in self._judge(None)]
-        findings += self._learned.relearn(signals, now) + self._stop.relearn(signals, now)
-        self._record((now, finding) for finding in findings)
-        for name in self._baselines.keys() & (signals or self._baselines):
-            self._baselines[name] = replace(self._baselines[name], since=now)
-        self.book.changes.decided.add(self.machine.name)
+        checks = self._learned, self._stop
+        self._teach(lambda: [found for one in checks for found in one.relearn(signals, now)], now)
+        self._renew(signals, now)
+
+    def adopt(self, baselines: bytes, signals: Sequence[str], now: int) -> None:
+        """Raises ValueError, with nothing changed, if they cannot be read."""
+        self._teach(lambda: self._learned.adopt(baselines, signals, now), now)
+        self._renew(signals, now)
+
+    def accept(self, kind: Kind, key: str, now: int) -> None:
+        self._teach(lambda: self._learned.accept(kind, key, now), now)
+
+    def undo_accept(self, kind: Kind, key: str, now: int) -> None:
+        self._teach(list, now)
+        self._learned.undo_accept(kind, key)
+
+    def accept_stop(self, now: int) -> None:
+        self._teach(lambda: self._stop.relearn((), now), now)
+
+    def baselines(self) -> bytes:
+        return self._learned.save()
 
     def shift(self, step: int, now: int) -> None:
         """The clock has stepped to `now`."""
@@ -301,6 +316,17 @@ class Monitor:
             self._record((now, finding) for finding in forgotten.advance(now, runs))
         self._advanced_to = now
         self.book.expire(now)
+
+    def _teach(self, change: Callable[[], list[Finding]], now: int) -> None:
+        """Readings from before an order are judged as things were."""
+        self._record((now, finding) for _, finding in self._judge(None))
+        self._record((now, finding) for finding in change())
+        self.book.changes.decided.add(self.machine.name)
+        self.book.changes.ledgers[self.machine.name] = self.book.ledger
+
+    def _renew(self, signals: Sequence[str], now: int) -> None:
+        for name in self._baselines.keys() & (signals or self._baselines):
+            self._baselines[name] = replace(self._baselines[name], since=now)
 
     def _current_values(self) -> NDArray[np.float64]:
         values = self._silence.last_value.copy()

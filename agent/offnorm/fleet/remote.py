@@ -2,6 +2,7 @@
 
 import secrets
 import time
+from collections.abc import Callable
 from math import inf
 from queue import Empty, SimpleQueue
 
@@ -14,21 +15,27 @@ from offnorm.uplink.payloads import Answer, Heartbeat, decode_or_none
 from offnorm_drivers.broker.connection import CONNECTING, Connection, Handler, Message, Session
 from offnorm_drivers.broker.settings import Broker
 
+Begun = Callable[[OrderResult], None]  # hears each answer that is still pending
+
 RESEND_S = 3.0  # which is safe, as a gateway carries out an id only once
 
 
-def give_remote_order(broker: Broker, gateway: str, order: Order, timeout_s: float) -> OrderResult:
+def give_remote_order(
+    broker: Broker, gateway: str, order: Order, timeout_s: float, begun: Begun
+) -> OrderResult:
     courier = _Courier(gateway, order)
     client_id = f"offnorm-desk-{secrets.token_hex(4)}"
     connection = Connection(broker, client_id, courier, tick_s=0.1, max_retry_s=2, quiet=True)
     connection.start()
     try:
-        return _wait(connection, courier, timeout_s)
+        return _wait(connection, courier, timeout_s, begun)
     finally:
         connection.stop()
 
 
-def _wait(connection: Connection, courier: "_Courier", timeout_s: float) -> OrderResult:
+def _wait(
+    connection: Connection, courier: "_Courier", timeout_s: float, begun: Begun
+) -> OrderResult:
     deadline = time.monotonic() + timeout_s
     while time.monotonic() < deadline:
         try:
@@ -39,7 +46,10 @@ def _wait(connection: Connection, courier: "_Courier", timeout_s: float) -> Orde
             continue
         if isinstance(outcome, str):
             raise OffnormError(outcome)
-        return outcome
+        if not outcome.pending:
+            return outcome
+        begun(outcome)
+        deadline = time.monotonic() + max(timeout_s, 2 * RESEND_S)
     if not courier.sent:
         raise OffnormError(f"{connection.url}: no MQTT broker answered in time")
     name = courier.gateway
@@ -57,7 +67,8 @@ class _Courier(Handler):
         self.sent = self.known = False
         self.outcomes: SimpleQueue[OrderResult | str] = SimpleQueue()  # or why there is none
         # Only what is set, so that an earlier version takes the orders that it knows.
-        fields = {name: value for name, value in msgspec.structs.asdict(order).items() if value}
+        defaults = {field.name: field.default for field in msgspec.structs.fields(Order)}
+        fields = {k: v for k in defaults if (v := getattr(order, k)) != defaults[k]}
         self._message = Message(topics.order(gateway), msgspec.json.encode(fields), 1, retain=False)
         self._due = inf
 

@@ -25,6 +25,7 @@ EARLIEST, LATEST = -(2**62), 2**62
 PAGE_READINGS = 20_000
 
 Decoded = TypeVar("Decoded")
+Positions = dict[int, NDArray[np.intp]]  # by layout, where each of its signals goes
 
 
 class BufferReader:
@@ -78,7 +79,17 @@ class BufferReader:
 
     def blocks(self, machine: str, since: int = EARLIEST, until: int = LATEST) -> Iterator[Block]:
         """Readings in order of time, in pages that never split one time."""
-        found, positions = self._find(machine, since, until, band=False), self._arrange(machine)[1]
+        return self._blocks(machine, since, until, self._arrange(machine)[1])
+
+    def blocks_as_configured(self, machine: Machine, since: int, until: int) -> Iterator[Block]:
+        """As `blocks`, but by today's positions, and without what meant something else then."""
+        pages = self._blocks(machine.name, since, until, self._positions_today(machine))
+        return (page.take(page.signals >= 0) for page in pages)
+
+    def _blocks(
+        self, machine: str, since: int, until: int, positions: Positions
+    ) -> Iterator[Block]:
+        found = self._find(machine, since, until, band=False)
         held: list[Block] = []
         count = 0
         for index, (chunk, layout, _) in enumerate(found):
@@ -128,15 +139,7 @@ class BufferReader:
     def _backlog(
         self, machine: Machine, waiting: list[tuple[int, int]]
     ) -> Iterator[tuple[Block, int]]:
-        today = {
-            (signal.name, meaning): position
-            for position, signal in enumerate(machine.signals)
-            for meaning in (signal.meaning, signal.former_meaning)
-        }
-        positions = {
-            layout: np.array([today.get((c.name, c.meaning), -1) for c in columns])
-            for layout, columns in self._layouts[machine.name].items()
-        }
+        positions = self._positions_today(machine)
         page: list[Block] = []
         count = last = 0
         for chunk, layout in waiting:
@@ -154,7 +157,18 @@ class BufferReader:
         if page:
             yield Block.join(page), last
 
-    def _arrange(self, machine: str) -> tuple[list[Column], dict[int, NDArray[np.intp]]]:
+    def _positions_today(self, machine: Machine) -> Positions:
+        today = {
+            (signal.name, meaning): position
+            for position, signal in enumerate(machine.signals)
+            for meaning in (signal.meaning, signal.former_meaning)
+        }
+        return {
+            layout: np.array([today.get((c.name, c.meaning), -1) for c in columns])
+            for layout, columns in self._layouts.get(machine.name, {}).items()
+        }
+
+    def _arrange(self, machine: str) -> tuple[list[Column], Positions]:
         """The columns, and where each layout's signals go among them."""
         columns: list[Column] = []
         namesakes: dict[str, list[int]] = {}

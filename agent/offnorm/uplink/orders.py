@@ -22,10 +22,17 @@ LARGEST_ORDER = 64 * 1024
 ORDERS_PER_S = 5
 ORDER_BURST = 100
 _LONGEST_CAUSE = 200
-_NEEDS: dict[Action, tuple[str, ...]] = {"ack": ("alarm",), "shelve": ("machine", "duration_ms")}
+_NEEDS: dict[Action, tuple[str, ...]] = {
+    "ack": ("alarm",),
+    "accept": ("alarm",),
+    "shelve": ("machine", "duration_ms"),
+}
 # Ignoring one of these would do more than was meant, such as take a machine out for one signal.
 _ONLY_FOR: dict[str, tuple[Action, ...]] = {
-    "alarm": ("ack",),
+    "alarm": ("ack", "accept"),
+    "undo": ("accept",),
+    "last_ms": ("relearn",),
+    "like": ("relearn",),
     "verdict": ("ack",),
     "duration_ms": ("shelve",),
     "limits": ("shelve",),
@@ -42,6 +49,7 @@ class RemoteOrder(Order, frozen=True, kw_only=True):
     reason: Annotated[str, Meta(max_length=1000)] = ""
     alarm: Annotated[str, Meta(max_length=512)] | None = None
     machine: Name | None = None
+    like: Name | None = None
 
     def __post_init__(self) -> None:
         for name in _NEEDS.get(self.action, ("machine",)):

@@ -58,6 +58,7 @@ class Answer(Struct, frozen=True, kw_only=True):
     ok: bool
     message: str
     repeated: bool = False
+    pending: bool = False
     time: str
 
 

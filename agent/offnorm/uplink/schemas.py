@@ -29,6 +29,7 @@ _ADDED = (
     "shelved_signals",
     "out_of_service",
     "accepts_orders",
+    "pending",
     "template",
     "month",
 )

@@ -1,0 +1,1 @@
+"""Baselines learned at once from past readings, in a process other than the daemon."""
