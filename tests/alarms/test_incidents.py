@@ -1,5 +1,8 @@
 """Limits that escalate, grow worse or are passed together."""
 
+import json
+
+import msgspec
 import numpy as np
 import pytest
 from hypothesis import given
@@ -9,6 +12,7 @@ from offnorm.checks.worsening import MOST_UPDATES
 from offnorm.config.settings import Limits
 from offnorm_drivers.modbus.settings import Endpoint, ModbusSource
 from tests.alarms.rig import BAD, Rig, machine, signal
+from tests.uplink.contract import RELEASED, validator
 
 
 def limited(name="t", **limits):
@@ -100,6 +104,8 @@ def test_fifty_limits_within_ten_seconds_are_one_incident_that_names_the_first_o
     rig.feed([[0] * 50] * 5)
     assert rig.story("limit").count("cleared") == 1
     assert (rig.events[-1].signals[0].name, len(rig.events[-1].signals)) == ("s49", 50)
+    for event in rig.events:  # no new key is in use
+        validator("event", RELEASED).validate(json.loads(msgspec.json.encode(event)))
 
 
 def test_a_fast_flood_is_gathered_but_a_critical_limit_never_waits():
