@@ -105,6 +105,16 @@ def test_a_signal_may_be_out_in_two_ways_and_return_under_its_first_onset():
     assert times == [(10, 15, 60), (20, 25, 99), (70, 70, 99)]
 
 
+def test_a_review_opens_where_the_alarm_was_fullest_however_many_updates_follow():
+    report = Report(machine("flow", "head"), START, START + HOUR)
+    spread = event(START + 2, "updated", signals=values("flow", "head"), message="both")
+    later = [event(START + at, "updated", signal="head") for at in range(3, 30)]
+    report.add_events([event(START + 1), spread, *later])
+    (incident,) = report.data(ACCOUNT).incidents
+    assert incident.message == incident.stages[incident.shown].message == "both"
+    assert [stage.time - START for stage in incident.stages] == [1, 2, *range(20, 30)]
+
+
 def test_without_onsets_a_signal_is_marked_while_the_events_name_it():
     assert spells(
         event(START + 30_000, kind="no_data"),

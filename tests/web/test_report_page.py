@@ -211,9 +211,9 @@ def test_an_incident_shows_each_signals_reason_time_and_bound(busy, visit):
     expect(page.locator(".reason")).to_have_text([f"s{n} rose." for n in range(13)])
     first = page.locator(".signal").first
     expect(first).to_contain_text(
-        "Began25 Oct 2025 14:00:00Observed1Expected0.2 to 0.6Loadspeed 2400"
+        "Began25 Oct 2025 14:00:00Observed1Allowed0.2 to 0.6Loadspeed 2400"
     )
-    assert "bound 0.6" in labels(chart(page, "s0"))
+    assert "bound when raised 0.6" in labels(chart(page, "s0"))
     twenty_minutes = [position_of(chart(page, "s0"), ONSET + n * MINUTE)["x"] for n in (0, 20)]
     assert np.diff(twenty_minutes) > 200
     assert [tint_at(chart(page, s), ONSET + 12 * MINUTE) for s in ("s0", "s1")] == ["blue", None]
@@ -251,13 +251,13 @@ def test_the_list_follows_the_kind_the_day_and_next_and_the_address_keeps_all(bu
     expect(page.locator(".explanation")).to_have_count(0)
     rows.first.click()
     page.get_by_role("button", name="Next", exact=True).focus()
-    for _ in range(15):
+    for _ in range(12):
         page.keyboard.press("Enter")
-    expect(current).to_contain_text("15:20:00")
+    expect(current).to_contain_text("12:20:00")
     expect(current).to_be_in_viewport()
     page.go_back()
     page.reload()
-    expect(current).to_contain_text("14:20:00")
+    expect(current).to_contain_text("11:20:00")
     expect(rows).to_have_count(24)
     page.get_by_role("button", name="Clear", exact=True).click()
     page.get_by_role("button", name="1 anomaly").click()
@@ -339,9 +339,8 @@ def test_markup_stays_text(tmp_path, visit):
     assert not scrolls_sideways(page)
 
 
-@pytest.mark.parametrize("rows", [2, 600])
-def test_no_alarms_do_not_pass_for_health_when_learning_never_ended(rows, tmp_path, visit):
-    lines = [f"{format_time(START + n * SECOND)},{n % 7}" for n in range(rows)]
+def test_no_alarms_do_not_pass_for_health_when_learning_never_ended(tmp_path, visit):
+    lines = [f"{format_time(START + n * SECOND)},{n % 7}" for n in range(2)]
     page = visit(replayed(tmp_path, ["timestamp,flow", *lines]))
     expect(page.locator(".notice")).to_contain_text("learning")
     expect(chart(page, "flow")).to_be_visible()

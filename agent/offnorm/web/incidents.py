@@ -48,7 +48,7 @@ class Incident(Struct, kw_only=True):
     alarm: str
     machine: str
     kind: Kind
-    severity: Severity  # the latest, or once it has cleared the worst
+    severity: Severity  # this and the message are those of the stage that is shown
     message: str
     description: str | None  # of the machine
     verdict: Verdict | None
@@ -56,7 +56,9 @@ class Incident(Struct, kw_only=True):
     raised: int
     cleared: int | None = None
     ending: str | None = None  # what the clear said
-    stages: list[Stage] = []  # the first, and the latest ones
+    stages: list[Stage] = []  # the first, the fullest and the latest ones
+    shown: int = 0  # the place among them of the one to show first
+    fullest: int = 0  # of the last that grew graver, or spread while the first out still stood
     parts: list[Part] = []
 
     def add(self, event: Event) -> None:
@@ -74,17 +76,31 @@ class Incident(Struct, kw_only=True):
             signals=said.signals,
             evidence=evidence,
         )
+        parts = len(self.parts)
         self._follow(stage)
-        self.severity, self.message = stage.severity, stage.message
+        spread = len(self.parts) > parts and self.parts[0].ended is None
+        graver = _rank(stage) - _rank(self.stages[self.fullest]) if self.stages else 0
+        if graver > 0 or (spread and not graver):
+            self.fullest = len(self.stages)
         self.stages.append(stage)
         if len(self.stages) > _MOST_STAGES:
-            del self.stages[1]
+            del self.stages[2 if self.fullest == 1 else 1]
+            self.fullest -= self.fullest > 1
+        self._show(len(self.stages) - 1)
 
     def clear(self, time: int, ending: str | None) -> None:
         self.cleared, self.ending = time, ending
-        self.severity = max((stage.severity for stage in self.stages), key=SEVERITIES.index)
+        self.look_back()
         for part in self.parts:
             part.ended = part.ended or time
+
+    def look_back(self) -> None:
+        """A review asks how the alarm came about, which its last updates may no longer tell."""
+        self._show(self.fullest)
+
+    def _show(self, place: int) -> None:
+        self.shown, stage = place, self.stages[place]
+        self.severity, self.message = stage.severity, stage.message
 
     def _follow(self, stage: Stage) -> None:
         """Open a part for each signal that has joined, and end those that have left."""
@@ -122,6 +138,10 @@ class Incident(Struct, kw_only=True):
             for signal in stage.signals
             if signal.name not in explained
         ]
+
+
+def _rank(stage: Stage) -> int:
+    return SEVERITIES.index(stage.severity)
 
 
 def _onset_part(onset: dict[str, Any], units: str, now: int) -> Part:

@@ -98,6 +98,9 @@ class Report:
     def data(self, account: Account) -> ReportData:
         self._take_judged()
         readings, ranges = self._readings.finish(), self._ranges.finish()
+        for incident in self._incidents.kept.values():
+            if incident.kind != "no_data":  # there, what counts is which signals stay silent
+                incident.look_back()
         traces, paired = [], bool(self._machine.detection.conditions)
         for chart, caption in self._captions.items():
             own, judged = piece(readings, ranges, chart, paired), int(ranges.of(chart).known.sum())

@@ -195,7 +195,8 @@ class Chart extends Plot {
     if (isLimit && Object.values(this.caption.limits).includes(bound)) return;
     const margin = (chosen * (this.span[1] - this.span[0])) / 25;
     const span = isLimit && chosen ? this.span : [since - margin, (isLimit ? ended : raised) + margin];
-    this.drawLevel(bound, chosen && (isLimit ? "limit then" : "bound"), tone, span, digitsFor([bound, value]));
+    const placing = { span, digits: digitsFor([bound, value]), from: isLimit ? null : raised, above: value < bound };
+    this.drawLevel(bound, chosen && (isLimit ? "limit then" : "bound when raised"), tone, placing);
     if (!chosen || isLimit || raised < this.span[0] || raised > this.span[1]) return;
     const ring = new Path2D();
     ring.arc(this.plot.valToPos(raised, "x", true), this.plot.valToPos(value, "y", true), 4 * uPlot.pxRatio, 0, 2 * Math.PI);
@@ -221,7 +222,7 @@ class Chart extends Plot {
   }
 
   /** A level that is off the scale is still named, at the edge beyond which it lies. */
-  drawLevel(level, name, tone, [since, until] = this.span, digits = 15) {
+  drawLevel(level, name, tone, { span: [since, until] = this.span, digits = 15, from, above } = {}) {
     if (until < this.span[0] || since > this.span[1]) return;
     const { ctx, bbox } = this.plot;
     const px = uPlot.pxRatio;
@@ -235,9 +236,9 @@ class Chart extends Plot {
     }
     if (!name) return;
     const text = `${name} ${numberText(level, digits)}${arrow}`;
-    const top = Math.min(Math.max(y + 3 * px, bbox.top + 3 * px), bbox.top + bbox.height - 13 * px);
-    // Before the line where there is room, as the readings cross it on the other side.
-    const start = Math.max(left - ctx.measureText(text).width / 2, bbox.left + (left < bbox.left + 1 ? 64 : 2) * px);
+    const top = Math.min(Math.max(y + (above ? -13 : 3) * px, bbox.top + 3 * px), bbox.top + bbox.height - 13 * px);
+    const wanted = from ? this.plot.valToPos(from, "x", true) + 8 * px : left + 64 * px;
+    const start = Math.max(Math.min(wanted, bbox.left + bbox.width - ctx.measureText(text).width), bbox.left);
     Object.assign(ctx, { strokeStyle: colour("panel"), lineWidth: 3 * px, fillStyle: tone });
     ctx.strokeText(text, start, top);
     ctx.fillText(text, start, top);

@@ -39,7 +39,7 @@ function signalFacts({ name, value, expected, units = "" }, onset, incident) {
     onset && fact("Began", timeText(Date.parse(onset.since))),
     joinedLater && fact("Joined", timeText(part.raised)),
     observed != null && fact("Observed", el("b", valueText(observed, units, digits))),
-    usual && fact(incident.kind === "limit" ? "Limit" : "Expected", usual),
+    usual && fact(incident.kind === "limit" ? "Limit" : onset ? "Allowed" : "Expected", usual),
     load.length > 0 && fact("Load", load.join(", ")),
   ].filter(Boolean);
 }
@@ -66,10 +66,10 @@ function signalRows(stage, incident, zoomTo) {
   return el("ol.signals", rows);
 }
 
-function stageChoice({ stages }, shown) {
+function stageChoice(incident, shown) {
+  const { stages } = incident;
   const options = stages.map(({ time }, i) => [time, `${i ? "Updated" : "Raised"} ${timeText(time)}`]);
-  const latest = stages.at(-1).time;
-  const node = choice("The explanation as it stood at", options, (time) => go({ stage: Number(time) === latest ? null : Number(time) }));
+  const node = choice("The explanation as it stood at", options, (time) => go({ stage: Number(time) === stages[incident.shown].time ? null : Number(time) }));
   return Object.assign(node, { value: shown.time });
 }
 
@@ -96,7 +96,7 @@ class Explanation {
     for (const [node, rows] of this.steps) {
       Object.assign(node, { hidden: !this.list.neighbour(0), ariaDisabled: String(!this.list.neighbour(rows)) });
     }
-    const stage = incident && (incident.stages.findLast(({ time }) => time === view.stage) ?? incident.stages.at(-1));
+    const stage = incident && (incident.stages.findLast(({ time }) => time === view.stage) ?? incident.stages[incident.shown]);
     fill(this.head, incident && [badge({ ...incident, severity: stage.severity }), el("span.muted", joined([incident.machine, incident.description]))]);
     const hadFocus = this.body.contains(document.activeElement);
     redraw(this.body, [incident, stage?.time, zone.name], () => (incident ? this.content(incident, stage) : el("p", "This alarm is not, or no longer, kept.")));

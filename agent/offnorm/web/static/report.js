@@ -119,7 +119,7 @@ function howManyAlarms() {
   const rates = [
     span >= DAY && `${numberText((count * DAY) / span, 2)} a day`,
     count === incidents.length && `${shareText(timeInAlarm(), span)} of the time in alarm`,
-    `${counted(candidates, "candidate")} weighed`,
+    candidates > 0 && `${counted(candidates, "candidate")} weighed`,
   ];
   return answer("Alarms", `${counted(count, "alarm")} in ${durationText(span)}`, kinds.node, el("p.muted", joined(rates)));
 }

@@ -14,7 +14,7 @@ const asSpan = {
 const VIEW_FIELDS = {
   machine: asText,
   alarm: asText,
-  stage: asTime, // of the alarm's explanation; otherwise the latest
+  stage: asTime, // of the alarm's explanation; otherwise the one that it suggests
   span: asSpan, // otherwise that of the alarm or the day, or the page's usual one
   last: asCount, // the width of a span that ends now
   day: asSpan, // lists only the alarms raised then
