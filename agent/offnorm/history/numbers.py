@@ -9,6 +9,7 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
@@ -187,6 +188,8 @@ def _count(counter: Counter[str], key: str) -> None:
 
 def _floats(cells: Sequence[str]) -> NDArray[np.float64]:
     """NaN for each cell that needs a closer look."""
+    with suppress(ValueError):
+        return np.fromiter(map(float, cells), np.float64, len(cells))
     values: list[float] = []
     remaining = map(float, [cell or "nan" for cell in cells] if "" in cells else cells)
     while len(values) < len(cells):
