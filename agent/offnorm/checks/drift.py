@@ -16,8 +16,8 @@ from offnorm.signals.frame import Frame
 from offnorm.signals.tracks import Track
 from offnorm.times import DAY
 
-WANDERS = 6.0  # times the wander from day to day in the first two weeks
-NOISES, COUNTS = 2.0, 1.5
+WANDERS = 8.0  # times the wander from day to day in the first two weeks
+SCATTER, STEPS = 2.0, 1.5  # times the noise, and counts: the least tolerance
 LEAST_HALVES = 5
 SEASON = 365  # half-days, for which a signal may go on wandering away
 
@@ -92,12 +92,12 @@ class Drift(PerSignal):
     ) -> list[News]:
         """`means` are in the frame, and NaN for signals that had none or were in alarm."""
         relations, model = self._relations, self._relations.model
-        least = np.maximum(NOISES * noise, COUNTS * relations.resolution) / self._frame.unit
+        least = np.maximum(SCATTER * noise, STEPS * relations.resolution) / self._frame.unit
         errors = np.where(np.isnan(means), np.nan, relations.take_errors())
-        spread = NOISES * model.usual_spreads if model else least
+        spread = SCATTER * model.usual_spreads if model else least
         floor = np.fmax(
             np.where(np.isnan(spread), least, spread),
-            COUNTS * relations.resolution / self._frame.unit,
+            STEPS * relations.resolution / self._frame.unit,
         )
         both = self.own.add(half_day, means, least), self.residual.add(half_day, errors, floor)
         self.shifts[:] = shifts = np.array([found.shift for found in both]).T

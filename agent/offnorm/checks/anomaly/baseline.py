@@ -18,7 +18,8 @@ LEAST_LEARNED = 100  # readings
 BLOCKS = 8  # a block is this share of the signal's age, and at most a day
 BLOCK_READINGS = 32, 96  # the fewest in a block: of a young signal, and of an old one
 TERM_MS, TERM_READINGS = 45 * DAY, 2000  # a record is kept for one to two terms
-SPIKE_GROWTH = 0.5  # of its typical range, that one alarm can teach
+SPIKE_GROWTH = 0.5  # times what its range has beyond that of noise, that one alarm can teach
+NOISE_WIDTH = 8
 MARGINAL = 1.6  # margins
 WEEK_MS, SHIFT_MS = 8 * DAY, 3 * HOUR
 LOAD_SWING = 10  # times the noise: a level that ranges over more follows a load
@@ -44,11 +45,12 @@ class Baseline(PerSignal):
     block_began = Column(0, 2)  # at what age, and after how many readings
     term_began = Column(0, 2)
     rescaled = Column(0)  # the age until which the tests that a new period spoiled learn again
+    taught = Column(False)  # by an alarm since the last review
     doubt = Column(1.0)  # how much the signal's wander widens its margins
 
-    def __init__(self, count: int, learn_ms: int, floats: DTypeLike, scales: int = 99) -> None:
+    def __init__(self, count: int, learn_ms: int, floats: DTypeLike, longest: float) -> None:
         super().__init__(count)
-        self.ladder, self._learn_ms = Ladder(count, learn_ms, floats, scales), learn_ms
+        self.ladder, self._learn_ms = Ladder(count, learn_ms, floats, longest), learn_ms
         self.pace = self.ladder.pace
         self.accepted: Mapping[int, Floats] = {}  # by signal: more records, by scale and test
 
@@ -79,18 +81,20 @@ class Baseline(PerSignal):
             ranges.discard(signals)
 
     def teach(self, signal: int, extremes: Floats, whole: bool, burst: bool) -> None:
-        """A fault is not learned, so that it alarms when it returns. But each alarm teaches a
-        little of its spikes, and all of a burst that only just passed the bounds."""
+        """A fault is not learned, so that it alarms when it returns. But a spiky signal learns
+        its spikes, and any signal learns a burst that only just passed the bounds."""
         if not len(extremes):
             return
         records = self.records(signal)
         bounds = np.array([ranges.bounds[signal] for ranges in self.ladder.ranges], float)
         with np.errstate(invalid="ignore"):
             whole |= burst and not (extremes > records + MARGINAL * (bounds - records)).any()
-        taught = slice(None if whole else Test.HIGH)
-        for ranges, seen, most in zip(self.ladder.ranges, extremes, records, strict=True):
-            most = np.inf if whole else most + SPIKE_GROWTH * ranges.typical[signal, MEAN]
-            ranges.waiting[signal, taught] = np.fmin(seen, most)[taught]
+        for ranges, seen, record in zip(self.ladder.ranges, extremes, records, strict=True):
+            spiky = max(widths(record)[MEAN] - NOISE_WIDTH * self.noise[signal], 0)
+            most = record + SPIKE_GROWTH * np.nan_to_num(spiky) * (np.arange(len(Test)) < Test.HIGH)
+            taught = seen if whole else np.where(most > record, np.minimum(seen, most), -np.inf)
+            ranges.terms[signal, 0] = np.maximum(ranges.terms[signal, 0], taught)
+        self.taught[signal] = True
 
     def records(self, signal: int) -> Floats:
         """By scale and test."""
@@ -129,7 +133,9 @@ class Baseline(PerSignal):
         if len(signals):
             self._close_blocks(signals, now[signals])
             self.ready[signals] |= grown[signals]
-        return signals[self.ready[signals]]
+        self.taught[signals] = True
+        changed, self.taught[:] = np.flatnonzero(self.taught & self.ready & ~held), False
+        return changed
 
     def set_bounds(self, signals: Ints, allowance: Allowance) -> None:
         if not len(signals):

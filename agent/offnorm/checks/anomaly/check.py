@@ -9,7 +9,7 @@ from offnorm.checks.anomaly.baseline import Allowance, Baseline
 from offnorm.checks.anomaly.confirmation import Confirmation, Episodes, Watched
 from offnorm.checks.anomaly.margins import COUNTS, STRICTNESS
 from offnorm.checks.anomaly.ranges import LEVEL, widths
-from offnorm.checks.anomaly.scales import WINDOW, Test
+from offnorm.checks.anomaly.scales import RATIO, WINDOW, Test
 from offnorm.checks.anomaly.views import View, Way
 from offnorm.checks.expected.features import LAGS_LAST_MS
 from offnorm.checks.expected.relations import Related, Relations
@@ -18,7 +18,7 @@ from offnorm.signals.arrays import Column, Flags, Floats, Ints, PerSignal, Serie
 from offnorm.signals.frame import Frame
 from offnorm.signals.rows import Readings
 from offnorm.signals.tracks import Track
-from offnorm.times import DAY
+from offnorm.times import DAY, HOUR
 
 # Of the margin, from the finest scale: a relation is steadier than its signal, but errs briefly.
 RESIDUAL = np.array([1.1, 0.85, 0.7])
@@ -26,6 +26,7 @@ UNDECLARED_YOUTH = 15.0
 FOLLOWER = 2.0  # times the margin, for a signal that is known to follow others
 LEAST_RESIDUAL = 1.0  # spreads
 LEAST_DAILY = 0.35  # of the range of the signal's level
+LONGEST_MS = 5 * HOUR  # span; with conditions there is one scale more, and slower is drift
 FRESH_MS = 7 * DAY
 DAILY_LEARN_MS = 2 * DAY
 LEAST_RATE = 0.01  # of a counter's rate: a large count has few digits left for its differences
@@ -42,9 +43,11 @@ class Anomalies(PerSignal):
         count = len(tracks)
         super().__init__(count)
         self._tracks, self._frame, self._relations = tracks, frame, relations
-        self.own = Baseline(count, learn_ms, np.float64)
-        self.load = Baseline(count, learn_ms // 2, np.float32)
-        self.baselines = self.own, self.load, Baseline(count, DAILY_LEARN_MS, np.float32, scales=1)
+        self.own = Baseline(count, learn_ms, np.float64, LONGEST_MS)
+        self.load = Baseline(
+            count, learn_ms // 2, np.float32, LONGEST_MS * RATIO**relations.declared
+        )
+        self.baselines = self.own, self.load, Baseline(count, DAILY_LEARN_MS, np.float32, 0)
         self.episodes = Episodes()
         self._positions = {track.name: at for at, track in enumerate(tracks)}
         self._strictness = np.array([STRICTNESS[track.signal.sensitivity] for track in tracks])
@@ -55,6 +58,7 @@ class Anomalies(PerSignal):
         self._tests = np.tile(judged[:, None], (len(Way), 1, len(Test)))
         # A single rate or cycle says more of a wrong reading or a pause than of the machine.
         self._tests[Way.OWN, self._rates | [bool(t.feature) for t in tracks], : Test.HIGH] = False
+        self._tests[Way.OWN, :, : Test.HIGH] &= not relations.declared  # the load may spike
         self._tests[:, self._rates, Test.ROUGH] = False
         self._tests[Way.LOAD :, :, : Test.HIGH] = self._tests[Way.DAILY, :, Test.STEP :] = False
 

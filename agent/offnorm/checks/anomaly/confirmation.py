@@ -143,11 +143,11 @@ class Confirmation:
         period = float(own.pace.period[signal])
         witness = (1 if seen.test < Test.HIGH else WINDOW) * window.span / period
         episode = Episode(int(self._readings.moments[place]), period, witness)
-        earlier = self._episodes.ended.pop(self._names[signal], None)
-        episode.set_least_calm(float(own.pace.age[signal]), earlier)
         if view.way == Way.LOAD:
             confirmed = 0 if seen.test == Test.ROUGH else seen.measured
             episode.at_load = AtLoad(confirmed, LIKE_LOAD * relations.swing(signal))
+        earlier = self._episodes.ended.pop(self._names[signal], None)
+        episode.set_least_calm(float(own.pace.age[signal]), earlier)
         if not relations.declared:
             high, low = own.records(signal)[0, : Test.HIGH].tolist()
             episode.normal, episode.peak = (high - low) / 2, (high + low) / 2

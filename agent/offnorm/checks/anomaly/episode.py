@@ -11,8 +11,9 @@ from offnorm.times import DAY, HOUR, MINUTE
 # The calm that ends an episode is the longest of these.
 CALM_READINGS = 60
 CALM_WINDOWS = 1.7  # of the finest window that has confirmed the fault
-CALM_SHARE, LONGEST_CALM_MS = 0.05, 6 * HOUR  # of the time that it has lasted
+CALM_SHARE, LONGEST_CALM_MS = 0.05, 4 * HOUR  # of the time that it has lasted
 SHORTEST_CALM_MS = 5 * MINUTE  # less while under a day is learned
+LOAD_CALM_MS, LOAD_CALM_SHARE = 2 * HOUR, 0.25  # more where the load can hide a fault
 RELAPSE, RELAPSE_MS = 3, 30 * MINUTE  # times the calm or the pause, for a fault that was soon back
 
 SHARP = 1.5  # times its bound, for a step that leaves no doubt
@@ -92,6 +93,7 @@ class Episode(Struct):
     period: float
     witness: float  # the readings in the finest window that has confirmed it
     least_calm: float = 0
+    calm_share: float = CALM_SHARE
     readings: int = 0
     calm_from: float = 0
     confirmed: dict[int, int] = {}  # the tests that have passed their bounds, by view and scale
@@ -103,7 +105,9 @@ class Episode(Struct):
 
     def set_least_calm(self, age: float, earlier: Aftermath | None) -> None:
         grown = min(age / DAY, 1)
-        self.least_calm = grown * SHORTEST_CALM_MS / self.period
+        shortest = LOAD_CALM_MS if self.at_load else SHORTEST_CALM_MS
+        self.least_calm = grown * shortest / self.period
+        self.calm_share = CALM_SHARE + LOAD_CALM_SHARE * grown * bool(self.at_load)
         if earlier:
             pause = abs(self.began - earlier.ended) / self.period
             if pause < max(earlier.calm, RELAPSE_MS * math.sqrt(grown) / self.period):
@@ -150,7 +154,9 @@ class Episode(Struct):
         self.revise_at = self.readings + min(self.readings / 2, DAY / 4 / self.period)
 
     def calm_needed(self) -> float:
-        share = min(CALM_SHARE * self.calm_from, LONGEST_CALM_MS / self.period)
+        share = min(
+            self.calm_share * self.calm_from, max(LONGEST_CALM_MS / self.period, 3 * CALM_READINGS)
+        )
         return max(self.least_calm, CALM_READINGS, CALM_WINDOWS * self.witness, share)
 
     def is_over(self, row_ms: float) -> bool:

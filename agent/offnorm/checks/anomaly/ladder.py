@@ -1,5 +1,6 @@
 """Some series at each of their scales, with the ranges of each scale's tests."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -20,9 +21,6 @@ from offnorm.checks.anomaly.scales import (
 )
 from offnorm.signals.arrays import Column, Floats, Ints, PerSignal, Series
 from offnorm.signals.pace import Pace
-from offnorm.times import HOUR
-
-LONGEST_SPAN_MS = 5 * HOUR  # what is slower than this shows is left to the check for drift
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,10 +40,11 @@ class Look:
 class Ladder(PerSignal):
     resumes = Column(0)  # no window that begins before this reading counts
 
-    def __init__(self, count: int, learn_ms: int, floats: DTypeLike, most_scales: int) -> None:
+    def __init__(self, count: int, learn_ms: int, floats: DTypeLike, longest: float) -> None:
+        """`longest` is the span at which the scales end; with 0 there are only the readings."""
         super().__init__(count)
         self.pace = Pace(count, learn_ms)
-        self._count, self._floats, self._most_scales = count, floats, most_scales
+        self._count, self._floats, self._longest = count, floats, longest
         self.scales: list[Scale] = []
         self.ranges: list[Ranges] = []
         self.sizes = np.empty((0, count))  # the readings in a mean, by scale and signal
@@ -126,12 +125,12 @@ class Ladder(PerSignal):
         pace = self.pace
         known = np.flatnonzero(~np.isnan(pace.period))
         sizes, readings = first_sizes(pace.period[known]), np.ones(len(known))
-        for scale in range(1, self._most_scales):
+        for scale in itertools.count(1) if self._longest else ():
             if scale < len(self.scales):
                 present = self.scales[scale].size[known]
                 sizes = np.where(present, present, sizes)
             readings = readings * sizes
-            wanted = (readings * pace.period[known] <= LONGEST_SPAN_MS) | (scale < SPIKE_SCALES)
+            wanted = (readings * pace.period[known] <= self._longest) | (scale < SPIKE_SCALES)
             wanted &= readings <= 2 * RATIO * pace.readings[known]
             if not len(known := known[wanted]):
                 break

@@ -17,12 +17,12 @@ from offnorm.times import HOUR, MINUTE, SECOND
 STRICTNESS: dict[Sensitivity, float] = {"low": 1.6, "normal": 1.0, "high": 0.6}
 
 # For the latest mean, the level, the step and the roughness
-SHARES = np.array([0.12, 0.85, 0.6, 1.25])
+SHARES = np.array([0.08, 0.85, 0.6, 1.25])
 OWN_GROWTH = np.array([0.3, 0.0, 1.0, 1.0])  # powers
 LEVEL_GROWTH = np.array([0.0, 0.7, 0.7, 0.7])
 CHANCES = np.array([1.0, 0.2, 0.2, 0.2])  # it takes three glitches of five to move a median
 YOUTH = np.array([4.0, 8.5, 8.5, 8.5])
-SWING_MS, SWING_POWER = 4 * HOUR, 2.0
+SWING_MS, SWING_POWER = 4 * HOUR, 2.6
 MOST_UNSEEN, NOISE_SMOOTHNESS = 50, 0.2
 
 MOST_GROWTH = 8.0

@@ -50,7 +50,9 @@ class Ranges(PerSignal):
         self.in_block[signals] *= ~closed
 
         closed, waiting = closed[:, OF_TESTS], self.waiting[signals]
-        ripe = np.where(at_once[:, None], np.maximum(waiting, extremes), waiting)
+        # A ramp is held by the level, so spikes need not wait.
+        at_once = at_once[:, None] | (OF_TESTS == MEAN)
+        ripe = np.where(at_once, np.maximum(waiting, extremes), waiting)
         self.terms[signals, 0] = np.maximum(self.terms[signals, 0], np.where(closed, ripe, -np.inf))
         self.waiting[signals] = np.where(closed, extremes, waiting)
         self.open[signals] = np.where(closed, -np.inf, extremes)

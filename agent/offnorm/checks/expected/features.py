@@ -35,6 +35,8 @@ class Features:
         self.inputs = np.array(
             [np.concatenate([np.arange(rows.shape[1]), *singles, main[one]]) for one in self._pairs]
         )
+        lagged = np.arange(self.inputs.shape[1]) - rows.shape[1] - len(singles[0])
+        self.lagged = (lagged >= 0) & (lagged < len(singles[1]))
         self._least, self._most = np.fmin.reduce(scaled), np.fmax.reduce(scaled)
         seen = self._places(rows, lags).ravel()
         self._seen = np.sort(np.append(seen[~np.isnan(seen)], [-np.inf, np.inf]))
@@ -57,6 +59,12 @@ class Features:
         nearest = np.minimum(self._seen[above] - places, places - self._seen[above - 1])
         distance[:, self.main] = np.where(nearest < _APART / 2, nearest, 0).max(axis=2)
         return np.asarray(np.fmax(distance - FAMILIAR, 0))
+
+    def movement(self, rows: Floats, lags: Floats) -> Floats:
+        """For each signal, how many deviations it has lately moved; 0 where unknown."""
+        moved = np.zeros(rows.shape)
+        moved[:, self.main] = np.abs(rows[:, self.main] - lags[:, :, 0, _MOVING])
+        return np.nan_to_num(moved / self._size)
 
     def _places(self, rows: Floats, lags: Floats) -> Floats:
         """Where each main signal is, and how far it has lately moved."""

@@ -12,10 +12,12 @@ from offnorm.signals.arrays import Flags, Floats, Ints, share_of
 LEAST_SAMPLES = 48
 GAIN = 0.5  # a relation that nobody declared must leave less than this of the error
 GROUP = 48  # neighbours in the config, among which partners are sought
-MOST_MISSING = 0.15  # of an input's samples
+MOST_MISSING = 0.05  # of an input's samples
 NONSENSE = 10  # ranges outside its usual one: such a sample is dropped
 BINS = 6  # of the expected value, each with its own spread
-LEAST_SPREAD = 0.6  # of the mean over the bins
+LEAST_SPREAD = 0.4  # of the mean over the bins
+MOVING = 0.04  # of a recent move of the load, by which what is expected may be off
+UNSURE = 1.0  # deviations, by which a lag may be off after a gap
 LEVELS = 4
 APART = 8  # times the scatter around them, for two levels
 
@@ -74,7 +76,6 @@ class Model:
         errors[:, self._levelled] = np.abs(rows - fitted)[:, self._levelled]
         self._bins, self._spreads = _binned(fitted, errors)
         self.usual_spreads = self._spreads.mean(axis=1)
-        # An unfamiliar input widens a signal's spread by as much as that input explains.
         sizes, explained = np.abs(self._weights), moments_of(fitted)[1]
         self._stakes = sizes / np.maximum(sizes.sum(axis=1), 1e-300)[:, None] * explained[:, None]
         self.swings = explained
@@ -91,7 +92,8 @@ class Model:
         used = inputs[self._features.inputs].any(axis=0)[self._terms] & (self._weights != 0)
         return np.asarray(used.any(axis=1))
 
-    def expect(self, rows: Floats, lags: Floats) -> Expected:
+    def expect(self, rows: Floats, lags: Floats, unsure: Flags) -> Expected:
+        """`unsure` marks the inputs whose lags may be wrong."""
         table = (self._features.of(rows, lags) - self._centres) / self._sizes
         values, novelty = self._values(table, rows), self._features.novelty(rows, lags)
         steps = np.maximum(np.diff(self._bins), 1e-200)
@@ -100,10 +102,19 @@ class Model:
         usual = spreads.copy()
         if self._declared:  # a condition that has explained nothing so far may do so out there
             spreads *= 1 + novelty[:, self._features.main].max(axis=1, keepdims=True) / 2
-        if len(new := np.flatnonzero(novelty.any(axis=1))):
-            of_terms = novelty[new][:, self._features.inputs].max(axis=1)[:, self._terms]
-            spreads[new] += (of_terms * self._stakes).sum(axis=2)
-        return Expected(values, spreads, novelty, ~(spreads > 1.5 * usual + 1e-9))
+        widened = self._widening(novelty)
+        familiar = ~(spreads + widened > 1.5 * usual + 1e-9)
+        spreads += widened + self._widening(MOVING * self._features.movement(rows, lags))
+        spreads += self._widening(UNSURE * unsure, self._features.lagged)
+        return Expected(values, spreads, novelty, familiar)
+
+    def _widening(self, doubts: Floats, terms: Flags | bool = True) -> Floats:
+        """A doubt about an input widens a signal's spread by as much as that input explains."""
+        widening = np.zeros(doubts.shape)
+        if len(rows := np.flatnonzero(doubts.any(axis=1))):
+            of_terms = (doubts[rows][:, self._features.inputs].max(axis=1) * terms)[:, self._terms]
+            widening[rows] = (of_terms * self._stakes).sum(axis=2)
+        return widening
 
     def _fit(self, table: Floats, rows: Floats, targets: Ints, roles: Roles) -> Floats:
         """Gives each target's errors on rows that it was not fitted to."""

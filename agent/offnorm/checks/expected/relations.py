@@ -91,12 +91,12 @@ class Relations(PerSignal):
         inputs = np.where(ages > self.patience + state.span, np.nan, held)
         waits = np.abs(np.diff(moments, prepend=state.moment or moments[0]))
         framed, lags = self._frame.inside(inputs), self._lags(held, waits, closed)
-        self._doubt_lags(lags, np.isnan(inputs) * ages, waits, moments, closed)
+        unsure = self._unsure(np.isnan(inputs) * ages, waits, moments, closed)
 
         expected = spread = np.full(means.shape, np.nan)
         novel, familiar = np.zeros(count, np.bool_), np.ones(means.shape, np.bool_)
         if self.model:
-            found = self.model.expect(framed, self._shaped(lags))
+            found = self.model.expect(framed, self._shaped(lags), unsure)
             spread = np.maximum(found.spreads, LEAST_SPREAD * self.model.swings) * self._frame.unit
             expected = self._frame.outside(found.values)
             spread, familiar = np.maximum(spread, self.resolution / 2), found.familiar
@@ -113,7 +113,8 @@ class Relations(PerSignal):
         residuals = None
         if len(own := np.flatnonzero(rows.running[:closed])):
             credit = np.minimum(waits[own], GAP * state.span)
-            self.samples.offer(framed[own], lags[own], credit, novel[own])
+            sure = ~(unsure & ~np.isnan(inputs))[own][:, self.main].any(axis=1)
+            self.samples.offer(framed[own], lags[own], credit, novel[own], sure)
             if self.model and self.model.explains.any():
                 actual = np.where(rows.running[:closed, None], means[:closed], np.nan)
                 middle, spread = expected[:closed], spread[:closed]
@@ -235,19 +236,15 @@ class Relations(PerSignal):
             self.held, self.held_at = held[closed - 1].copy(), times[closed - 1].copy()
         return held, moments[:, None] - times
 
-    def _doubt_lags(
-        self, lags: Floats, missed: Ints, waits: Ints, moments: Ints, closed: int
-    ) -> None:
-        """After a time without a signal, its lags are unknown for a few times as long."""
-        unheard = np.maximum(
-            missed[:, self.main], (waits * (waits > GAP * self.samples.state.span))[:, None]
-        )
+    def _unsure(self, missed: Ints, waits: Ints, moments: Ints, closed: int) -> Flags:
+        """After a time without a signal, its lags are in doubt for a few times as long."""
+        unheard = np.maximum(missed, (waits * (waits > GAP * self.samples.state.span))[:, None])
         until = np.where(unheard, moments[:, None] + np.minimum(3 * unheard, LAGS_LAST_MS), 0)
-        earlier = np.minimum(self.unsure_until[self.main], moments[0] + LAGS_LAST_MS)
+        earlier = np.minimum(self.unsure_until, moments[0] + LAGS_LAST_MS)
         until = np.maximum(np.maximum.accumulate(until), earlier)
-        lags[(moments[:, None] < until).repeat(len(self._powers), axis=1)] = np.nan
         if closed:
-            self.unsure_until[self.main] = until[closed - 1]
+            self.unsure_until[:] = until[closed - 1]
+        return np.asarray(moments[:, None] < until)
 
     def _lags(self, held: Floats, waits: Ints, closed: int) -> Floats:
         main = self._frame.inside(held)[:, self.main]

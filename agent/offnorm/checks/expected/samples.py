@@ -65,14 +65,16 @@ class Samples:
         self.values, self.lags, self._learn_ms = Values(signals), Lags(lagged), learn_ms
         self.state = Sampling()
 
-    def offer(self, rows: Floats, lags: Floats, waits: Ints, novel: Flags) -> None:
+    def offer(self, rows: Floats, lags: Floats, waits: Ints, novel: Flags, sure: Flags) -> None:
         """Take some of these running rows: one from each stride, in no fixed place of it."""
         state = self.state
         numbers, ages = state.rows + np.arange(len(rows)), state.age + waits.cumsum()
         state.rows, state.age = state.rows + len(rows), int(ages[-1])
         strides, ranks = np.divmod(numbers, state.stride)
         wanted = novel | (ages < max(REFERENCE_MS, self._learn_ms)) | (numbers < CAPACITY)
-        chosen = np.flatnonzero(wanted & (ranks == (strides * 2654435761 >> 8) % state.stride))
+        chosen = np.flatnonzero(
+            sure & wanted & (ranks == (strides * 2654435761 >> 8) % state.stride)
+        )
         if len(chosen := chosen[: CAPACITY - state.filled]):
             places = slice(state.filled, state.filled + len(chosen))
             self.values.samples[:, places] = rows[chosen].T
