@@ -17,11 +17,11 @@ from tempfile import TemporaryDirectory
 
 from benchmarks import replay
 from benchmarks.gateway import flood, live, long_runs, peers
-from benchmarks.gateway.plant import Plant
+from benchmarks.gateway.plant import Plant, common_load
 from tests.support.mosquitto import Mosquitto
 from tests.support.waiting import free_port
 
-PARTS = ("polling", "tenfold", "mqtt", "flash", "month", "replay")
+PARTS = ("polling", "tenfold", "loaded", "mqtt", "flash", "month", "replay")
 
 
 @contextmanager
@@ -46,6 +46,9 @@ def polling(part, machines, seconds, folder):
 def run(part, seconds, folder):
     if part in ("polling", "tenfold"):
         polling(part, 10 if part == "polling" else 100, seconds, folder)
+    elif part == "loaded":
+        with Plant(10, free_port(), common_load).running() as plant, Mosquitto(folder) as broker:
+            report(part, "offnorm", live.measure(plant, broker, folder, seconds))
     elif part == "mqtt":
         for name, load in flood.LOADS.items():
             with Mosquitto(folder) as broker:

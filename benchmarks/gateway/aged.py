@@ -1,38 +1,37 @@
-"""A data folder as it is after a month: learned baselines and a buffer at its size limit."""
+"""A data folder as it is after some days: learned baselines and a buffer at its size limit."""
 
 import sqlite3
 import time
 from contextlib import closing
 
 import numpy as np
+from msgspec.structs import replace
 
 from benchmarks.gateway.plant import healthy
 from offnorm.config.load import load_gateway
 from offnorm.engine.engine import Engine
 from offnorm.store.buffer_writer import BufferWriter
 from offnorm.store.state import Checkpoint, StateStore
-from offnorm.times import DAY, HOUR, MINUTE, SECOND
+from offnorm.times import DAY, HOUR, SECOND
 from offnorm_drivers.block import Block
 
 
-def age(config_dir):
+def age(config_dir, load):
     gateway = load_gateway(config_dir)
     gateway.data_dir.mkdir(exist_ok=True)
     now = round(time.time() * SECOND)
     last_chunk = _fill_buffer(gateway, now)
-    # Thinned until the last hour, to save time: a baseline's size does not depend on the rate.
-    times = np.concatenate(
-        [np.arange(now - 30 * DAY, now - HOUR, 10 * MINUTE), np.arange(now - HOUR, now, SECOND)]
-    )
-    rows = healthy(np.random.default_rng(2), len(times)).astype(float)
+    # The machines are alike, so one learns for all. A baseline has its full size after two days.
+    first, random = gateway.machines[0], np.random.default_rng(2)
+    engine = Engine(replace(gateway, machines=(first,)), now - 2 * DAY, "aged")
+    for start in range(now - 2 * DAY, now, HOUR):
+        times = np.arange(start, start + HOUR, SECOND)
+        rows = healthy(random, len(times), load(times / SECOND)).astype(float)
+        engine.ingest(Block.from_rows(first.name, times, rows))
+        engine.finish()
+    checkpoint = Checkpoint(last_chunk, *engine.monitors[first.name].save(now))
     with closing(StateStore(gateway.data_dir)) as state:
-        engine = Engine(gateway, int(times[0]), "aged")
-        for machine in gateway.machines:
-            monitor = engine.monitors[machine.name]
-            engine.ingest(Block.from_rows(machine.name, times, rows))
-            monitor.finish()
-            checkpoint = Checkpoint(last_chunk, *monitor.save(now))
-            state.commit(checkpoints=[(machine.name, checkpoint)])
+        state.commit(checkpoints=[(machine.name, checkpoint) for machine in gateway.machines])
 
 
 def _fill_buffer(gateway, now):

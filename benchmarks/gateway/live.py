@@ -26,7 +26,7 @@ def measure(plant, broker, folder, seconds):
         systemd.settimeout(60)
         files, uplink = machine_files(plant.machines, plant.port), f'[uplink]\nurl = "{link.url}"\n'
         daemon = Daemon(folder, files, uplink, env={"NOTIFY_SOCKET": str(folder / "notify")})
-        aged.age(daemon.config)
+        aged.age(daemon.config, plant.load)
         os.sync()
         heard, served, began = (
             broker.record("offnorm/+/+/event"),

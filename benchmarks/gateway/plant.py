@@ -1,6 +1,7 @@
 """The work: machines of 100 float32 signals, served by a process of their own."""
 
 import multiprocessing
+import time
 from contextlib import contextmanager
 
 import numpy as np
@@ -14,8 +15,14 @@ NOISE = LEVELS / 100
 LONGEST_RUN_S = 3600
 
 
-def healthy(random, rows):
-    return random.normal(LEVELS, NOISE, (rows, SIGNALS)).astype(np.float32)
+def healthy(random, rows, load=0.0):
+    """`load` is a share of each level, for all rows or for each."""
+    levels = LEVELS * (1 + np.reshape(load, (-1, 1)))
+    return random.normal(levels, NOISE, (rows, SIGNALS)).astype(np.float32)
+
+
+def common_load(seconds):
+    return 0.2 * np.sin(seconds / 600) + 0.1 * np.sin(seconds / 2500)
 
 
 def machine_name(unit_id):
@@ -31,8 +38,8 @@ def machine_files(count, port):
 
 
 class Plant:
-    def __init__(self, machines, port):
-        self.machines, self.port = machines, port
+    def __init__(self, machines, port, load=np.zeros_like):
+        self.machines, self.port, self.load = machines, port, load
         self._registers = multiprocessing.RawValue("q")
         self.faulty = multiprocessing.RawArray("b", machines + 1)  # by unit id
 
@@ -59,7 +66,7 @@ class Plant:
             def on_read(unit, _table, address, count):
                 self._registers.value += count
                 if address == 0:
-                    values = healthy(random, 1)[0]
+                    values = healthy(random, 1, self.load(time.time()))[0]
                     values[0] += 30 * NOISE[0] * self.faulty[unit_id]
                     unit.set_bytes(0, values.astype(">f4").tobytes())
 

@@ -39,7 +39,8 @@ class Weeks(PerSignal):
     least = Column(np.nan)  # tolerance, from the noise during the reference
     week = Column(np.nan, HALVES, dtype=np.float32)
 
-    def add(self, half_day: int, means: Floats, least: Floats) -> Shifts:
+    def add(self, half_day: int, means: Floats, least: Floats, chance: Floats) -> Shifts:
+        """`chance` is the wander that noise alone gives the means."""
         position, seen = half_day % HALVES, ~np.isnan(means)
         # The reference takes two calendar weeks from the first half-day seen, and is then frozen.
         first, second = self.reference[:, 0], self.reference[:, 1]
@@ -62,7 +63,8 @@ class Weeks(PerSignal):
         # One week above the other is more wander where a signal wanders, but wear if it is steady.
         wander += np.minimum(np.abs(_middle(weekly)), wander) / 2
         # What wanders gets further with the root of time, while wear goes on in step with it.
-        wander *= np.sqrt((self.age - HALVES).clip(2 * HALVES, SEASON) / (2 * HALVES))
+        further = np.sqrt((self.age - HALVES).clip(2 * HALVES, SEASON) / (2 * HALVES)) - 1
+        wander += further * np.fmax(wander - chance, 0)
         shifts = self.week - reference
         known = ~building & ((~np.isnan(shifts)).sum(axis=1) >= LEAST_HALVES)
         shift = np.where(known, _middle(shifts), np.nan)
@@ -88,7 +90,7 @@ class Drift(PerSignal):
         yield "residual", self.residual
 
     def close_half_day(
-        self, half_day: int, means: Floats, noise: Floats, ready: Flags, time: int
+        self, half_day: int, means: Floats, noise: Floats, periods: Floats, ready: Flags, time: int
     ) -> list[News]:
         """`means` are in the frame, and NaN for signals that had none or were in alarm."""
         relations, model = self._relations, self._relations.model
@@ -99,7 +101,11 @@ class Drift(PerSignal):
             np.where(np.isnan(spread), least, spread),
             STEPS * relations.resolution / self._frame.unit,
         )
-        both = self.own.add(half_day, means, least), self.residual.add(half_day, errors, floor)
+        share = np.sqrt(np.minimum(periods / HALF_DAY, 1))
+        both = (
+            self.own.add(half_day, means, least, share * least),
+            self.residual.add(half_day, errors, floor, share * floor),
+        )
         self.shifts[:] = shifts = np.array([found.shift for found in both]).T
         for signal, accepted in self.accepted.items():
             normal = np.nan_to_num([np.zeros(2), *accepted])

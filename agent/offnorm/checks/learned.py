@@ -123,7 +123,9 @@ class Learned(PerSignal):
         relations.samples.state.spoiled |= bool(troubled.any())
         if ended is not None and ended != schedule.half_day:
             means = np.where(self.spoiled, np.nan, self.daily.close_half_day(ended))
-            news = self.drift.close_half_day(ended, means, own.noise, own.ready, time)
+            news = self.drift.close_half_day(
+                ended, means, own.noise, own.pace.period, own.ready, time
+            )
             self.spoiled[:] = False
 
         anomalies.review(self.steps(), moment, eventful, ending)
@@ -202,7 +204,7 @@ class Learned(PerSignal):
                 turns = piece.values[own] // turn * turn
                 low[own], high[own] = low[own] - turns, high[own] - turns
         candidates = np.zeros(len(piece), np.bool_)
-        candidates[[place for place in proposed if place >= 0]] = True
+        candidates[proposed] = True
         shown = piece.running & (piece.signals < self._signals)
         return Judged(
             piece.times[shown], piece.signals[shown], low[shown], high[shown], candidates[shown]

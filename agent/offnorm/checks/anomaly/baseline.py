@@ -20,6 +20,7 @@ BLOCK_READINGS = 32, 96  # the fewest in a block: of a young signal, and of an o
 TERM_MS, TERM_READINGS = 45 * DAY, 2000  # a record is kept for one to two terms
 SPIKE_GROWTH = 0.5  # times what its range has beyond that of noise, that one alarm can teach
 NOISE_WIDTH = 8
+CARRIED = 0.7  # of the level's margin
 MARGINAL = 1.6  # margins
 WEEK_MS, SHIFT_MS = 8 * DAY, 3 * HOUR
 LOAD_SWING = 10  # times the noise: a level that ranges over more follows a load
@@ -177,7 +178,13 @@ class Baseline(PerSignal):
         judged[relearning, 1:] = judged[relearning, 0, Test.STEP :] = False
         for row in np.flatnonzero(np.isin(signals, list(self.accepted))):
             records[row] = self.records(int(signals[row]))
-        bounds = np.where(judged, np.where(judged, records, 0) + margin, np.inf)
+        records = np.where(np.isinf(records), 0, records)
+        bounds = np.where(judged, records + margin, np.inf)
+        # A record that the level itself has carried a mean to is no spike.
+        reach = records[..., Test.HIGH : Test.STEP] + CARRIED * margin[..., Test.HIGH : Test.STEP]
+        bounds[..., : Test.HIGH] = np.fmax(
+            bounds[..., : Test.HIGH], np.where(np.isinf(reach), np.nan, reach)
+        )
         with np.errstate(over="ignore"):
             for scale, ranges in enumerate(ladder.ranges):
                 ranges.bounds[signals] = bounds[:, scale]

@@ -135,7 +135,6 @@ class Confirmation:
             view.baseline.ladder.means_at(view.look, window.scale, window.signal, place)
         ):
             return
-        self.proposed += [place] * (view.way == Way.OWN)
         seen = Sighting.of(window, out)
         if view.way == Way.LOAD and relations.model and not relations.declared:
             seen = seen.culprit(relations.model.partners(window.signal), place)
@@ -143,6 +142,7 @@ class Confirmation:
         period = float(own.pace.period[signal])
         witness = (1 if seen.test < Test.HIGH else WINDOW) * window.span / period
         episode = Episode(int(self._readings.moments[place]), period, witness)
+        episode.erratic = seen.test == Test.ROUGH
         if view.way == Way.LOAD:
             confirmed = 0 if seen.test == Test.ROUGH else seen.measured
             episode.at_load = AtLoad(confirmed, LIKE_LOAD * relations.swing(signal))
@@ -156,6 +156,9 @@ class Confirmation:
         else:
             episode.confirmed[window.key] = 1 << seen.test
         self._episodes.standing[self._names[signal]] = episode
+        if own_view := self._views.get(Way.OWN):
+            part, known = own_view.look.until(0, signal, place)
+            self.proposed += own_view.look.series.places[part][:known][-1:].tolist()
         self._standing[signal] = True
         self._shadowed = self._shadows()
         self._tell(seen, place, sudden=signal == window.signal and self._is_sudden(window, out))
@@ -172,7 +175,9 @@ class Confirmation:
             episode.confirm(window, out)
             if window.key == self._relations.declared * KEYS and episode.is_far_worse(window, out):
                 self._tell(Sighting.of(window, out), window.place, self._is_sudden(window, out))
-            elif episode.readings >= episode.revise_at and (lasting := _lasting(window, out)):
+            elif episode.readings >= episode.revise_at and (
+                lasting := _lasting(window, out, episode)
+            ):
                 episode.revised()
                 self._tell(Sighting.of(window, lasting), window.place, fresh=False)
         episode.follow(window, away)
@@ -233,14 +238,13 @@ class Confirmation:
         return np.zeros(len(self._standing), np.bool_)
 
 
-def _lasting(window: Window, out: int) -> int:
-    """The tests to take new words from. With a load, they must be true of the latest row."""
-    if window.view.way != Way.OWN:
-        latest, bounds = window.view.look.series.values[window.element], window.bounds()
-        for test, sign in _SIDES:
-            if sign * latest <= bounds[test]:
-                out &= ~(1 << test)
-    return out & ~STEP & ~SPIKES
+def _lasting(window: Window, out: int, episode: Episode) -> int:
+    """The tests to take new words from, which must be true of the latest value."""
+    latest, bounds = window.view.look.series.values[window.element], window.bounds()
+    for test, sign in _SIDES:
+        if sign * latest <= bounds[test]:
+            out &= ~(1 << test)
+    return out & (1 << Test.HIGH | 1 << Test.LOW | episode.erratic << Test.ROUGH)
 
 
 def _is_on_its_way_back(window: Window) -> bool:

@@ -97,6 +97,7 @@ class Episode(Struct):
     readings: int = 0
     calm_from: float = 0
     confirmed: dict[int, int] = {}  # the tests that have passed their bounds, by view and scale
+    erratic: bool = False  # it was raised as such
     revise_at: float = ONSET_READINGS
     normal: float = 0  # the middle of its usual range, from which `peak` is measured
     peak: float = 0

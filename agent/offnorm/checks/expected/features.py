@@ -25,8 +25,8 @@ class Features:
         scaled = (rows - self._centre) / self._size
         own = scaled[:, main].T
         # Bends where the samples are dense, as at a recipe's code, and evenly over their range.
-        ranks = (np.arange(KNOTS) + 0.5) * (~np.isnan(own)).sum(axis=1, keepdims=True) / KNOTS
-        dense = np.take_along_axis(np.sort(own, axis=1), ranks.astype(int), 1)
+        known = (~np.isnan(own)).sum(axis=1, keepdims=True)
+        dense = np.take_along_axis(np.sort(own, axis=1), even_ranks(KNOTS, known), 1)
         even = np.linspace(share_of(own, 0.01), share_of(own, 0.99), KNOTS // 2 + 2).T[:, 1:-1]
         self._knots = np.hstack([dense, even])
         self._pairs = np.triu_indices(len(main))
@@ -73,6 +73,12 @@ class Features:
         offsets = _APART * np.arange(2 * len(self.main)).reshape(-1, 2)
         places: Floats = (both / size).clip(-_APART / 8, _APART / 8) + offsets
         return places
+
+
+def even_ranks(count: int, known: Ints) -> Ints:
+    """An even number of places among `known` sorted values, the same from either end."""
+    lower = (2 * np.arange(count // 2) + 1) * known // (2 * count)
+    return np.hstack([lower, (known - 1).clip(0) - lower[:, ::-1]])
 
 
 def moments_of(table: Floats) -> tuple[Floats, Floats]:

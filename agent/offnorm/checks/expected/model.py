@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from offnorm.checks.expected import selection
-from offnorm.checks.expected.features import Features, moments_of
+from offnorm.checks.expected.features import Features, even_ranks, moments_of
 from offnorm.methods.exact import best_cut
 from offnorm.signals.arrays import Flags, Floats, Ints, share_of
 
@@ -105,7 +105,7 @@ class Model:
         widened = self._widening(novelty)
         familiar = ~(spreads + widened > 1.5 * usual + 1e-9)
         spreads += widened + self._widening(MOVING * self._features.movement(rows, lags))
-        spreads += self._widening(UNSURE * unsure, self._features.lagged)
+        spreads += self._widening(np.where(unsure, UNSURE, 0.0), self._features.lagged)
         return Expected(values, spreads, novelty, familiar)
 
     def _widening(self, doubts: Floats, terms: Flags | bool = True) -> Floats:
@@ -161,7 +161,7 @@ def _levels(ordered: Floats, count: float, depth: int = 2) -> list[float]:
         strays = np.sort(np.abs(ordered[:, None] - np.array(lower + upper)).min(axis=1))
         if APART * max(strays[len(strays) * 9 // 10], count) < upper[0] - lower[-1]:
             return lower + upper
-    return [float(ordered[len(ordered) // 2])]
+    return [float(share_of(ordered, 0.5))]
 
 
 def _binned(fitted: Floats, errors: Floats) -> tuple[Floats, Floats]:
@@ -170,7 +170,7 @@ def _binned(fitted: Floats, errors: Floats) -> tuple[Floats, Floats]:
     known = (~np.isnan(fitted)).sum(axis=1, keepdims=True)
     count = len(errors) // BINS * BINS
     order = fitted.argsort(axis=1, kind="stable")
-    chosen = np.take_along_axis(order, np.arange(count) * known // count, 1)
+    chosen = np.take_along_axis(order, even_ranks(count, known), 1)
     values, sizes = (
         np.take_along_axis(table, chosen, 1).reshape(len(known), BINS, -1)
         for table in (fitted, errors.T)

@@ -113,7 +113,7 @@ class Relations(PerSignal):
         residuals = None
         if len(own := np.flatnonzero(rows.running[:closed])):
             credit = np.minimum(waits[own], GAP * state.span)
-            sure = ~(unsure & ~np.isnan(inputs))[own][:, self.main].any(axis=1)
+            sure = np.asarray((~unsure | np.isnan(inputs))[np.ix_(own, self.main)].all(axis=1))
             self.samples.offer(framed[own], lags[own], credit, novel[own], sure)
             if self.model and self.model.explains.any():
                 actual = np.where(rows.running[:closed, None], means[:closed], np.nan)
