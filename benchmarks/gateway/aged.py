@@ -29,9 +29,11 @@ def age(config_dir, load):
         rows = healthy(random, len(times), load(times / SECOND)).astype(float)
         engine.ingest(Block.from_rows(first.name, times, rows))
         engine.finish()
-    checkpoint = Checkpoint(last_chunk, *engine.monitors[first.name].save(now))
+    learned, engine = engine.monitors[first.name].save(now).learned, Engine(gateway, now, "aged")
     with closing(StateStore(gateway.data_dir)) as state:
-        state.commit(checkpoints=[(machine.name, checkpoint) for machine in gateway.machines])
+        for name, monitor in engine.monitors.items():
+            monitor.adopt(learned, (), now)
+            state.commit(checkpoints=[(name, Checkpoint(last_chunk, *monitor.save(now)))])
 
 
 def _fill_buffer(gateway, now):

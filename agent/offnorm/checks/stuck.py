@@ -8,7 +8,7 @@ from offnorm.alarms.findings import SignalValue
 from offnorm.alarms.incidents import Member, News
 from offnorm.checks.anomaly.margins import STRICTNESS
 from offnorm.checks.weekend import may_be_the_weekend
-from offnorm.checks.words import Figures, reported
+from offnorm.checks.words import Figures, as_read
 from offnorm.signals.arrays import Column, Flags, Floats, Ints, PerSignal, Series
 from offnorm.signals.pace import Pace
 from offnorm.signals.tracks import Track
@@ -110,7 +110,7 @@ class Stuck(PerSignal):
                         self.limit[signal] = max(self.limit[signal], 2 * self.frozen[signal])
                     self.frozen[signal] = 0
                     news.append(
-                        News(place, "stuck", track.name, period, value=reported(track, value))
+                        News(place, "stuck", track.name, period, value=as_read(track, value))
                     )
         return news
 
@@ -124,12 +124,12 @@ def _explain(track: Track, value: float, readings: int, since: int, now: int) ->
         advice = "Check whether the machine is running, and then the counter."
     return Member(
         kind="stuck",
-        signal=SignalValue(track.signal.name, reported(track, value), None, track.units),
+        signal=SignalValue(track.signal.name, as_read(track, value), None, track.units),
         since=min(since, now),
         summary=summary,
         reason=f"{track.subject}: {readings} readings in a row are the same, which is several "
         "times longer than it has held still before.",
-        trace=[reported(track, value)] * 2,
-        measured=reported(track, value),
+        trace=[as_read(track, value)] * 2,
+        measured=as_read(track, value),
         advice=advice,
     )

@@ -37,10 +37,14 @@ class Figures:
         return self.with_units(self.plain(number))
 
 
+def as_read(track: Track, number: float) -> float:
+    """A value as it goes into an event: exact, and an angle within its turn."""
+    return float(number % turn if (turn := track.signal.wraps_at) else number)
+
+
 def reported(track: Track, number: float) -> float:
-    """As it goes into an event: an angle within its turn, and no digits that are only rounding."""
-    turn = track.signal.wraps_at
-    return float(f"{number % turn if turn else number:.9g}")
+    """A worked-out figure as it goes into an event, with no digits that are only rounding."""
+    return float(f"{as_read(track, number):.9g}")
 
 
 def trace_of(track: Track, values: Floats) -> list[float]:

@@ -20,7 +20,7 @@ BLOCK_READINGS = 32, 96  # the fewest in a block: of a young signal, and of an o
 TERM_MS, TERM_READINGS = 45 * DAY, 2000  # a record is kept for one to two terms
 SPIKE_GROWTH = 0.5  # times what its range has beyond that of noise, that one alarm can teach
 NOISE_WIDTH = 8
-CARRIED = 0.7  # of the level's margin
+CARRIED = 0.4  # of the level's margin
 MARGINAL = 1.6  # margins
 WEEK_MS, SHIFT_MS = 8 * DAY, 3 * HOUR
 LOAD_SWING = 10  # times the noise: a level that ranges over more follows a load
@@ -41,7 +41,7 @@ class Allowance:
 class Baseline(PerSignal):
     ready = Column(False)
     noise = Column(np.nan)  # the typical move between readings
-    moves = Column(0.0, 2)  # their sum and number in the open block
+    moves = Column(0.0, 4)  # in the open block: their sum and number, then those for `smooth`
     smooth = Column(0.0, 2)  # the sum and number of its windows' smoothness
     block_began = Column(0, 2)  # at what age, and after how many readings
     term_began = Column(0, 2)
@@ -53,6 +53,7 @@ class Baseline(PerSignal):
         super().__init__(count)
         self.ladder, self._learn_ms = Ladder(count, learn_ms, floats, longest), learn_ms
         self.pace = self.ladder.pace
+        self.judged = True  # False for one that is only fallen back on
         self.accepted: Mapping[int, Floats] = {}  # by signal: more records, by scale and test
 
     def tables(self) -> Iterator[tuple[str, PerSignal]]:
@@ -65,17 +66,21 @@ class Baseline(PerSignal):
             ranges.collect(windows)
         runs, moves = look.series.runs, look.windows[0].tests[Test.ROUGH]
         known = ~np.isnan(moves)
-        self.moves[runs.signals] += runs.sums(np.array([np.where(known, moves, 0), known])).T
-        if (self.pace.age[runs.signals] < 2 * margins.SWING_MS).any():
+        self.moves[runs.signals, :2] += runs.sums(np.array([np.where(known, moves, 0), known])).T
+        if (self.block_began[runs.signals, 0] < 2 * margins.SWING_MS).any():
             steps = look.windows[0].tests[Test.STEP]
             smooth = np.nan_to_num(
                 1 - np.minimum(moves, steps) / np.where(steps > 0, steps, np.nan)
             )
-            self.smooth[runs.signals] += runs.sums(np.array([smooth, ~np.isnan(steps)])).T
+            self.moves[runs.signals, 2:] += runs.sums(np.array([smooth, ~np.isnan(steps)])).T
 
     def skip(self, look: Look | None, signal: int, place: int, calm_ms: float = 0) -> Floats:
         self.moves[signal] = 0
         return self.ladder.skip(look, signal, place, calm_ms)
+
+    def drop_open(self, look: Look, place: int) -> None:
+        self.moves[:] = 0
+        self.ladder.drop_open(look, place)
 
     def discard(self, signals: Ints) -> None:
         for ranges in self.ladder.ranges:
@@ -208,7 +213,8 @@ class Baseline(PerSignal):
         pace = self.pace
         pace.learn(signals)
         fineness = np.nan_to_num(pace.finest[signals, 0], posinf=0)
-        total, count = self.moves[signals].T
+        total, count = self.moves[signals, :2].T
+        self.smooth[signals] += self.moves[signals, 2:]
         noise = blend(self.noise[signals], total / np.where(count, count, np.nan), fineness)
         self.noise[signals], self.moves[signals], self.block_began[signals] = noise, 0, now
         lasted = now - self.term_began[signals] >= (max(TERM_MS, self._learn_ms), TERM_READINGS)
@@ -219,6 +225,6 @@ class Baseline(PerSignal):
         frozen = np.isin(signals, list(self.accepted))
         for ranges in self.ladder.ranges:
             ranges.discard(signals[frozen])
-            ranges.close(signals, at_once, fineness + np.nan_to_num(noise) / 2)
+            ranges.close(signals, at_once, fineness + np.nan_to_num(noise) / 2, self.judged)
             if aged.any():
                 ranges.begin_term(signals[aged])

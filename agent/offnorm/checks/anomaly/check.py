@@ -24,7 +24,7 @@ from offnorm.times import DAY, HOUR
 RESIDUAL = np.array([1.1, 0.85, 0.7])
 UNDECLARED_YOUTH = 15.0
 FOLLOWER = 2.0  # times the margin, for a signal that is known to follow others
-LEAST_RESIDUAL = 1.0  # spreads
+LEAST_RESIDUAL = 2.5, 1.0  # spreads: without conditions, as partners are noisy, and with them
 LEAST_DAILY = 0.35  # of the range of the signal's level
 LONGEST_MS = 5 * HOUR  # span; with conditions there is one scale more, and slower is drift
 FRESH_MS = 7 * DAY
@@ -48,6 +48,7 @@ class Anomalies(PerSignal):
             count, learn_ms // 2, np.float32, LONGEST_MS * RATIO**relations.declared
         )
         self.baselines = self.own, self.load, Baseline(count, DAILY_LEARN_MS, np.float32, 0)
+        self.own.judged = not relations.declared
         self.episodes = Episodes()
         self._positions = {track.name: at for at, track in enumerate(tracks)}
         self._strictness = np.array([STRICTNESS[track.signal.sensitivity] for track in tracks])
@@ -151,7 +152,9 @@ class Anomalies(PerSignal):
             counts = self._relations.resolution / np.fmax(
                 spread, self._relations.resolution / 2 + 1e-300
             )
-            least = np.fmax(LEAST_RESIDUAL * self._strictness, COUNTS * counts)
+            least = np.fmax(
+                LEAST_RESIDUAL[self._relations.declared] * self._strictness, COUNTS * counts
+            )
         else:
             least = np.maximum(LEAST_DAILY * width * strictness, self.own.resolution())
             least /= self._frame.unit

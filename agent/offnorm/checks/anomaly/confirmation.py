@@ -17,7 +17,7 @@ from offnorm.checks.anomaly.views import KEYS, SPIKES, STEP, View, Way, Window, 
 from offnorm.checks.expected.features import LAGS_LAST_MS
 from offnorm.checks.expected.relations import Related, Relations
 from offnorm.checks.weekend import may_be_the_weekend
-from offnorm.checks.words import reported
+from offnorm.checks.words import as_read
 from offnorm.signals.arrays import Flags, Floats
 from offnorm.signals.rows import Readings
 from offnorm.signals.tracks import Track
@@ -194,18 +194,22 @@ class Confirmation:
         age = int(self._baselines[Way.OWN].pace.age[signal])
         weekend = may_be_the_weekend(age, episode.began, moment - round(calm_ms))
         self.weekends += [signal] * weekend
+        load, burst = self._baselines[Way.LOAD], episode.calm_from <= BURST_READINGS
         for baseline, dropped in self._skip(signal, place, calm_ms / 2):
-            baseline.teach(signal, dropped, weekend, burst=episode.calm_from <= BURST_READINGS)
+            baseline.teach(signal, dropped, weekend, burst and baseline is load)
 
         self._standing[signal] = False
         before, self._shadowed = self._shadowed, self._shadows()
         # What was expected from this signal is wrong for as long as its lags remember the fault.
         lingers = min(episode.calm_from * episode.period, LAGS_LAST_MS)
-        load, view = self._baselines[Way.LOAD], self._views.get(Way.LOAD)
+        view = self._views.get(Way.LOAD)
         for freed in np.flatnonzero(before & ~self._shadowed & ~self._standing).tolist():
             load.skip(view.look if view else None, freed, place, calm_ms / 2 - lingers)
             self._skipped.add(freed)
-        value = reported(track, float(self._readings.values[place]))
+        if (own := self._views.get(Way.OWN)) and not self._standing.any() and age >= DAY:
+            # A fault touches other signals too, if less than it takes to confirm them.
+            own.baseline.drop_open(own.look, place)
+        value = as_read(track, float(self._readings.values[place]))
         self.news.append(News(place, "anomaly", track.name, episode.period, value=value))
 
     def _skip(self, signal: int, place: int, calm_ms: float) -> list[tuple[Baseline, Floats]]:

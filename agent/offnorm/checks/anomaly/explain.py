@@ -11,7 +11,7 @@ from offnorm.alarms.incidents import Member
 from offnorm.checks.anomaly.scales import KEPT, WINDOW, Test
 from offnorm.checks.anomaly.sighting import Sighting
 from offnorm.checks.anomaly.views import Way
-from offnorm.checks.words import Figures, reported, trace_of
+from offnorm.checks.words import Figures, as_read, reported, trace_of
 from offnorm.signals.arrays import Floats
 from offnorm.signals.tracks import Track
 from offnorm.times import rough_duration
@@ -45,7 +45,7 @@ def explain(seen: Sighting, track: Track, recent: Floats, load: Load) -> Member:
         plain = not (track.feature or track.signal.wraps_at) and math.isfinite(sum(facts.bounds))
         limits = [reported(track, bound) for bound in facts.bounds if plain]
     why = "it is further out than its partners" if seen.blamed else "MGTree singled out WTM's error"
-    value, expected = reported(track, facts.value), reported(track, facts.expected)
+    value, expected = as_read(track, facts.value), reported(track, facts.expected)
     return Member(
         kind="anomaly",
         signal=SignalValue(track.signal.name, value, expected, track.units),

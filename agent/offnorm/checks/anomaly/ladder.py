@@ -113,6 +113,13 @@ class Ladder(PerSignal):
             self._mask(look, np.array([signal]))
         return dropped
 
+    def drop_open(self, look: Look, place: int) -> None:
+        """Learn nothing of any signal from the open block up to a place."""
+        for ranges in self.ranges:
+            ranges.open[:], ranges.in_block[:] = -np.inf, 0
+        for windows in look.windows:
+            windows.tests[:, look.series.places[windows.origins] <= place] = np.nan
+
     def rescale(self, signals: Ints) -> None:
         """At another period only the range of the readings and of their level still holds."""
         for table in (*self.scales[1:], *self.ranges[1:]):

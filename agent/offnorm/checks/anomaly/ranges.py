@@ -39,8 +39,9 @@ class Ranges(PerSignal):
             counts = counts - runs.sums(unknown[MEASURES].astype(np.int32)).T
         self.in_block[runs.signals] += counts
 
-    def close(self, signals: Ints, at_once: Flags, fineness: Floats) -> None:
-        """End a block. A change of `fineness` is too small to tell anything."""
+    def close(self, signals: Ints, at_once: Flags, fineness: Floats, judged: bool) -> None:
+        """End a block. A change of `fineness` is too small to tell anything. Where the series is
+        `judged`, nothing past a bound is learned, even if it raised no alarm."""
         extremes, typical = self.open[signals], self.typical[signals]
         whole = self.in_block[signals] >= LEAST_IN_BLOCK
         blended = blend(typical, widths(extremes), 2 * fineness[:, None])
@@ -49,6 +50,8 @@ class Ranges(PerSignal):
         self.seen[signals] += self.in_block[signals] * closed
         self.in_block[signals] *= ~closed
 
+        if judged:
+            extremes = np.where(extremes > self.bounds[signals], -np.inf, extremes)
         closed, waiting = closed[:, OF_TESTS], self.waiting[signals]
         # A ramp is held by the level, so spikes need not wait.
         at_once = at_once[:, None] | (OF_TESTS == MEAN)
