@@ -23,7 +23,7 @@ MAIN = 8  # signals that have lags, where no conditions are declared
 FIRST_FIT = 0.2, 0.4  # of the learning period: without conditions, and with them
 LEAST_UNDECLARED = 128  # samples
 LEAST_SPREAD = 1e-3  # of a signal's swing: even a copy of another is not held tighter
-SUGGESTED_GAIN, CLOSE = 0.7, 0.8
+SUGGESTED_GAIN, CLOSE = 0.7, 0.92
 
 
 @dataclass(frozen=True, slots=True)
