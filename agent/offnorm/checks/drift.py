@@ -19,6 +19,8 @@ from offnorm.times import DAY
 WANDERS = 8.0  # times the wander from day to day in the first two weeks
 SCATTER, STEPS = 2.0, 1.5  # times the noise, and counts: the least tolerance
 LEAST_HALVES = 5
+ROAMING = 0.75  # a power of time
+UNEXPLAINED = 0.15  # of the furthest that its load has moved a signal from the reference
 SEASON = 365  # half-days, for which a signal may go on wandering away
 
 
@@ -62,8 +64,8 @@ class Weeks(PerSignal):
         wander = _middle(np.abs(moves - _middle(moves)[:, None]))
         # One week above the other is more wander where a signal wanders, but wear if it is steady.
         wander += np.minimum(np.abs(_middle(weekly)), wander) / 2
-        # What wanders gets further with the root of time, while wear goes on in step with it.
-        further = np.sqrt((self.age - HALVES).clip(2 * HALVES, SEASON) / (2 * HALVES)) - 1
+        # What wanders gets further ever more slowly, while wear goes on in step with it.
+        further = ((self.age - HALVES).clip(2 * HALVES, SEASON) / (2 * HALVES)) ** ROAMING - 1
         wander += further * np.fmax(wander - chance, 0)
         shifts = self.week - reference
         known = ~building & ((~np.isnan(shifts)).sum(axis=1) >= LEAST_HALVES)
@@ -74,6 +76,7 @@ class Weeks(PerSignal):
 class Drift(PerSignal):
     crossed = Column(np.nan)  # the tolerance, while a drift stands
     of_residual = Column(False)  # it was found in what the load leaves over
+    carried = Column(0.0)  # the furthest that its load has moved it
     shifts = Column(np.nan, 2)  # the latest: of the signal, and of what is left over
 
     def __init__(self, tracks: Sequence[Track], frame: Frame, relations: Relations) -> None:
@@ -111,6 +114,8 @@ class Drift(PerSignal):
             normal = np.nan_to_num([np.zeros(2), *accepted])
             shifts[signal] -= shifts[signal].clip(normal.min(axis=0), normal.max(axis=0))
         tolerances = np.array([found.tolerance for found in both]).T * self._strictness[:, None]
+        self.carried[:] = np.fmax(self.carried, np.abs(self.shifts[:, 0] - self.shifts[:, 1]))
+        tolerances[:, 1] += UNEXPLAINED * self.carried
         scores = np.nan_to_num(np.abs(shifts) / np.maximum(tolerances, 1e-30))
         scores[~(ready & self._judged)] = 0
         if relations.declared and model:

@@ -136,6 +136,7 @@ class Learned(PerSignal):
             rare = np.where(relations.declared & ~known, relations.held, np.nan)[:, None]
             self.frame.settle(np.where(known[:, None], own.ladder.scales[0].values, rare))
             relations.resolution[:], relations.patience[:] = own.resolution(), own.pace.patience
+        relations.drifting[:] = ~np.isnan(self.drift.crossed)
         needed = anomalies.standing(at_load=True) | (
             self.drift.of_residual & ~np.isnan(self.drift.crossed)
         )

@@ -20,6 +20,7 @@ BLOCK_READINGS = 32, 96  # the fewest in a block: of a young signal, and of an o
 TERM_MS, TERM_READINGS = 45 * DAY, 2000  # a record is kept for one to two terms
 SPIKE_GROWTH = 0.5  # times what its range has beyond that of noise, that one alarm can teach
 NOISE_WIDTH = 8
+BRIEF_TESTS = np.array([1, 1, 1, 1, 1, 0.3])
 CARRIED = 0.4  # of the level's margin
 MARGINAL = 1.6  # margins
 WEEK_MS, SHIFT_MS = 8 * DAY, 3 * HOUR
@@ -34,6 +35,7 @@ class Allowance:
     strictness: Floats
     by_scale: Floats  # the same, from the finest; the last holds for the rest
     least: Floats  # margin
+    least_brief: float  # the same where a mean spans less than a shift
     step: Floats  # a resolution that averages out, as a counter's does; NaN to measure it
     crowd: int  # the signals of the machine
 
@@ -171,6 +173,7 @@ class Baseline(PerSignal):
             seen, allowance.crowd, allowance.strictness[signals, None] * by_scale
         )
         margin = np.maximum(margin[..., OF_TESTS], allowance.least[signals, None, None])
+        margin = np.maximum(margin, (allowance.least_brief * (seen.spans < SHIFT_MS))[..., None] * BRIEF_TESTS)
         # Until a weekend has been seen, any level that its load has shown may last for days.
         swings = widths(records)[:, 0, LEVEL] > LOAD_SWING * seen.noise
         lasting = (swings & (self.pace.age[signals] < WEEK_MS))[:, None] & (

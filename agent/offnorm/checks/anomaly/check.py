@@ -25,6 +25,7 @@ RESIDUAL = np.array([1.1, 0.85, 0.7])
 UNDECLARED_YOUTH = 15.0
 FOLLOWER = 2.0  # times the margin, for a signal that is known to follow others
 LEAST_RESIDUAL = 2.5, 1.0  # spreads: without conditions, as partners are noisy, and with them
+BRIEF_RESIDUAL = 3.0
 LEAST_DAILY = 0.35  # of the range of the signal's level
 LONGEST_MS = 5 * HOUR  # span; with conditions there is one scale more, and slower is drift
 FRESH_MS = 7 * DAY
@@ -161,7 +162,7 @@ class Anomalies(PerSignal):
         # An angle that goes most of the way round has no level.
         tests = self._tests[way] & (width < self._turns / 2)[:, None]
         self.baselines[way].set_bounds(
-            signals, Allowance(tests, strictness, by_scale, least, step, self._crowd)
+            signals, Allowance(tests, strictness, by_scale, least, BRIEF_RESIDUAL * (way == Way.LOAD), step, self._crowd)
         )
 
     def band(self, expected: Floats, spread: Floats) -> tuple[Floats, Floats]:

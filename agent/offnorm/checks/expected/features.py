@@ -3,11 +3,12 @@
 import numpy as np
 
 from offnorm.signals.arrays import Floats, Ints, share_of
-from offnorm.times import MINUTE
+from offnorm.times import HOUR, MINUTE
 
-LAGS_MS = np.array([2, 6, 18, 54]) * MINUTE  # heat follows its cause by about these
-LAGS_LAST_MS = 3 * int(LAGS_MS[-1])
+LAGS_MS = np.array([2, 7, 25, 90, 320]) * MINUTE  # heat follows its cause by about these
+LAGS_LAST_MS = 3 * HOUR  # for all but the slowest
 KNOTS = 8
+CURVED = 0.8  # the merit of a curved term, which is the less safe beyond the samples
 FAMILIAR = 0.1  # deviations from the nearest sample
 _MOVING = 2  # the lag against which a load is seen to be on the move
 _APART = 1e7  # deviations between inputs, where they share one sorted array
@@ -29,6 +30,8 @@ class Features:
         dense = np.take_along_axis(np.sort(own, axis=1), even_ranks(KNOTS, known), 1)
         even = np.linspace(share_of(own, 0.01), share_of(own, 0.99), KNOTS // 2 + 2).T[:, 1:-1]
         self._knots = np.hstack([dense, even])
+        # Each bends outwards from the middle, so that none can stand in for the straight line.
+        self._sides = np.where(self._knots < share_of(own, 0.5)[:, None], -1.0, 1.0)
         self._pairs = np.triu_indices(len(main))
         singles = [main.repeat(self._knots.shape[1]), main.repeat(lags[0, 0].size)]
         # The two signals behind each term, which for most are the same
@@ -37,6 +40,9 @@ class Features:
         )
         lagged = np.arange(self.inputs.shape[1]) - rows.shape[1] - len(singles[0])
         self.lagged = (lagged >= 0) & (lagged < len(singles[1]))
+        self.merits = np.full(len(lagged), CURVED)
+        self.merits[: rows.shape[1]] = 1
+        self.merits[self.lagged & (lagged % lags[0, 0].size < len(LAGS_MS))] = 1
         self._least, self._most = np.fmin.reduce(scaled), np.fmax.reduce(scaled)
         seen = self._places(rows, lags).ravel()
         self._seen = np.sort(np.append(seen[~np.isnan(seen)], [-np.inf, np.inf]))
@@ -44,7 +50,7 @@ class Features:
     def of(self, rows: Floats, lags: Floats) -> Floats:
         scaled = (rows - self._centre) / self._size
         main = scaled[:, self.main]
-        bends = np.abs(main[..., None] - self._knots).reshape(len(rows), -1)
+        bends = np.maximum((main[..., None] - self._knots) * self._sides, 0).reshape(len(rows), -1)
         products = main[:, self._pairs[0]] * main[:, self._pairs[1]]
         # A lag says nothing while its signal is missing.
         lags = (lags + 0 * main[..., None, None]).reshape(len(rows), -1)

@@ -134,7 +134,7 @@ class Model:
             terms, self._weights[own], self._intercepts[own], missed = selection.fit(
                 table[np.ix_(whole, columns)],
                 rows[np.ix_(whole, own)],
-                allowed,
+                allowed * self._features.merits[columns],
             )
             self._terms[own], errors[np.ix_(whole, own)] = columns[terms], missed
         return errors

@@ -45,6 +45,7 @@ class Relations(PerSignal):
     unfamiliar = Column(False)
     resolution = Column(0.0)
     counts = Column(0.0)  # the same in the frame, at the latest fit
+    drifting = Column(False)  # such a signal is not sampled
     unsure_until = Column(0)  # of its lags
     patience = Column(np.inf)
     errors = Column(0.0, 2)  # their sum and number at familiar loads, for the drift check
@@ -114,7 +115,8 @@ class Relations(PerSignal):
         if len(own := np.flatnonzero(rows.running[:closed])):
             credit = np.minimum(waits[own], GAP * state.span)
             sure = np.asarray((~unsure | np.isnan(inputs))[np.ix_(own, self.main)].all(axis=1))
-            self.samples.offer(framed[own], lags[own], credit, novel[own], sure)
+            healthy = np.where(self.drifting, np.nan, framed[own])
+            self.samples.offer(healthy, lags[own], credit, novel[own], sure)
             if self.model and self.model.explains.any():
                 actual = np.where(rows.running[:closed, None], means[:closed], np.nan)
                 middle, spread = expected[:closed], spread[:closed]
@@ -140,7 +142,7 @@ class Relations(PerSignal):
             each = int(min(ROW_MS, self._learn_ms / ROWS_LEARNED) / period)
             # A little under the period, so that each poll is a row whatever its jitter.
             state.span = max(1, round(period * (each if each > 1 else 0.75)))
-        changed = self.samples.review(bool(standing.any()), ending)
+        changed = self.samples.review(bool((standing & ~self.drifting).any()), ending)
         state.begun |= state.committed[0] >= FIRST_FIT[self.declared] * self._learn_ms
         lost = (standing | lately | self.missing(moment)) & (not self.declared)
         roles = [[self._names[at] for at in np.flatnonzero(flags)] for flags in (lost, needed)]

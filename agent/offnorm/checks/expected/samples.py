@@ -11,6 +11,7 @@ CAPACITY = 448
 FULL = 0.85
 REFERENCE_MS = 14 * DAY  # after this only new loads are sampled, so that wear is not learned
 GROWTH = 0.2  # of the age, and at most a day, from one commit to the next
+NOVEL_RATE = 4  # times as many samples of a load that is new
 LEAST_NEW_ROWS = 32
 _PIECE, _FORGOTTEN = 64, 8  # rows and time constants, so that a piece's weights stay finite
 
@@ -70,11 +71,11 @@ class Samples:
         state = self.state
         numbers, ages = state.rows + np.arange(len(rows)), state.age + waits.cumsum()
         state.rows, state.age = state.rows + len(rows), int(ages[-1])
-        strides, ranks = np.divmod(numbers, state.stride)
-        wanted = novel | (ages < max(REFERENCE_MS, self._learn_ms)) | (numbers < CAPACITY)
-        chosen = np.flatnonzero(
-            sure & wanted & (ranks == (strides * 2654435761 >> 8) % state.stride)
-        )
+        sampling_all = (ages < max(REFERENCE_MS, self._learn_ms)) | (numbers < CAPACITY)
+        lengths = np.where(novel & sampling_all, max(state.stride // NOVEL_RATE, 1), state.stride)
+        strides, ranks = np.divmod(numbers, lengths)
+        drawn = ranks == (strides * 2654435761 >> 8) % lengths
+        chosen = np.flatnonzero(drawn & sure & (novel | sampling_all))
         if len(chosen := chosen[: CAPACITY - state.filled]):
             places = slice(state.filled, state.filled + len(chosen))
             self.values.samples[:, places] = rows[chosen].T
