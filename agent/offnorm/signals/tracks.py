@@ -56,7 +56,9 @@ def tracks_of(machine: Machine) -> list[Track]:
         judged = signal.detect and signal.name not in conditions and signal.name != trigger
         tracks.append(Track(signal, "", units, judged))
         if signal.name == trigger:
-            per_cycle[:0] = [Track(signal, *feature, signal.detect) for feature in OF_TRIGGER.items()]
+            per_cycle[:0] = [
+                Track(signal, *feature, signal.detect) for feature in OF_TRIGGER.items()
+            ]
         elif trigger and judged and not signal.counter:
             per_cycle += [Track(signal, feature, units, True) for feature in OF_SIGNALS]
     return tracks + per_cycle

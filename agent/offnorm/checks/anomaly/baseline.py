@@ -173,7 +173,9 @@ class Baseline(PerSignal):
             seen, allowance.crowd, allowance.strictness[signals, None] * by_scale
         )
         margin = np.maximum(margin[..., OF_TESTS], allowance.least[signals, None, None])
-        margin = np.maximum(margin, (allowance.least_brief * (seen.spans < SHIFT_MS))[..., None] * BRIEF_TESTS)
+        margin = np.maximum(
+            margin, (allowance.least_brief * (seen.spans < SHIFT_MS))[..., None] * BRIEF_TESTS
+        )
         # Until a weekend has been seen, any level that its load has shown may last for days.
         swings = widths(records)[:, 0, LEVEL] > LOAD_SWING * seen.noise
         lasting = (swings & (self.pace.age[signals] < WEEK_MS))[:, None] & (

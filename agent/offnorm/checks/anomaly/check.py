@@ -149,10 +149,7 @@ class Anomalies(PerSignal):
             if not self._relations.declared:
                 youth = UNDECLARED_YOUTH / np.sqrt(np.maximum(self.load.pace.readings, 1))
                 strictness = strictness * self.own.doubt * np.exp(youth)
-            spread = model.usual_spreads * self._frame.unit if model else np.nan
-            counts = self._relations.resolution / np.fmax(
-                spread, self._relations.resolution / 2 + 1e-300
-            )
+            counts = self._relations.resolution / self._relations.usual_spreads()
             least = np.fmax(
                 LEAST_RESIDUAL[self._relations.declared] * self._strictness, COUNTS * counts
             )
@@ -162,7 +159,16 @@ class Anomalies(PerSignal):
         # An angle that goes most of the way round has no level.
         tests = self._tests[way] & (width < self._turns / 2)[:, None]
         self.baselines[way].set_bounds(
-            signals, Allowance(tests, strictness, by_scale, least, BRIEF_RESIDUAL * (way == Way.LOAD), step, self._crowd)
+            signals,
+            Allowance(
+                tests,
+                strictness,
+                by_scale,
+                least,
+                BRIEF_RESIDUAL * (way == Way.LOAD),
+                step,
+                self._crowd,
+            ),
         )
 
     def band(self, expected: Floats, spread: Floats) -> tuple[Floats, Floats]:

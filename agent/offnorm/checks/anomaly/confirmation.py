@@ -137,14 +137,16 @@ class Confirmation:
             return
         seen = Sighting.of(window, out)
         if view.way == Way.LOAD and relations.model and not relations.declared:
-            seen = seen.culprit(relations.model.partners(window.signal), place)
+            seen = seen.culprit(
+                relations.model.partners(window.signal), place, relations.usual_spreads()
+            )
         signal, own = seen.signal, self._baselines[Way.OWN]
         period = float(own.pace.period[signal])
         witness = (1 if seen.test < Test.HIGH else WINDOW) * window.span / period
         episode = Episode(int(self._readings.moments[place]), period, witness)
         episode.erratic = seen.test == Test.ROUGH
         if view.way == Way.LOAD:
-            confirmed = 0 if seen.test == Test.ROUGH else seen.measured
+            confirmed = 0 if seen.test == Test.ROUGH else seen.measured * seen.spread()
             episode.at_load = AtLoad(confirmed, LIKE_LOAD * relations.swing(signal))
         earlier = self._episodes.ended.pop(self._names[signal], None)
         episode.set_least_calm(float(own.pace.age[signal]), earlier)

@@ -56,7 +56,7 @@ class Step(Struct):
 class AtLoad(Struct):
     """A fault that shows under load is not repaired because the machine idles."""
 
-    residual: float  # that was confirmed; 0 where any row will do
+    residual: float  # that was confirmed, in the signal's units; 0 where any row will do
     leeway: float  # between two expected values at a like load
     lowest: float = math.inf  # of the expected values at which it showed
     highest: float = -math.inf
@@ -66,12 +66,11 @@ class AtLoad(Struct):
     def follow(self, window: Window, first: bool) -> None:
         residuals, tests = window.view.residuals, window.table.tests
         assert residuals
-        confirmed, unplaced = self.residual or math.inf, self.lowest > self.highest
-        share = tests.item(Test.SPIKE, window.at) / confirmed
-        expected = residuals.low.item(residuals.rows.item(window.at), window.signal)
-        if share >= 1 and (
-            tests.item(Test.HIGH, window.at) / confirmed >= 1 or (first and unplaced)
-        ):
+        cell, unplaced = (residuals.rows.item(window.at), window.signal), self.lowest > self.highest
+        expected, confirmed = residuals.low.item(cell), self.residual or math.inf
+        share = (residuals.actual.item(cell) - expected) / confirmed
+        level = tests.item(Test.HIGH, window.at) * residuals.spread.item(cell) / confirmed
+        if share >= 1 and (level >= 1 or (first and unplaced)):
             self.lowest, self.highest = min(self.lowest, expected), max(self.highest, expected)
         if unplaced or self.lowest - self.leeway <= expected <= self.highest + self.leeway:
             self.evidence = max(0, self.evidence + GONE - min(share, 2))

@@ -89,7 +89,7 @@ def _facts(seen: Sighting) -> _Facts:
 
 def _erratic(seen: Sighting, track: Track, facts: _Facts) -> tuple[str, str]:
     view, signal = seen.view, seen.signal
-    spread = view.in_units(seen.element, signal, 2) - view.in_units(seen.element, signal, 1)
+    spread = seen.spread()
     bound = float(view.baseline.ladder.ranges[seen.scale].bounds[signal, Test.ROUGH]) * spread
     figures = Figures(track, seen.measured * spread, bound)
     size = figures.with_units(figures.change(seen.measured * spread))

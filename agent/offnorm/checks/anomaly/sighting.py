@@ -8,7 +8,7 @@ import numpy as np
 
 from offnorm.checks.anomaly.scales import WINDOW, Test
 from offnorm.checks.anomaly.views import View, Way, Window
-from offnorm.signals.arrays import share_of
+from offnorm.signals.arrays import Floats, share_of
 
 _SUDDEN_FIRST = (Test.STEP, Test.HIGH, Test.LOW, Test.ROUGH, Test.SPIKE, Test.DIP)
 _LEVEL_FIRST = (Test.HIGH, Test.LOW, Test.STEP, Test.ROUGH)
@@ -37,7 +37,13 @@ class Sighting:
         view, signal = window.view, window.signal
         return cls(view, signal, window.scale, window.element, test, measured, window.forecast())
 
-    def culprit(self, partners: list[int], place: int) -> "Sighting":
+    def spread(self) -> float:
+        """One of the view's numbers, in the signal's units."""
+        return self.view.in_units(self.element, self.signal, 2) - self.view.in_units(
+            self.element, self.signal, 1
+        )
+
+    def culprit(self, partners: list[int], place: int, usual_spreads: Floats) -> "Sighting":
         """A fault upsets each relation that its signal is part of, and its own the most."""
         seen, view, scale = self, self.view, self.scale
         for partner in partners if self.test != Test.ROUGH else ():
@@ -47,7 +53,12 @@ class Sighting:
             test = Test.HIGH if level > 0 else Test.LOW
             record = view.baseline.records_at(scale, np.array([partner]))[0, test]
             bound = view.baseline.ladder.ranges[scale].bounds[partner, test]
-            if known and np.isfinite(bound) and abs(level) > max(abs(seen.measured), record):
+            if known and np.isfinite(bound) and abs(level) > record:
                 element, blamed = part.start + known - 1, bool(abs(level) <= bound)
-                seen = Sighting(view, partner, scale, element, test, level, blamed=blamed)
+                other = Sighting(view, partner, scale, element, test, level, blamed=blamed)
+                seen = max(
+                    seen,
+                    other,
+                    key=lambda one: abs(one.measured) * one.spread() / usual_spreads[one.signal],
+                )
         return seen

@@ -89,6 +89,9 @@ def even_ranks(count: int, known: Ints) -> Ints:
 
 def moments_of(table: Floats) -> tuple[Floats, Floats]:
     """The mean and deviation of each column, leaving out NaN."""
-    known = np.maximum((~np.isnan(table)).sum(axis=0), 1)
-    means = np.nansum(table, axis=0) / known
-    return means, np.sqrt(np.nansum((table - means) ** 2, axis=0) / known) + 1e-12
+    known = ~np.isnan(table)
+    count = np.maximum(known.sum(axis=0), 1)
+    means = table.sum(axis=0, where=known) / count
+    squares = table - means
+    squares *= squares
+    return means, np.sqrt(squares.sum(axis=0, where=known) / count) + 1e-12

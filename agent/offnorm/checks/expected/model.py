@@ -50,7 +50,8 @@ class Model:
         self._features = Features(rows, lags, roles.main)
         table = self._features.of(rows, lags)
         self._centres, self._sizes = moments_of(table)
-        table = (table - self._centres) / self._sizes
+        table -= self._centres
+        table /= self._sizes
         self._terms = np.zeros((count, selection.TERMS), np.int64)
         self._weights = np.zeros((count, selection.TERMS))
         self._intercepts = np.full(count, np.nan)
@@ -140,8 +141,11 @@ class Model:
         return errors
 
     def _values(self, table: Floats, rows: Floats) -> Floats:
-        terms = np.where(self._weights != 0, table[:, self._terms], 0)
-        values: Floats = self._intercepts + (terms * self._weights).sum(axis=2)
+        values = np.tile(self._intercepts, (len(table), 1))
+        for terms, weights in zip(self._terms.T, self._weights.T, strict=True):
+            if not weights.any():
+                break
+            values += np.where(weights != 0, table[:, terms], 0) * weights
         if len(own := self._levelled):
             distances = np.abs(rows[:, own, None] - self._levels[own])
             values[:, own] = self._levels[own, np.nan_to_num(distances, nan=np.inf).argmin(axis=2)]

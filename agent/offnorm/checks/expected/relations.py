@@ -75,7 +75,8 @@ class Relations(PerSignal):
         """The model is not saved, since the same samples give the same one."""
         if state.conditions == self._conditions:
             self.samples.state = state
-            self._fit()
+            if state.explains:
+                self._fit()
 
     def follow(self, readings: Readings, with_open_row: bool) -> Related | None:
         state = self.samples.state
@@ -117,7 +118,7 @@ class Relations(PerSignal):
             sure = np.asarray((~unsure | np.isnan(inputs))[np.ix_(own, self.main)].all(axis=1))
             healthy = np.where(self.drifting, np.nan, framed[own])
             self.samples.offer(healthy, lags[own], credit, novel[own], sure)
-            if self.model and self.model.explains.any():
+            if self.model:
                 actual = np.where(rows.running[:closed, None], means[:closed], np.nan)
                 middle, spread = expected[:closed], spread[:closed]
                 residuals = Residuals.of(
@@ -146,7 +147,7 @@ class Relations(PerSignal):
         state.begun |= state.committed[0] >= FIRST_FIT[self.declared] * self._learn_ms
         lost = (standing | lately | self.missing(moment)) & (not self.declared)
         roles = [[self._names[at] for at in np.flatnonzero(flags)] for flags in (lost, needed)]
-        if changed or (roles[0] != state.excluded and self.model and self._rests_on_any(lost)):
+        if changed or (roles[0] != state.excluded and self._rests_on_any(lost)):
             state.excluded, state.needed = roles
             self.counts[:] = self.resolution / self._frame.unit
             self._fit()
@@ -156,6 +157,10 @@ class Relations(PerSignal):
         late = moment - self.held_at > self.patience + 2 * self.samples.state.span
         missing: Flags = self._roles.inputs & (late | np.isnan(self.held))
         return missing
+
+    def usual_spreads(self) -> Floats:
+        spreads = self.model.usual_spreads * self._frame.unit if self.model else np.nan
+        return np.asarray(np.fmax(spreads, self.resolution / 2 + 1e-300))
 
     def swing(self, signal: int) -> float:
         """The deviation of what is expected of a signal."""
@@ -205,9 +210,8 @@ class Relations(PerSignal):
         return [self._names[at] for at in chosen]
 
     def _rests_on_any(self, lost: Flags) -> bool:
-        assert self.model
         returned = set(self.samples.state.excluded).difference(np.array(self._names)[lost])
-        return bool(returned) or bool(self.model.rest_on(lost).any())
+        return bool(returned) or bool(self.model and self.model.rest_on(lost).any())
 
     def _fit(self) -> None:
         state, self.model = self.samples.state, None
@@ -217,11 +221,10 @@ class Relations(PerSignal):
             inputs = self._roles.inputs & ~np.isin(self._names, state.excluded)
             needed = self._roles.needed | np.isin(self._names, state.needed)
             rows, lags = self.samples.kept()
-            self.model = Model(
-                rows,
-                self._shaped(lags),
-                replace(self._roles, inputs=inputs, needed=needed, counts=self.counts),
-            )
+            roles = replace(self._roles, inputs=inputs, needed=needed, counts=self.counts)
+            model = Model(rows, self._shaped(lags), roles)
+            self.model = model if model.explains.any() else None
+        state.explains = self.model is not None
 
     def _shaped(self, lags: Floats) -> Floats:
         return lags.reshape(len(lags), len(self.main), len(self._powers), -1)

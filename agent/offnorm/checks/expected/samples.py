@@ -29,6 +29,7 @@ class Sampling(Struct):
     filled: int = 0
     committed: tuple[int, int] = (0, 0)  # at what age, and after how many rows
     begun: bool = False  # relations are being fitted
+    explains: bool = False  # the latest fit found any
     spoiled: bool = False  # by an alarm since the last review
     excluded: list[str] = []  # as inputs
     needed: list[str] = []

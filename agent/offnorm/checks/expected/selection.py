@@ -1,5 +1,7 @@
 """Least squares that takes one term at a time, for many signals at once."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from offnorm.signals.arrays import Floats, Ints, share_of
@@ -8,35 +10,46 @@ TERMS = 12
 FOLDS = 4
 NEAR_BEST = 1.05  # fewer terms win if their error is within this of the least
 RIDGE = 1e-4
+AT_ONCE = 12  # targets, so that the working arrays stay small
+
+Fit = tuple[Ints, Floats, Floats, Floats]
 
 
-def fit(features: Floats, targets: Floats, allowed: Floats) -> tuple[Ints, Floats, Floats, Floats]:
+def fit(features: Floats, targets: Floats, allowed: Floats) -> Fit:
     """Each target's terms, weights and intercept, and its errors on rows that it was not fitted to.
 
     `targets` may have NaN. `allowed` weighs each feature's merit for each target; 0 rules it out.
     """
-    known, each = ~np.isnan(targets), np.arange(targets.shape[1])
+    # Folds are stretches of time, since neighbouring rows tell too much of each other.
+    edges = np.arange(FOLDS + 1) * len(features) // FOLDS
+    folds = [slice(start, stop) for start, stop in pairwise(edges)]
+    parts = [
+        _fit_some(
+            features, folds, targets[:, start : start + AT_ONCE], allowed[start : start + AT_ONCE]
+        )
+        for start in range(0, len(allowed), AT_ONCE)
+    ]
+    terms, weights, intercepts, errors = map(np.concatenate, zip(*parts, strict=True))
+    return terms, weights, intercepts, errors.T
+
+
+def _fit_some(features: Floats, folds: list[slice], targets: Floats, allowed: Floats) -> Fit:
     # Outliers are drawn in towards a first fit, and missing values put on it.
-    filled = np.where(known, targets, share_of(targets.T, 0.5))
-    rough = _predictions(features, features, filled, allowed, TERMS)[..., -1]
+    filled = np.where(np.isnan(targets), share_of(targets.T, 0.5), targets)
+    rough = _predict(features, *_paths(features, filled, allowed))[..., -1]
     reach = 3 * share_of(np.abs(targets - rough).T, 0.95)
     filled = rough + np.nan_to_num(targets - rough).clip(-reach, reach)
 
-    # Folds are stretches of time, since neighbouring rows tell too much of each other.
-    folds = np.arange(len(features)) * FOLDS // len(features)
-    errors = np.concatenate(
-        [
-            _predictions(features[held], features[~held], filled[~held], allowed, TERMS)
-            for held in (folds == fold for fold in range(FOLDS))
-        ]
-    )
-    terms, weights, intercepts = _paths(features, filled, allowed, TERMS)
-    fitted = (features.T[terms].swapaxes(1, 2) @ weights).swapaxes(0, 1) + intercepts
-    # The fit to all rows may take other terms than the folds did, so it must be as good itself.
-    errors = np.maximum(np.abs(errors - targets[..., None]), np.abs(fitted - targets[..., None]))
-    sizes = np.array([typical(errors[..., count]) for count in range(errors.shape[-1])])
-    count = (sizes <= NEAR_BEST * sizes.min(axis=0)).argmax(axis=0)
-    return terms, weights[each, :, count], intercepts[each, count], errors[:, each, count]
+    terms, weights, intercepts = _paths(features, filled, allowed)
+    errors = np.abs(_predict(features, terms, weights, intercepts) - targets[..., None])
+    for fold in folds:
+        path = _paths(np.delete(features, fold, 0), np.delete(filled, fold, 0), allowed)
+        missed = np.abs(_predict(features[fold], *path) - targets[fold, :, None])
+        # The fit to all rows may take other terms than the folds did, so it must be as good itself.
+        np.maximum(errors[fold], missed, out=errors[fold])
+    sizes = np.array([typical(errors[..., count]) for count in range(TERMS + 1)])
+    each, count = np.arange(len(terms)), (sizes <= NEAR_BEST * sizes.min(axis=0)).argmax(axis=0)
+    return terms, weights[each, :, count], intercepts[each, count], errors[:, each, count].T
 
 
 def typical(errors: Floats) -> Floats:
@@ -46,38 +59,34 @@ def typical(errors: Floats) -> Floats:
     return mean
 
 
-def _predictions(
-    wanted: Floats, features: Floats, targets: Floats, allowed: Floats, steps: int
-) -> Floats:
-    """By row of `wanted`, target, and number of terms from 0."""
-    terms, weights, intercepts = _paths(features, targets, allowed, steps)
-    predictions: Floats = (wanted.T[terms].swapaxes(1, 2) @ weights).swapaxes(0, 1) + intercepts
+def _predict(features: Floats, terms: Ints, weights: Floats, intercepts: Floats) -> Floats:
+    """By row, target, and number of terms from 0."""
+    predictions: Floats = (features.T[terms].swapaxes(1, 2) @ weights).swapaxes(0, 1) + intercepts
     return predictions
 
 
-def _paths(
-    features: Floats, targets: Floats, allowed: Floats, steps: int
-) -> tuple[Ints, Floats, Floats]:
+def _paths(features: Floats, targets: Floats, allowed: Floats) -> tuple[Ints, Floats, Floats]:
     """Each step takes the feature that explains most of what is left, by Gram-Schmidt.
 
     Gives the terms by target and step, and the weights and intercepts for each number of terms.
     """
     centres = features.mean(axis=0)
-    centred = features - centres
-    gram, left = centred.T @ centred, (targets - targets.mean(axis=0)).T @ centred
+    left = (targets - targets.mean(axis=0)).T @ features
+    squares = np.einsum("ij,ij->j", features, features) - len(features) * centres**2
     count, allowed = len(left), allowed.copy()
     each = np.arange(count)
-    novel = np.tile(gram.diagonal(), (count, 1))  # of each feature, what the terms do not hold
-    ridge = RIDGE * gram.diagonal() + 1e-9
-    terms = np.zeros((count, steps), np.int64)
-    basis = np.zeros((count, steps, len(gram)))  # each step's direction, against every feature
-    recipes = np.zeros((count, steps, steps))  # and as a mix of the terms
-    weights = np.zeros((count, steps, steps + 1))
-    for step, unit in enumerate(np.eye(steps)):
+    novel = np.tile(squares, (count, 1))  # of each feature, what the terms do not hold
+    ridge = RIDGE * np.abs(squares) + 1e-9
+    terms = np.zeros((count, TERMS), np.int64)
+    basis = np.zeros((count, TERMS, len(centres)))  # each step's direction, against every feature
+    recipes = np.zeros((count, TERMS, TERMS))  # and as a mix of the terms
+    weights = np.zeros((count, TERMS, TERMS + 1))
+    for step, unit in enumerate(np.eye(TERMS)):
         best = terms[:, step] = (allowed * left**2 / (novel + ridge)).argmax(axis=1)
         scale = ((allowed[each, best] > 0) / np.sqrt(novel[each, best] + ridge[best]))[:, None]
         overlap = basis[each, :, best][:, None]
-        direction = basis[:, step] = (gram[best] - (overlap @ basis)[:, 0]) * scale
+        gram = (features.T[best] - centres[best, None]) @ features
+        direction = basis[:, step] = (gram - (overlap @ basis)[:, 0]) * scale
         recipes[:, step] = (unit - (overlap @ recipes)[:, 0]) * scale
         amount = left[each, best][:, None] * scale
         weights[..., step + 1] = weights[..., step] + amount * recipes[:, step]
