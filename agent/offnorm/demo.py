@@ -21,7 +21,8 @@ from offnorm_drivers.simulator.server import Server
 
 GATEWAY = "demo"
 POLL, LEARN = "20ms", "10s"
-HEALTHY_S = 3
+HEALTHY_S = 2
+FAULT = 1.3
 TIME_LIMIT_S = 50
 
 Found = TypeVar("Found")
@@ -29,6 +30,8 @@ Found = TypeVar("Found")
 
 def run(broker_url: str | None, say: Callable[[str], None]) -> None:
     machines = {"pump-1": SimulatedMachine(PUMP, seed=1), "fan-1": SimulatedMachine(FAN, seed=2)}
+    pump = machines["pump-1"]
+    pump.speeds = 0.6, 1.0, 0.8
     units = {unit_id: machine.unit for unit_id, machine in enumerate(machines.values(), 1)}
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="offnorm-demo-")))
@@ -43,12 +46,19 @@ def run(broker_url: str | None, say: Callable[[str], None]) -> None:
         say(f"The daemon is learning what is normal, for {LEARN} here and 24h by default.")
         watch.status("learning to end", _all_watched)
         say("Watching. Healthy machines send nothing but a heartbeat.")
-        time.sleep(HEALTHY_S)
-        say("\nA bearing fails: the pump's vibration rises by 1.5 mm/s. No limit is set on it.")
-        machines["pump-1"].inject("vibration", 1.5)
+        for speed, words in ((1.0, "speeds up"), (0.6, "slows down")):
+            pump.speeds = (speed,)
+            time.sleep(HEALTHY_S)
+            found = _readings(watch.status("readings", _all_watched), "pump-1")
+            say(f"The pump {words}: {found}. Alarms so far: {len(watch.events())}.")
+        say(
+            f"\nA bearing fails: the pump's vibration rises by {FAULT} mm/s. No limit is set on it,"
+        )
+        say("and at full speed it has been higher than that.")
+        pump.inject("vibration", FAULT)
         say(_describe(watch.event("raised")))
         say("\nThe bearing is replaced.")
-        machines["pump-1"].repair()
+        pump.repair()
         say(_describe(watch.event("cleared")))
         ask_to_flush(watch.data_dir)
         say(_tally(watch.status("delivery", lambda s: not s.queued_events), len(watch.events())))
@@ -109,6 +119,7 @@ def _write_config(
     for unit_id, (name, machine) in enumerate(machines.items(), 1):
         text = f'[sources.plc]\nurl = "{url}"\nunit_id = {unit_id}\npoll = "{POLL}"\n'
         text += f'[detection]\nevery = "500ms"\nlearn = "{LEARN}"\n'
+        text += 'conditions = ["speed"]\n'
         for sensor in machine.sensors:
             point = machine.points[sensor.name]
             text += f'[signals.{sensor.name}]\naddress = {point.address}\ntype = "{point.type}"\n'
@@ -117,7 +128,17 @@ def _write_config(
 
 
 def _all_watched(status: Status) -> bool:
-    return all(s.state == "watching" for machine in status.machines for s in machine.signals)
+    return all(
+        (s.state, s.reason) == ("watching", None)
+        for machine in status.machines
+        for s in machine.signals
+    )
+
+
+def _readings(status: Status, machine: str) -> str:
+    signals = next(one.signals for one in status.machines if one.name == machine)
+    shown = (one for one in signals if one.name in ("speed", "vibration"))
+    return ", ".join(f"{one.name} {one.value:.4g} {one.units}" for one in shown)
 
 
 def _describe(event: Event) -> str:

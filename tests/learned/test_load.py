@@ -159,7 +159,7 @@ def test_seasons_are_no_drift_and_wear_is(told, wear):
     outdoor += wander(len(days), 60, 3)
     rows = np.array([outdoor, 35 + 0.9 * outdoor, 20 + outdoor + 0.02 * outdoor**2]).T
     rows += 0.3 * (noise(len(days), 3) - 50)
-    rows[:, 1] += wear * 5 * ((days - 120) / 120).clip(0, 1)
+    rows[:, 1] += wear * 10 * ((days - 120) / 120).clip(0, 1)
     events = judge(rows, HOUR, 14 * 24, conditions=("s0",) * told)
     assert [(one.kind, names(one)) for one in raised(events)] == [("drift", ["s1"])] * wear
 

@@ -15,13 +15,14 @@ class Sensor(NamedTuple):
     level: float
     noise: float  # standard deviation
     swing: float = 0.0  # amplitude of the duty cycle
+    power: float = 0.0  # of the speed, to which its level is in proportion
 
 
 PUMP = (
-    Sensor("speed", "rpm", 1480.0, 2.0),
-    Sensor("current", "A", 21.5, 0.15, 0.2),
-    Sensor("pressure", "bar", 4.2, 0.03, 0.04),
-    Sensor("vibration", "mm/s", 2.4, 0.08),
+    Sensor("speed", "rpm", 1480.0, 2.0, power=1),
+    Sensor("current", "A", 21.5, 0.15, 0.2, power=2),
+    Sensor("pressure", "bar", 4.2, 0.03, 0.04, power=2),
+    Sensor("vibration", "mm/s", 2.4, 0.08, power=2),
     Sensor("temperature", "degC", 58.0, 0.2),
 )
 FAN = (
@@ -29,7 +30,7 @@ FAN = (
     Sensor("current", "A", 8.3, 0.06, 0.08),
     Sensor("vibration", "mm/s", 1.6, 0.05),
 )
-_CYCLE_POLLS = 40
+_CYCLE_POLLS, _SPEED_POLLS = 40, 20
 
 
 class SimulatedMachine:
@@ -42,6 +43,7 @@ class SimulatedMachine:
             for position, sensor in enumerate(sensors)
         }
         self.polls = 0
+        self.speeds: Sequence[float] = (1.0,)  # shares of full speed, each held in turn
         self.unit = Unit(self._on_read)
         self._random = random.Random(seed)
         self._shifts = dict.fromkeys(self.points, 0.0)
@@ -59,7 +61,9 @@ class SimulatedMachine:
         if address != 0:
             return  # a later request of the same poll
         cycle = math.sin(2 * math.pi * self.polls / _CYCLE_POLLS)
+        speed = self.speeds[self.polls // _SPEED_POLLS % len(self.speeds)]
         self.polls += 1
         for sensor in self.sensors:
-            healthy = self._random.gauss(sensor.level + sensor.swing * cycle, sensor.noise)
+            level = sensor.level * speed**sensor.power
+            healthy = self._random.gauss(level + sensor.swing * cycle, sensor.noise)
             unit.set(self.points[sensor.name], healthy + self._shifts[sensor.name])

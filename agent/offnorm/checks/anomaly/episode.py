@@ -9,11 +9,11 @@ from offnorm.checks.anomaly.views import KEYS, SPIKES, STEP, Way, Window
 from offnorm.times import DAY, HOUR, MINUTE
 
 # The calm that ends an episode is the longest of these.
-CALM_READINGS = 60
+CALM_READINGS = 50
 CALM_WINDOWS = 1.7  # of the finest window that has confirmed the fault
 CALM_SHARE, LONGEST_CALM_MS = 0.05, 4 * HOUR  # of the time that it has lasted
 SHORTEST_CALM_MS = 5 * MINUTE  # less while under a day is learned
-LOAD_CALM_MS, LOAD_CALM_SHARE = 2 * HOUR, 0.25  # more where the load can hide a fault
+LOAD_CALM_MS, LOAD_CALM_SHARE = 2 * HOUR, 0.4  # more where the load can hide a fault
 RELAPSE, RELAPSE_MS = 3, 30 * MINUTE  # times the calm or the pause, for a fault that was soon back
 
 SHARP = 1.5  # times its bound, for a step that leaves no doubt
@@ -155,7 +155,7 @@ class Episode(Struct):
 
     def calm_needed(self) -> float:
         share = min(
-            self.calm_share * self.calm_from, max(LONGEST_CALM_MS / self.period, 3 * CALM_READINGS)
+            self.calm_share * self.calm_from, max(LONGEST_CALM_MS / self.period, 4 * CALM_READINGS)
         )
         return max(self.least_calm, CALM_READINGS, CALM_WINDOWS * self.witness, share)
 

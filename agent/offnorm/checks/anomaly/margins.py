@@ -17,7 +17,7 @@ from offnorm.times import HOUR, MINUTE, SECOND
 STRICTNESS: dict[Sensitivity, float] = {"low": 1.6, "normal": 1.0, "high": 0.6}
 
 # For the latest mean, the level, the step and the roughness
-SHARES = np.array([0.08, 0.85, 0.6, 1.25])
+SHARES = np.array([0.08, 0.92, 0.6, 1.25])
 OWN_GROWTH = np.array([0.3, 0.0, 1.0, 1.0])  # powers
 LEVEL_GROWTH = np.array([0.0, 0.7, 0.7, 0.7])
 CHANCES = np.array([1.0, 0.2, 0.2, 0.2])  # it takes three glitches of five to move a median
