@@ -50,7 +50,7 @@ class Track(Struct, frozen=True):
 def tracks_of(machine: Machine) -> list[Track]:
     """The signals come first, in their own order."""
     conditions, trigger = machine.detection.conditions, machine.detection.cycle
-    tracks, per_cycle = [], []
+    tracks, per_cycle = list[Track](), list[Track]()
     for signal in machine.signals:
         units = rate_units(signal.units)[0] if signal.counter else signal.units
         judged = signal.detect and signal.name not in conditions and signal.name != trigger
