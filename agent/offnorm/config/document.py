@@ -1,19 +1,20 @@
 """A TOML file as people save it, parsed within stated limits."""
 
-import math
 import re
+import stat
 from pathlib import Path
 
+import chardet
 import tomli
-from charset_normalizer import from_bytes
 
 from offnorm_drivers.keys.problems import Problems
 from offnorm_drivers.keys.table import Document
 
 MAX_FILE_BYTES = 2**20
 MAX_NESTING = 8
+DENIED_REMEDY = "use sudo; the service needs it to be readable by the group offnorm"
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # what Windows editors offer: UTF-8, Unicode, ANSI
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252")  # what Windows editors offer
 _TOO_DEEP = f"is nested more than {MAX_NESTING} deep; no setting needs more than 4 levels"
 # A key's cost in the parser grows with the square of its parts, so it is refused beforehand.
 _KEY_PART = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
@@ -39,9 +40,7 @@ def read_document(path: Path, file: str, problems: Problems) -> Document | None:
     try:
         document = _parse(read_text(path))
     except OSError as error:
-        remedy = (
-            "; use sudo, or join the file's group" if isinstance(error, PermissionError) else ""
-        )
+        remedy = f"; {DENIED_REMEDY}" if isinstance(error, PermissionError) else ""
         problems.add(file, "", f"cannot be read: {error.strerror}{remedy}")
     except tomli.TOMLDecodeError as error:
         line = error.doc.split("\n")[error.lineno - 1][:500]
@@ -56,18 +55,18 @@ def read_document(path: Path, file: str, problems: Problems) -> Document | None:
 
 
 def read_text(path: Path) -> str:
-    if path.exists() and not path.is_file():  # opening a pipe would hang
+    if not stat.S_ISREG(path.stat().st_mode):  # opening a pipe would hang
         raise ValueError("is not a plain file; put a TOML file in its place")
     with path.open("rb") as stream:
         raw = stream.read(MAX_FILE_BYTES + 1)
     if len(raw) > MAX_FILE_BYTES:
         raise ValueError("is larger than the limit of 1 MiB; split the machine into several")
-    # TOML is not prose, so the first encoding that fits is taken, not the one that reads best.
-    fits = from_bytes(raw, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
-    text = min(fits, key=lambda fit: _ENCODINGS.index(fit.encoding), default=None)
-    if text is None or "\0" in str(text):
+    encoding = chardet.detect(
+        raw, max_bytes=MAX_FILE_BYTES, include_encodings=_ENCODINGS, no_match_encoding=None
+    )["encoding"]
+    if not encoding or "\0" in (text := raw.decode(encoding)):
         raise ValueError("is not text in a known encoding; save it as UTF-8")
-    return re.sub("\r\n?", "\n", str(text))
+    return re.sub("\r\n?", "\n", text)
 
 
 def _parse(text: str) -> Document:
