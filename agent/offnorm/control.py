@@ -16,10 +16,9 @@ from offnorm.errors import OffnormError
 from offnorm.status import Status
 
 SOCKET_NAME = "control.sock"
-ANSWER_TIMEOUT_S = 20
 _IN_MEMORY = ("/run/offnorm", "/dev/shm", "/tmp")
 
-Question = Literal["status", "flush", "save", "ping"]
+Question = Literal["status", "flush", "save", "reload", "ping"]
 Request = Order | Question
 Answer = TypeVar("Answer")
 
@@ -73,10 +72,14 @@ def ask_to_save(data_dir: Path) -> None:
     _ask(data_dir, "save", OrderResult)
 
 
-def give_order(data_dir: Path, order: Order) -> OrderResult:
+def give_order(data_dir: Path, order: Order | Literal["reload"]) -> OrderResult:
     if (result := _ask(data_dir, order, OrderResult)) is None:
         raise OffnormError(f"No daemon is running on {data_dir}; start it, then try again.")
     return result
+
+
+def patience_s(request: Request) -> int:
+    return 120 if request == "reload" else 20
 
 
 def _ask(data_dir: Path, request: Request, answer: type[Answer]) -> Answer | None:
@@ -84,7 +87,7 @@ def _ask(data_dir: Path, request: Request, answer: type[Answer]) -> Answer | Non
     path = data_dir / SOCKET_NAME
     try:
         with socket_address(data_dir) as address, socket.socket(socket.AF_UNIX) as connection:
-            connection.settimeout(ANSWER_TIMEOUT_S)
+            connection.settimeout(patience_s(request))
             connection.connect(address)
             connection.sendall(msgspec.json.encode(request) + b"\n")
             with connection.makefile("rb") as stream:

@@ -307,8 +307,6 @@ def test_systemd_credentials(folder, tmp_path, monkeypatch):
     outside = folder.load().uplink.broker.password_file
     assert outside == Path("/run/credentials/offnorm.service/uplink")
     monkeypatch.setenv("CREDENTIALS_DIRECTORY", str(tmp_path))
-    assert "LoadCredential=uplink:FILE" in folder.problems()
-    (tmp_path / "uplink").touch()
     assert folder.load().uplink.broker.password_file == tmp_path / "uplink"
 
 

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from offnorm.config.sources import MAX_ENDPOINTS
+
 UNIT = (Path(__file__).parents[2] / "systemd/offnorm.service").read_text()
 
 
@@ -53,3 +55,14 @@ def test_systemd_never_gives_up_except_on_a_bad_config():
     assert values("WatchdogSec") != []
     assert (values("Restart"), values("StartLimitIntervalSec")) == (["always"], ["0"])
     assert values("RestartPreventExitStatus") == ["2"]
+
+
+def test_the_unit_allows_the_stated_number_of_endpoints():
+    [tasks], [files] = values("TasksMax"), values("LimitNOFILE")
+    assert int(tasks) > 2 * MAX_ENDPOINTS
+    assert int(files) > 5 * MAX_ENDPOINTS  # what pyserial holds for a port
+
+
+def test_the_unit_runs_no_program_that_a_small_system_may_lack():
+    programs = {command.split()[0] for command in values(r"Exec\w+")}
+    assert programs == {"/opt/offnorm/current/bin/offnorm"}

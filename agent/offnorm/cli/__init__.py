@@ -13,6 +13,7 @@ COMMANDS = (
     "check",
     "probe",
     "run",
+    "reload",
     "status",
     "alarms",
     "export",

@@ -5,7 +5,7 @@ import click
 
 from offnorm.cli.common import config_option, json_option, print_json, print_output, printable
 from offnorm.config.cautions import cautions
-from offnorm.config.load import load_gateway
+from offnorm.config.load import files_read, load_gateway
 from offnorm.config.read_plan import read_plan
 from offnorm.config.settings import Gateway
 from offnorm.engine.baselines import SET_ASIDE_MS, dropped
@@ -32,7 +32,7 @@ def command(config_dir: Path, as_json: bool, quiet: bool) -> None:
         raise
     warnings = cautions(gateway, config_dir) + _baselines_dropped(gateway)
     if as_json:
-        print_json(_report(gateway, warnings))
+        print_json(_report(gateway, config_dir, warnings))
         return
     if not quiet:
         _print_plan(gateway)
@@ -61,7 +61,7 @@ def _baselines_dropped(gateway: Gateway) -> list[str]:
     return warnings
 
 
-def _report(gateway: Gateway, warnings: list[str]) -> dict[str, object]:
+def _report(gateway: Gateway, config_dir: Path, warnings: list[str]) -> dict[str, object]:
     return {
         "ok": True,
         "problems": [],
@@ -69,6 +69,7 @@ def _report(gateway: Gateway, warnings: list[str]) -> dict[str, object]:
         "gateway": gateway.name,
         "config_hash": gateway.config_hash,
         "data_dir": str(gateway.data_dir),
+        "files": [str(path) for path in files_read(gateway, config_dir)],
         "uplink": broker_url(gateway.uplink.broker) if gateway.uplink else None,
         "machines": [machine.name for machine in gateway.machines],
         **read_plan(gateway).data,

@@ -1,5 +1,6 @@
 import logging
 import os
+import resource
 from pathlib import Path
 
 import click
@@ -7,6 +8,7 @@ import click
 from offnorm.cli.common import config_option, printable
 from offnorm.daemon import footprint
 from offnorm.daemon.last_config import read_or_recall
+from offnorm.daemon.systemd import JournalFormatter
 
 
 @click.command()
@@ -19,10 +21,17 @@ def command(config_dir: Path, verbose: bool) -> None:
     footprint.keep_small()
     from offnorm.daemon import service
 
-    stamp = "" if "JOURNAL_STREAM" in os.environ else "%(asctime)s "
-    level = logging.DEBUG if verbose else logging.INFO
-    logging.basicConfig(level=level, format=f"{stamp}%(levelname)s %(message)s")
-    logging.root.handlers[0].addFilter(_keep_as_text)
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    handler = logging.StreamHandler()
+    handler.addFilter(_keep_as_text)
+    if "JOURNAL_STREAM" in os.environ:
+        handler.setFormatter(JournalFormatter("%(levelname)s %(message)s"))
+    logging.basicConfig(
+        level=logging.DEBUG if verbose else logging.INFO,
+        format="%(asctime)s %(levelname)s %(message)s",
+        handlers=[handler],
+    )
     service.run(config_dir, gateway, refusal)
 
 

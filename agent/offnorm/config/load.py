@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from offnorm.config.document import read_document
+from offnorm.config.document import DENIED_REMEDY, read_document
 from offnorm.config.gateway import read_gateway, read_identity
 from offnorm.config.settings import GATEWAY_MACHINE, Gateway, Machine
 from offnorm.config.written import pack
@@ -72,6 +72,20 @@ def load_data_dir(directory: Path) -> tuple[str, Path]:
     return identity
 
 
+def files_read(gateway: Gateway, directory: Path) -> list[Path]:
+    """The files and folders that the daemon must be able to read, apart from credentials."""
+    names = [GATEWAY_FILE, "machines"]
+    for machine in gateway.machines:
+        names.append(f"machines/{machine.name}.toml")
+        if machine.template:
+            names += "templates", f"templates/{machine.template.name}.toml"
+    paths = [directory.absolute() / name for name in names]
+    msgspec.to_builtins(gateway, enc_hook=paths.append, str_keys=True)  # meets every Path in it
+    return sorted(
+        {p for p in paths if p != gateway.data_dir and p.parent != credentials_directory()}
+    )
+
+
 def machine_name(name: str) -> str:
     """Raises ValueError for a name that a machine cannot have."""
     if name == GATEWAY_MACHINE:
@@ -96,9 +110,7 @@ def _gateway_table(folder: Folder, problems: Problems) -> Table | None:
             remedy = f"rename {min(alike)} to {GATEWAY_FILE}"
         raise InputError(f"{path}: there is no such file; {remedy}") from None
     except OSError as error:
-        raise InputError(
-            f"{path}: cannot be read: {error.strerror}; use sudo, or join the folder's group"
-        ) from None
+        raise InputError(f"{path}: cannot be read: {error.strerror}; {DENIED_REMEDY}") from None
     document = read_document(path, GATEWAY_FILE, problems)
     return None if document is None else Table([(GATEWAY_FILE, document)], problems)
 

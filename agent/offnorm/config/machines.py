@@ -6,7 +6,7 @@ from hashlib import blake2s
 from pathlib import Path
 
 from offnorm.config.codes import severity
-from offnorm.config.document import read_document
+from offnorm.config.document import DENIED_REMEDY, read_document
 from offnorm.config.formulas import link_formulas
 from offnorm.config.settings import MOST_CONDITIONS, Detection, Machine, Running, Template
 from offnorm.config.signals import MachineContext, read_signal, sensitivity
@@ -120,7 +120,15 @@ class MachineReader:
         if name in self._templates:
             return name
         folder = self._folder.path / "templates"
-        if name not in (names := sorted(path.stem for path in folder.glob("*.toml"))):
+        try:  # glob() would take a folder that may not be read for an empty one
+            names = sorted(path.stem for path in folder.iterdir() if path.suffix == ".toml")
+        except PermissionError as error:
+            raise ValueError(
+                f"{folder} cannot be read: {error.strerror}; {DENIED_REMEDY}"
+            ) from None
+        except OSError:
+            names = []
+        if name not in names:
             remedy = suggest(name, names) if names else f"put {name}.toml there"
             raise ValueError(f"{values.show(value)} is not a template in {folder}; {remedy}")
         return name

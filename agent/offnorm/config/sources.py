@@ -9,6 +9,8 @@ from offnorm_drivers.keys.folder import Folder
 from offnorm_drivers.keys.table import Table
 from offnorm_drivers.registry import DRIVERS, SCHEMES, keys_of
 
+MAX_ENDPOINTS = 1000  # systemd/offnorm.service allows the threads and files for them
+
 _EXAMPLE_URL = '"modbus-tcp://192.0.2.10:502"'
 _KEYS = {driver: keys_of(driver) for driver in DRIVERS}
 
@@ -71,6 +73,13 @@ def read_point(table: Table, source: SourceEntry | None, machine: str, live: boo
 
 
 def check_together(sources: list[SourceEntry]) -> None:
+    endpoints = list({source.settings.link: source.table for source in sources}.values())
+    if len(endpoints) > MAX_ENDPOINTS:
+        endpoints[MAX_ENDPOINTS].report(
+            "url",
+            f"the config names {len(endpoints)} ports, hosts and brokers, and a gateway serves at "
+            f"most {MAX_ENDPOINTS}; move some machines to another gateway",
+        )
     for driver, keys in _KEYS.items():
         keys.check_together([source for source in sources if source.settings.driver == driver])
 

@@ -11,7 +11,7 @@ from threading import Thread
 import msgspec
 
 from offnorm.alarms.orders import LocalOrder, Order, OrderResult
-from offnorm.control import ANSWER_TIMEOUT_S, SOCKET_NAME, Question, Request, socket_address
+from offnorm.control import SOCKET_NAME, Question, Request, patience_s, socket_address
 from offnorm.daemon.inbox import Inbox
 from offnorm.status import Status
 
@@ -80,7 +80,7 @@ class ControlServer:
             request = msgspec.structs.replace(request, by=_signed(request.by, connection))
         answers: SimpleQueue[OrderResult | Status] = SimpleQueue()
         self._inbox.ask(request, answers.put)
-        return answers.get(timeout=ANSWER_TIMEOUT_S)
+        return answers.get(timeout=patience_s(request))
 
 
 def _close(listener: socket.socket) -> None:

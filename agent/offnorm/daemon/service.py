@@ -163,6 +163,10 @@ class Daemon:
         if request == "save":
             self._save()
             return OrderResult(ok=True, message="Saved.")
+        if request == "reload":
+            self._reload()
+            refusal = self._duty.refusal
+            return OrderResult(ok=not refusal, message=str(refusal or _summary(self._gateway)))
         if request == "flush":
             self._recorder.commit_readings()
             return OrderResult(ok=True, message="Committed.")

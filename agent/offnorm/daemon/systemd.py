@@ -1,10 +1,18 @@
-"""systemd's notification protocol: a datagram to the socket that it names."""
+"""What systemd expects of a service: signs of life, and a priority on each line of its log."""
 
 import logging
 import os
 import socket
 
 log = logging.getLogger(__name__)
+
+_PRIORITIES = {"CRITICAL": 2, "ERROR": 3, "WARNING": 4, "INFO": 6}  # as in syslog
+
+
+class JournalFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        prefix = f"<{_PRIORITIES.get(record.levelname, 7)}>"
+        return "\n".join(prefix + line for line in super().format(record).split("\n"))
 
 
 def notify(*assignments: str) -> None:

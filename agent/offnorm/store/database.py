@@ -55,8 +55,10 @@ def open_for_writing(
 
 
 def open_for_reading(path: Path, migrations: Sequence[Migration]) -> Database:
-    if not path.exists():
-        raise OffnormError(f"{path} does not exist yet; `offnorm run` creates it.")
+    try:
+        path.stat()  # exists() takes a denial for absence from Python 3.14 on
+    except (FileNotFoundError, NotADirectoryError):
+        raise OffnormError(f"{path} does not exist yet; `offnorm run` creates it.") from None
     with ExitStack() as on_failure:
         try:
             connection = _connect_read_only(path)

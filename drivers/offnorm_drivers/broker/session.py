@@ -28,7 +28,7 @@ from offnorm_drivers.broker.packets import (
     reason_text,
 )
 from offnorm_drivers.broker.settings import Broker
-from offnorm_drivers.broker.tls import Expiries, make_context, read_password
+from offnorm_drivers.broker.tls import Expiries, make_context, read_password, require_credentials
 
 CONNECT_TIMEOUT_S = 20.0  # for each of TCP, TLS and the broker's answer
 WINDOW = 20  # unacknowledged messages at a time
@@ -155,6 +155,7 @@ class Session:
     def dial(self, expiries: Expiries, proceed: Callable[[], None]) -> None:
         """Blocks until CONNECT is sent. `proceed` is called just before, and may raise."""
         broker, client = self._broker, self._client
+        require_credentials(broker)
         if broker.tls:
             client.tls_set_context(make_context(broker))
             expiries.note_own()

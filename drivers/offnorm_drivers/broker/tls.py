@@ -1,6 +1,7 @@
 """TLS contexts, and when their certificates run out."""
 
 import contextlib
+import os
 import ssl
 import time
 from codecs import BOM_UTF8
@@ -8,12 +9,23 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from offnorm_drivers.broker.settings import Broker
+from offnorm_drivers.keys.folder import credentials_directory
 
 EXPIRY_NOTICE_S = 30 * 86_400
 
 
 class CredentialsError(Exception):
     """A password, key or certificate file cannot be used."""
+
+
+def require_credentials(broker: Broker) -> None:
+    for path in (broker.ca_file, broker.cert_file, broker.key_file, broker.password_file):
+        if path and path.parent == credentials_directory() and not os.access(path, os.R_OK):
+            raise CredentialsError(
+                f'there is no credential "{path.name}", which only the service can have; put it in '
+                f"/etc/credstore/{path.name}, add LoadCredential={path.name} with "
+                "`systemctl edit offnorm`, and restart"
+            )
 
 
 def read_password(path: Path) -> bytes:

@@ -25,7 +25,8 @@ class Folder:
 
     def file(self, value: object, *, secret: bool = False) -> Path:
         if isinstance(value, str) and value.startswith(CREDENTIAL):
-            return self._credential(values.topic_level(value.removeprefix(CREDENTIAL)))
+            # Only the service has it, and its lack must stop one connection and no more.
+            return credentials_directory() / values.topic_level(value.removeprefix(CREDENTIAL))
         path = self.resolve(value)
         if self.live and _is_missing(path):
             found = "names no file" if secret else f"there is no file {path}"
@@ -37,16 +38,6 @@ class Folder:
         if not isinstance(value, str) or not value.isprintable() or value != value.strip():
             raise ValueError('is not a path; write one in quotes, such as "secrets/uplink"')
         return self.file(value, secret=True)
-
-    def _credential(self, name: str) -> Path:
-        path = credentials_directory() / name
-        # Credentials exist only inside the service, so only there can they be missed.
-        if "CREDENTIALS_DIRECTORY" in os.environ and self.live and _is_missing(path):
-            raise ValueError(
-                f'the service has no credential "{name}"; add LoadCredential={name}:FILE '
-                "with `systemctl edit offnorm`, and restart it"
-            )
-        return path
 
 
 def credentials_directory() -> Path:

@@ -24,20 +24,19 @@ class Connection:
 
     def __init__(self, endpoint: Endpoint, timeout: float) -> None:
         self._name = endpoint.name
-        opener = _open_port if endpoint.transport == "rtu" else _open_socket
-        self._channel = opener(endpoint, timeout)
+        is_port = endpoint.transport == "rtu"
+        self._channel = _open_port(endpoint) if is_port else _open_socket(endpoint, timeout)
         self._descriptor = self._channel.fileno()
         self._poller = select.poll()
         self._poller.register(self._descriptor, select.POLLIN)
 
     def send(self, frame: bytes) -> None:
         try:
-            if isinstance(self._channel, socket.socket):
-                self._channel.sendall(frame)
-            else:
-                self._channel.write(frame)
+            sent = os.write(self._descriptor, frame)  # pyserial's fails from descriptor 1024 on
         except OSError:
-            raise LineDownError(f"lost {self._name}: cannot send") from None
+            sent = 0
+        if sent < len(frame):
+            raise LineDownError(f"lost {self._name}: cannot send")
 
     def listen(self, seconds: float) -> bytes:
         """Whatever arrives first, or nothing."""
@@ -85,7 +84,7 @@ def _open_socket(endpoint: Endpoint, timeout: float) -> socket.socket:
     return stream
 
 
-def _open_port(endpoint: Endpoint, timeout: float) -> serial.Serial:
+def _open_port(endpoint: Endpoint) -> serial.Serial:
     device = endpoint.device
     try:
         return serial.Serial(
@@ -95,7 +94,6 @@ def _open_port(endpoint: Endpoint, timeout: float) -> serial.Serial:
             parity=_PARITIES[endpoint.parity],
             stopbits=endpoint.stopbits,
             timeout=0,
-            write_timeout=timeout,
             exclusive=True,
         )
     except (ValueError, OverflowError, termios.error) as error:
