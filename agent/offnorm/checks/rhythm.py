@@ -53,7 +53,7 @@ class Rhythm:
         ends: NDArray[np.int64],
         measured: NDArray[np.bool_],
     ) -> NDArray[np.float64]:
-        """Learn from gaps, sorted by signal, and give the wait that each was held against."""
+        """Learn from gaps, sorted by signal, and give a wait that each passed or kept."""
         gaps, waits = ends - starts, self.shortest_wait[signals]
         long = gaps > waits
         learned = measured & (gaps > 0)
@@ -64,12 +64,18 @@ class Rhythm:
             earlier = np.roll(self._gaps[position], -self._count[position])
             history = np.concatenate([earlier, gaps[own][learned[own]].astype(np.float32)])
             kept: NDArray[np.intp] = (np.cumsum(learned[own]) - learned[own])[long[own]]
-            windows = sliding_window_view(history, GAPS_KEPT)[kept]
+            windows = sliding_window_view(history, GAPS_KEPT)
             chosen = own.start + np.flatnonzero(long[own])
-            own_waits = self._waits(np.array([position]), windows, self._patience)
+            # No wait is shorter than this, so only the gaps beyond it need their own.
+            least = min(PERIODS * float(history.min()), self._longest_wait[position])
+            own_waits = np.full(len(chosen), least)
+            if (beyond := gaps[chosen] > least).any():
+                own_waits[beyond] = self._waits(
+                    np.array([position]), windows[kept[beyond]], self._patience
+                )
             if pauses := self._pauses.get(position):
                 pauses.observe(
-                    starts[chosen], ends[chosen], own_waits, partial(_irregular, windows)
+                    starts[chosen], ends[chosen], own_waits, partial(_irregular, windows, kept)
                 )
             waits[chosen] = own_waits
         signals = signals[learned]
@@ -103,7 +109,8 @@ class Rhythm:
 
     def _places(self, signals: NDArray[np.intp]) -> NDArray[np.int64]:
         """How many gaps its signal would have had before each of these."""
-        return self._count[signals] + np.arange(len(signals)) - np.searchsorted(signals, signals)
+        before = self._count - signals.searchsorted(np.arange(len(self._count)))
+        return np.asarray(before[signals] + np.arange(len(signals)))
 
     def _waits(
         self,
@@ -124,8 +131,9 @@ def _usual(gaps: NDArray[np.float32]) -> NDArray[np.float64]:
     return np.where(rank, np.sort(gaps)[np.arange(len(gaps)), -rank], 0).astype(float)
 
 
-def _irregular(windows: NDArray[np.float32], row: int) -> bool:
-    gaps = np.sort(windows[row][windows[row] > 0])
+def _irregular(windows: NDArray[np.float32], rows: NDArray[np.intp], at: int) -> bool:
+    window = windows[rows[at]]
+    gaps = np.sort(window[window > 0])
     return len(gaps) >= RANK and bool(gaps[len(gaps) * 3 // 4] > 1.5 * gaps[len(gaps) // 4])
 
 

@@ -83,7 +83,8 @@ class SilenceWatch:
         good = np.flatnonzero(~bad)
         if not len(good):
             return
-        good = good[np.argsort(block.signals[good], kind="stable")]
+        short = np.min_scalar_type(len(self._bad))  # which sorts in linear time
+        good = good[block.signals[good].astype(short).argsort(kind="stable")]
         signals, times = block.signals[good], heard[good]
         first = np.ones(len(good), bool)
         first[1:] = signals[1:] != signals[:-1]
