@@ -54,7 +54,7 @@ def run(part, seconds, folder):
             with Mosquitto(folder) as broker:
                 report(part, name, flood.measure(broker, broker.directory, seconds, load))
     elif part == "replay":
-        for result in replay.measure_two_lengths():
+        for result in replay.measure_forms():
             report(part, "offnorm", asdict(result))
     else:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh_process:

@@ -3,6 +3,7 @@ from dataclasses import dataclass
 
 import pytest
 
+from offnorm.history import history as reader
 from offnorm.history import text
 from offnorm.history.history import read_history
 from offnorm.history.notes import describe, doubts
@@ -40,6 +41,7 @@ def local_zone(monkeypatch):
 @pytest.fixture(params=[400_000, 150], ids=["one page", "many pages"])
 def read(request, tmp_path, monkeypatch):
     monkeypatch.setattr(text, "_PAGE_CHARACTERS", request.param)
+    monkeypatch.setattr(reader, "_BATCH_CELLS", request.param // 10)
 
     def read(content, **options):
         path = tmp_path / "export.csv"

@@ -12,7 +12,7 @@ from click.testing import CliRunner
 
 from offnorm.cli import main
 from offnorm.export import write_csv
-from offnorm.history import text
+from offnorm.history import history, text
 from offnorm_drivers.block import Block
 from tests.history.samples import START, column, ms, table
 
@@ -54,6 +54,7 @@ def test_a_step_raises_one_alarm_however_the_file_is_paged(events, monkeypatch):
     assert [(event["kind"], event["machine"]) for event in raised] == [("anomaly", "pump")]
     assert "2024-03-04T22:20" <= raised[0]["time"] < "2024-03-04T22:22"
     monkeypatch.setattr(text, "_PAGE_CHARACTERS", 2000)
+    monkeypatch.setattr(history, "_BATCH_CELLS", 100)
     assert events([lines[0], *lines[:0:-1]], "--learn", "15m") == found
 
 

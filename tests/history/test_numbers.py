@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from offnorm.errors import InputError
-from offnorm.history.numbers import NumberColumn, Spelling
+from offnorm.history.cells import Cells
+from offnorm.history.numbers import NumberColumn, NumberReader, Spelling
 from tests.history.samples import column, table
 
 
@@ -48,6 +49,11 @@ def test_a_point_is_decimal_between_commas(read):
 
 
 @pytest.mark.parametrize(("decimal", "value"), [(",", 1.45), (".", 1450)])
+def test_a_garbled_cell_does_not_unsettle_the_point(read):
+    found = read(column(["1.25", "5.131", "1.402.123"], ","))
+    assert found.values("x")[:2] == [1.25, 5.131]
+
+
 def test_an_open_mark_is_asked_for(read, decimal, value):
     lines = column(["980", "1,450"])
     with pytest.raises(InputError, match=r'line 3: "1,450" may hold .* --decimal comma'):
@@ -71,18 +77,26 @@ def test_a_number_among_remarks_makes_no_signal(read):
 
 
 def numbers_in(cells, decimal=None):
-    tags = np.zeros(len(cells), np.int32)
-    return NumberColumn(Spelling(decimal)).read(cells, range(len(cells)), tags).tolist()
+    zeros = np.zeros(len(cells), np.int64)
+    reader = NumberReader([NumberColumn(Spelling(decimal))])
+    return reader.read(Cells.of(cells), zeros, zeros)[0].tolist()
 
 
-@given(st.lists(st.floats(allow_nan=False, allow_infinity=False)), st.sampled_from(".,"))
+@given(
+    st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1), st.sampled_from(".,")
+)
 def test_any_value_reads_back_exactly(values, mark):
     cells = [repr(value).replace(".", mark) for value in values]
     assert numbers_in(cells) == values
 
 
-@given(st.lists(st.text("0123456789.,-+e %()'_\n", max_size=8), min_size=1))
-def test_a_cell_means_the_same_among_any_neighbours(cells):
-    together = numbers_in(cells, ",")
-    alone = [numbers_in([cell], ",")[0] for cell in cells]
-    assert together == pytest.approx(alone, nan_ok=True)
+CELLS = st.text("0123456789.,-+e %()'_\n", max_size=8) | st.from_regex(
+    r"-?[0-9]{1,18}[.,][0-9]{0,18}(e-?[0-9]{1,3})?", fullmatch=True
+)
+
+
+@given(st.lists(CELLS, min_size=1), st.sampled_from([None, ".", ","]))
+def test_a_cell_means_the_same_among_any_neighbours(cells, decimal):
+    alone = [NumberColumn(Spelling(decimal)).read(cell, 0, 0, 1) for cell in cells]
+    # Twice, as the first cell with each kind of mark is read alone in any case.
+    np.testing.assert_array_equal(numbers_in(cells * 2, decimal), alone * 2)

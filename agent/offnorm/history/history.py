@@ -29,6 +29,7 @@ from offnorm.times import DAY
 from offnorm_drivers.block import Block
 
 LARGEST_FILE = 16 * 2**30
+_BATCH_CELLS = 130_000  # as much of the engine's work is the same for a block of any size
 _MOST_ROWS_AT_ONE_TIME = 100_000
 _ORDER_IN_HEADER: dict[str, DateOrder] = {"ddmmyy": "dmy", "mmddyy": "mdy", "ttmmjj": "dmy"}
 
@@ -84,8 +85,8 @@ class History:
 
     def _whole_times(self) -> Iterator[tuple[Page, int]]:
         rest = np.empty(0, self._spool.dtype)
-        for page in self._spool:
-            page = np.concatenate([rest, page])
+        for pages in self._batches():
+            page = np.concatenate([rest, *pages])
             last = int(page["time"][-1])
             cut = int(np.searchsorted(page["time"], last))
             if len(page) - cut > _MOST_ROWS_AT_ONE_TIME:
@@ -95,6 +96,15 @@ class History:
                 yield page[:cut], int(page["time"][cut - 1])
             rest = page[cut:]
         yield rest, self.survey.last
+
+    def _batches(self) -> Iterator[list[Page]]:
+        batch: list[Page] = []
+        for page in self._spool:
+            if sum(map(len, batch)) * self._spool.width >= _BATCH_CELLS:
+                yield batch
+                batch = []
+            batch.append(page)
+        yield batch
 
     def _settle_dates(self, given: DateOrder | None) -> None:
         days = self.scan.stamps.days

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice, pairwise, takewhile
 from typing import NamedTuple
@@ -12,8 +12,9 @@ from offnorm.history.header import TIME_NAME, Header, find_column, fold, names_t
 from offnorm.history.options import ReadOptions, TimeUnit
 from offnorm.history.problems import UnreadableError, listed, quoted
 from offnorm.history.stamps import is_number, kind_of, unit_of, without_clock
-from offnorm.history.text import MOST_COLUMNS, Rows, TextFile, pages_of_rows
+from offnorm.history.text import MOST_COLUMNS, Rows, TextFile, parse_rows
 
+Columns = Sequence[Sequence[str]] | Mapping[int, Sequence[str]]
 HEAD_LINES = 1000
 SEPARATORS = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma"}  # the least likely first
 _HEAD_CHARACTERS = 4_000_000
@@ -40,7 +41,7 @@ class TimeColumns(NamedTuple):
         )
         return TimeColumns(tuple(at + by for at in self.columns), self.unit, suffix, milliseconds)
 
-    def cells(self, columns: Sequence[Sequence[str]]) -> Sequence[str]:
+    def cells(self, columns: Columns) -> Sequence[str]:
         cells = self._without_suffix(columns)
         if self.milliseconds is not None:
             cells = list(map(_with_milliseconds, cells, columns[self.milliseconds]))
@@ -48,7 +49,7 @@ class TimeColumns(NamedTuple):
             return cells
         return [f"{cell} {end}" for cell, end in zip(cells, columns[self.suffix], strict=True)]
 
-    def _without_suffix(self, columns: Sequence[Sequence[str]]) -> Sequence[str]:
+    def _without_suffix(self, columns: Columns) -> Sequence[str]:
         if len(self.columns) == 1:
             return columns[self.columns[0]]
         pairs = zip(*(columns[at] for at in self.columns), strict=True)
@@ -78,7 +79,7 @@ def find_layout(file: TextFile, options: ReadOptions) -> Layout:
     if hint:
         head[0] = "\n"
     separator = options.separator or (hint[1] if hint else _find_separator(head))
-    rows = _parse(head, separator)
+    rows = parse_rows(head, separator)
     if max(map(len, rows.cells), default=0) > MOST_COLUMNS:
         raise UnreadableError(f"more than {MOST_COLUMNS:,} columns; export fewer signals")
     if options.time_columns:
@@ -166,14 +167,6 @@ def _with_milliseconds(cell: str, written: str) -> str:
     if (count := _thousandths(written)) is None or not (clock := _WHOLE_SECONDS.search(cell)):
         return cell
     return f"{cell[: clock.end()]}.{count:03}{cell[clock.end() :]}"
-
-
-def _parse(head: list[str], separator: str) -> Rows:
-    rows = Rows([], [])
-    for page in pages_of_rows(head, separator):
-        rows.lines.extend(page.lines)
-        rows.cells.extend(page.cells)
-    return rows
 
 
 def _probe(rows: Sequence[list[str]]) -> list[list[str]]:

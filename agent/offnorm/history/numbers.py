@@ -9,7 +9,6 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
@@ -17,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from offnorm.history.cells import Cells, Ints, distinct, shapes_of, text_of, whole_numbers
 from offnorm.history.problems import UnreadableError, quoted
 from offnorm.history.units import converted, usual_unit
 
@@ -24,6 +24,8 @@ EMPTY = math.inf  # no reading at all, where NaN is a bad one
 _WORDS_KEPT = 50
 _FEW_WORDS = 12
 _LONGEST_NUMBER = 400
+_WIDEST_SHAPE = 32
+_EXACT_DIGITS = 15
 _OTHER = {".": ",", ",": "."}
 _BOOLEANS = {"true": 1.0, "false": 0.0, "wahr": 1.0, "falsch": 0.0}
 _SWITCHES = {
@@ -37,9 +39,6 @@ _NUMBER = re.compile(
 _GROUPED = re.compile(r"([1-9]\d{0,2}(?:([., '\u2019])\d{3})(?:\2\d{3})*)(?:(?!\2)([.,])(\d*))?")
 _PLAIN = re.compile(r"\d*([.,]?)\d*")
 _DOUBTFUL = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
-_PROOF = re.compile(
-    r"^[+-]?(?![1-9]\d{0,2}[.,]\d{3}[^\S\n]*$)\d*+[.,]\d++(?:[eE][+-]?\d+)?[^\S\n]*$", re.MULTILINE
-)
 
 
 class Spelling(NamedTuple):
@@ -64,10 +63,11 @@ class _Cell(NamedTuple):
     proof: str = ""  # the decimal mark, if the cell shows it
     doubt: str = ""  # a mark that may be either kind
     unit: str = ""
+    plain: str = ""  # the number as Python would write it
 
 
 @lru_cache(maxsize=1024)
-def parse(cell: str) -> _Cell | None:
+def parse(cell: str, decimal: str | None = None) -> _Cell | None:
     text = unicodedata.normalize("NFKC", cell).replace("\u2212", "-").strip(" \t\n\0")
     if text.lower() in _BOOLEANS:
         return _Cell(_BOOLEANS[text.lower()])
@@ -78,6 +78,7 @@ def parse(cell: str) -> _Cell | None:
     digits, power, proof, doubt = match["digits"], match["power"] or "", "", ""
     if not power and (doubtful := _DOUBTFUL.fullmatch(digits)):
         doubt = doubtful[1]
+        digits = digits.replace(doubt, "") if decimal == _OTHER[doubt] else digits
     elif plain := _PLAIN.fullmatch(digits):
         proof = "" if digits.endswith((".", ",")) else plain[1]
     elif grouped := _GROUPED.fullmatch(digits):
@@ -85,8 +86,9 @@ def parse(cell: str) -> _Cell | None:
         digits = f"{grouped[1].replace(grouped[2], '')}.{grouped[4] or ''}"
     else:
         return None
-    value = float((match["minus"] or match["sign"]) + digits.replace(",", ".") + power)
-    return _Cell(value, proof, doubt, match["unit"] or "") if math.isfinite(value) else None
+    text = (match["minus"] or match["sign"]) + digits.replace(",", ".") + power
+    found = _Cell(float(text), proof, doubt, match["unit"] or "", text)
+    return found if math.isfinite(found.value) else None
 
 
 class NumberColumn:
@@ -94,7 +96,7 @@ class NumberColumn:
         self.spelling = spelling
         self.proofs: set[str] = set()
         self.doubts: dict[str, tuple[int, str]] = {}  # the first line and cell for each mark
-        self._numbers = Counter[int]()  # by tag
+        self.numbers = Counter[int]()  # by tag
         self._odd: defaultdict[int, _Oddities] = defaultdict(_Oddities)
 
     def words(self, tag: int = 0) -> Counter[str]:
@@ -102,34 +104,15 @@ class NumberColumn:
 
     def is_numeric(self, tag: int = 0) -> bool:
         """A sensor fails in few words, however often; remarks are many and seldom a number."""
-        numbers, odd = self._numbers[tag], self._odd[tag]
+        numbers, odd = self.numbers[tag], self._odd[tag]
         return numbers > 0 and (numbers >= odd.others or len(odd.words) < _FEW_WORDS)
-
-    def read(
-        self, cells: Sequence[str], lines: Sequence[int], tags: NDArray[np.int32]
-    ) -> NDArray[np.float64]:
-        text = "\n".join(cells)
-        marks = [mark for mark in _OTHER if mark in text]
-        if len(marks) > 1 or "_" in text or _OTHER.get(self.spelling.decimal or "") in marks:
-            values = np.full(len(cells), np.nan)
-        else:
-            values = _floats([c.replace(",", ".") for c in cells] if "," in marks else cells)
-            if marks and marks[0] not in self.proofs:
-                self._weigh(marks[0], text, cells, lines)
-        odd = np.flatnonzero(~np.isfinite(values)).tolist()
-        values[odd] = [
-            self._read_one(cells[at], lines[at], tag) if cells[at] else EMPTY
-            for at, tag in zip(odd, tags[odd].tolist(), strict=True)
-        ]
-        self._numbers.update(dict(enumerate(np.bincount(tags[np.isfinite(values)]).tolist())))
-        return values
 
     def settle(self, file_marks: set[str], separator: str) -> Spelling:
         """The spelling to read with, now that all cells are known. `file_marks` are proven ones."""
         spelling = self.spelling
         if self.doubts and not spelling.decimal:
             usual = {"."} if separator == "," and "," not in self.doubts else set()
-            marks = self.proofs or file_marks or usual
+            marks = self.proofs & usual or self.proofs or file_marks or usual
             if len(marks) != 1:
                 line, cell = min(self.doubts.values())
                 raise UnreadableError(
@@ -141,38 +124,28 @@ class NumberColumn:
                 spelling = spelling._replace(decimal=min(marks))
         units, switches = dict(spelling.units), set(spelling.switches)
         for tag, odd in self._odd.items():
-            if unit := usual_unit(odd.units, self._numbers[tag]):
+            if unit := usual_unit(odd.units, self.numbers[tag]):
                 units.setdefault(tag, unit)
-            if not self._numbers[tag] and sum(w.lower() in _SWITCHES for w in odd.words) > 1:
+            if not self.numbers[tag] and sum(w.lower() in _SWITCHES for w in odd.words) > 1:
                 switches.add(tag)
         return spelling._replace(units=units, switches=frozenset(switches))
 
-    def _weigh(self, mark: str, text: str, cells: Sequence[str], lines: Sequence[int]) -> None:
-        if _PROOF.search(text):
-            self.proofs.add(mark)
-        elif mark not in self.doubts:
-            for cell, line in zip(cells, lines, strict=True):
-                if mark in cell and (found := parse(cell)) and found.doubt and not found.unit:
-                    self.doubts[mark] = line, cell
-                    break
-
-    def _read_one(self, cell: str, line: int, tag: int) -> float:
+    def read(self, cell: str, line: int, tag: int, times: int) -> float:
+        """A cell that stands in this column that many `times`, first on this line."""
         if not (word := cell.strip()):
             return EMPTY
-        found = parse(word)
+        found = parse(word, self.spelling.decimal)
         if found is None and tag in self.spelling.switches:
             found = _Cell(_SWITCHES[word.lower()]) if word.lower() in _SWITCHES else None
         value = None
         if found:
-            grouped = found.doubt and self.spelling.decimal == _OTHER[found.doubt]
-            value = float(round(found.value * 1000)) if grouped else found.value
-            value = converted(value, found.unit, self.spelling.units.get(tag, ""))
+            value = converted(found.value, found.unit, self.spelling.units.get(tag, ""))
             if found.unit:
-                _count(self._odd[tag].units, found.unit)
+                _count(self._odd[tag].units, found.unit, times)
         if found is None or value is None:
             odd = self._odd[tag]
-            odd.others += 1
-            _count(odd.words, word[:100])
+            odd.others += times
+            _count(odd.words, word[:100], times)
             return math.nan
         if found.proof:
             self.proofs.add(found.proof)
@@ -181,20 +154,98 @@ class NumberColumn:
         return value
 
 
-def _count(counter: Counter[str], key: str) -> None:
+def _count(counter: Counter[str], key: str, times: int) -> None:
     if key in counter or len(counter) < _WORDS_KEPT:
-        counter[key] += 1
+        counter[key] += times
 
 
-def _floats(cells: Sequence[str]) -> NDArray[np.float64]:
-    """NaN for each cell that needs a closer look."""
-    with suppress(ValueError):
-        return np.fromiter(map(float, cells), np.float64, len(cells))
-    values: list[float] = []
-    remaining = map(float, [cell or "nan" for cell in cells] if "" in cells else cells)
-    while len(values) < len(cells):
-        try:
-            values.extend(remaining)
-        except ValueError:
-            values.append(math.nan)
-    return np.array(values)
+class _Shape(NamedTuple):
+    """What cells have in common that differ in their digits alone. One of the first three holds,
+    or else each cell is read on its own."""
+
+    divisor: float = math.nan  # of the whole number that its digits spell
+    is_float: bool = False  # as Python writes them, but for the mark
+    is_empty: bool = False
+    evidence: int = 0
+
+
+_EVIDENCE = [("", ""), (".", ""), (",", ""), ("", "."), ("", ",")]  # as proof and doubt
+
+
+@lru_cache(maxsize=1024)
+def _meaning(shape: str, decimal: str | None) -> _Shape:
+    if not (found := parse(shape, decimal)) or found.unit or not found.plain:
+        return _Shape(is_empty=not shape)
+    evidence = _EVIDENCE.index((found.proof, found.doubt))
+    whole, _, fraction = found.plain.lstrip("+-").partition(".")
+    digits = whole + fraction
+    if digits == re.sub("[^01]", "", shape) and len(digits) <= _EXACT_DIGITS:
+        return _Shape(math.copysign(10 ** len(fraction), found.value), evidence=evidence)
+    is_float = shape.isascii() and found.plain == shape.replace(",", ".")
+    return _Shape(is_float=is_float, evidence=evidence)
+
+
+def read_by_shape(
+    cells: Cells, decimal: str | None
+) -> tuple[NDArray[np.float64], NDArray[np.int8]]:
+    """The bare numbers and empty cells, with NaN for all others; and each one's `_EVIDENCE`."""
+    chars, cut = cells.chars(_WIDEST_SHAPE)
+    shapes = shapes_of(chars)
+    shapes[cut] = ord("?")
+    firsts, kinds = distinct([(shapes, cut[:0])])
+    meanings = [_meaning(text_of(shape).strip(" \t"), decimal) for shape in shapes[firsts]]
+    divisors, are_floats, are_empty, evidence = map(np.array, zip(*meanings, strict=True))
+    values = whole_numbers(chars) / divisors[kinds]
+    if are_floats.any():
+        chosen = are_floats[kinds]
+        text = chars[chosen].tobytes().translate(bytes.maketrans(b",\xff", b". "))
+        with np.errstate(over="ignore"):
+            values[chosen] = np.frombuffer(text, f"S{chars.shape[1]}").astype(np.float64)
+        values[np.isinf(values)] = np.nan
+    if are_empty.any():
+        values[are_empty[kinds]] = EMPTY
+    return values, evidence.astype(np.int8)[kinds] * np.isfinite(values)
+
+
+class NumberReader:
+    """Reads columns with the same decimal mark together, however few rows a page has."""
+
+    def __init__(self, columns: Sequence[NumberColumn]) -> None:
+        self._columns = columns
+        self._unseen = np.ones((len(columns), len(_EVIDENCE)), np.bool_)
+        self._counts = np.zeros((len(columns), 0), np.int64)
+
+    def read(self, cells: Cells, lines: Ints, tags: Ints) -> NDArray[np.float64]:
+        """`cells` holds one column after the other, and the result has a row for each."""
+        values, evidence = read_by_shape(cells, self._columns[0].spelling.decimal)
+        odd, table = np.isnan(values), values.reshape(len(self._columns), -1)
+        # A column is also shown the first cell that tells something new about its marks.
+        for one in range(1, len(_EVIDENCE)):
+            telling = (evidence == one).reshape(table.shape)
+            places = np.flatnonzero(self._unseen[:, one] & telling.any(axis=1))
+            odd.reshape(table.shape)[places, telling[places].argmax(axis=1)] = True
+            self._unseen[places, one] = False
+        if len(single := np.flatnonzero(odd)):
+            places, rows = np.divmod(single, len(lines))
+            values[single] = self._read_singly(cells[single], places, lines[rows], tags[rows])
+        self._count(np.isfinite(table), tags)
+        return table
+
+    def finish(self) -> None:
+        for column, counts in zip(self._columns, self._counts.tolist(), strict=True):
+            column.numbers.update(dict(enumerate(counts)))
+
+    def _count(self, numbers: NDArray[np.bool_], tags: Ints) -> None:
+        if (more := int(tags.max()) + 1 - self._counts.shape[1]) > 0:
+            self._counts = np.pad(self._counts, ((0, 0), (0, more)))
+        self._counts += np.bincount(tags, minlength=self._counts.shape[1])
+        places, rows = np.divmod(np.flatnonzero(~numbers), len(tags))
+        np.subtract.at(self._counts, (places, tags[rows]), 1)
+
+    def _read_singly(
+        self, cells: Cells, places: Ints, lines: Ints, tags: Ints
+    ) -> NDArray[np.float64]:
+        firsts, kinds = distinct([cells.chars()], places, tags)
+        facts = np.column_stack([places[firsts], lines[firsts], tags[firsts], np.bincount(kinds)])
+        pairs = zip(cells[firsts].texts(), facts.tolist(), strict=True)
+        return np.array([self._columns[at].read(cell, *rest) for cell, (at, *rest) in pairs])[kinds]

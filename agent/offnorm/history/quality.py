@@ -3,12 +3,13 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
+from offnorm.history.cells import Cells, Ints, distinct
 from offnorm.history.problems import UnreadableError, listed, quoted
 
 _MOST_CODES = 1000
@@ -59,18 +60,17 @@ class QualityColumn:
         self.rows = Counter[str]()  # by code
         self._lines: dict[str, int] = {}  # where each code first appears
 
-    def read(self, cells: Sequence[str], lines: Sequence[int]) -> NDArray[np.bool_]:
+    def read(self, cells: Cells, lines: Ints) -> NDArray[np.bool_]:
         """Which rows are good."""
-        verdicts = {}
-        for cell, rows in Counter(cells).items():
-            if (code := code_of(cell)) not in self._lines:
-                self._lines[code] = lines[cells.index(cell)]
+        firsts, kinds = distinct([cells.chars()])
+        codes = list(map(code_of, cells[firsts].texts()))
+        for code, line, rows in zip(codes, lines[firsts], np.bincount(kinds), strict=True):
+            self._lines.setdefault(code, int(line))
             if len(self._lines) > _MOST_CODES:
                 cause = f"{quoted(self.name)} has more than {_MOST_CODES:,} different qualities"
                 raise UnreadableError(f"{cause}; leave it out with --ignore", self._lines[code])
-            self.rows[code] += rows
-            verdicts[cell] = self.is_good(code)
-        return np.array([verdicts[cell] for cell in cells], np.bool_)
+            self.rows[code] += int(rows)
+        return np.array(list(map(self.is_good, codes)), np.bool_)[kinds]
 
     def is_good(self, code: str) -> bool:
         return not code or (_meaning(code) is not False if self.good is None else code in self.good)

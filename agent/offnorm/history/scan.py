@@ -3,28 +3,29 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from itertools import compress, islice
-from typing import BinaryIO, TypeVar
+from functools import lru_cache
+from typing import BinaryIO
 
 import numpy as np
 
 from offnorm.history import numbers
+from offnorm.history.cells import Grid, Ints, distinct
 from offnorm.history.header import clean, fold
-from offnorm.history.layout import Layout
-from offnorm.history.numbers import EMPTY, NumberColumn, Spelling
+from offnorm.history.layout import Layout, TimeColumns
+from offnorm.history.numbers import EMPTY, NumberColumn, NumberReader, Spelling
 from offnorm.history.options import ReadOptions
 from offnorm.history.problems import Tally, UnreadableError, counted, listed, quoted
 from offnorm.history.quality import QualityColumn, code_of
 from offnorm.history.roles import FLAGS, Roles, Table, quality_word
 from offnorm.history.spool import Page, Spool
 from offnorm.history.stamps import NO_DAY, StampReader, kind_of, unit_of
-from offnorm.history.text import MOST_COLUMNS, Rows, TextFile, pages_of_rows
+from offnorm.history.text import MOST_COLUMNS, TextFile
 
 Progress = Callable[[str, float], None]  # the stage, and the share of it that is done
-_Cell = TypeVar("_Cell")
 _PAGE_CELLS = 200_000
 _MOST_LOST = 0.1  # the share of rows that may be unreadable before the reading itself is in doubt
 _FOOTER_ROWS = 10
+_UNTAGGED, _IGNORED = -1, -2
 
 
 class _OwnTimesError(Exception):
@@ -49,97 +50,105 @@ class Scan:
         self.columns = {at: NumberColumn(spellings[at]) for at in roles.values}
         self.qualities = {at: QualityColumn(self._names[at], good[at]) for at in roles.qualities}
         self.tags: dict[tuple[int, tuple[str, ...]], int] = {}  # by their table and key
+        self._readers = [self._readers_of(table) for table in tables]
         self.untimed, self.overlong, self.short, self.untagged = Tally(), Tally(), Tally(), Tally()
         self.empty, self.headers = Tally(), Tally()
         self._lost_values, self._lost_time = Tally(), ""
 
     def read(self, file: TextFile, progress: Progress) -> None:
-        first, width = self._layout.first_line, len(self._names)
-        lines = islice(file.lines(), first - 1, None)
+        width = len(self._names)
         step = max(_PAGE_CELLS // width, 1)  # short rows are padded, so count cells too
-        for page in pages_of_rows(lines, self._layout.separator, first):
-            for at in range(0, len(page.lines), step):
-                rows = Rows(page.lines[at : at + step], page.cells[at : at + step])
-                if set(map(len, rows.cells)) != {width}:
-                    rows = self._squared(rows)
-                if rows.lines:
+        for page in file.pages(self._layout.separator, self._layout.first_line):
+            for at in range(0, len(page), step):
+                if rows := self._without_overlong(page[at : at + step]):
                     self._add(rows)
                 # A cell takes a byte of the file at least, unless it was added as padding.
                 if self.spool.rows * width / len(self.tables) > 10 * (file.position + _PAGE_CELLS):
                     cause = f"most rows have far fewer cells than the header's {width:,}"
                     raise UnreadableError(f"{cause}; check --header-line", self.short.line)
             progress("Reading", file.position / file.size)
+        for readers in self._readers:
+            for reader in readers:
+                reader.finish()
         self._refuse_heavy_loss()
 
-    def _squared(self, rows: Rows) -> Rows:
-        width, kept = len(self._names), Rows([], [])
+    def _readers_of(self, table: Table) -> dict[NumberReader, list[int]]:
+        """With the places of their columns among the table's values."""
+        groups = defaultdict(list)
+        for place, at in enumerate(table.values):
+            groups[self.columns[at].spelling.decimal].append(place)
+        return {
+            NumberReader([self.columns[table.values[place]] for place in places]): places
+            for places in groups.values()
+        }
+
+    def _without_overlong(self, rows: Grid) -> Grid:
+        width, kept = len(self._names), np.ones(len(rows), np.bool_)
         needed = len(_without_padding(self._layout.header.rows[0])) if self._header_rows else width
-        for line, row in zip(*rows, strict=True):
-            if len(row) > width and "".join(row[width:]).strip():
+        after = rows.columns(width)
+        too_long = (rows.widths > width + 1) | (after.ends > after.starts)
+        odd = np.flatnonzero(too_long | (rows.widths < needed))
+        for at, (line, row) in zip(odd, rows[odd].rows(), strict=True):
+            if "".join(row[width:]).strip():
                 # Its cells may have shifted, and a value must not land on the wrong signal.
+                kept[at] = False
                 if self._layout.time.found_in(row) or not self._is_header(row, line):
                     self.overlong.add(line)
-                continue
-            if len(row) < needed and self._layout.time.found_in(row):
+            elif len(row) < needed and self._layout.time.found_in(row):
                 self.short.add(line)
-            kept.lines.append(line)
-            kept.cells.append(row[:width] + [""] * (width - len(row)))
-        return kept
+        return rows[kept]
 
-    def _add(self, rows: Rows) -> None:
-        columns = list(zip(*rows.cells, strict=True))
+    def _add(self, rows: Grid) -> None:
         if len(self.tables) == 1:
-            self._watch_twins(columns, rows.lines)
-        pages = [self._read_table(number, rows, columns) for number in range(len(self.tables))]
+            self._watch_twins(rows)
+        pages = [self._read_table(number, rows) for number in range(len(self.tables))]
         self.spool.append(np.concatenate(pages) if len(pages) > 1 else pages[0])
 
-    def _read_table(self, number: int, rows: Rows, columns: Sequence[Sequence[str]]) -> Page:
-        table, lines = self.tables[number], rows.lines
-        stamps = table.time.cells(columns)
-        days, times = self.stamps.read(stamps, lines)
+    def _read_table(self, number: int, rows: Grid) -> Page:
+        table, time = self.tables[number], self.tables[number].time
+        parts = {at: rows.columns(at) for at in time.parts}
+        days, times = self.stamps.read(parts, time.columns[-1], time.cells, rows.lines)
         kept = days != NO_DAY
-        for at in np.flatnonzero(~kept).tolist():
-            row = rows.cells[at]
-            has_ended = not any(row[own].strip() for own in (*table.time.parts, *table.values))
+        untimed = rows[~kept]
+        stamps = _times_in(untimed, time)
+        for stamp, (line, row) in zip(stamps, untimed.rows(len(self._names)), strict=True):
+            has_ended = not any(row[own].strip() for own in (*time.parts, *table.values))
             if len(self.tables) == 1 or not has_ended:
-                self._skip(row, lines[at], stamps[at])
-        tags = np.zeros(len(lines), np.int32)
+                self._skip(row[: len(self._names)], line, stamp)
+        tags = np.zeros(len(rows), np.int64)
         if self._roles.key:
-            cells = list(compress(zip(*(columns[at] for at in self._roles.key), strict=True), kept))
-            tags[kept] = self._read_tags(number, cells, list(compress(lines, kept)))
+            tags[kept] = self._read_tags(number, rows[kept])
             kept &= tags >= 0
         else:
             tags += self.tags.setdefault((number, ()), number)
-        chosen = None if kept.all() else kept.tolist()
-
-        def own(column: Sequence[_Cell]) -> Sequence[_Cell]:
-            return column if chosen is None else tuple(compress(column, chosen))
-
-        own_lines, tags = own(lines), tags[kept]
-        page = np.empty(len(own_lines), self.spool.dtype)
-        page["line"], page["tag"], page["day"], page["time"] = (
-            own_lines,
-            tags,
-            days[kept],
-            times[kept],
-        )
-        page["values"][:, len(table.values) :] = EMPTY
-        values = dict(zip(table.values, page["values"].T, strict=False))
-        for at, cells_read in values.items():
-            cells_read[:] = self.columns[at].read(own(columns[at]), own_lines, tags)
+        if not kept.all():
+            rows, tags, days, times = rows[kept], tags[kept], days[kept], times[kept]
+        page = np.empty(len(rows), self.spool.dtype)
+        if not rows:
+            return page
+        values = np.full((self.spool.width, len(rows)), EMPTY)
+        for reader, places in self._readers[number].items():
+            cells = rows.columns(*(table.values[place] for place in places))
+            values[places] = reader.read(cells, rows.lines, tags)
+        by_column = dict(zip(table.values, values, strict=False)) if self.qualities else {}
         for at, quality in self.qualities.items():
-            if judged := [values[of] for of in self._roles.qualities[at] if of in values]:
-                bad = ~quality.read(own(columns[at]), own_lines)
-                for read in judged:
+            if judged := [by_column[of] for of in self._roles.qualities[at] if of in by_column]:
+                bad = ~quality.read(rows.columns(at), rows.lines)
+                for read in judged if bad.any() else ():
                     read[bad & ((read != EMPTY) | bool(self._roles.key))] = np.nan
+        page["line"], page["tag"], page["day"], page["time"] = rows.lines, tags, days, times
+        page["values"] = values.T
         return page
 
-    def _watch_twins(self, columns: Sequence[Sequence[str]], lines: Sequence[int]) -> None:
+    def _watch_twins(self, rows: Grid) -> None:
         """Signals that each have a column of times may part at any row. A twin may end early."""
         chosen = self.tables[0].time
         for twin in self._layout.twins:
-            pairs = zip(chosen.cells(columns), twin.cells(columns), lines, strict=True)
-            for one, other, line in pairs:
+            both = [rows.columns(at).chars() for at in (*chosen.parts, *twin.parts)]
+            if len(both) == 2 and np.array_equal(both[0][0], both[1][0]):
+                continue
+            times = _times_in(rows, chosen), _times_in(rows, twin)
+            for one, other, line in zip(*times, rows.lines.tolist(), strict=True):
                 if other == one or not (kind_of(other) or (twin.unit and unit_of(other))):
                     continue
                 if self._layout.side_by_side:
@@ -148,26 +157,33 @@ class Scan:
                 cause = f"columns {listed(names)} hold different times"
                 raise UnreadableError(f"{cause}; choose one with --time-column", line)
 
-    def _read_tags(
-        self, table: int, cells: Sequence[tuple[str, ...]], lines: Sequence[int]
-    ) -> list[int]:
-        indexes = {}
-        for cell in dict.fromkeys(cells):
-            key = tuple(" ".join(clean(part).split()) for part in cell)
-            if not (name := key[-1]) or not self._roles.ignored_tags.isdisjoint(map(fold, key)):
-                indexes[cell] = -1
-                if not name:
-                    self.untagged.add(lines[cells.index(cell)], cells.count(cell))
-                continue
-            indexes[cell] = self.tags.setdefault((table, key), len(self.tags))
-            if len(self.tags) * len(self.columns) > MOST_COLUMNS:
-                key_names = listed([self._names[at] for at in self._roles.key])
-                raise UnreadableError(
-                    f"more than {MOST_COLUMNS:,} signals by {key_names}; export fewer, "
-                    "or check --tag-column and --ignore",
-                    lines[cells.index(cell)],
-                )
-        return [indexes[cell] for cell in cells]
+    def _read_tags(self, table: int, rows: Grid) -> Ints:
+        """Below zero for a row that is left out."""
+        columns = [rows.columns(at) for at in self._roles.key]
+        firsts, kinds = distinct([column.chars() for column in columns])
+        cells = zip(*(column[firsts].texts() for column in columns), strict=True)
+        pairs = zip(cells, rows.lines[firsts].tolist(), strict=True)
+        tags = np.array([self._tag(table, *pair) for pair in pairs], np.int64)[kinds]
+        if len(untagged := rows.lines[tags == _UNTAGGED]):
+            self.untagged.add(untagged[0], len(untagged))
+        return tags
+
+    def _tag(self, table: int, cells: tuple[str, ...], line: int) -> int:
+        key = _key_of(cells)
+        if (tag := self.tags.get((table, key))) is not None:
+            return tag
+        if not key[-1]:
+            return _UNTAGGED
+        if not self._roles.ignored_tags.isdisjoint(map(fold, key)):
+            return _IGNORED
+        if (len(self.tags) + 1) * len(self.columns) > MOST_COLUMNS:
+            key_names = listed([self._names[at] for at in self._roles.key])
+            raise UnreadableError(
+                f"more than {MOST_COLUMNS:,} signals by {key_names}; export fewer, "
+                "or check --tag-column and --ignore",
+                line,
+            )
+        return self.tags.setdefault((table, key), len(self.tags))
 
     def _skip(self, row: list[str], line: int, stamp: str) -> None:
         if not "".join(row).strip():
@@ -212,6 +228,15 @@ class Scan:
             raise UnreadableError("no row has a tag; check --tag-column", self.untagged.line)
         if not rows:
             raise UnreadableError("the file has no rows of data")
+
+
+@lru_cache(maxsize=MOST_COLUMNS)
+def _key_of(cells: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(" ".join(clean(part).split()) for part in cells)
+
+
+def _times_in(rows: Grid, time: TimeColumns) -> Sequence[str]:
+    return time.cells({at: rows.columns(at).texts() for at in time.parts})
 
 
 def _without_padding(row: list[str]) -> list[str]:

@@ -96,5 +96,12 @@ class Spool:
         return np.frombuffer(data, self.dtype)
 
 
+def by_tag(page: Page) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.intp]]:
+    """The order that groups rows by tag, those tags, and where in that order each begins."""
+    counts = np.bincount(keys := page["tag"].astype(np.uint16))  # which sort in linear time
+    tags = np.flatnonzero(counts)
+    return keys.argsort(kind="stable"), tags, (counts.cumsum() - counts)[tags]
+
+
 def _by_time(page: Page) -> Page:
     return page[np.argsort(page["time"], kind="stable")]

@@ -1,29 +1,30 @@
 """Time cells, split into a time of day and a date whose meaning is settled later.
 
-A date and its zone are parsed once however many rows share them, which is what makes this quick.
+Rows that differ only in their minutes and seconds are parsed once, which makes this quick.
 """
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from offnorm.history.cells import Cells, Chars, Ints, distinct, shapes_of, whole_numbers
 from offnorm.history.dates import Day, is_date_word, meanings
+from offnorm.history.numbers import read_by_shape
 from offnorm.history.options import TimeUnit
 from offnorm.history.problems import UnreadableError
 from offnorm.times import DAY, HOUR, MINUTE, SECOND
 
 MOST_DATES = 50_000
 NO_DAY = -1
+Stamps = tuple[Ints, Ints]
+Join = Callable[[Mapping[int, Sequence[str]]], Sequence[str]]
 Kind = Literal["stamp", "date", "clock"]
 
 _CLOCK = re.compile(r"(?<!\d)(\d\d?):(\d\d?)(?::(\d\d?(?:[.,]\d+|:\d{3})?))?")
-_SECONDS = re.compile(r"[0-5][0-9](?:\.[0-9]+)?")
-_TO_THE_SECOND = re.compile(rf"[^:]*\d:\d\d:({_SECONDS.pattern})")
 _COMPACT_CLOCK = re.compile(r"(^\s*\d{8}[T_ -]?|\d[T ])(\d\d)(\d\d)(\d\d)(?!\d)")
 _DOTTED_CLOCK = re.compile(r"(\d[T _-])(\d\d?)[.h-](\d\d)(?:[.-](\d\d))?(?=[.,]\d+$|\s*\D*$)")
 _MERIDIEM = re.compile(r"(?<![a-z])([ap])\.? ?m\b\.?", re.IGNORECASE)
@@ -33,6 +34,7 @@ PLACE = re.compile(r"\b[A-Z][a-z]+(?:/[A-Z][A-Za-z_-]+){1,2}")  # Europe/Berlin
 _TOWN = re.compile(r"\s[A-Z][A-Za-z_-]+\s*$")
 _ASIDE = re.compile(r"\[.*\]|\(.*\)|[\0']")
 _LONGEST_CELL = 100
+_BLANK = 0xFE  # is never part of UTF-8
 
 _UNIT_MS: dict[TimeUnit, float] = {"s": SECOND, "ms": 1, "us": 1e-3, "ns": 1e-6, "excel": DAY}
 _EXCEL_EPOCH = 25569 * DAY
@@ -95,10 +97,14 @@ def _split(cell: str) -> tuple[_Frame, int, bool] | None:
     return (frame, clock, True) if minute < 60 and second < 61 and clock <= DAY else None
 
 
-def _with_colons(cell: str) -> str:
+def _other_clock(cell: str) -> re.Match[str] | None:
     if cell.count(":") > 1:
-        return cell
-    if match := _COMPACT_CLOCK.search(cell) or _DOTTED_CLOCK.search(cell):
+        return None
+    return _COMPACT_CLOCK.search(cell) or _DOTTED_CLOCK.search(cell)
+
+
+def _with_colons(cell: str) -> str:
+    if match := _other_clock(cell):
         head, hours, minutes, seconds = match.groups("00")
         if meanings(date := cell[: match.start()] + head):
             return f"{date} {hours}:{minutes}:{seconds}{cell[match.end() :]}"
@@ -146,33 +152,19 @@ class StampReader:
         self._known: dict[tuple[str, str], int] = {}
         self.days = [Day("1970-01-01", "" if unit == "excel" else "Z", 1)] if unit else []
 
-    def read(
-        self, cells: Sequence[str], lines: Sequence[int]
-    ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    def read(self, parts: Mapping[int, Cells], clock: int, join: Join, lines: Ints) -> Stamps:
+        """`join` makes whole times of the columns in `parts`, of which `clock` has the hours."""
         if self._unit:
-            return _read_numbers(cells, self._unit)
-        indexes, clocks = [], []
-        previous, index, clock = None, NO_DAY, 0
-        minute, start, stop, minute_clock = None, 0, 0, 0
-        for cell, line in zip(cells, lines, strict=True):
-            if cell == previous:  # a file with a row per tag repeats each time
-                pass
-            elif (cell[:start], cell[stop:]) == minute and _SECONDS.fullmatch(cell, start, stop):
-                clock = minute_clock + round(float(cell[start:stop]) * SECOND)
-            else:
-                index, clock = self._read_one(cell, line)
-                minute = None
-                # In a quick log, the next rows differ from this one in their seconds alone.
-                if index != NO_DAY and clock < DAY and (match := _TO_THE_SECOND.match(cell)):
-                    start, stop = match.span(1)
-                    minute = cell[:start], cell[stop:]
-                    minute_clock = clock - round(float(match[1]) * SECOND)
-            previous = cell
-            indexes.append(index)
-            clocks.append(clock)
-        found = np.array(indexes, np.int64), np.array(clocks, np.int64)
-        self._count(*found)
-        return found
+            return _read_numbers(parts[clock], self._unit)
+        written = {at: cells.chars() for at, cells in parts.items()}
+        within_hour = _take_minutes(written[clock][0])
+        firsts, kinds = distinct(list(written.values()))
+        texts = {at: cells[firsts].texts() for at, cells in parts.items()}
+        pairs = zip(join(texts), lines[firsts].tolist(), strict=True)
+        indexes, clocks = np.array([self._read_one(*pair) for pair in pairs], np.int64).T
+        indexes, clocks = indexes[kinds], (clocks - within_hour[firsts])[kinds] + within_hour
+        self._count(indexes, clocks)
+        return indexes, clocks
 
     def _read_one(self, cell: str, line: int) -> tuple[int, int]:
         if not (split := _split(cell)) or not split[0].date:
@@ -187,27 +179,56 @@ class StampReader:
         self.days.append(Day(*key, line))
         return self._known[key]
 
-    def _count(self, indexes: NDArray[np.int64], clocks: NDArray[np.int64]) -> None:
-        order = np.lexsort((clocks, indexes))
-        for index, start, rows in zip(
-            *np.unique(indexes[order], return_index=True, return_counts=True), strict=True
-        ):
-            if index != NO_DAY:
-                day = self.days[index]
-                day.rows += int(rows)
-                day.earliest = min(day.earliest, int(clocks[order[start]]))
-                day.latest = max(day.latest, int(clocks[order[start + rows - 1]]))
+    def _count(self, indexes: Ints, clocks: Ints) -> None:
+        starts = np.flatnonzero(np.diff(indexes, prepend=NO_DAY - 1))
+        extremes = (pick.reduceat(clocks, starts) for pick in (np.minimum, np.maximum))
+        runs = np.column_stack([indexes[starts], np.diff(starts, append=len(clocks)), *extremes])
+        for index, rows, earliest, latest in runs[runs[:, 0] != NO_DAY].tolist():
+            day = self.days[index]
+            day.rows += rows
+            day.earliest, day.latest = min(day.earliest, earliest), max(day.latest, latest)
 
 
-def _read_numbers(
-    cells: Sequence[str], unit: TimeUnit
-) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    times = np.array([_since_epoch(_number(cell), unit) for cell in cells])
+def _take_minutes(chars: Chars) -> Ints:
+    """The milliseconds past the hour, which are then blanked, where a clock is plain."""
+    shapes, within_hour = shapes_of(chars), np.zeros(len(chars), np.int64)
+    firsts, kinds = distinct([(shapes, within_hour[:0])])
+    clocks: dict[tuple[int, ...], list[int]] = {}
+    for kind, shape in enumerate(shapes[firsts]):
+        if places := _places_in(shape.tobytes().decode("latin-1")):
+            clocks.setdefault(places, []).append(kind)
+    for (hour, minute, second, end), alike in clocks.items():
+        rows = np.flatnonzero(np.isin(kinds, alike))
+        own = chars[rows]
+        hours, minutes = (whole_numbers(own[:, at : at + 2]) for at in (hour, minute))
+        seconds = whole_numbers(own[:, second:end]) / 10 ** max(end - second - 3, 0)
+        rows = rows[usual := (hours < 24) & (minutes < 60) & (seconds < 60)]
+        within_hour[rows] = (minutes * MINUTE + np.rint(seconds * SECOND))[usual]
+        chars[rows, minute:end] = _BLANK
+    return within_hour
+
+
+@lru_cache(maxsize=1024)
+def _places_in(shape: str) -> tuple[int, ...]:
+    """Where the hour, minutes and seconds begin, and where those end."""
+    if _other_clock(shape) or not (clock := _CLOCK.search(shape)):
+        return ()
+    if len(clock[2]) < 2 or not re.fullmatch(r"(\d\d(\D\d{1,9})?)?", clock[3] or ""):
+        return ()
+    return clock.start(), clock.start(2), min(clock.end(2) + 1, clock.end()), clock.end()
+
+
+def _read_numbers(cells: Cells, unit: TimeUnit) -> Stamps:
+    numbers = read_by_shape(cells, None)[0]
+    odd = ~np.isfinite(numbers)
+    numbers[odd] = list(map(_number, cells[odd].texts()))
+    times = numbers * _UNIT_MS[unit] + _since_epoch(0, unit)
     valid = (times >= _POSSIBLE.start) & (times < _POSSIBLE.stop)
     times[~valid] = 0
     if unit == "excel":
         # A day number is cut to a few decimals, so a whole second comes out slightly off.
-        decimals = np.array([len(c.replace(",", ".").partition(".")[2]) for c in cells])
+        marks = np.isin(cells.chars()[0], list(b".,"))
+        decimals = (cells.ends - cells.starts - 1 - marks.argmax(axis=1)) * marks.any(axis=1)
         seconds = np.rint(times / SECOND) * SECOND
         times = np.where(abs(times - seconds) <= DAY * 0.1**decimals, seconds, times)
     return np.where(valid, 0, NO_DAY), np.rint(times).astype(np.int64)

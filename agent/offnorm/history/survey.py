@@ -9,7 +9,7 @@ from offnorm.history.header import Header
 from offnorm.history.problems import Tally, UnreadableError, listed
 from offnorm.history.roles import Roles
 from offnorm.history.scan import Scan
-from offnorm.history.spool import Page
+from offnorm.history.spool import Page, by_tag
 
 
 @dataclass(frozen=True)
@@ -53,8 +53,7 @@ class Survey:
             self.repeated.add(same.min(), len(same))
 
     def _add_values(self, page: Page) -> None:
-        order = np.argsort(page["tag"], kind="stable")
-        tags, starts = np.unique(page["tag"][order], return_index=True)
+        order, tags, starts = by_tag(page)
         values = page["values"][order]
         finite = np.isfinite(values)
         self._good[tags] += np.add.reduceat(finite, starts, dtype=np.int64)

@@ -5,10 +5,13 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from typing import BinaryIO, NamedTuple
 
 import chardet
+import numpy as np
 
+from offnorm.history.cells import Cells, Grid
 from offnorm.history.problems import UnreadableError, quoted
 
 LONGEST_LINE = 1_000_000  # characters
@@ -55,26 +58,44 @@ class TextFile:
                 "--encoding, such as cp1251 (Cyrillic), cp1253 (Greek), cp932 or gbk"
             )
 
-    def lines(self) -> Iterator[str]:
-        self._text.seek(0)
-        number = 0
-        try:
-            while line := self._text.readline(LONGEST_LINE + 1):
-                number += 1
-                if len(line) > LONGEST_LINE:
-                    raise UnreadableError(f"longer than {LONGEST_LINE:,} characters", number)
-                yield line if number > 1 else line.removeprefix("\ufeff")
-        except UnicodeError as error:
-            raise UnreadableError(f"not {self.encoding} text ({error}); pass --encoding") from None
-
     def head(self, most_lines: int, most_characters: int) -> list[str]:
-        head = []
-        for line in self.lines():
-            head.append(line)
-            most_characters -= len(line)
-            if len(head) == most_lines or most_characters <= 0:
+        self._rewind()
+        head: list[str] = []
+        for line in islice(iter(self._read, ""), most_lines):
+            head.append(line if head else line.removeprefix("\ufeff"))
+            if (most_characters := most_characters - len(line)) <= 0:
                 break
         return head
+
+    def pages(self, separator: str, first_line: int) -> Iterator[Grid]:
+        self._rewind()
+        while self._line < first_line and self._read():
+            pass
+        while text := self._read(_PAGE_CHARACTERS):
+            text = text.removeprefix("\ufeff") if first_line == 1 else text
+            if not (page := _split(text, separator, first_line)):
+                lines = io.StringIO(text).readlines()
+                rows = parse_rows(lines, separator, first_line, further=iter(self._read, ""))
+                widths = np.array(list(map(len, rows.cells)), np.int64)
+                cells = Cells.of(chain(*rows.cells, [""]))
+                page = Grid(cells, np.array(rows.lines), widths.cumsum() - widths, widths)
+            first_line = self._line
+            yield page
+
+    def _rewind(self) -> None:
+        self._text.seek(0)
+        self._line = 1  # the next to be read
+
+    def _read(self, characters: int = 0) -> str:
+        """That many, and on to the end of the line."""
+        try:
+            text = self._text.read(characters) + self._text.readline(LONGEST_LINE + 1)
+        except UnicodeError as error:
+            raise UnreadableError(f"not {self.encoding} text ({error}); pass --encoding") from None
+        self._line += text.count("\n", 0, -1) + 1
+        if len(text) - text.rfind("\n", 0, -1) - 1 > LONGEST_LINE:
+            raise UnreadableError(f"longer than {LONGEST_LINE:,} characters", self._line - 1)
+        return text
 
 
 def _sample(file: BinaryIO) -> bytes:
@@ -88,34 +109,50 @@ def _sample(file: BinaryIO) -> bytes:
     return b"".join(line for line in block.splitlines(keepends=True) if not line.isascii())
 
 
-def pages_of_rows(lines: Iterable[str], separator: str, first_line: int = 1) -> Iterator[Rows]:
-    """Rows in pages of bounded size. `first_line` is the number of the first of `lines`."""
-    characters = 0
+def _split(text: str, separator: str, first_line: int) -> Grid | None:
+    """At each separator outside quotes. None where it takes `csv` to say what the quotes mean."""
+    data = text.removesuffix("\n").encode() + b"\n"
+    codes = np.frombuffer(data, np.uint8)
+    breaks = (codes == ord(separator) % 128) | (codes == ord("\n"))
+    quotes = codes == ord('"') if b'"' in data else None
+    if quotes is not None:
+        breaks &= ~np.logical_xor.accumulate(quotes) | (codes == ord("\n"))
+    ends = np.flatnonzero(breaks)
+    lasts = np.flatnonzero(codes[ends] == ord("\n"))
+    starts = np.append(0, ends[:-1] + 1)
+    if (spaced := codes[starts] == ord(" ")).any():
+        others = np.flatnonzero(codes != ord(" "))
+        starts[spaced] = others[others.searchsorted(starts[spaced])]
+    if quotes is not None:
+        whole = quotes[starts] & quotes[ends - 1] & (ends - starts > 1)
+        if 2 * np.count_nonzero(whole) != np.count_nonzero(quotes):
+            return None
+        starts, ends = starts + whole, ends - whole
+    if not separator.isascii() or (ends - starts).max() > csv.field_size_limit():
+        return None
+    widths = np.diff(lasts, prepend=-1)
+    cells = Cells.within(data, np.append(starts, 0), np.append(ends, 0))
+    return Grid(cells, first_line + np.arange(len(lasts)), lasts - widths + 1, widths)
 
-    def measured() -> Iterator[str]:
-        nonlocal characters
-        for line in lines:
-            characters += len(line)
-            yield line
 
-    reader = csv.reader(measured(), delimiter=separator, skipinitialspace=True)
-    page, line = Rows([], []), first_line
+def parse_rows(
+    lines: list[str], separator: str, first_line: int = 1, further: Iterable[str] = ()
+) -> Rows:
+    """A row that is still open after the last of the lines goes on in the `further` ones."""
+    reader = csv.reader(chain(lines, further), delimiter=separator, skipinitialspace=True)
+    rows, line = Rows([], []), first_line
     try:
-        for row in reader:
-            page.lines.append(line)
-            page.cells.append(row)
+        while reader.line_num < len(lines):
+            rows.cells.append(next(reader))
+            rows.lines.append(line)
             start, line = line, first_line + reader.line_num
             if line - start > 1:
-                _refuse_swallowed_rows(row, separator, start)
-            if characters >= _PAGE_CHARACTERS:
-                yield page
-                page, characters = Rows([], []), 0
+                _refuse_swallowed_rows(rows.cells[-1], separator, start)
     except csv.Error:
         limit = csv.field_size_limit()
         cause = f"a quote is never closed, or a cell is longer than {limit:,} characters"
         raise UnreadableError(cause, line) from None
-    if page.lines:
-        yield page
+    return rows
 
 
 def _refuse_swallowed_rows(row: list[str], separator: str, line: int) -> None:

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from offnorm.history.problems import Tally
-from offnorm.history.spool import Page, Spool
+from offnorm.history.spool import Page, Spool, by_tag
+from offnorm.history.text import MOST_COLUMNS
 from offnorm.times import DAY
 
 _FAR_PERIODS = 10
@@ -42,15 +43,13 @@ class Arrangement:
 
 def measure_steps(spool: Spool) -> Steps:
     steps, sizes = Steps(), Counter[int]()
-    latest: dict[int, int] = {}
+    latest, seen = np.zeros(MOST_COLUMNS, np.int64), np.zeros(MOST_COLUMNS, np.bool_)
     for page in spool:
-        order = np.argsort(page["tag"], kind="stable")
-        tags, times = page["tag"][order], page["time"][order]
-        moves = np.diff(times, prepend=times[0])
-        starts = np.flatnonzero(np.diff(tags, prepend=-1)).tolist()
-        for start, stop in zip(starts, [*starts[1:], len(tags)], strict=True):
-            moves[start] = times[start] - latest.get(int(tags[start]), times[start])
-            latest[int(tags[start])] = int(times[stop - 1])
+        order, tags, starts = by_tag(page)
+        times = page["time"][order]
+        moves = np.diff(times, prepend=0)
+        moves[starts] = np.where(seen[tags], times[starts] - latest[tags], 0)
+        latest[tags], seen[tags] = times[np.append(starts[1:], 0) - 1], True
         steps.forward += int((moves > 0).sum())
         steps.back += int((moves < 0).sum())
         if len(moves := np.sort(np.abs(moves[moves != 0]))):
