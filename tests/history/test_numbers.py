@@ -48,12 +48,12 @@ def test_a_point_is_decimal_between_commas(read):
     assert read(column(["1.450"], ",")).values("x") == [1.45]
 
 
-@pytest.mark.parametrize(("decimal", "value"), [(",", 1.45), (".", 1450)])
 def test_a_garbled_cell_does_not_unsettle_the_point(read):
     found = read(column(["1.25", "5.131", "1.402.123"], ","))
     assert found.values("x")[:2] == [1.25, 5.131]
 
 
+@pytest.mark.parametrize(("decimal", "value"), [(",", 1.45), (".", 1450)])
 def test_an_open_mark_is_asked_for(read, decimal, value):
     lines = column(["980", "1,450"])
     with pytest.raises(InputError, match=r'line 3: "1,450" may hold .* --decimal comma'):
