@@ -13,8 +13,8 @@ from offnorm.history.text import TextFile
 
 CELL = st.text('ab ;"ü', max_size=4) | st.text("ab ;", max_size=3).map('"{}"'.format)
 STAMP = st.from_regex(
-    r"(2024-03-0[12]T|3/1/24 |20240301 )(0?[09]|12|2[345])[:.]?[056]?[09]"
-    r"(:[056]?[01]([.,:][0-9]{1,4})?)?(Z| PM|\+01:[03]0)?",
+    r"(2024-03-0[12]T|3/1/24 |20240301 ?)(0?[09]|12|2[345])[:.]?[056]?[09]"
+    r"([:.]?[056]?[01]([.,:][0-9]{1,4})?)?(Z| PM|\+01:[03]0)?",
     fullmatch=True,
 )
 
@@ -52,3 +52,7 @@ def stamps_in(texts):
 def test_a_time_means_the_same_among_any_neighbours(first, changes):
     texts = [first, *(first[:at] + digit + first[at + 1 :] for at, digit in changes)]
     assert stamps_in(texts) == [stamps_in([text])[0] for text in texts]
+
+
+def test_the_day_of_a_date_is_not_taken_for_minutes():
+    assert stamps_in(["2024-03-11", "2024-03-12"]) == [("2024-03-11", "", 0), ("2024-03-12", "", 0)]

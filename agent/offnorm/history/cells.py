@@ -16,7 +16,7 @@ Chars = NDArray[np.uint8]  # a row for each cell
 Chosen = slice | Ints | NDArray[np.bool_]
 
 _WIDEST = 128  # bytes of a cell that are compared
-_FILLER = b"\xff"  # is never part of UTF-8
+FILLER = b"\xff"  # is never part of UTF-8
 _WORD = 8
 _MIXER = 0x9E3779B97F4A7C15
 
@@ -29,7 +29,7 @@ class Cells:
 
     @classmethod
     def within(cls, data: bytes, starts: Ints, ends: Ints) -> "Cells":
-        return cls(data + _FILLER * _WIDEST, starts, ends)
+        return cls(data + FILLER * _WIDEST, starts, ends)
 
     @classmethod
     def of(cls, texts: Iterable[str]) -> "Cells":
@@ -53,7 +53,7 @@ class Cells:
         lengths = self.ends - self.starts
         width = min(-(-int(lengths.max(initial=1)) // _WORD) * _WORD, most)
         chars = _windows(self.data, width)[self.starts].view(np.uint8)
-        fillers = _windows(bytes(width) + _FILLER * width, width)[::-1].copy()
+        fillers = _windows(bytes(width) + FILLER * width, width)[::-1].copy()
         chars |= fillers.take(lengths, mode="clip").view(np.uint8)
         return chars.reshape(-1, width), np.flatnonzero(lengths > width)
 
@@ -85,6 +85,10 @@ class Grid:
             places[wanted >= self.widths] = -1
         return self.cells[places.ravel()]
 
+    def are_blank(self) -> NDArray[np.bool_]:
+        sizes = np.append(0, (self.cells.ends - self.cells.starts).cumsum())
+        return np.asarray(sizes[self.firsts] == sizes[self.firsts + self.widths])
+
     def rows(self, least_width: int = 0) -> Iterator[tuple[int, list[str]]]:
         """With the line of each."""
         for line, first, width in np.column_stack([self.lines, self.firsts, self.widths]).tolist():
@@ -92,7 +96,7 @@ class Grid:
 
 
 def text_of(chars: Chars) -> str:
-    return chars.tobytes().rstrip(_FILLER).decode(errors="replace")
+    return chars.tobytes().rstrip(FILLER).decode(errors="replace")
 
 
 def shapes_of(chars: Chars) -> Chars:

@@ -128,7 +128,7 @@ class History:
             page["time"] += starts[page["day"]]
             if (dated := valid[page["day"]]).all():
                 return page
-            self.misdated.add(page["line"][~dated][0], (~dated).sum())
+            self.misdated.add_all(page["line"][~dated])
             return page.compress(dated)
 
         self._spool.update(add_dates)
@@ -165,6 +165,7 @@ def read_history(
 ) -> Iterator[History]:
     """The whole file is read before any of it is judged: its last row may settle its first."""
     check_zone(options.timezone)
+    np.empty(2**24, np.uint8)  # once glibc has freed this, it reuses smaller arrays' memory
     with ExitStack() as stack:
         try:
             file: BinaryIO = stack.enter_context(path.open("rb"))

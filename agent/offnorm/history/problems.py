@@ -3,8 +3,13 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import islice
+from typing import TYPE_CHECKING
 
 from offnorm.errors import InputError
+
+if TYPE_CHECKING:  # the process that converts a workbook does without numpy
+    import numpy as np
+    from numpy.typing import NDArray
 
 _LONGEST_QUOTE = 60
 _LONGEST_LIST = 8
@@ -24,9 +29,14 @@ class Tally:
     count: int = 0
     line: int = 0
 
-    def add(self, line: int, count: int = 1) -> None:
-        self.line = min(self.line, int(line)) if self.count else int(line)
-        self.count += int(count)
+    def add(self, line: int) -> None:
+        self.line = min(self.line, line) if self.count else line
+        self.count += 1
+
+    def add_all(self, lines: "NDArray[np.int64]") -> None:
+        if len(lines):
+            self.add(int(lines.min()))
+            self.count += len(lines) - 1
 
     def __bool__(self) -> bool:
         return self.count > 0

@@ -84,18 +84,14 @@ class Scan:
 
     def _without_overlong(self, rows: Grid) -> Grid:
         width, kept = len(self._names), np.ones(len(rows), np.bool_)
-        needed = len(_without_padding(self._layout.header.rows[0])) if self._header_rows else width
         after = rows.columns(width)
-        too_long = (rows.widths > width + 1) | (after.ends > after.starts)
-        odd = np.flatnonzero(too_long | (rows.widths < needed))
+        odd = np.flatnonzero((rows.widths > width + 1) | (after.ends > after.starts))
         for at, (line, row) in zip(odd, rows[odd].rows(), strict=True):
             if "".join(row[width:]).strip():
                 # Its cells may have shifted, and a value must not land on the wrong signal.
                 kept[at] = False
                 if self._layout.time.found_in(row) or not self._is_header(row, line):
                     self.overlong.add(line)
-            elif len(row) < needed and self._layout.time.found_in(row):
-                self.short.add(line)
         return rows[kept]
 
     def _add(self, rows: Grid) -> None:
@@ -108,13 +104,11 @@ class Scan:
         table, time = self.tables[number], self.tables[number].time
         parts = {at: rows.columns(at) for at in time.parts}
         days, times = self.stamps.read(parts, time.columns[-1], time.cells, rows.lines)
-        kept = days != NO_DAY
-        untimed = rows[~kept]
-        stamps = _times_in(untimed, time)
-        for stamp, (line, row) in zip(stamps, untimed.rows(len(self._names)), strict=True):
-            has_ended = not any(row[own].strip() for own in (*time.parts, *table.values))
-            if len(self.tables) == 1 or not has_ended:
-                self._skip(row[: len(self._names)], line, stamp)
+        if not (kept := days != NO_DAY).all():
+            self._skip(rows[~kept], table)
+        if time == self._layout.time:
+            needed = len(self._header_rows[0] if self._header_rows else self._names)
+            self.short.add_all(rows.lines[kept & (rows.widths < needed)])
         tags = np.zeros(len(rows), np.int64)
         if self._roles.key:
             tags[kept] = self._read_tags(number, rows[kept])
@@ -164,8 +158,7 @@ class Scan:
         cells = zip(*(column[firsts].texts() for column in columns), strict=True)
         pairs = zip(cells, rows.lines[firsts].tolist(), strict=True)
         tags = np.array([self._tag(table, *pair) for pair in pairs], np.int64)[kinds]
-        if len(untagged := rows.lines[tags == _UNTAGGED]):
-            self.untagged.add(untagged[0], len(untagged))
+        self.untagged.add_all(rows.lines[tags == _UNTAGGED])
         return tags
 
     def _tag(self, table: int, cells: tuple[str, ...], line: int) -> int:
@@ -185,14 +178,20 @@ class Scan:
             )
         return self.tags.setdefault((table, key), len(self.tags))
 
-    def _skip(self, row: list[str], line: int, stamp: str) -> None:
-        if not "".join(row).strip():
-            self.empty.add(line)
-        elif not self._is_header(row, line):
-            self.untimed.add(line)
-            if any(numbers.parse(row[at]) for at in self.columns):
-                self._lost_time = self._lost_time if self._lost_values else stamp
-                self._lost_values.add(line)
+    def _skip(self, rows: Grid, table: Table) -> None:
+        width, alone, blank = len(self._names), len(self.tables) == 1, rows.are_blank()
+        self.empty.add_all(rows.lines[blank & alone])
+        rows = rows[~blank]
+        for stamp, (line, row) in zip(_times_in(rows, table.time), rows.rows(width), strict=True):
+            if not (alone or any(row[at].strip() for at in (*table.time.parts, *table.values))):
+                continue  # this table has ended before the others
+            if not "".join(row).strip():
+                self.empty.add(line)
+            elif not self._is_header(row[:width], line):
+                self.untimed.add(line)
+                if any(numbers.parse(row[at]) for at in self.columns):
+                    self._lost_time = self._lost_time if self._lost_values else stamp
+                    self._lost_values.add(line)
 
     def _is_header(self, row: list[str], line: int) -> bool:
         """Exports that were joined end to end repeat their header, and it must not change."""

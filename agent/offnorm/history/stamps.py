@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from offnorm.history.cells import Cells, Chars, Ints, distinct, shapes_of, whole_numbers
+from offnorm.history.cells import FILLER, Cells, Chars, Ints, distinct, shapes_of, whole_numbers
 from offnorm.history.dates import Day, is_date_word, meanings
 from offnorm.history.numbers import read_by_shape
 from offnorm.history.options import TimeUnit
@@ -24,9 +24,11 @@ Stamps = tuple[Ints, Ints]
 Join = Callable[[Mapping[int, Sequence[str]]], Sequence[str]]
 Kind = Literal["stamp", "date", "clock"]
 
+_READING = re.compile(r"-?\d{1,7}([.,]\d+)?")  # most cells that are tried are one
 _CLOCK = re.compile(r"(?<!\d)(\d\d?):(\d\d?)(?::(\d\d?(?:[.,]\d+|:\d{3})?))?")
-_COMPACT_CLOCK = re.compile(r"(^\s*\d{8}[T_ -]?|\d[T ])(\d\d)(\d\d)(\d\d)(?!\d)")
-_DOTTED_CLOCK = re.compile(r"(\d[T _-])(\d\d?)[.h-](\d\d)(?:[.-](\d\d))?(?=[.,]\d+$|\s*\D*$)")
+_SECONDS = re.compile(r"\d\d(\D\d{1,9})?")
+_COMPACT_CLOCK = re.compile(r"(?:^\s*\d{8}[T_ -]?|\d[T ])(\d\d)(\d\d)(\d\d)(?!\d)")
+_DOTTED_CLOCK = re.compile(r"\d[T _-](\d\d?)[.h-](\d\d)(?:[.-](\d\d))?(?=[.,]\d+$|\s*\D*$)")
 _MERIDIEM = re.compile(r"(?<![a-z])([ap])\.? ?m\b\.?", re.IGNORECASE)
 _OFFSET = re.compile(r"(?:^|\s)(?:UTC|GMT)?([+-]\d\d?(?::?\d\d)?)(?=\s|$)")
 _ZONE_NAME = re.compile(r"\b(?:[Zz]|[A-Z]{2,4}[TZ]|UTC)\b")
@@ -79,7 +81,7 @@ def without_clock(cell: str) -> str:
 
 
 def _split(cell: str) -> tuple[_Frame, int, bool] | None:
-    if len(cell) > _LONGEST_CELL:
+    if len(cell) > _LONGEST_CELL or _READING.fullmatch(cell):
         return None
     if not cell.isascii():
         cell = unicodedata.normalize("NFKC", cell)
@@ -98,17 +100,17 @@ def _split(cell: str) -> tuple[_Frame, int, bool] | None:
 
 
 def _other_clock(cell: str) -> re.Match[str] | None:
+    """One without colons, after a date."""
     if cell.count(":") > 1:
         return None
-    return _COMPACT_CLOCK.search(cell) or _DOTTED_CLOCK.search(cell)
+    match = _COMPACT_CLOCK.search(cell) or _DOTTED_CLOCK.search(cell)
+    return match if match and meanings(cell[: match.start(1)]) else None
 
 
 def _with_colons(cell: str) -> str:
-    if match := _other_clock(cell):
-        head, hours, minutes, seconds = match.groups("00")
-        if meanings(date := cell[: match.start()] + head):
-            return f"{date} {hours}:{minutes}:{seconds}{cell[match.end() :]}"
-    return cell
+    if not (match := _other_clock(cell)):
+        return cell
+    return f"{cell[: match.start(1)]} {':'.join(match.groups('00'))}{cell[match.end() :]}"
 
 
 @lru_cache(maxsize=4096)
@@ -194,8 +196,8 @@ def _take_minutes(chars: Chars) -> Ints:
     shapes, within_hour = shapes_of(chars), np.zeros(len(chars), np.int64)
     firsts, kinds = distinct([(shapes, within_hour[:0])])
     clocks: dict[tuple[int, ...], list[int]] = {}
-    for kind, shape in enumerate(shapes[firsts]):
-        if places := _places_in(shape.tobytes().decode("latin-1")):
+    for kind, first in enumerate(chars[firsts]):
+        if places := _places_in(first.tobytes().rstrip(FILLER).decode("latin-1")):
             clocks.setdefault(places, []).append(kind)
     for (hour, minute, second, end), alike in clocks.items():
         rows = np.flatnonzero(np.isin(kinds, alike))
@@ -208,14 +210,12 @@ def _take_minutes(chars: Chars) -> Ints:
     return within_hour
 
 
-@lru_cache(maxsize=1024)
-def _places_in(shape: str) -> tuple[int, ...]:
+def _places_in(cell: str) -> tuple[int, ...]:
     """Where the hour, minutes and seconds begin, and where those end."""
-    if _other_clock(shape) or not (clock := _CLOCK.search(shape)):
+    clock = _other_clock(cell) or _CLOCK.search(cell)
+    if not clock or len(clock[2]) < 2 or not _SECONDS.fullmatch(clock[3] or "00"):
         return ()
-    if len(clock[2]) < 2 or not re.fullmatch(r"(\d\d(\D\d{1,9})?)?", clock[3] or ""):
-        return ()
-    return clock.start(), clock.start(2), min(clock.end(2) + 1, clock.end()), clock.end()
+    return clock.start(1), clock.start(2), max(clock.start(3), clock.end(2)), clock.end()
 
 
 def _read_numbers(cells: Cells, unit: TimeUnit) -> Stamps:

@@ -49,8 +49,7 @@ class Survey:
         if gaps.max() > max(self.longest_gap, 1):
             self.longest_gap = int(gaps.max())
             self.line_after_gap = int(page["line"][gaps.argmax()])
-        if len(same := page["line"][gaps == 0]):
-            self.repeated.add(same.min(), len(same))
+        self.repeated.add_all(page["line"][gaps == 0])
 
     def _add_values(self, page: Page) -> None:
         order, tags, starts = by_tag(page)

@@ -104,7 +104,7 @@ def _sample(file: BinaryIO) -> bytes:
     first = block = file.read(_SAMPLE_BYTES) + file.readline(LONGEST_LINE)
     while block and block.isascii() and b"\0" not in block:
         block = file.read(_SAMPLE_BYTES) + file.readline(LONGEST_LINE)
-    if b"\0" in first or not block:
+    if b"\0" in first:
         return first
     return b"".join(line for line in block.splitlines(keepends=True) if not line.isascii())
 

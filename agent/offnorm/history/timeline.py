@@ -84,8 +84,7 @@ def drop_outlying(spool: Spool, steps: Steps, found: Arrangement) -> None:
 
     def inside(page: Page) -> Page:
         outside = (page["time"] // DAY < first) | (page["time"] // DAY > last)
-        if outside.any():
-            found.outlying.add(page["line"][outside].min(), outside.sum())
+        found.outlying.add_all(page["line"][outside])
         return page.compress(~outside)
 
     if (first, last) != (days[0], days[-1]):
@@ -110,9 +109,8 @@ def put_in_order(spool: Spool, tagged: bool, found: Arrangement) -> None:
         times = next(tamed)
         held = np.maximum.accumulate(np.maximum(times, latest))
         wild = times != page["time"]
-        for tally, chosen in ((found.wild, wild), (found.late, (held > times) & ~wild)):
-            if chosen.any():
-                tally.add(page["line"][chosen].min(), chosen.sum())
+        found.wild.add_all(page["line"][wild])
+        found.late.add_all(page["line"][(held > times) & ~wild])
         page["time"], latest = held, int(held[-1])
         return page
 
