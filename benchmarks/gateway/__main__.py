@@ -17,11 +17,12 @@ from tempfile import TemporaryDirectory
 
 from benchmarks import replay
 from benchmarks.gateway import flood, live, long_runs, peers
-from benchmarks.gateway.plant import Plant, common_load
+from benchmarks.gateway.plant import Plant
 from tests.support.mosquitto import Mosquitto
-from tests.support.waiting import free_port
 
-PARTS = ("polling", "tenfold", "loaded", "mqtt", "flash", "month", "replay")
+# How many machines, and whether the data folder starts empty.
+POLLING = {"polling": (10, False), "fresh": (10, True), "tenfold": (100, False)}
+PARTS = (*POLLING, "modpoll", "mqtt", "flash", "month", "replay")
 
 
 @contextmanager
@@ -35,20 +36,19 @@ def report(part, who, figures):
     print(json.dumps({"part": part, "of": who, **figures}), flush=True)
 
 
-def polling(part, machines, seconds, folder):
-    program = peers.install_modpoll(folder / "modpoll")
-    with Plant(machines, free_port()).running() as plant, Mosquitto(folder) as broker:
-        report(part, "bare loop", peers.bare_loop(plant, seconds))
-        report(part, "modpoll", peers.modpoll(program, plant, broker, folder, seconds))
-        report(part, "offnorm", live.measure(plant, broker, folder, seconds))
-
-
 def run(part, seconds, folder):
-    if part in ("polling", "tenfold"):
-        polling(part, 10 if part == "polling" else 100, seconds, folder)
-    elif part == "loaded":
-        with Plant(10, free_port(), common_load).running() as plant, Mosquitto(folder) as broker:
-            report(part, "offnorm", live.measure(plant, broker, folder, seconds))
+    if part in POLLING:
+        machines, fresh = POLLING[part]
+        with Plant(machines).running() as plant, Mosquitto(folder) as broker:
+            bare, own = live.measure(plant, broker, folder, seconds, fresh)
+        report(part, "bare loop", bare)
+        report(part, "offnorm", own)
+    elif part == "modpoll":
+        program = peers.install_modpoll(folder / "modpoll")
+        for machines in (10, 100):
+            with Plant(machines).running() as plant, Mosquitto(folder) as broker:
+                figures = peers.modpoll(program, plant, broker, folder, seconds)
+            report(part, f"{machines} machines", figures)
     elif part == "mqtt":
         for name, load in flood.LOADS.items():
             with Mosquitto(folder) as broker:

@@ -7,7 +7,7 @@ from contextlib import closing
 import numpy as np
 from msgspec.structs import replace
 
-from benchmarks.gateway.plant import healthy
+from benchmarks.gateway.plant import common_load, healthy
 from offnorm.config.load import load_gateway
 from offnorm.engine.engine import Engine
 from offnorm.store.buffer_writer import BufferWriter
@@ -16,7 +16,7 @@ from offnorm.times import DAY, HOUR, SECOND
 from offnorm_drivers.block import Block
 
 
-def age(config_dir, load):
+def age(config_dir, load=common_load):
     gateway = load_gateway(config_dir)
     gateway.data_dir.mkdir(exist_ok=True)
     now = round(time.time() * SECOND)

@@ -33,7 +33,7 @@ def _live_through(recorder, clock, length, step, rows_for):
 
 def flash(folder):
     """Two hours of 1,000 signals, so that retention deletes and baselines are saved twice."""
-    config = Daemon(folder, machine_files(10, port=502)).config
+    config = Daemon(folder, machine_files([502] * 10)).config
     aged.age(config)
     gateway, clock = load_gateway(config), VirtualClock(round(time.time() * SECOND))
     random, step = np.random.default_rng(5), gateway.storage.commit_every_ms

@@ -6,23 +6,23 @@ import time
 from contextlib import contextmanager
 
 from benchmarks.gateway import meter
-from benchmarks.gateway.plant import LONGEST_RUN_S, SIGNALS, machine_name
+from benchmarks.gateway.plant import LONGEST_RUN_S, SIGNALS, Plant, machine_name
 from tests.support.link import Link
 from tests.support.waiting import wait_until
 
 MODPOLL = "modpoll==1.6.0"
 REQUESTS = ((0, 100), (100, 2 * SIGNALS - 100))
 BARE_LOOP = f"""
-import sys, time
+import struct, sys, time
 from pymodbus.client import ModbusTcpClient
 
-client = ModbusTcpClient("127.0.0.1", port=int(sys.argv[1]))
+clients = [ModbusTcpClient("127.0.0.1", port=int(port)) for port in sys.argv[1:]]
 for _ in range({LONGEST_RUN_S}):
-    for unit in range(1, int(sys.argv[2]) + 1):
+    for unit, client in enumerate(clients, 1):
         for address, count in {REQUESTS}:
             reply = client.read_holding_registers(address, count=count, device_id=unit)
-            client.convert_from_registers(reply.registers, client.DATATYPE.FLOAT32)
-    time.sleep(1 - time.monotonic() % 1)
+            struct.unpack(f">{{count // 2}}f", struct.pack(f">{{count}}H", *reply.registers))
+    time.sleep(1 - (time.monotonic() + 0.6) % 1)  # not while the daemon polls
 """
 
 
@@ -39,9 +39,14 @@ def _polling(command, plant):
             process.kill()
 
 
-def bare_loop(plant, seconds):
-    with _polling([sys.executable, "-c", BARE_LOOP, plant.port, plant.machines], plant) as pid:
-        return meter.watch(pid, plant, seconds)
+@contextmanager
+def bare_loop(machines):
+    """On a plant of its own, so that it can be timed in the same seconds as the daemon."""
+    with (
+        Plant(machines).running() as plant,
+        _polling([sys.executable, "-c", BARE_LOOP, *plant.ports], plant) as pid,
+    ):
+        yield meter.Poller(pid, plant)
 
 
 def install_modpoll(folder):
@@ -60,7 +65,8 @@ def modpoll(program, plant, broker, folder, seconds):
     (folder / "modpoll.csv").write_text("\n".join(lines))
     with Link(broker.port) as link:
         command = [program, "--config", folder / "modpoll.csv", "--daemon", "--loglevel", "ERROR"]
-        command += ["--tcp", "127.0.0.1", "--tcp-port", plant.port, "--rate", 1, "--interval", 0]
+        command += ["--tcp", "127.0.0.1", "--tcp-port", plant.ports[0]]
+        command += ["--rate", 1, "--interval", 0]
         command += ["--mqtt-host", "127.0.0.1", "--mqtt-port", link.port, "--mqtt-version", "5.0"]
         with _polling(command, plant) as pid:
-            return meter.watch(pid, plant, seconds, link)
+            return meter.watch(seconds, meter.Poller(pid, plant, link))[0]

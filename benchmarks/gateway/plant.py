@@ -1,8 +1,9 @@
-"""The work: machines of 100 float32 signals, served by a process of their own."""
+"""The work: machines of 100 float32 signals, each at its own endpoint in another process."""
 
 import multiprocessing
+import threading
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import numpy as np
 
@@ -29,17 +30,23 @@ def machine_name(unit_id):
     return f"machine-{unit_id}"
 
 
-def machine_files(count, port):
+def machine_files(ports, learn="1d"):
     signals = "".join(
         f'[signals.signal_{n}]\naddress = {2 * n}\ntype = "float32"\n' for n in range(SIGNALS)
     )
-    source = f'[sources.plc]\nurl = "modbus-tcp://127.0.0.1:{port}"\npoll = "1s"\n'
-    return {machine_name(u): f"{source}unit_id = {u}\n{signals}" for u in range(1, count + 1)}
+    return {
+        machine_name(unit): f'[sources.plc]\nurl = "modbus-tcp://127.0.0.1:{port}"\npoll = "1s"\n'
+        f'unit_id = {unit}\n[detection]\nlearn = "{learn}"\n{signals}'
+        for unit, port in enumerate(ports, 1)
+    }
 
 
 class Plant:
-    def __init__(self, machines, port, load=np.zeros_like):
-        self.machines, self.port, self.load = machines, port, load
+    """Every endpoint answers for every unit, since modpoll takes only one."""
+
+    def __init__(self, machines, load=common_load):
+        self.machines, self.load = machines, load
+        self.ports = multiprocessing.RawArray("i", machines)
         self._registers = multiprocessing.RawValue("q")
         self.faulty = multiprocessing.RawArray("b", machines + 1)  # by unit id
 
@@ -60,11 +67,12 @@ class Plant:
             process.join()
 
     def _serve(self, ready, done):
-        random = np.random.default_rng(1)
+        random, counting = np.random.default_rng(1), threading.Lock()
 
         def unit_for(unit_id):
             def on_read(unit, _table, address, count):
-                self._registers.value += count
+                with counting:
+                    self._registers.value += count
                 if address == 0:
                     values = healthy(random, 1, self.load(time.time()))[0]
                     values[0] += 30 * NOISE[0] * self.faulty[unit_id]
@@ -72,6 +80,8 @@ class Plant:
 
             return Unit(on_read)
 
-        with Server({u: unit_for(u) for u in range(1, self.machines + 1)}, "tcp", port=self.port):
+        units = {unit_id: unit_for(unit_id) for unit_id in range(1, self.machines + 1)}
+        with ExitStack() as servers:
+            self.ports[:] = [servers.enter_context(Server(units)).port for _ in units]
             ready.set()
             done.wait(LONGEST_RUN_S)
