@@ -7,7 +7,6 @@ import click
 
 from offnorm.cli.common import config_option, printable
 from offnorm.daemon import footprint
-from offnorm.daemon.last_config import read_or_recall
 from offnorm.daemon.systemd import JournalFormatter
 
 
@@ -16,9 +15,11 @@ from offnorm.daemon.systemd import JournalFormatter
 @click.option("--verbose", is_flag=True, help="Log every detail.")
 def command(config_dir: Path, verbose: bool) -> None:
     """Run the daemon. SIGHUP reloads the config, and SIGTERM stops it cleanly."""
+    footprint.keep_small()
+    from offnorm.daemon.last_config import read_or_recall
+
     # In this order, so that the child that reads the config is gone before the large imports.
     gateway, refusal = read_or_recall(config_dir)
-    footprint.keep_small()
     from offnorm.daemon import service
 
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]

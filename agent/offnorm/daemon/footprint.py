@@ -2,14 +2,52 @@
 
 import ctypes
 import os
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+from threading import Lock
+from types import ModuleType
 
 _M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8
+# Libraries import these for features that the daemon seldom or never uses. They take 10 MiB.
+SELDOM_USED = (
+    "asyncio",  # pymodbus
+    "bz2",  # shutil
+    "dateutil.parser",  # sqlite-utils
+    "lzma",  # shutil
+    "serial",
+    "ssl",
+    "urllib.request",  # paho
+)
+_loading = Lock()
 
 
 def keep_small() -> None:
-    """Call before numpy is imported and before any thread starts."""
+    """Call before the large imports and before any thread starts."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):  # only glibc has it
         # Left to itself, glibc raises this after the first large block and then keeps them all.
         mallopt(_M_MMAP_THRESHOLD, 128 * 1024)
         mallopt(_M_ARENA_MAX, 1)
+    if find_spec("_sha256") or find_spec("_sha2"):  # hashlib can do without loading OpenSSL
+        sys.modules.setdefault("_hashlib", None)  # type: ignore[arg-type]
+    for name in SELDOM_USED:
+        load_on_first_use(name)
+
+
+def load_on_first_use(name: str) -> None:
+    """importlib's `LazyLoader` will not do: each `import` statement counts as a use."""
+    if name in sys.modules:
+        return
+
+    def attribute(wanted: str) -> object:
+        with _loading:
+            if sys.modules.get(name) is stand_in:
+                del sys.modules[name]
+        return getattr(import_module(name), wanted)
+
+    sys.modules[name] = stand_in = ModuleType(name)
+    vars(stand_in)["__getattr__"] = attribute
+    package, _, own_name = name.rpartition(".")
+    if package:
+        setattr(import_module(package), own_name, stand_in)

@@ -51,12 +51,17 @@ class LeanClient(Client):
         if self._taken >= len(self._chunk):
             del self._in_packet["packet"][_KEPT_BYTES:]
             # Larger than a TLS record, so OpenSSL holds nothing back either.
-            self._chunk, self._taken = super()._sock_recv(_READ_BYTES), 0
+            receive = self._sock.recv if self._sock and not self._ssl else super()._sock_recv
+            self._chunk, self._taken = receive(_READ_BYTES), 0
             if self.bytes_awaited:
                 self._ping_t = 0  # the answer to a ping cannot overtake a long packet
         start = self._taken
         self._taken += bufsize
         return self._chunk[start : self._taken]
+
+    def _sock_send(self, buf: bytes | bytearray) -> int:
+        """Here and in receiving, paho would load ssl to catch a plain socket's errors."""
+        return self._sock.send(buf) if self._sock and not self._ssl else super()._sock_send(buf)
 
     def _packet_handle(self) -> MQTTErrorCode:
         header, body = self._in_packet["command"], self._in_packet["packet"]

@@ -162,11 +162,11 @@ class Connection:
             session.dial(self._expiries, self._proceed)
         except CredentialsError as error:
             return str(error)
-        except ssl.SSLError as error:
-            return explain_failure(error)
         except socket.gaierror:
             return f"the broker is unreachable: the name {self._broker.host} does not resolve"
         except OSError as error:
+            if self._broker.tls and isinstance(error, ssl.SSLError):
+                return explain_failure(error)
             if self._broker.tls and isinstance(error, ConnectionResetError):
                 return "the TLS handshake was cut off; check that this port speaks TLS"
             return f"the broker is unreachable: {(error.strerror or 'no answer').lower()}"

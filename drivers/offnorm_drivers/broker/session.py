@@ -165,7 +165,7 @@ class Session:
 
         def opened(_client: object, _userdata: object, stream: object) -> None:
             proceed()
-            if isinstance(stream, ssl.SSLSocket):
+            if broker.tls and isinstance(stream, ssl.SSLSocket):
                 expiries.note_peer(stream)
             if will := self._handler.will():
                 self.will = will

@@ -1,5 +1,7 @@
 """TLS contexts, and when their certificates run out."""
 
+from __future__ import annotations  # so that a plain connection never loads ssl
+
 import contextlib
 import os
 import ssl

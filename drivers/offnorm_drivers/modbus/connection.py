@@ -15,7 +15,7 @@ import serial
 from offnorm_drivers.modbus.failures import BusTakenError, LineDownError
 from offnorm_drivers.modbus.settings import Endpoint
 
-_PARITIES = {"none": serial.PARITY_NONE, "even": serial.PARITY_EVEN, "odd": serial.PARITY_ODD}
+_PARITIES = {"none": "N", "even": "E", "odd": "O"}
 
 
 class Connection:
@@ -84,7 +84,7 @@ def _open_socket(endpoint: Endpoint, timeout: float) -> socket.socket:
     return stream
 
 
-def _open_port(endpoint: Endpoint) -> serial.Serial:
+def _open_port(endpoint: Endpoint) -> "serial.Serial":
     device = endpoint.device
     try:
         return serial.Serial(
