@@ -151,6 +151,10 @@ class CodeWatch:
         waiting = (code for code in self._codes.values() if code.state.due is not None)
         return {code.signal.identity: replace(code.state) for code in waiting}
 
+    @property
+    def timing(self) -> bool:
+        return any(code.state.due is not None for code in self._codes.values())
+
     def ingest(self, block: Block, heard: Times) -> bool:
         """True if a reading that may never be repeated has started or stopped a timer."""
         if not self._codes:

@@ -60,6 +60,10 @@ class LimitWatch:
                 self._findings.append(withdrawal("limit", key, why, now))
         self._find_busy()
 
+    @property
+    def timing(self) -> bool:
+        return bool(self._busy)
+
     def save(self) -> SavedLimits:
         limits = self._limits.items()
         states = {key: one.state for key, one in limits if one.state.trace or one.state.clearing}

@@ -56,9 +56,10 @@ class Rhythm:
         """Learn from gaps, sorted by signal, and give a wait that each passed or kept."""
         gaps, waits = ends - starts, self.shortest_wait[signals]
         long = gaps > waits
-        learned = measured & (gaps > 0)
-        young = self._places(signals[learned]) < RANK * RANK
-        learned[learned.copy()] = young | (ends // THINNING_MS != starts // THINNING_MS)[learned]
+        learned, spaced = measured & (gaps > 0), ends // THINNING_MS != starts // THINNING_MS
+        if np.count_nonzero(self._count[signals] < RANK * RANK):
+            spaced[learned] |= self._places(signals[learned]) < RANK * RANK
+        learned &= spaced
         for position in set(signals[long].tolist()):
             own = slice(*np.searchsorted(signals, [position, position + 1]))
             earlier = np.roll(self._gaps[position], -self._count[position])
@@ -78,10 +79,10 @@ class Rhythm:
                     starts[chosen], ends[chosen], own_waits, partial(_irregular, windows, kept)
                 )
             waits[chosen] = own_waits
-        signals = signals[learned]
-        place = self._places(signals)
-        self._gaps[signals, place % GAPS_KEPT] = gaps[learned]
-        self._count[signals] = place + 1
+        if len(signals := signals[learned]):
+            place = self._places(signals)
+            self._gaps[signals, place % GAPS_KEPT] = gaps[learned]
+            self._count[signals] = place + 1
         return waits
 
     def waits(

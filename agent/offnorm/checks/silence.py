@@ -80,20 +80,20 @@ class SilenceWatch:
         bad = np.isnan(block.values)
         self._bad[block.signals] = bad
         self._why.update(block.problems)
-        good = np.flatnonzero(~bad)
+        (good,) = (~bad).nonzero()
         if not len(good):
             return
         short = np.min_scalar_type(len(self._bad))  # which sorts in linear time
         good = good[block.signals[good].astype(short).argsort(kind="stable")]
         signals, times = block.signals[good], heard[good]
-        first = np.ones(len(good), bool)
-        first[1:] = signals[1:] != signals[:-1]
-        before = np.where(first, self._waiting_from[signals], np.roll(times, 1))
+        first, before = np.empty(len(good), bool), self._waiting_from[signals]
+        first[0], first[1:] = True, signals[1:] != signals[:-1]
+        np.copyto(before[1:], times[:-1], where=~first[1:])
         # Neither the wait for a first reading nor a value that was held shows a period.
         measured = ~(first & (np.isnan(self.last_value[signals]) | self._was_held[signals]))
         waits = self._rhythm.observe(signals, before, times, measured)
         returning = first & self._silent[signals]
-        for at in np.flatnonzero(returning | (times - before > waits)).tolist():
+        for at in (returning | (times - before > waits)).nonzero()[0].tolist():
             position, since = int(signals[at]), int(before[at])
             if not returning[at]:
                 self.no_data.turn(since + int(waits[at]), position, since)
@@ -156,7 +156,7 @@ class SilenceWatch:
         """The signals with no current value, and why."""
         unheard = np.isnan(self.last_value)
         found: dict[int, tuple[SignalState, str]] = {}
-        for position in np.flatnonzero(self._bad | self._silent | unheard).tolist():
+        for position in (self._bad | self._silent | unheard).nonzero()[0].tolist():
             quiet = "nothing received yet" if unheard[position] else "no new reading"
             state: SignalState = "bad" if self._bad[position] else "stale"
             found[position] = state, self._cause(position) or quiet
@@ -172,10 +172,11 @@ class SilenceWatch:
         return problem or causes.get(position) or own
 
     def _notice_silence(self, now: int) -> None:
-        if (held := self._held & ~self._bad & ~self._silent).any():
+        if any(self._source_held.values()):
+            held = self._held & ~self._bad & ~self._silent
             self._waiting_from[held], self._was_held[held] = now, True
         quiet_for = now - self._waiting_from
-        overdue = np.flatnonzero((quiet_for >= self._rhythm.shortest_wait) & ~self._silent)
+        (overdue,) = ((quiet_for >= self._rhythm.shortest_wait) & ~self._silent).nonzero()
         if not len(overdue):
             return
         failing = np.array([bool(self._cause(at)) for at in overdue.tolist()])

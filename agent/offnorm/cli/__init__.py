@@ -1,5 +1,6 @@
 """The `offnorm` command. Each subcommand's module is imported only when it is needed."""
 
+import os
 from importlib import import_module
 from typing import Any
 
@@ -45,6 +46,8 @@ class _LazyGroup(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
+        # Before numpy loads. On arrays as small as ours, more threads only spin and take memory.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         try:
             return super().invoke(ctx)
         except OffnormError as error:

@@ -1,7 +1,6 @@
 """Process-wide settings that trade nothing the daemon needs for memory."""
 
 import ctypes
-import os
 import sys
 from importlib import import_module
 from importlib.util import find_spec
@@ -24,7 +23,6 @@ _loading = Lock()
 
 def keep_small() -> None:
     """Call before the large imports and before any thread starts."""
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):  # only glibc has it
         # Left to itself, glibc raises this after the first large block and then keeps them all.
         mallopt(_M_MMAP_THRESHOLD, 128 * 1024)

@@ -1,7 +1,10 @@
 """The one way from other threads to the thread that owns the engine."""
 
 from collections.abc import Callable, Iterator
-from threading import Event, Lock
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from threading import Lock
+from time import monotonic
 from typing import cast
 
 import numpy as np
@@ -24,7 +27,8 @@ class Inbox:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self.readings_taken = self.readings_dropped = 0
-        self._lock, self._asked = Lock(), Event()
+        self._lock = Lock()
+        self._bell: SimpleQueue[bool] = SimpleQueue()  # True where it is urgent
         self._blocks: list[tuple[Block, int]] = []
         self._readings = 0
         self._requests: list[tuple[Request, Reply]] = []
@@ -34,6 +38,8 @@ class Inbox:
             if self._readings + len(block) > MOST_READINGS or len(self._blocks) >= MOST_BLOCKS:
                 self.readings_dropped += len(block)
             else:
+                if not self._blocks:
+                    self._bell.put(False)
                 self._blocks.append((block, self._clock()))
                 self._readings += len(block)
 
@@ -41,16 +47,23 @@ class Inbox:
         with self._lock:
             if len(self._requests) < MOST_REQUESTS:
                 self._requests.append((request, reply))
-                self._asked.set()
+                self.wake()
                 return
         reply(OrderResult(ok=False, message="The gateway is busy; try again."))
 
     def order(self, order: Order, reply: Callable[[OrderResult], None]) -> None:
         self.ask(order, cast(Reply, reply))  # an order is only ever answered with a result
 
-    def wait(self, seconds: float) -> None:
-        """Only a request ends the wait early: readings are cheaper to handle a few at a time."""
-        self._asked.wait(seconds)
+    def wake(self) -> None:
+        """Safe in a signal handler."""
+        self._bell.put(True)
+
+    def wait(self, longest_s: float, gathering_s: float) -> None:
+        """Until a request, or a while after a reading: they are cheaper to handle together."""
+        end = monotonic() + longest_s
+        with suppress(Empty):
+            while not self._bell.get(timeout=max(0, end - monotonic())):
+                end = min(end, monotonic() + gathering_s)
 
     def take_blocks(self) -> Iterator[tuple[Block, NDArray[np.int64]]]:
         """A block for each machine's readings, one for its backfill, and when each arrived."""
@@ -62,11 +75,10 @@ class Inbox:
         for block, arrived in blocks:
             by_machine.setdefault((block.machine, block.backfill), []).append((block, arrived))
         for own in by_machine.values():
-            arrivals = np.repeat([arrived for _, arrived in own], [len(block) for block, _ in own])
-            yield Block.join([block for block, _ in own]), arrivals
+            parts, arrivals = zip(*own, strict=True)
+            yield Block.join(parts), np.array(arrivals).repeat([len(part) for part in parts])
 
     def take_requests(self) -> list[tuple[Request, Reply]]:
         with self._lock:
             requests, self._requests = self._requests, []
-            self._asked.clear()
         return requests

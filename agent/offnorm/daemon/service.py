@@ -28,7 +28,7 @@ from offnorm.times import SECOND
 
 log = logging.getLogger(__name__)
 
-LONGEST_TURN_MS = 200
+PROMPT_TURN_MS, IDLE_TURN_MS = 200, SECOND
 COMMIT_GRACE_MS = 3 * SECOND  # after which events that the disk refuses move to a stand-in
 WORKER_GRACE_MS = 5 * SECOND  # a worker looks hung for a moment after the whole process was paused
 
@@ -56,6 +56,7 @@ def run(config_dir: Path, gateway: Gateway, refusal: OffnormError | None = None)
             duty.reloading = True
         else:
             duty.stopping = True
+        duty.inbox.wake()
 
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, on_signal)
@@ -80,6 +81,7 @@ class Daemon:
         self._dropped_reported = self._inbox.readings_dropped
         self._last_healthy = self._last_committed = self._clock.uptime()
         self._config_kept = self._starting_over = False
+        self._last_config = LastConfig(duty.config_dir)
         self._recorder = Recorder(gateway, self._clock)
         cleanup.callback(self._recorder.close)
         self._engine = self._recorder.engine
@@ -103,9 +105,7 @@ class Daemon:
         housekeeping, watchdog = Every(self._clock), Every(self._clock)
         watchdog_ms = systemd.watchdog_period_ms(SECOND)
         while not (self._duty.stopping or self._starting_over):
-            if not self._recorder.catching_up:
-                periods = (machine.detection.every_ms for machine in self._gateway.machines)
-                self._inbox.wait(min(LONGEST_TURN_MS, watchdog_ms, *periods) / SECOND)
+            self._wait(0 if self._recorder.catching_up else watchdog_ms)
             if self._duty.reloading:
                 self._reload()
             self._turn()
@@ -123,6 +123,14 @@ class Daemon:
         self._upstream.stop()
         if self._duty.stopping and (unsaved := len(self._recorder.uncommitted.events)):
             raise OffnormError(f"Stopped with {unsaved} event(s) that state.db would not take.")
+
+    def _wait(self, longest_ms: int) -> None:
+        """Each waking costs CPU, so turns are frequent only while readings come or work is near."""
+        periods = (machine.detection.every_ms for machine in self._gateway.machines)
+        prompt_ms = min([PROMPT_TURN_MS, *periods])
+        busy = self._engine.has_work_by(self._clock.now() + IDLE_TURN_MS)
+        longest_ms = min(longest_ms, prompt_ms if busy else IDLE_TURN_MS)
+        self._inbox.wait(longest_ms / SECOND, prompt_ms / SECOND)
 
     def _turn(self) -> None:
         requests = self._inbox.take_requests()
@@ -144,7 +152,8 @@ class Daemon:
 
     def _ingest(self) -> None:
         for block, arrivals in self._inbox.take_blocks():
-            block = replace(block, times=self._clock.realign(block.times))
+            if (times := self._clock.realign(block.times)) is not block.times:
+                block = replace(block, times=times)
             self._recorder.ingest(block, self._clock.realign(arrivals))
 
     def _save(self) -> None:
@@ -215,7 +224,7 @@ class Daemon:
             self._keep_config()
 
     def _keep_config(self) -> None:
-        last, gateway = LastConfig(self._duty.config_dir), self._duty.gateway
+        last, gateway = self._last_config, self._duty.gateway
         if not (self._config_kept and last.exists(gateway)):
             self._config_kept = last.save(gateway)
 
@@ -255,6 +264,7 @@ class Daemon:
             self._report_config()
             return
         duty.gateway, duty.refusal, self._config_kept = gateway, None, False
+        self._last_config = LastConfig(duty.config_dir)  # a link may lead elsewhere now
         self._keep_config()
         gateway = self._folder.adapt(gateway)
         self._sources.stop(keep_for=gateway)

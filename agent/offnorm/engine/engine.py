@@ -126,6 +126,10 @@ class Engine:
             self.behind = left < 0
         self.books[GATEWAY_MACHINE].expire(now)
 
+    def has_work_by(self, time: int) -> bool:
+        """Whether anything but a silence may fall due by then, with no further reading."""
+        return any(monitor.has_work_by(time) for monitor in self.monitors.values())
+
     def finish(self) -> None:
         for monitor in self.monitors.values():
             monitor.finish()

@@ -214,6 +214,10 @@ class Monitor:
         turn = self._waiting.first_turn
         return turn is not None and turn <= now
 
+    def has_work_by(self, time: int) -> bool:
+        timing = self._limits.timing or self._codes.timing or self.readings_at_stake
+        return timing or self.turn_has_come(time) or self.book.expires_by(time)
+
     def advance(self, now: int, judge: bool = True) -> None:
         """Without `judge`, the learned checks' turn is put off unless another event is due."""
         if self._forgotten:
@@ -289,6 +293,7 @@ class Monitor:
         return SignalStates(
             self.machine,
             self._silence,
+            self._silence.unwell(),
             learned,
             stopped,
             self._advanced_to,
@@ -303,7 +308,7 @@ class Monitor:
         return self.states().statuses()
 
     def unwell_signals(self) -> list[str]:
-        return [self.machine.signals[position].name for position in self.states().unwell()]
+        return self.states().unwell()
 
     def _advance_out_of_service(self, forgotten: ForgottenOrder, now: int) -> None:
         if now // SECOND != self._advanced_to // SECOND:

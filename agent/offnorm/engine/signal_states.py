@@ -17,6 +17,7 @@ from offnorm.times import format_time, rough_duration
 class SignalStates(NamedTuple):
     machine: Machine
     silence: SilenceWatch
+    lacking: Mapping[int, tuple[SignalState, str]]  # a current value, and why
     learned: Sequence[str]  # what the learned checks say of each
     stopped: bool
     now: int
@@ -30,9 +31,9 @@ class SignalStates(NamedTuple):
         pairs = zip(self.machine.signals, self.learned, strict=True)
         return [signal.detect and state == "learning" for signal, state in pairs]
 
-    def unwell(self) -> list[int]:
+    def unwell(self) -> list[str]:
         """The signals that lack a value and should have one."""
-        return [position for position in self.silence.unwell() if not self._is_excused(position)]
+        return [self.machine.signals[at].name for at in self.lacking if not self._is_excused(at)]
 
     def learning_while_stopped(self) -> int:
         if not self.stopped:
@@ -91,7 +92,7 @@ class SignalStates(NamedTuple):
         for position, remark in self.remarks.items():
             if states[position] == ("watching", None):
                 states[position] = "watching", remark
-        for position, wrong in self.silence.unwell().items():
+        for position, wrong in self.lacking.items():
             if not self._is_excused(position):
                 states[position] = wrong
             elif not self.machine.signals[position].formula:

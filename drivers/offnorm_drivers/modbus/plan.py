@@ -15,7 +15,7 @@ from offnorm_drivers.modbus.settings import (
 )
 
 
-class Request(Struct, frozen=True):
+class Request(Struct, frozen=True, cache_hash=True):
     table: Table
     address: int  # zero-based, as on the wire
     count: int
