@@ -29,11 +29,9 @@ def age(config_dir, load=common_load):
         rows = healthy(random, len(times), load(times / SECOND)).astype(float)
         engine.ingest(Block.from_rows(first.name, times, rows))
         engine.finish()
-    learned, engine = engine.monitors[first.name].save(now).learned, Engine(gateway, now, "aged")
+    checkpoint = Checkpoint(last_chunk, *engine.monitors[first.name].save(now))
     with closing(StateStore(gateway.data_dir)) as state:
-        for name, monitor in engine.monitors.items():
-            monitor.adopt(learned, (), now)
-            state.commit(checkpoints=[(name, Checkpoint(last_chunk, *monitor.save(now)))])
+        state.commit(checkpoints=[(machine.name, checkpoint) for machine in gateway.machines])
 
 
 def _fill_buffer(gateway, now):

@@ -36,13 +36,13 @@ def machine_files(ports, learn="1d"):
     )
     return {
         machine_name(unit): f'[sources.plc]\nurl = "modbus-tcp://127.0.0.1:{port}"\npoll = "1s"\n'
-        f'unit_id = {unit}\n[detection]\nlearn = "{learn}"\n{signals}'
+        f'[detection]\nlearn = "{learn}"\n{signals}'
         for unit, port in enumerate(ports, 1)
     }
 
 
 class Plant:
-    """Every endpoint answers for every unit, since modpoll takes only one."""
+    """Each machine is unit 1 of its endpoint. The first has them all, as modpoll takes only one."""
 
     def __init__(self, machines, load=common_load):
         self.machines, self.load = machines, load
@@ -82,6 +82,7 @@ class Plant:
 
         units = {unit_id: unit_for(unit_id) for unit_id in range(1, self.machines + 1)}
         with ExitStack() as servers:
-            self.ports[:] = [servers.enter_context(Server(units)).port for _ in units]
+            for at, unit in enumerate(units.values()):
+                self.ports[at] = servers.enter_context(Server(units | {1: unit})).port
             ready.set()
             done.wait(LONGEST_RUN_S)

@@ -105,6 +105,17 @@ def test_the_inbox_counts_what_it_has_no_room_for():
     assert inbox.readings_dropped == count
 
 
+def test_a_reading_or_a_request_ends_a_long_wait_of_the_inbox():
+    inbox, hour = Inbox(lambda: START), 3600
+    for _ in range(2):
+        inbox.deliver(Block.from_rows("m", np.arange(1), np.zeros((1, 1))))
+        inbox.wait(hour, gathering_s=0.01)
+        assert len(list(inbox.take_blocks())) == 1
+    inbox.ask("status", print)
+    inbox.wait(hour, gathering_s=hour)
+    assert inbox.take_requests() == [("status", print)]
+
+
 def test_baselines_older_than_the_alarms_hide_no_fault(tmp_path):
     run(tmp_path, set(), series=SERIES[:1000])
     during_the_fault = StateStore(tmp_path).checkpoint("m")

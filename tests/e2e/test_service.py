@@ -5,6 +5,7 @@ import socket
 import sqlite3
 import stat
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -13,6 +14,7 @@ from offnorm.control import give_order, socket_address
 from offnorm_drivers.simulator.server import Server
 from offnorm_drivers.simulator.unit import Unit
 from tests.e2e.plant import LEVEL, story, tank, uplink
+from tests.support.certificates import Authority
 from tests.support.daemon import Daemon
 from tests.support.link import Link
 from tests.support.mosquitto import Mosquitto
@@ -80,6 +82,26 @@ def test_the_daemon_does_not_import_the_heavy_libraries(tmp_path, url):
     imported = set(daemon.log().split())
     assert "numpy" in imported
     assert not imported & {"sklearn", "scipy", "pandas", "google.protobuf"}
+    assert not imported & {"asyncio.tasks", "http.client", "dateutil.tz", "serial.serialutil"}
+
+
+def test_openssl_is_loaded_only_once_tls_is_asked_for(tmp_path, url):
+    def is_connected():
+        return daemon.json("status")["uplink"]["connected"]
+
+    def has_openssl():
+        return "libssl" in Path(f"/proc/{daemon.process.pid}/maps").read_text()
+
+    authority = Authority(tmp_path)
+    with Mosquitto(tmp_path, tls=authority) as broker:
+        plain = uplink(f"mqtt://127.0.0.1:{broker.open_port}")
+        with Daemon(tmp_path, {"tank": tank(url)}, plain) as daemon:
+            wait_until(is_connected)
+            assert not has_openssl()
+            daemon.write_gateway(f'{uplink(broker.url)}ca_file = "{authority.ca_file}"\n')
+            daemon.reload()
+            wait_until(is_connected)
+            assert has_openssl()
 
 
 def test_a_second_daemon_is_refused_and_the_first_is_undisturbed(tmp_path, url):
