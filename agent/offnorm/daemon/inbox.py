@@ -79,6 +79,9 @@ class Inbox:
             yield Block.join(parts), np.array(arrivals).repeat([len(part) for part in parts])
 
     def take_requests(self) -> list[tuple[Request, Reply]]:
+        """Take the blocks next: those that came before this will not end a wait."""
         with self._lock:
             requests, self._requests = self._requests, []
+            while not self._bell.empty():
+                self._bell.get()
         return requests

@@ -105,7 +105,8 @@ class Daemon:
         housekeeping, watchdog = Every(self._clock), Every(self._clock)
         watchdog_ms = systemd.watchdog_period_ms(SECOND)
         while not (self._duty.stopping or self._starting_over):
-            self._wait(0 if self._recorder.catching_up else watchdog_ms)
+            if not self._recorder.catching_up:
+                self._wait(watchdog_ms)
             if self._duty.reloading:
                 self._reload()
             self._turn()

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from operator import itemgetter
 from typing import NamedTuple
 
 from offnorm.alarms.wording import quantity
@@ -25,7 +26,7 @@ class SignalStates(NamedTuple):
     remarks: Mapping[int, str] = {}  # on signals that are watched less closely than they could be
 
     def counts(self) -> dict[SignalState, int]:
-        return dict(Counter(state for state, _ in self._with_reasons()))
+        return dict(Counter(map(itemgetter(0), self._with_reasons())))
 
     def learning(self) -> list[bool]:
         pairs = zip(self.machine.signals, self.learned, strict=True)

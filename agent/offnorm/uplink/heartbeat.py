@@ -43,6 +43,7 @@ class Pulse:
         self._clock = clock
         self._started = format_time(clock())
         self._sent: Heartbeat | None = None
+        self._no_news: object = None  # what was last found to say no more than `_sent`
         self._due = -inf
         self._prompts = Allowance(PROMPT_BURST, 1 / PROMPT_EVERY_S)
         self._overwritten = False
@@ -55,8 +56,12 @@ class Pulse:
     def beat(self, vitals: Vitals, now: float) -> Heartbeat | None:
         """The heartbeat to send now, if any."""
         self._forget([twin for twin, gone in self._twins.items() if now > gone])
+        facts = vitals, sorted(self._twins)
+        if now < self._due and not self._overwritten and facts == self._no_news:
+            return None
         heartbeat = self._heartbeat(vitals)
         news = self._overwritten or self._sent is None or _gist(heartbeat) != _gist(self._sent)
+        self._no_news = None if news else facts
         if now < self._due and not (news and self._prompts.take(now)):
             return None
         self._sent, self._overwritten = heartbeat, False

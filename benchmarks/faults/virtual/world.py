@@ -100,7 +100,7 @@ class World:
         self._seen.add(event["id"])
 
     def _patch(self, patches, ids):
-        def wait(inbox, _seconds):
+        def wait(inbox, *_seconds):
             self.running, self._inbox = True, inbox
             self._tick()
 

@@ -34,6 +34,7 @@ _COUNTS = (
     "bad_replies",
     *(trouble.value for trouble in Trouble),
 )
+_NO_COUNTS = dict.fromkeys(_COUNTS, 0)
 
 
 @dataclass(slots=True)
@@ -52,13 +53,12 @@ class _Task:
         if self.overrun > _OVERRUN_SHARE and self.poller.problem is None:
             where = device.source.endpoint.name
             warnings += (f"polls are being skipped, as {where} cannot keep up; lengthen poll",)
-        counts = {name: self.poller.counts[name] for name in _COUNTS}
         return SourceHealth(
             machine=device.machine,
             source=device.name,
             problem=self.poller.problem,
             warnings=warnings,
-            counts=counts | {"skipped_polls": self.skipped},
+            counts={**_NO_COUNTS, **self.poller.counts, "skipped_polls": self.skipped},
         )
 
 

@@ -184,6 +184,8 @@ class Poller:
         return None
 
     def _note_troubles(self, troubles: Troubles) -> None:
+        if not (troubles.counts or self.warnings):
+            return
         for trouble, count in troubles.counts.items():
             self.counts[trouble.value] = count
         unit = self.device.source.unit_id
