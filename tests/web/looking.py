@@ -39,6 +39,11 @@ def drawn(figure):
     return list(zip(times, least, most, strict=True))
 
 
+def band_at(figure, time):
+    times, high, low, _, _ = figure.evaluate(f"figure => {_PLOT}.data")
+    return low[times.index(time)], high[times.index(time)]
+
+
 def position_of(figure, time):
     return {"x": figure.evaluate(f"figure => {_PLOT}.valToPos({time}, 'x')"), "y": 30}
 

@@ -13,6 +13,7 @@ from tests.support.daemon import offnorm
 from tests.support.waiting import wait_until
 from tests.web.history import MARKUP, START, event, judged, machine, onset, values
 from tests.web.looking import (
+    band_at,
     chart,
     drawn,
     has_colour,
@@ -220,6 +221,42 @@ def test_an_incident_shows_each_signals_reason_time_and_bound(busy, visit):
     page.get_by_label("as it stood").select_option(index=0)
     page.reload()
     expect(page.locator(".explanation h3")).to_have_text("1 signals rose")
+
+
+def test_an_alarming_reading_is_never_inside_its_band(tmp_path, visit):
+    """Both stay within the bounds of their level: one steps, and the other becomes erratic."""
+    minutes, noise = np.arange(5 * 1440), np.random.default_rng(3).normal(0, 0.05, (2, 5 * 1440))
+    swing, fault = 20 * np.sin(minutes / 100), (minutes >= 6283) & (minutes < 6343)
+    steps, erratic = 50 + swing + noise[0] + 8 * fault, 9 * np.sin(minutes / 71) + noise[1]
+    erratic += fault * (minutes % 2)
+    times = START + minutes * MINUTE
+    rows = (
+        f"{format_time(t)},{a:.2f},{b:.2f}" for t, a, b in zip(times, steps, erratic, strict=True)
+    )
+    page = visit(replayed(tmp_path, ["time,steps,erratic", *rows], "--learn", "3d"))
+    page.locator("button.alarm").first.click()
+    expect(page.locator(".reason")).to_have_count(2)
+    before, during = int(times[6275]), int(times[6286])
+    assert band_at(chart(page, "steps"), before)[1] > steps[6286]
+    assert band_at(chart(page, "steps"), during)[1] < steps[6286]
+    assert band_at(chart(page, "erratic"), int(times[6292])) == (None, None)
+    expect(chart(page, "erratic")).to_contain_text("no band in this alarm")
+
+
+def test_an_update_may_name_an_earlier_onset_and_other_bounds(tmp_path, visit):
+    report = steady(["a", "b", Signal(name="c", units="l/s")], 600)
+    later, earlier = onset("c", START + 9000, START + 10_000), onset("b", START, START + 20_000)
+    for name, onsets in (
+        ("raised", [later]),
+        ("updated", [earlier, later | {"value": 70, "high": 52}]),
+    ):
+        report.add_events(
+            [event(START + 10_000 * len(onsets), name, signal="c", evidence={"onsets": onsets})]
+        )
+    page = visit(f"{written(report, tmp_path)}#alarm=a1")
+    expect(page.locator("figcaption b")).to_have_text(["b", "c", "a"])
+    expect(page.locator(".signal").last).to_contain_text("45 to 52 l/sWhen raised61.5, past 55")
+    assert "bound when raised 55" in labels(chart(page, "c"))
 
 
 def test_each_signal_is_marked_for_its_own_silence(busy, visit):

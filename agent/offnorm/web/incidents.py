@@ -42,6 +42,7 @@ class Part(Struct, kw_only=True):
     onset: int | None = None  # tells apart the onsets of one signal, where the check gave them
     value: float | None = None
     bound: float | None = None  # the one that `value` crossed
+    allowed: tuple[float, float] | None = None  # where the check gave bounds on its level
 
 
 class Incident(Struct, kw_only=True):
@@ -155,6 +156,7 @@ def _onset_part(onset: dict[str, Any], units: str, now: int) -> Part:
         onset=parse_time(onset["raised"]),
         value=value,
         bound=None if value is None else min(bounds, key=lambda b: abs(b - value), default=None),
+        allowed=(bounds[0], bounds[1]) if len(bounds) == 2 else None,
     )
 
 

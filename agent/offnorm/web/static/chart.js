@@ -20,12 +20,14 @@ class Chart extends Plot {
       this.everything = withBlanks(rows, this.gaps);
     }
     Object.assign(this, { rows, known, span, keptSince, marks, learning: learning?.(this.caption) });
-    this.shown = inView(this.everything, span, this.size().width);
+    const explained = marks.filter(({ onset }) => onset).sort((a, b) => a.chosen - b.chosen);
+    this.shown = withAlarmBands(inView(this.everything, span, this.size().width), rows, explained);
     this.points = pointsOf(this.shown);
     const column = (key) => this.points.map(({ row }) => row[key] ?? null);
     this.plot.setData([this.points.map(({ time }) => time), ...["high", "low", "max", "min"].map(column)]);
     const [, most] = extremes(this.visible().filter((row) => !row.blank).map(countIn));
-    fill(this.grain, most > 1 && `lowest and highest of up to ${countText(most)} readings at a time`);
+    const unbounded = explained.some(({ chosen, allowed }) => chosen && !allowed) && "no band in this alarm: see its reason";
+    fill(this.grain, joined([most > 1 && `lowest and highest of up to ${countText(most)} readings at a time`, unbounded]));
   }
 
   options() {

@@ -34,12 +34,17 @@ function signalFacts({ name, value, expected, units = "" }, onset, incident) {
   const usual = onset ? rangeText(onset.low, onset.high, units, digits) : expected != null && valueText(expected, units, digits);
   const part = incident.parts.findLast((part) => part.name === name);
   const joinedLater = !onset && part && part.raised > incident.raised;
+  // Later updates hold a signal against other bounds than the one that its chart marks.
+  const raise = onset && incident.parts.find((part) => part.name === name && part.onset === Date.parse(onset.raised));
+  const revised = raise?.bound != null && raise.value !== onset.value;
+  const raiseText = (value) => numberText(value, digitsFor([raise.value, raise.bound]));
   const load = Object.entries(onset?.load ?? {}).map(([condition, level]) => `${condition} ${numberText(level)}`);
   return [
     onset && fact("Began", timeText(Date.parse(onset.since))),
     joinedLater && fact("Joined", timeText(part.raised)),
     observed != null && fact("Observed", el("b", valueText(observed, units, digits))),
     usual && fact(incident.kind === "limit" ? "Limit" : onset ? "Allowed" : "Expected", usual),
+    revised && fact("When raised", `${raiseText(raise.value)}, past ${raiseText(raise.bound)}`),
     load.length > 0 && fact("Load", load.join(", ")),
   ].filter(Boolean);
 }

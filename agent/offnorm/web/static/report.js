@@ -115,11 +115,9 @@ function timeInAlarm() {
 
 function howManyAlarms() {
   const [count, span] = [total(tally), report.until - report.since];
-  const candidates = sum(report.traces.map(({ piece }) => sum(piece.candidates)));
   const rates = [
     span >= DAY && `${numberText((count * DAY) / span, 2)} a day`,
     count === incidents.length && `${shareText(timeInAlarm(), span)} of the time in alarm`,
-    candidates > 0 && `${counted(candidates, "candidate")} weighed`,
   ];
   return answer("Alarms", `${counted(count, "alarm")} in ${durationText(span)}`, kinds.node, el("p.muted", joined(rates)));
 }

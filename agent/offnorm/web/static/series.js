@@ -67,6 +67,36 @@ function inView(rows, [since, until], pixels) {
   return thinned;
 }
 
+/**
+ * The band bounds the level, but a step or a mean has closer bounds. So in an alarm it narrows to those of the raise,
+ * moved with the load since. It is left out where the alarm is not about the level.
+ */
+function withAlarmBands(shown, rows, marks) {
+  const banded = [...shown];
+  for (const { since, raised, ended, allowed } of marks) {
+    const then = rows[firstWhere(rows, (row) => row.first > raised) - 1];
+    const overlaps = allowed && then?.low != null && allowed[0] < then.high && then.low < allowed[1];
+    const bounds = overlaps ? [Math.max(allowed[0], then.low), Math.min(allowed[1], then.high)] : allowed;
+    for (let i = firstWhere(shown, (row) => row.last >= since); shown[i]?.first <= ended; i++) {
+      if (shown[i].low == null) continue;
+      const moved = (key, side) => Number((bounds[side] + shown[i][key] - (then?.[key] ?? shown[i][key])).toPrecision(12));
+      const [low, high] = bounds ? ["low", "high"].map(moved).sort((a, b) => a - b) : [null, null];
+      banded[i] = { ...shown[i], low, high };
+    }
+  }
+  return banded;
+}
+
+/** By bisection. The length, if there is none. */
+function firstWhere(rows, test) {
+  let [from, to] = [0, rows.length];
+  while (from < to) {
+    const middle = (from + to) >> 1;
+    [from, to] = test(rows[middle]) ? [from, middle] : [middle + 1, to];
+  }
+  return from;
+}
+
 /** A bucket is drawn from its first reading to its last, as it is not known where its extremes lie. */
 function pointsOf(rows) {
   return rows.flatMap((row) => [...new Set([row.first, row.last])].map((time) => ({ time, row })));

@@ -17,7 +17,7 @@ function fitted([since, until], [earliest, latest]) {
   return [start, start + width];
 }
 
-const namesIn = (incidents) => incidents.flatMap(({ parts }) => parts.map(({ name }) => name));
+const namesIn = (incidents) => incidents.flatMap(({ parts }) => parts.toSorted((a, b) => a.since - b.since).map(({ name }) => name));
 
 /** A counter's baseline is about its rate, and its limits are about its count. */
 function isAbout(caption, kind, hasRate) {
