@@ -13,6 +13,7 @@ Floats = NDArray[np.float64]
 KEY = "running"
 IN_A_DAY_MS, IN_ALL_MS = HOUR, 8 * HOUR  # of running, so that test runs pass
 RESTED_MS = HOUR
+AT_REST = 0.1  # of the most that a signal usually reads
 UNKNOWN_WEIGHT = 1 / 24  # of readings that no baseline can tell from a machine at rest
 
 
@@ -32,6 +33,7 @@ def likeness(values: Floats, low: Floats, high: Floats) -> float:
         return UNKNOWN_WEIGHT * bool(np.nan_to_num(values).any())
     margin = high - low  # an overhaul changes things
     usual = (values >= low - margin) & (values <= high + margin)
+    usual &= np.abs(values) > AT_REST * np.maximum(high, -low)  # its stops may be usual too
     return float(2 * usual.sum() > known.sum())
 
 

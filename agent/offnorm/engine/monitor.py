@@ -317,7 +317,7 @@ class Monitor:
             if running := self.machine.detection.running:
                 runs = float(values[self.machine.position(running.signal)] > running.above)
             else:
-                runs = likeness(values, *self._learned.expectation()[:2])
+                runs = likeness(values, *self._learned.usual_range())
             self._record((now, finding) for finding in forgotten.advance(now, runs))
         self._advanced_to = now
         self.book.expire(now)
