@@ -89,3 +89,8 @@ def test_a_lesson_that_cannot_be_used_leaves_the_old_baseline(rig, meaning, caus
     assert cause in rig.engine.command(order, rig.now).message
     rig.feed(noise(60, 90))
     assert rig.story("anomaly")[0] == "raised"
+
+
+def test_a_signal_that_is_not_detected_cannot_be_relearned():
+    rig = Rig(machine(signal("hours", detect=False), signal()))
+    assert "nothing to learn of hours" in rig.order("relearn", signals=("hours",)).message

@@ -7,6 +7,7 @@ from offnorm.alarms.ledger import Relearning
 from offnorm.alarms.orders import Lesson, Order
 from offnorm.alarms.wording import name_list
 from offnorm.checks import false_stop
+from offnorm.config.settings import Machine
 from offnorm.engine.commands import check_signals
 from offnorm.engine.monitor import Monitor
 from offnorm.errors import InputError
@@ -53,6 +54,7 @@ def relearn(
     monitor: Monitor, order: Order, lesson: Lesson | None, others: Mapping[str, Monitor], now: int
 ) -> str:
     check_signals(monitor.machine, order.signals)
+    _check_learned(monitor.machine, order.signals)
     if sum(source is not None for source in (lesson, order.like, order.last_ms)) > 1:
         raise InputError("Give only one of a file, a twin and a span of the buffer.")
     if earlier := monitor.book.ledger.relearning:
@@ -92,6 +94,15 @@ def adopt(monitor: Monitor, signals: Sequence[str], lesson: Lesson, now: int) ->
         remarks.append(f"Left as before, since that gave no baseline: {name_list(lacking)}.")
     watched = f"{machine.name} is watching {name_list(learned)} as learned from {lesson.origin}."
     return " ".join([watched, *remarks])
+
+
+def _check_learned(machine: Machine, signals: Sequence[str]) -> None:
+    running = machine.detection.running
+    learned = {
+        s.name for s in machine.signals if s.detect or (running and s.name == running.signal)
+    }
+    if signals and learned.isdisjoint(signals):
+        raise InputError(f"With detect = false, there is nothing to learn of {name_list(signals)}.")
 
 
 def _lesson_of_twin(monitor: Monitor, order: Order, others: Mapping[str, Monitor]) -> Lesson:
