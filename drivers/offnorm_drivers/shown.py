@@ -38,6 +38,8 @@ class PlannedSignal(Struct, frozen=True, kw_only=True, omit_defaults=True):
     units: str
     reference: str | None = None  # its place as a manual would print it
     low: float | None = None
+    warn_low: float | None = None
+    warn_high: float | None = None
     high: float | None = None
 
     def value_cells(self) -> tuple[str, str, str]:
@@ -45,11 +47,8 @@ class PlannedSignal(Struct, frozen=True, kw_only=True, omit_defaults=True):
         point = self.point or Point()
         scaling = [f"x{point.scale:.12g}"] * (point.scale != 1)
         scaling += [f"{point.offset:+.12g}"] * (point.offset != 0)
-        limits = [
-            f"{side} {limit:.12g}"
-            for side, limit in (("low", self.low), ("high", self.high))
-            if limit is not None
-        ]
+        levels = ((key, getattr(self, key)) for key in ("low", "warn_low", "warn_high", "high"))
+        limits = [f"{key} {level:.12g}" for key, level in levels if level is not None]
         return " ".join(scaling), self.units, ", ".join(limits)
 
 

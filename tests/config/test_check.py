@@ -26,12 +26,12 @@ def floats(count):
 
 def test_the_plan_shows_wire_addresses(folder):
     folder.gateway(UPLINK).machine(
-        PLC + "[signals.volts]\nreference = 44597\nscale = 0.1\nlow = 200"
+        PLC + "[signals.volts]\nreference = 44597\nscale = 0.1\nlow = 200\nwarn_low = 210"
     )
     folder.machine(SENSORS + '[signals.rms]\ntopic = "fans/2"\nfield = "x"', "fan")
     result = check(folder)
     rows = [" ".join(line.split()) for line in result.stdout.splitlines()]
-    assert "holding 4596 volts 4596 44597 uint16 x0.1 low 200" in rows
+    assert "holding 4596 volts 4596 44597 uint16 x0.1 low 200, warn_low 210" in rows
     assert "rms fans/2 x" in rows
     assert (result.exit_code, result.stderr) == (0, "")
     assert check(folder, "--quiet").output == ""

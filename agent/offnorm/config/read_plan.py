@@ -24,10 +24,13 @@ def planned_signals(gateway: Gateway) -> SignalsByMachine:
                 name=signal.name,
                 point=signal.point,
                 units=signal.units,
-                low=signal.limits.low if signal.limits else None,
-                high=signal.limits.high if signal.limits else None,
+                high=levels.get("high"),
+                warn_high=levels.get("warn_high"),
+                warn_low=levels.get("warn_low"),
+                low=levels.get("low"),
             )
             for signal in machine.signals
+            for levels in [signal.limits.levels() if signal.limits else {}]
         ]
         for machine in gateway.machines
     }
