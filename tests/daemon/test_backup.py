@@ -93,6 +93,14 @@ def test_a_backup_is_private_and_holds_no_secret(old):
     assert b"PRIVATE KEY" not in content
 
 
+def test_secrets_that_are_asked_for_come_back_unreadable_to_others(old, tmp_path):
+    assert make_backup(old, old / "backup", True, START).left_out == []
+    assert restore_backup(old / "backup", tmp_path / "new", False, START).missing == []
+    files = [file for file in (tmp_path / "new").rglob("*") if file.is_file()]
+    assert any(b"hunter2" in file.read_bytes() for file in files)
+    assert not any(file.stat().st_mode & stat.S_IRWXO for file in files)
+
+
 def test_it_replaces_only_an_earlier_backup(old):
     with pytest.raises(InputError, match="not an earlier backup"):
         make_backup(old, old / "gateway.toml", False, START)

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from offnorm.config.settings import Template
 from offnorm.fleet.view import Fleet
 from offnorm.fleet.watcher import Watcher
 from offnorm.times import HOUR, MINUTE, parse_time
@@ -220,6 +221,29 @@ def test_missing_parts_are_named_and_deleted_gateways_vanish():
     fleet.hear(topic, b"", False, NOW)
     fleet.hear(STATUS, b"", False, NOW)
     assert len(fleet) == 0
+
+
+def test_it_shows_who_runs_which_template_and_what_cleared_unseen(mosquitto):
+    for gateway, version in ("hall-a", "aaaa"), ("hall-b", "bbbb"), ("hall-c", "aaaa"):
+        state = PublishedState(
+            gateway=gateway,
+            machine="pump-1",
+            seq=1,
+            alarms=(),
+            instance="one",
+            unwatched=None,
+            template=Template("pump", version),
+            unacknowledged=(replace(alarm(), cleared=TIME),) * (gateway == "hall-b"),
+        )
+        mosquitto.publish(f"offnorm/{gateway}/status", beat(gateway=gateway), retain=True)
+        mosquitto.publish(
+            f"offnorm/{gateway}/pump-1/state", msgspec.json.encode(state), retain=True
+        )
+    printed = offnorm("fleet", "--broker", mosquitto.url).stdout
+    lines = [" ".join(line.split()) for line in printed.splitlines()]
+    assert {"pump aaaa 2 hall-a and hall-c", "pump bbbb 1 hall-b"} <= set(lines)
+    assert "Active alarms: 0" in printed
+    assert f"hall-b: {alarm().alarm} cleared at {TIME}, and nobody has acknowledged" in printed
 
 
 ODD = st.none() | st.integers() | st.text() | st.sampled_from(["0001-01-01", "9999-12-31T23:59"])
