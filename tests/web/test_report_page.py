@@ -243,6 +243,22 @@ def test_an_alarming_reading_is_never_inside_its_band(tmp_path, visit):
     expect(chart(page, "erratic")).to_contain_text("no band in this alarm")
 
 
+def test_the_band_follows_the_load_before_an_alarm_and_in_it(tmp_path, visit):
+    minutes, noise = np.arange(5 * 1440), np.random.default_rng(4).normal(0, 0.2, 5 * 1440)
+    speed = (50 + 20 * np.sin(minutes / 4) + 9 * np.sin(minutes / 37)).round(2)
+    current = (2 * speed + noise + 8 * (minutes >= 6000)).round(2)
+    times = (START + minutes * MINUTE).tolist()
+    rows = (f"{format_time(t)},{a},{b}" for t, a, b in zip(times, speed, current, strict=True))
+    options = "--learn", "3d", "--condition", "speed"
+    page = visit(replayed(tmp_path, ["time,speed,current", *rows], *options))
+    page.locator("button.alarm").first.click()
+    expect(page.locator(".signal")).to_contain_text("Loadspeed")
+    for at in (5982, 5990, 5997, 6008, 6016):
+        low, high = band_at(chart(page, "current"), times[at])
+        assert 2 * speed[at] - 8 < low < 2 * speed[at] < high < 2 * speed[at] + 8
+        assert (current[at] > high) == (at >= 6000)
+
+
 def test_an_update_may_name_an_earlier_onset_and_other_bounds(tmp_path, visit):
     report = steady(["a", "b", Signal(name="c", units="l/s")], 600)
     later, earlier = onset("c", START + 9000, START + 10_000), onset("b", START, START + 20_000)

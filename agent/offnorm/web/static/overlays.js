@@ -25,7 +25,7 @@ class Overlay extends Plot {
     const { strokes, remark } = this.trace(rowsFor(this.caption), rowsFor(this.basis), span);
     const styled = strokes.map(({ since, until, points }) => {
       const inSpan = until >= span[0] && since <= span[1];
-      const mark = marks.findLast((mark) => until >= mark.since && since < mark.ended);
+      const mark = marks.findLast((mark) => mark.incident.kind !== "no_data" && until >= mark.since && since < mark.ended);
       return { points, layer: mark ? 2 : Number(inSpan), tone: mark ? mark.incident.severity : inSpan ? "line" : "range-edge" };
     });
     this.strokes = styled.sort((a, b) => a.layer - b.layer);

@@ -75,13 +75,13 @@ function withAlarmBands(shown, rows, marks) {
   const banded = [...shown];
   for (const { since, raised, ended, allowed } of marks) {
     const then = rows[firstWhere(rows, (row) => row.first > raised) - 1];
-    const overlaps = allowed && then?.low != null && allowed[0] < then.high && then.low < allowed[1];
-    const bounds = overlaps ? [Math.max(allowed[0], then.low), Math.min(allowed[1], then.high)] : allowed;
+    const shares = allowed?.map((bound) => (bound - then?.low) / (then?.high - then?.low));
+    const [lower, upper] = shares?.[0] < 1 && shares[1] > 0 ? [Math.max(shares[0], 0), Math.min(shares[1], 1)] : (shares ?? []);
     for (let i = firstWhere(shown, (row) => row.last >= since); shown[i]?.first <= ended; i++) {
-      if (shown[i].low == null) continue;
-      const moved = (key, side) => Number((bounds[side] + shown[i][key] - (then?.[key] ?? shown[i][key])).toPrecision(12));
-      const [low, high] = bounds ? ["low", "high"].map(moved).sort((a, b) => a - b) : [null, null];
-      banded[i] = { ...shown[i], low, high };
+      const row = shown[i];
+      if (row.low == null) continue;
+      const at = (share) => (Number.isFinite(share) ? Number((row.low + share * (row.high - row.low)).toPrecision(12)) : null);
+      banded[i] = { ...row, low: at(lower), high: at(upper) };
     }
   }
   return banded;
