@@ -13,7 +13,7 @@ from offnorm.alarms.orders import Order
 from offnorm.control import give_order, socket_address
 from offnorm_drivers.simulator.server import Server
 from offnorm_drivers.simulator.unit import Unit
-from tests.e2e.plant import LEVEL, story, tank, uplink
+from tests.e2e.plant import LEVEL, states, story, tank, uplink
 from tests.support.certificates import Authority
 from tests.support.daemon import Daemon
 from tests.support.link import Link
@@ -83,6 +83,33 @@ def test_the_daemon_does_not_import_the_heavy_libraries(tmp_path, url):
     assert "numpy" in imported
     assert not imported & {"sklearn", "scipy", "pandas", "google.protobuf"}
     assert not imported & {"asyncio.tasks", "http.client", "dateutil.tz", "serial.serialutil"}
+
+
+def test_a_slow_start_or_reload_is_not_taken_for_silence(tmp_path, url):
+    slow = """
+import time
+from offnorm.engine.monitor import Monitor
+make = Monitor.__init__
+Monitor.__init__ = lambda *given: time.sleep(2.5) or make(*given)
+"""
+
+    def machine(poll):
+        source = f'[sources.plc]\nurl = "{url}"\npoll = "{poll}"\n'
+        return f'{source}[signals.level]\naddress = 0\nstale_after = "1s"\n'
+
+    def has_read():
+        return states(daemon) == {"tank/level": "learning"}
+
+    daemon = Daemon(tmp_path, {"tank": machine("100ms")})
+    try:
+        daemon.start(command=patched(slow))
+        wait_until(has_read)
+        daemon.write_machine("tank", machine("150ms"))
+        daemon.reload()
+        daemon.stop()
+    finally:
+        daemon.kill()
+    assert daemon.committed() == []
 
 
 def test_openssl_is_loaded_only_once_tls_is_asked_for(tmp_path, url):

@@ -144,6 +144,10 @@ class SilenceWatch:
         heard = stored.signals[~np.isnan(stored.values)]
         self._waiting_from[heard] = np.maximum(self._waiting_from[heard], self._started)
 
+    def excuse(self, span_ms: int) -> None:
+        """For so long the gateway was not listening."""
+        self._waiting_from[~self._silent] += span_ms
+
     def shift(self, step: int) -> None:
         self._started += step
         self.last_good += step

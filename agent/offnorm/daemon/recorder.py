@@ -75,8 +75,9 @@ class Recorder:
         ledgers, self._set_aside = self.state.ledgers(), SetAside(self.state)
         self._set_aside.expire(clock.now())
         run_id = secrets.token_hex(8)
+        self.began = clock.now()  # from which the engine expects readings
         self.engine = Engine(
-            gateway, clock.now(), run_id, ledgers=ledgers, saved=self._saved, past=self._past
+            gateway, self.began, run_id, ledgers=ledgers, saved=self._saved, past=self._past
         )
         for name in self.engine.removed():
             if checkpoint := self.state.checkpoint(name):

@@ -98,7 +98,7 @@ class Daemon:
 
     def run(self) -> None:
         """Until it is stopped, or has to start over."""
-        self._sources.start(self._gateway)
+        self._listen(deaf_since=self._recorder.began)
         self._upstream.start(self._gateway, self._first_uplink, self._vitals)
         systemd.notify("READY=1")
         log.info("watching %s", _summary(self._gateway))
@@ -124,6 +124,11 @@ class Daemon:
         self._upstream.stop()
         if self._duty.stopping and (unsaved := len(self._recorder.uncommitted.events)):
             raise OffnormError(f"Stopped with {unsaved} event(s) that state.db would not take.")
+
+    def _listen(self, deaf_since: int) -> None:
+        """Restoring many baselines can take longer than a signal may be silent."""
+        self._sources.start(self._gateway)
+        self._engine.excuse_silence(self._clock.now() - deaf_since)
 
     def _wait(self, longest_ms: int) -> None:
         """Each waking costs CPU, so turns are frequent only while readings come or work is near."""
@@ -268,11 +273,12 @@ class Daemon:
         self._last_config = LastConfig(duty.config_dir)  # a link may lead elsewhere now
         self._keep_config()
         gateway = self._folder.adapt(gateway)
+        deaf_since = self._clock.now()
         self._sources.stop(keep_for=gateway)
         self._ingest()  # these blocks refer to signals by their old positions
         self._recorder.configure(gateway)
         self._gateway = gateway
-        self._sources.start(gateway)
+        self._listen(deaf_since)
         self._report_config()
         if not same_uplink:
             self._upstream.start(gateway, uplink, self._vitals)

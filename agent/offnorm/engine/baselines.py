@@ -50,7 +50,7 @@ def completed(baselines: Baselines, machine: Machine, now: int) -> dict[str, Bas
 def as_stored(machine: Machine, baselines: Baselines) -> Machine:
     signals = (
         replace(signal, meaning=found.stored_as)
-        if (found := baselines.get(signal.name))
+        if (found := baselines.get(signal.name)) and found.stored_as != signal.meaning
         else signal
         for signal in machine.signals
     )

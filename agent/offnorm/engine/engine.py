@@ -142,6 +142,10 @@ class Engine:
             book.shift(step)
         self._changes.decided |= self.monitors.keys()  # so that no recovery has to cross the step
 
+    def excuse_silence(self, span_ms: int) -> None:
+        for monitor in self.monitors.values():
+            monitor.excuse_silence(span_ms)
+
     def report_failing(self, failing: Collection[tuple[str, str]]) -> None:
         """Takes each machine and source of which nothing can be read now."""
         lost = lost_links(self.monitors, failing)

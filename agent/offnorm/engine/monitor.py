@@ -81,8 +81,9 @@ class Monitor:
         self._stop = false_stop.StopWatch(machine, book.standing("stuck"), stages.stop, now)
         self._recovery = Recovery(machine, stages, now) if saved else None
         self._advanced_to = now - 1
-        self._silence_in_service, self._forgotten = stages.silence, None
+        self._silence_in_service, self._forgotten = SavedSilence(), None
         if book.ledger.out_of_service:
+            self._silence_in_service = stages.silence
             running = bool(book.standing("out_of_service"))
             self._forgotten = ForgottenOrder(machine.name, running, stages.out_of_service, now)
         self._record((now, finding) for finding in self._learned.opening)
@@ -183,6 +184,9 @@ class Monitor:
         else:
             self._waiting.add(block, heard, phases >= Phase.RUNNING)
         return block
+
+    def excuse_silence(self, span_ms: int) -> None:
+        self._silence.excuse(span_ms)
 
     def report_source(
         self,
