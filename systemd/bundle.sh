@@ -3,7 +3,7 @@
 set -eu
 
 usage="usage: $0 ARCH [PYTHON_VERSION [OUT_DIR]]
-  ARCH            what \`uname -m\` prints on the gateway: aarch64 or x86_64
+  ARCH            the gateway's: aarch64 or x86_64
   PYTHON_VERSION  the gateway's, such as 3.11 (the default)
   OUT_DIR         default dist"
 
@@ -30,9 +30,11 @@ for minor in $(seq 17 28); do
     set -- "$@" --platform "manylinux_2_${minor}_$arch"
 done
 pip download --dest "$work/$name/wheels" --only-binary :all: --python-version "$version" "$@" \
-    "${wheel}[sparkplug]" pip
+    --no-deps --requirement "$here/requirements.lock" "$wheel" pip
 
-cp "$here/install.sh" "$here/offnorm.service" "$here/offnorm.sysusers" "$work/$name/"
+mkdir "$work/$name/installer"
+cp "$here"/installer/*.py "$work/$name/installer/"
+cp "$here/install.sh" "$here"/offnorm.* "$here/requirements.lock" "$work/$name/"
 mkdir -p "$out"
 tar -C "$work" --owner 0 --group 0 -czf "$out/$name.tar.gz" "$name"
 echo "$out/$name.tar.gz"

@@ -1,4 +1,4 @@
-"""The real scripts, run against a scratch root."""
+"""What a gateway gets: the lock file, the bundle and a first installation."""
 
 import os
 import platform
@@ -6,106 +6,101 @@ import shutil
 import stat
 import subprocess
 import sys
-import sysconfig
-import tarfile
-from pathlib import Path
+from importlib import metadata
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
-SCRIPTS = Path(__file__).parents[2] / "systemd"
+from installer.release import LOCK, bundle_advice
+from offnorm.cli import COMMANDS
+from tests.install.bundles import REPOSITORY, make_bundle
+from tests.install.scratch import Scratch
+
 OTHER_ARCH = "x86_64" if platform.machine() == "aarch64" else "aarch64"
-AS_ROOT = [] if os.geteuid() == 0 else ["fakeroot"]
-# offnorm's own wheel is installed for real; its large dependencies are borrowed, to save a minute.
-BORROWED = {"PIP_NO_DEPS": "1", "PYTHONPATH": sysconfig.get_path("purelib")}
-
-# Stands in for systemd with a running service. While the file `bad` exists, any release but the
-# one that it names converts state.db and fails to start; no release starts on a converted one.
-SYSTEMCTL = """#!/bin/sh
-cd "$(dirname "$0")"
-release=$(readlink -e root/opt/offnorm/current)
-case $1 in
-    stop) rm -f running ;;
-    start)
-        if [ -e bad ] && [ "$(cat bad)" != "$release" ]; then echo converted >data/state.db; fi
-        ! grep -q converted data/state.db && echo "$release" >running ;;
-esac
+IMPORT_ALL = """
+import importlib, pkgutil, offnorm, offnorm_drivers
+for package in offnorm, offnorm_drivers:
+    for module in pkgutil.walk_packages(package.__path__, package.__name__ + "."):
+        try:
+            module.name.endswith("__main__") or importlib.import_module(module.name)
+        except ImportError:
+            print(module.name)
 """
 
 
-def run(*command, **env):
-    env = os.environ | {"PYTHON": sys.executable} | env
-    return subprocess.run(command, capture_output=True, text=True, check=False, env=env)
+def locked():
+    pins = (line.split("==") for line in LOCK.read_text().splitlines() if line[0] != "#")
+    return {canonicalize_name(name): version for name, version in pins}
 
 
-@pytest.fixture
-def bundle(tmp_path):
-    made = run(SCRIPTS / "bundle.sh", OTHER_ARCH, "3.11", tmp_path)
-    assert made.returncode == 0, made.stderr
-    with tarfile.open(made.stdout.strip()) as archive:
-        archive.extractall(tmp_path / "unpacked", filter="data")
-    [folder] = (tmp_path / "unpacked").iterdir()
-    yield folder
-    shutil.rmtree(folder)
+def lacking(requirements):
+    """Those that apply and that the lock file does not meet."""
+    return {
+        needed.name
+        for needed in map(Requirement, requirements)
+        if not needed.marker or needed.marker.evaluate({"extra": ""})
+        if not (pin := locked().get(canonicalize_name(needed.name))) or pin not in needed.specifier
+    }
 
 
 @pytest.mark.timeout(600)
-def test_from_a_bundle_through_good_and_bad_upgrades(bundle, tmp_path):
-    wheels = {wheel.name.split("-")[0]: wheel.name for wheel in (bundle / "wheels").iterdir()}
-    for compiled in ("numpy", "scipy", "scikit_learn", "msgspec"):
-        assert OTHER_ARCH in wheels[compiled]
-    assert {"offnorm", "protobuf", "pip"} <= wheels.keys()
+def test_a_gateway_gets_every_command_from_the_lock_file_in_130_mb(bundle, tmp_path):
+    # With no shell tools at all, it cannot matter whose they are.
+    (tools := tmp_path / "tools").mkdir()
+    (tools / "systemd-sysusers").symlink_to(shutil.which("systemd-sysusers"))
+    site = Scratch(tmp_path / "root")
+    only_those = tmp_path / "only-those-tools"
+    only_those.mkdir()
+    (only_those / "install.sh").write_text(f'#!/bin/sh\nPATH={tools} exec {bundle}/install.sh "$@"')
+    (only_those / "install.sh").chmod(0o755)
+    assert "sudo offnorm init" in site.install(only_those)
 
-    root, data, systemctl = tmp_path / "root", tmp_path / "data", tmp_path / "systemctl"
-    config, offnorm = root / "etc/offnorm", root / "usr/local/bin/offnorm"
-    systemctl.write_text(SYSTEMCTL)
-    systemctl.chmod(0o755)
+    home = site.root / "opt/offnorm"
+    assert int(site.run("du", "-s", "-B1", home).split()[0]) < 130e6
+    unit = site.root / "etc/systemd/system/offnorm.service"
+    assert unit.read_text() == (REPOSITORY / "systemd/offnorm.service").read_text()
+    assert "offnorm:" in (site.root / "etc/passwd").read_text()
+    assert stat.S_IMODE(site.config.stat().st_mode) == 0o2750
 
-    def install(env=BORROWED):
-        return run(*AS_ROOT, bundle / "install.sh", "--root", root, SYSTEMCTL=str(systemctl), **env)
+    installed = list(
+        metadata.distributions(path=map(str, home.glob("current/lib/*/site-packages")))
+    )
+    versions = {canonicalize_name(each.name): each.version for each in installed}
+    assert versions == locked() | {"offnorm": versions["offnorm"]}
+    unmet = lacking(needed for each in installed for needed in each.requires or ())
+    assert unmet <= {"scikit-learn", "pip"}  # sqlite-utils wants pip for its own command
+    assert not {"scikit-learn", "scipy"} & versions.keys()
 
-    def in_use():
-        [release] = (root / "opt/offnorm/releases").iterdir()
-        assert offnorm.resolve() == release / "bin/offnorm"
-        assert run(offnorm, "check", "--config", config, **BORROWED).returncode == 0
-        return str(release)
+    broken = site.run(home / "current/bin/python", "-I", "-c", IMPORT_ALL).split()
+    assert broken == ["offnorm.methods.clusterers", "offnorm.methods.estimators"]
+    assert all(name in site.run(site.command, "--help") for name in COMMANDS)
+    site.offnorm("init")
+    assert site.json("check")["ok"]
+    history, report = tmp_path / "history.csv", tmp_path / "report.html"
+    rows = (f"{1_700_000_000 + 60 * n},{50 + n * 7919 % 13 + 90 * (n > 2500)}" for n in range(3000))
+    history.write_text("\n".join(["time,flow", *rows]))
+    assert "anomaly" in site.run(site.command, "replay", history, "--report", report)
+    shutil.rmtree(site.root)
 
-    first = install()
-    assert first.returncode == 0, first.stderr
-    unit = root / "etc/systemd/system/offnorm.service"
-    assert unit.read_text() == (SCRIPTS / "offnorm.service").read_text()
-    assert "offnorm:" in (root / "etc/passwd").read_text()
-    assert stat.S_IMODE(config.stat().st_mode) == 0o2750
-    assert run(offnorm, "init", "--config", config, **BORROWED).returncode == 0
-    settings = f'name = "hall-a"\ndata_dir = "{data}"\n'
-    (config / "gateway.toml").write_text(settings)
-    data.mkdir()
-    for name in ("state.db", "readings.db"):
-        (data / name).write_text(name)
-    old = in_use()
 
-    upgraded = install()
-    assert upgraded.returncode == 0, upgraded.stderr
-    new = in_use()
-    assert (tmp_path / "running").read_text().strip() == new != old
-    assert (config / "gateway.toml").read_text() == settings
-    assert (data / "readings.db").read_text() == "readings.db"
+def test_the_lock_file_meets_what_the_project_requires():
+    listed = subprocess.check_output([sys.executable, REPOSITORY / ".ci/requirements", "gateway"])
+    assert lacking(listed.decode().split()) == set(), "run `make lock`"
+    assert lacking(["numpy<1", "scipy"]) == {"numpy", "scipy"}
 
-    wrong_arch = install(env={"PIP_CONFIG_FILE": os.devnull, "PIP_FIND_LINKS": ""})
-    assert wrong_arch.returncode == 1
-    assert f"needs one for {platform.machine()}" in wrong_arch.stderr
-    assert in_use() == new
 
-    (config / "machines/typo.toml").write_text("[signls]")
-    refused = install()
-    (config / "machines/typo.toml").unlink()
-    assert refused.returncode == 1
-    assert "machines/typo.toml" in refused.stderr
-    assert in_use() == new
+@pytest.mark.timeout(600)
+def test_the_wrong_bundle_names_the_right_one_whatever_the_kernel_says(tmp_path):
+    other = make_bundle(tmp_path / "other", OTHER_ARCH)
+    assert OTHER_ARCH in next(other.glob("wheels/numpy-*")).name
+    site = Scratch(tmp_path / "root", PIP_CONFIG_FILE=os.devnull, PIP_FIND_LINKS="")
+    said = site.install(other, succeeds=False, before=["setarch", "linux32"])
+    assert f"bundle.sh {platform.machine()} 3." in said
+    assert site.releases() == []
+    shutil.rmtree(other)
 
-    (tmp_path / "bad").write_text(new)
-    crashed = install()
-    assert crashed.returncode == 1
-    assert "The previous version stays in use" in crashed.stderr
-    assert (tmp_path / "running").read_text().strip() == in_use() == new
-    assert (data / "state.db").read_text() == "state.db"
-    assert [path.read_text() for path in data.glob("*/readings.db")] == ["readings.db"]
+
+@pytest.mark.parametrize("system", ["arm-linux-gnueabihf", "i386-linux-gnu", "aarch64-linux-musl"])
+def test_no_bundle_is_recommended_where_none_can_work(system):
+    assert "No bundle fits" in bundle_advice(f"cpython-311-{system}")
