@@ -3,13 +3,35 @@ BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check
 DECODER := tests/uplink/tahu
 
-.PHONY: demo test lint test-programs
+# A few tests of each library that offnorm uses, to be run on its lowest allowed version.
+ON_LOWEST := tests/config/test_cases.py tests/config/test_init.py tests/learned/test_words.py \
+	tests/history/test_workbooks.py tests/methods/test_uvmgtree.py tests/modbus/test_frames.py \
+	tests/modbus/test_simulator.py tests/mqtt/test_paths.py tests/mqtt/test_tls.py \
+	tests/signals/test_formulas.py tests/install/test_libraries.py \
+	tests/history/test_times.py::test_a_time_that_the_zone_left_out_is_refused \
+	tests/store/test_squaring.py::test_the_record_of_what_was_told_can_itself_be_lost_or_cut_short
+IMAGE := build/gateway/made-$(firstword $(shell cksum tests/gateway/image.sh))
+
+.PHONY: demo test test-lowest test-gateway lint lock test-programs
 
 demo: .venv/.product
 	$(BIN)/offnorm demo $(if $(BROKER),--broker '$(BROKER)')
 
-test: test-programs lint $(DECODER)/node_modules
+test: test-programs lint test-lowest $(DECODER)/node_modules
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 4 --dist worksteal
+
+test-lowest: test-programs .venv-lowest/.ready
+	OMP_NUM_THREADS=1 .venv-lowest/bin/pytest -q $(ON_LOWEST)
+
+test-gateway: .venv/.development $(IMAGE)
+	@.ci/need qemu-system-x86_64:qemu-system-x86 mke2fs:e2fsprogs git:git
+	$(BIN)/pytest -x -v --tb=short --durations=0 --override-ini addopts= tests/gateway
+
+lock:
+	$(PYTHON) -m venv --clear .venv-lock
+	.ci/requirements gateway | .venv-lock/bin/pip install --quiet --requirement /dev/stdin
+	{ echo '# What a gateway installs, on Python 3.11 and later. `make lock` writes it.'; \
+		.venv-lock/bin/pip freeze; } >systemd/requirements.lock
 
 lint: .venv/.development
 	$(BIN)/ruff check .
@@ -34,6 +56,18 @@ $(BIN)/pip:
 .venv/.development: pyproject.toml | $(BIN)/pip
 	$(PIP) -e '.[dev,sparkplug]'
 	@touch $@ .venv/.product
+
+.venv-lowest/.ready: pyproject.toml | $(BIN)/pip
+	$(PYTHON) -m venv --clear --without-pip .venv-lowest
+	$(BIN)/pip --python .venv-lowest/bin/python install --quiet --disable-pip-version-check \
+		--no-compile -e . $$($(BIN)/python .ci/requirements lowest) pytest pytest-timeout hypothesis
+	@touch $@
+
+$(IMAGE):
+	@.ci/need debootstrap:debootstrap cpio:cpio depmod:kmod mke2fs:e2fsprogs
+	rm -rf $(@D) && mkdir -p $(@D)
+	$$([ "$$(id -u)" = 0 ] || echo sudo) tests/gateway/image.sh $(@D)
+	@touch $@
 
 $(DECODER)/node_modules: $(DECODER)/package-lock.json | test-programs
 	npm ci --prefix $(DECODER) --ignore-scripts --no-audit --no-fund
