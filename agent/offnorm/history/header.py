@@ -13,9 +13,10 @@ from offnorm.history.text import Rows
 
 TIME_NAME = re.compile(
     r"time|date|datum|zeit|stamp|epoch|unix|fecha|hora|heure|temps|tijd|czas|utc|"
-    r"^\s*(ts?|ora|data)(?![a-z0-9])[\s_\[(]*([mun]?s)?[\s\])]*$",
+    r"^\s*(ts?|ora|data|clock)(?![a-z0-9])[\s_\[(]*([mun]?s)?[\s\])]*$",
     re.IGNORECASE,
 )
+ZONE_NAME = r"time ?zone|zeitzone|fuseau horaire|zona horaria|tz|(?:utc|gmt)[ _]?offset"
 _ONLY_TIME = re.compile(
     r"(unix|epoch|utc)*(t|ts|time|timestamp|datetime)?(unix|epoch|utc|int|[mun]?s)*"
 )

@@ -8,10 +8,18 @@ from itertools import islice, pairwise, takewhile
 from typing import NamedTuple
 
 from offnorm.history import numbers
-from offnorm.history.header import TIME_NAME, Header, find_column, fold, names_the_time, read_header
+from offnorm.history.header import (
+    TIME_NAME,
+    ZONE_NAME,
+    Header,
+    find_column,
+    fold,
+    names_the_time,
+    read_header,
+)
 from offnorm.history.options import ReadOptions, TimeUnit
 from offnorm.history.problems import UnreadableError, listed, quoted
-from offnorm.history.stamps import is_number, kind_of, unit_of, without_clock
+from offnorm.history.stamps import PLACE, is_number, kind_of, unit_of, without_clock
 from offnorm.history.text import MOST_COLUMNS, Rows, TextFile, parse_rows
 
 Columns = Sequence[Sequence[str]] | Mapping[int, Sequence[str]]
@@ -99,9 +107,12 @@ def find_layout(file: TextFile, options: ReadOptions) -> Layout:
         raise UnreadableError("fewer names than columns; pass --header-line", header.line)
     sample = list(zip(*((row + [""] * width)[:width] for row in data), strict=True))
     after = max(time.columns) + 1
-    if not time.unit and after < width and all(map(_SUFFIX.fullmatch, sample[after])):
-        time = time._replace(suffix=after)
-        after += 1
+    zones = [at for at, name in enumerate(header.names) if re.fullmatch(ZONE_NAME, name.lower())]
+    for at in [after] * (after < width) + zones if not time.unit else ():
+        if all(_SUFFIX.fullmatch(c) or (at in zones and PLACE.fullmatch(c)) for c in sample[at]):
+            time = time._replace(suffix=at)
+            after += at == after
+            break
     for at, name in enumerate(map(fold, header.names)):
         # "ms" alone may be what a signal is measured in.
         named = _MILLISECONDS.fullmatch(name) and (at == after or len(name) > 2)

@@ -14,10 +14,10 @@ from offnorm.history.problems import UnreadableError, listed, quoted
 
 _MOST_CODES = 1000
 # A value in alarm is a true one.
-_GOOD = re.compile(r"good|(ok|gut|valid|normal|(in.?|unacked.?)?alarm)$")
+_GOOD = re.compile(r"good|(ok|gut|bon(ne)?|buen[oa]|valid|reliable|normal|(in.?|unacked.?)?alarm)$")
 _BAD = re.compile(
-    r"bad|uncertain|questionable|invalid|schlecht|unsicher|err|fail|fault|stale|no ?data|"
-    r"(nok|down|disabled|offline|out.?of.?service)$"
+    r"bad|uncertain|questionable|invalid|unreliable|schlecht|unsicher|mauvais|err|fail|fault|"
+    r"stale|no ?data|(nok|mal[oa]|down|disabled|offline|out.?of.?service)$"
 )
 _OPC_GOOD = {str(code) for code in range(192, 220)}
 _OPC_BAD = {str(code) for code in (*range(4, 36, 4), 64, 68, 80, 84, 88)}

@@ -28,11 +28,16 @@ _VALUE = re.compile(
     r"(var|tag|num|numeric|raw|v|float|real|double|int|mess)?(value|val|wert|valeur|valor)|reading"
 )
 _QUALITY = re.compile(
-    r"(.*?)(?:opc|data|^i)?(quality|qualität|qualitaet|validity|integrity|qual|status|sts|qc|q|flag)"
-    r"(?:code|flag|text)?\d*"
+    r"(.*?)(?:opc|data|^i)?(quality|qualit(?:ät|aet|é|e|à)|güte|calidad|kwaliteit|"
+    r"validity|reliability|integrity|qual|status|sts|qc|q|flag)(?:code|flags?|text)?\d*"
 )
 _WEAK_WORDS = ("qc", "q", "flag")  # which name a quality only where its codes show it
-FLAGS = {"good": "true", "isgood": "true", "questionable": "false"}  # and their good values
+FLAGS = {
+    "good": "true",
+    "isgood": "true",
+    "valid": "true",
+    "questionable": "false",
+}  # and their good values
 _NUMBERED = re.compile(r".*(id|no|nr|number|line|unit|address)")
 _UNITS = re.compile(r"(eng|engineering)?units?(ofmeasure(ment)?)?|uom|eu|einheit")
 # These say something about a reading, not whose it is.
@@ -170,6 +175,10 @@ def _find_tag(layout: Layout, free: list[int]) -> int | None:
     for at in [*named, *texts]:
         if tells_apart(sample[at], times):
             return at
+    if len(labels := [at for at in texts if not REMARK.search(names[at])]) > 1:
+        together = list(map("\n".join, zip(*(sample[at] for at in labels), strict=True)))
+        if tells_apart(together, times):
+            return next((at for at in labels if at in named), labels[-1])
     # A bare "machine" may hold its state, but "machine id" cannot.
     owners = (at for at in free if (match := _OWNER.fullmatch(fold(names[at]))) and match[2])
     owner = next((at for at in owners if "" not in sample[at]), None)

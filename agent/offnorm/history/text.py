@@ -20,7 +20,9 @@ _PAGE_CHARACTERS = 400_000
 _SAMPLE_BYTES = 200_000
 # An export has too few letters to tell code pages apart, so others are named with --encoding.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-_GARBLED = re.compile(r"[\xc0-\xff\u0152-\u2122]{3}|[^\0-\x7f]{4}|\ufffd")  # no Western word
+_GARBLED = re.compile(  # no Western word
+    r"[\xc0-\xff]{3}|(?=.{0,2}[\u0152-\u2122])[^\0-\x7f]{3}|[^\0-\x7f]{4}|\ufffd"
+)
 
 
 class Rows(NamedTuple):

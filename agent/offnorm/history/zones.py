@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from offnorm.errors import InputError
 from offnorm.history.dates import Day
+from offnorm.history.header import ZONE_NAME
 from offnorm.history.layout import Layout
 from offnorm.history.problems import UnreadableError, quoted
 from offnorm.history.spool import Page, Spool
@@ -23,7 +24,8 @@ _EPOCH = datetime(1970, 1, 1)
 _SLOT = 15 * MINUTE  # clocks change on the quarter hour
 _IN_NAME = re.compile(r"(?<![a-z])(?:UTC|GMT)(?: ?[+-]\d\d?(?::?\d\d)?)?(?![a-z])", re.IGNORECASE)
 _IN_DETAILS = re.compile(
-    r"\b(?:time ?zone|zeitzone|fuseau horaire|zona horaria|tz)[\t:=]+\s*([^\t]+)", re.IGNORECASE
+    rf"(?:\b(?:{ZONE_NAME})[\t:=]+|\btime(?:stamp)?s (?:are )?in (?=UTC|GMT))\s*([^\t]+)",
+    re.IGNORECASE,
 )
 
 
@@ -44,7 +46,8 @@ def _stated_zone(layout: Layout, days: Sequence[Day]) -> str | None:
             return match[0]
     for row in layout.header.details:
         if match := _IN_DETAILS.search("\t".join(row)):
-            return place[0] if (place := PLACE.search(match[1])) else match[1].strip()
+            zone = PLACE.search(match[1]) or _IN_NAME.fullmatch(match[1].strip(" .)"))
+            return zone[0] if zone else match[1].strip()
     return None
 
 
