@@ -94,8 +94,8 @@ def test_a_backup_is_private_and_holds_no_secret(old):
 
 
 def test_secrets_that_are_asked_for_come_back_unreadable_to_others(old, tmp_path):
-    assert make_backup(old, old / "backup", True, START).left_out == []
-    assert restore_backup(old / "backup", tmp_path / "new", False, START).missing == []
+    assert make_backup(old, tmp_path / "backup", True, START).left_out == []
+    assert restore_backup(tmp_path / "backup", tmp_path / "new", False, START).missing == []
     files = [file for file in (tmp_path / "new").rglob("*") if file.is_file()]
     assert any(b"hunter2" in file.read_bytes() for file in files)
     assert not any(file.stat().st_mode & stat.S_IRWXO for file in files)
