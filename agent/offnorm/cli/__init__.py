@@ -9,6 +9,7 @@ import click
 from offnorm.errors import OffnormError
 from offnorm.version import VERSION
 
+ORDERS = "ack", "accept", "shelve", "unshelve", "out-of-service", "in-service", "test-alarm"
 COMMANDS = (
     "init",
     "check",
@@ -20,14 +21,8 @@ COMMANDS = (
     "export",
     "replay",
     "web",
-    "ack",
-    "accept",
-    "shelve",
-    "unshelve",
-    "out-of-service",
-    "in-service",
+    *ORDERS,
     "relearn",
-    "test-alarm",
     "backup",
     "restore",
     "fleet",
@@ -42,7 +37,9 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = import_module(f"{__name__}.{cmd_name.replace('-', '_')}").command
+        own = cmd_name.replace("-", "_")
+        module, name = ("orders", own) if cmd_name in ORDERS else (own, "command")
+        command: click.Command = getattr(import_module(f"{__name__}.{module}"), name)
         return command
 
     def invoke(self, ctx: click.Context) -> Any:

@@ -1,17 +1,16 @@
-import time
 from pathlib import Path
 
 import click
 
 from offnorm.alarms import summary
 from offnorm.alarms.events import Alarm
-from offnorm.cli.common import config_option, duration, json_option, print_json, print_table
+from offnorm.cli.common import config_option, duration, json_option, now_ms, print_json, print_table
 from offnorm.cli.review import false_share, print_lines, print_rates
 from offnorm.config.load import load_data_dir
 from offnorm.control import is_running
 from offnorm.errors import InputError
 from offnorm.store.history import AlarmHistory
-from offnorm.times import DAY, SECOND, format_duration
+from offnorm.times import DAY, format_duration
 
 LONGEST_SPAN_MS = 3650 * DAY
 
@@ -45,7 +44,7 @@ def command(
     if active + summarise + journal > 1:
         raise click.UsageError("give only one of --active, --summary and --journal")
     _, data_dir = load_data_dir(config_dir)
-    now = round(time.time() * SECOND)
+    now = now_ms()
     since = now - min(span_ms, LONGEST_SPAN_MS)
     with AlarmHistory(data_dir) as history:
         if machine and machine not in (known := history.machines()):

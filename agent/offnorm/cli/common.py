@@ -1,5 +1,6 @@
 """Options and output that commands share."""
 
+import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -27,6 +28,10 @@ def duration(_ctx: click.Context, _option: click.Parameter, text: str | None) ->
         return None if text is None else parse_duration(text)
     except ValueError as error:
         raise click.BadParameter(str(error)) from None
+
+
+def now_ms() -> int:
+    return time.time_ns() // 1_000_000
 
 
 def print_json(value: object) -> None:

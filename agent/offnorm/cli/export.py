@@ -1,12 +1,11 @@
 import sqlite3
 import sys
-import time
 from pathlib import Path
 
 import click
 
 from offnorm.alarms.events import Alarm
-from offnorm.cli.common import config_option, duration
+from offnorm.cli.common import config_option, duration, now_ms
 from offnorm.config.load import load_data_dir
 from offnorm.control import ask_to_flush
 from offnorm.errors import InputError, OffnormError
@@ -14,7 +13,7 @@ from offnorm.export import write_csv
 from offnorm.store.buffer import EARLIEST, LATEST, BufferReader
 from offnorm.store.history import AlarmHistory
 from offnorm.store.retention import AROUND_MS
-from offnorm.times import SECOND, parse_time
+from offnorm.times import parse_time
 
 
 def _moment(_ctx: click.Context, _option: click.Parameter, text: str | None) -> int | None:
@@ -32,10 +31,8 @@ def _moment(_ctx: click.Context, _option: click.Parameter, text: str | None) -> 
 @click.option(
     "--last", "span_ms", callback=duration, metavar="DURATION", help='Only this much, such as "2h".'
 )
-@click.option(
-    "--from", "--since", "since", callback=_moment, metavar="TIME", help="Local, or with a zone."
-)
-@click.option("--to", "--until", "until", callback=_moment, metavar="TIME", help="Likewise.")
+@click.option("--from", "since", callback=_moment, metavar="TIME", help="Local, or with a zone.")
+@click.option("--to", "until", callback=_moment, metavar="TIME", help="Likewise.")
 @click.option("--alarm", metavar="ALARM", help="From before this alarm began to after it cleared.")
 def command(
     machine: str | None,
@@ -50,7 +47,7 @@ def command(
         raise click.UsageError("give only one of --last, --alarm and --from with --to")
     _, data_dir = load_data_dir(config_dir)
     if span_ms is not None:
-        since = max(EARLIEST, round(time.time() * SECOND) - span_ms)
+        since = max(EARLIEST, now_ms() - span_ms)
     if alarm is not None:
         machine, since, until = _around(alarm, machine, data_dir)
     if machine is None:

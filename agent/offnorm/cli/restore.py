@@ -1,11 +1,10 @@
-import time
 from pathlib import Path
 
 import click
 
 from offnorm.backup.restore import restore_backup
-from offnorm.cli.common import config_option, printable
-from offnorm.times import SECOND, format_time
+from offnorm.cli.common import config_option, now_ms, printable
+from offnorm.times import format_time
 
 
 @click.command()
@@ -14,7 +13,7 @@ from offnorm.times import SECOND, format_time
 @click.option("--replace", is_flag=True, help="Set aside the alarms and baselines that are here.")
 def command(file: Path, config_dir: Path, replace: bool) -> None:
     """Take over from the gateway whose backup is FILE. The daemon must be stopped."""
-    done = restore_backup(file, config_dir, replace, round(time.time() * SECOND))
+    done = restore_backup(file, config_dir, replace, now_ms())
     name, when = done.manifest.gateway, format_time(done.manifest.time)
     lines = [f"Restored {name} as it was at {when}, to {config_dir} and {done.data_dir}."]
     lines += [f"What was there before is in {folder}" for folder in done.set_aside]

@@ -1,4 +1,3 @@
-import time
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
@@ -7,12 +6,19 @@ import click
 
 from offnorm.alarms.events import Alarm
 from offnorm.alarms.wording import quantity
-from offnorm.cli.common import config_option, json_option, print_json, print_table, printable
+from offnorm.cli.common import (
+    config_option,
+    json_option,
+    now_ms,
+    print_json,
+    print_table,
+    printable,
+)
 from offnorm.config.load import load_data_dir
 from offnorm.control import ask_status
 from offnorm.errors import OffnormError
 from offnorm.status import MachineStatus, SignalStatus, Status
-from offnorm.times import SECOND, format_time
+from offnorm.times import format_time
 from offnorm.version import VERSION
 
 MOST_SIGNALS_LISTED = 60
@@ -45,7 +51,7 @@ def _status_when_down(name: str, data_dir: Path) -> Status:
         gateway=name,
         version=VERSION,
         config_hash="",
-        time=format_time(round(time.time() * SECOND)),
+        time=format_time(now_ms()),
         running=False,
         health="down",
         problems=["the daemon is not running, so nothing is being watched"],

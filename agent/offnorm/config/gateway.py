@@ -11,10 +11,9 @@ from offnorm_drivers.keys import values
 from offnorm_drivers.keys.folder import Folder
 from offnorm_drivers.keys.table import Table
 
+TO_THE_TOP = "move it to the top of the file, above the first [header]"
 _IN_A_MACHINE = "move it to the machine's file in machines/"
-_AT_THE_TOP = dict.fromkeys(
-    ("name", "data_dir"), "move it to the top of the file, above the first [header]"
-)
+_AT_THE_TOP = dict.fromkeys(("name", "data_dir"), TO_THE_TOP)
 _REMEDIES = dict.fromkeys(("sources", "signals", "detection"), _IN_A_MACHINE) | {
     "url": "move it under [uplink]",
     "sparkplug": "write the header as [uplink.sparkplug]",

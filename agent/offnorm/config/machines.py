@@ -8,6 +8,7 @@ from pathlib import Path
 from offnorm.config.codes import severity
 from offnorm.config.document import DENIED_REMEDY, read_document
 from offnorm.config.formulas import link_formulas
+from offnorm.config.gateway import TO_THE_TOP
 from offnorm.config.settings import MOST_CONDITIONS, Detection, Machine, Running, Template
 from offnorm.config.signals import MachineContext, read_signal, sensitivity
 from offnorm.config.sources import read_source
@@ -18,7 +19,6 @@ from offnorm_drivers.keys.folder import Folder
 from offnorm_drivers.keys.problems import Problems, suggest
 from offnorm_drivers.keys.table import Document, Table
 
-_AT_THE_TOP = "move it to the top of the file, above the first [header]"
 _IN_DETECTION = "move it under [detection]"
 _TOP_REMEDIES = {
     "name": "drop it, since a machine is named after its file",
@@ -28,7 +28,7 @@ _TOP_REMEDIES = {
 } | dict.fromkeys(
     ("every", "learn", "running", "sensitivity", "conditions", "cycle"), _IN_DETECTION
 )
-_DETECTION_REMEDIES = dict.fromkeys(("severity", "action", "description", "template"), _AT_THE_TOP)
+_DETECTION_REMEDIES = dict.fromkeys(("severity", "action", "description", "template"), TO_THE_TOP)
 
 
 class MachineReader:

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from offnorm.config.codes import read_codes, severity
 from offnorm.config.formulas import formula
+from offnorm.config.gateway import TO_THE_TOP
 from offnorm.config.settings import LEVELS, Limits, Sensitivity, Signal, meaning_of
 from offnorm.config.sources import POINT_KEYS, POINT_REMEDIES, read_point
 from offnorm.times import DAY, format_duration
@@ -23,7 +24,7 @@ _SENSITIVITIES: tuple[Sensitivity, ...] = get_args(Sensitivity)
 _REMEDIES = POINT_REMEDIES | {
     "max": 'did you mean "high"?',
     "min": 'did you mean "low"?',
-    "template": "move it to the top of the file, above the first [header]",
+    "template": TO_THE_TOP,
 }
 
 sensitivity = values.choice("a sensitivity", _SENSITIVITIES)
