@@ -241,7 +241,8 @@ def test_the_first_umlaut_may_come_late(read, monkeypatch, encoding):
 
 
 @pytest.mark.parametrize(
-    ("name", "encoding"), [("Ток", "cp1251"), ("Πίεση", "cp1253"), ("温度", "gbk")]
+    ("name", "encoding"),
+    [("Ток", "cp1251"), ("Πίεση", "cp1253"), ("温度", "gbk"), ("温度", "cp932")],
 )
 def test_names_in_another_code_page_are_never_garbled(read, name, encoding):
     content = "\n".join([f"time,{name},b", *BODY]).encode(encoding)

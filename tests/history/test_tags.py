@@ -199,6 +199,12 @@ def test_machines_that_share_tag_names_are_kept_apart(read, owner):
     assert read([f"time,tag,value,{owner}", *rows], ignored=("P2",)).readings == CLEAN
 
 
+def test_series_that_only_two_labels_together_tell_apart_are_never_blended(read):
+    rows = [f"{row},P1" for row in BY_TIME] + [f"{row},P2" for row in BY_TIME]
+    found = read(["time,what,measure_value::double,where", *rows])
+    assert set(found.units) == {"heat P1", "speed P1", "heat P2", "speed P2"}
+
+
 def test_numbered_machines_are_never_blended(read):
     rows = [f"{row},{number}" for number in (1, 2) for row in table()[1:]]
     names = ["1 heat", "1 speed", "2 heat", "2 speed"]
@@ -222,6 +228,10 @@ def test_tags_by_number_with_a_value_column_for_each_type(read):
         ("time,tag,value,Good", "True", "False"),
         ("time,tag,value,Status,Questionable", "Good,False", "Good,True"),
         ("time,tag,value,QC", "Good", "Bad"),
+        ("time,tag,value,Valid", "True", "False"),
+        ("time,tag,value,Reliability", "Reliable", "Unreliable"),
+        ("time,tag,value,Status Flags", "", "fault"),
+        ("time,tag,value,Qualité", "Bonne", "Mauvaise"),
         ("time,tag,value,Quality,OPCQuality", "0,192", "1,24"),
     ],
 )

@@ -32,12 +32,8 @@ _QUALITY = re.compile(
     r"validity|reliability|integrity|qual|status|sts|qc|q|flag)(?:code|flags?|text)?\d*"
 )
 _WEAK_WORDS = ("qc", "q", "flag")  # which name a quality only where its codes show it
-FLAGS = {
-    "good": "true",
-    "isgood": "true",
-    "valid": "true",
-    "questionable": "false",
-}  # and their good values
+# With their good values
+FLAGS = {"good": "true", "isgood": "true", "valid": "true", "questionable": "false"}
 _NUMBERED = re.compile(r".*(id|no|nr|number|line|unit|address)")
 _UNITS = re.compile(r"(eng|engineering)?units?(ofmeasure(ment)?)?|uom|eu|einheit")
 # These say something about a reading, not whose it is.
