@@ -120,6 +120,7 @@ def test_check_refuses_more_endpoints_than_the_unit_allows(tmp_path):
         ("machines", "check"),
         ("templates", "check"),
         ("tls", "check"),
+        ("secrets", "check"),
         (".", "status"),
         ("data", "alarms"),
     ],
@@ -127,8 +128,11 @@ def test_check_refuses_more_endpoints_than_the_unit_allows(tmp_path):
 def test_a_denial_is_not_taken_for_absence(tmp_path, locked, command):
     folder = ConfigFolder(tmp_path / "config").write("tls/key", "").write("data/state.db", "")
     folder.write("templates/pump.toml", (folder.path / "machines/pump-1.toml").read_text())
-    login = 'cert_file = "tls/key"\nkey_file = "tls/key"'
-    folder.machine('template = "pump"').gateway(f'data_dir = "data"\n{uplink("mqtts://h")}{login}')
+    folder.write("secrets/password", "")
+    login = 'password_file = "secrets/password"' if locked == "secrets" else 'ca_file = "tls/key"'
+    folder.machine('template = "pump"').gateway(
+        f'data_dir = "data"\n{uplink("mqtts://u@h")}{login}'
+    )
     (tmp_path / "sitecustomize.py").write_text(  # what Python 3.14 does
         "import os.path as p\nfrom pathlib import Path\n"
         "Path.exists, Path.is_file, Path.is_dir = p.exists, p.isfile, p.isdir"
