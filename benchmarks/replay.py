@@ -24,16 +24,16 @@ _PAGE_ROWS = 2000
 _START = datetime(2024, 3, 14)
 _FLOOR = """
 import csv, sys
-path, separator, start, stop, step = sys.argv[1:3] + list(map(int, sys.argv[3:]))
+path, separator, start, stop = sys.argv[1:3] + list(map(int, sys.argv[3:]))
 with open(path, newline="") as file:
     rows = csv.reader(file, delimiter=separator)
     next(rows)
     if separator == ";":
         for row in rows:
-            [float(cell.replace(",", ".")) for cell in row[start:stop:step] if cell]
+            [float(cell.replace(",", ".")) for cell in row[start:stop] if cell]
     else:
         for row in rows:
-            [float(cell) for cell in row[start:stop:step] if cell]
+            [float(cell) for cell in row[start:stop] if cell]
 """
 
 
@@ -52,7 +52,7 @@ class Form:
 
 FORMS = {
     "columns": Form(),
-    "month": Form(days=30),
+    "long": Form(days=15),
     "small": Form(signals=8, period=60, days=14),
     "slow": Form(period=60, days=180),
     "narrow": Form(signals=3, days=10),
@@ -126,7 +126,7 @@ def measure(name: str, path: Path, repeats: int = 3) -> Result:
     values = (2, 3) if form.per_tag else (1, 1 + form.signals)
     floors, runs = [], []
     for _ in range(repeats):
-        floors.append(_run("-c", _FLOOR, path, ";" if form.local else ",", *values, 1)[1])
+        floors.append(_run("-c", _FLOOR, path, ";" if form.local else ",", *values)[1])
         runs.append(_run("-m", "offnorm", "replay", path, *options))
     output, cpu, rss = min(runs, key=lambda run: run[1])
     summary = json.loads(output)
@@ -140,7 +140,7 @@ def measure(name: str, path: Path, repeats: int = 3) -> Result:
 
 def measure_forms(names: list[str] | None = None) -> Iterator[Result]:
     for name in names or FORMS:
-        # A month is 470 MB, and /tmp may be held in memory.
+        # The largest is 230 MB, and /tmp may be held in memory.
         with tempfile.TemporaryDirectory(dir=os.environ.get("TMPDIR", "/var/tmp")) as folder:
             write_history(path := Path(folder, "machine.csv"), FORMS[name])
             yield measure(name, path)
