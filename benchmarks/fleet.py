@@ -16,7 +16,6 @@ import click
 
 from offnorm.store import reserve
 from tests.support.daemon import offnorm
-from tests.support.link import Link
 from tests.support.mosquitto import Mosquitto
 from tests.support.waiting import wait_until
 from tests.uplink.bench import EVENTS, Gateway, alarm
@@ -100,27 +99,6 @@ def outage(folder, count, events_each, outage_s):
         }
 
 
-def quiet_traffic(folder):
-    """MQTT bytes of one healthy gateway with default settings, over two heartbeat periods."""
-    with ExitStack() as stack:
-        mosquitto = stack.enter_context(Mosquitto(folder))
-        link = stack.enter_context(Link(mosquitto.port))
-        scada = mosquitto.record("offnorm/+/status")
-        gateway = make_gateway(folder / "quiet", mosquitto.broker(port=link.port), 0, stack).start()
-
-        def totals_after(beats):
-            seconds_until(lambda: len(scada.messages) >= beats, "a heartbeat", [gateway])
-            time.sleep(2)  # for the acknowledgement, and a ping that is due at the same time
-            return link.bytes_up, link.bytes_down, time.monotonic()
-
-        first = totals_after(1)
-        up, down, seconds = (b - a for a, b in zip(first, totals_after(3), strict=True))
-        return {
-            "quiet_bytes_per_s_up": round(up / seconds, 1),
-            "quiet_bytes_per_s_down": round(down / seconds, 1),
-        }
-
-
 @click.command()
 @click.option("--gateways", type=click.IntRange(1, 1000), default=200, show_default=True)
 @click.option("--events", type=click.IntRange(1, 100), default=10, help="For each machine.")
@@ -131,7 +109,7 @@ def main(gateways, events, outage_s):
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     reserve.RESERVE_BYTES = 0  # these gateways share one disk
     with tempfile.TemporaryDirectory() as folder:
-        found = outage(Path(folder), gateways, events, outage_s) | quiet_traffic(Path(folder))
+        found = outage(Path(folder), gateways, events, outage_s)
     click.echo(json.dumps(found, indent=2))
     met = (
         found["in_order"]
