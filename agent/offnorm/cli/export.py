@@ -62,8 +62,7 @@ def command(
                 known = ", ".join(buffer.machines()) or "none"
                 raise InputError(f'There is no machine "{machine}"; the buffer holds {known}.')
             names = [column.name for column in buffer.columns(machine)]
-            write_csv(names, buffer.blocks(machine, since, until), sys.stdout)
-            if not buffer.chunk_count(machine, since, until):
+            if not write_csv(names, buffer.blocks(machine, since, until), sys.stdout):
                 click.echo("The buffer holds no readings of that time.", err=True)
     except sqlite3.Error as error:
         raise OffnormError(f"{data_dir / 'readings.db'}: {error}") from None
