@@ -1,24 +1,26 @@
 """Cost of the report and of the live charts: python -m benchmarks.web"""
 
+import gzip
+import json
 import resource
 import tempfile
 import time
 from pathlib import Path
+from urllib.parse import urlencode
+from urllib.request import Request, urlopen
 
 import numpy as np
 
+from benchmarks import filling
 from offnorm.alarms.events import Event
 from offnorm.alarms.findings import SignalValue
 from offnorm.checks.learned import Judged
-from offnorm.config.settings import MEBIBYTE, Machine, Signal, Storage
-from offnorm.store.buffer import BufferReader
-from offnorm.store.buffer_writer import BufferWriter
-from offnorm.store.chunks import Band
+from offnorm.config.settings import MEBIBYTE, Machine, Signal
 from offnorm.times import DAY, HOUR, MINUTE, SECOND, format_time
-from offnorm.web.page import to_json
 from offnorm.web.report import Account, Report
-from offnorm.web.stored import read_portion
 from offnorm_drivers.block import Block
+from tests.support.daemon import Daemon
+from tests.web.serving import web
 
 START = 1_750_000_000_000
 random = np.random.default_rng(0)
@@ -74,36 +76,42 @@ def report(folder: Path) -> None:
 
 
 def live(folder: Path, width: int, period: int) -> None:
-    machine, end = machine_of(width), START + 14 * DAY
-    folder.mkdir()
-    writer = BufferWriter(folder, Storage())
-    writer.configure([machine], Storage())
-    commit_every = max(period, Storage().commit_every_ms)
-    for since in range(START, end, commit_every):
-        writer.add(noise(since, commit_every, period, width))
-        if (since - START) % MINUTE == 0:
-            low, high = np.full(width, 46.0), np.full(width, 54.0)
-            writer.add_band("m", Band(since, low, high, np.zeros(width, np.int64)))
-        writer.commit(0)
-    writer.close()
-    for name, span in (("1 h", HOUR), ("1 d", DAY), ("14 d", 14 * DAY)):
-        since, costs = end - span, []
-        while since < end:
-            began = time.process_time()
-            with BufferReader(folder) as buffer:
-                shown = machine.signals[:20]
-                portion = read_portion(buffer, "m", shown, since, end, span // 1000)
-            to_json(portion)
-            costs.append(time.process_time() - began)
-            since = portion.until
-        print(
-            f"live, {width} signals every {period // SECOND} s, {name}: {sum(costs):.2f} s of CPU"
-            f" in {len(costs)} requests, the longest {max(costs):.2f} s"
-        )
+    """Asks `offnorm web` for a page of charts, as the page does."""
+    config = Daemon(folder, {"m": filling.machine_file(width, "uint16", f"{period}ms")}).config
+    end, shown = START + 14 * DAY, [f"s{n}" for n in range(20)]
+    filling.fill(config, 14 * DAY // period * width, end)
+    with web(config) as url:
+        for name, span, step in (
+            ("1 h", HOUR, 3600),
+            ("1 d", DAY, 86_400),
+            ("14 d", 14 * DAY, 25 * MINUTE),
+        ):
+            since, costs, readings = end - span, [], 0
+            while since < end:
+                query = {
+                    "machine": "m",
+                    "since": since,
+                    "until": end,
+                    "step": step,
+                    "signal": shown,
+                }
+                address = f"{url}api/charts?{urlencode(query, doseq=True)}"
+                began = time.monotonic()
+                with urlopen(Request(address, headers={"Accept-Encoding": "gzip"})) as answer:
+                    body = answer.read()
+                costs.append(time.monotonic() - began)
+                portion = json.loads(gzip.decompress(body))
+                readings += sum(sum(piece["good"]) for _, piece in portion["pieces"])
+                since = portion["until"]
+            assert readings == span // period * len(shown)
+            print(
+                f"live, {width} signals every {period // SECOND} s, {name}: {sum(costs):.2f} s"
+                f" in {len(costs)} requests, the longest {max(costs):.2f} s"
+            )
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         report(Path(scratch))
-        live(Path(scratch, "fast"), 20, SECOND)
-        live(Path(scratch, "wide"), 1000, MINUTE)
+        for width, period in ((20, SECOND), (100, SECOND), (1000, MINUTE)):
+            live(Path(scratch, str(width)), width, period)

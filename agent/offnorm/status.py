@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from offnorm.alarms.events import Alarm, OutOfService, Shelf
+from offnorm.times import format_duration, rough_duration
 from offnorm_drivers.driver import SourceHealth
 
 SignalState = Literal["learning", "watching", "stopped", "stale", "bad"]
@@ -38,6 +39,23 @@ class UplinkStatus(Struct, frozen=True, kw_only=True):
     counts: dict[str, int] = {}  # messages_sent, bytes_sent, orders_refused, ...
 
 
+class BufferStatus(Struct, frozen=True):
+    """How far back the readings go."""
+
+    holds_ms: int  # once it is full, at the rate at which it fills
+    keep_ms: int
+    bound: Literal["keep", "max_size", "disk"]
+    held_ms: int | None = None  # now
+
+    @property
+    def told(self) -> str:
+        keep = format_duration(self.keep_ms)
+        if self.bound == "keep":
+            return f"{keep} of readings, as keep asks"
+        cause = "the disk has no more room" if self.bound == "disk" else "max_size is reached"
+        return f"about {rough_duration(self.holds_ms)} of readings, not the {keep} of keep: {cause}"
+
+
 class Status(Struct, frozen=True, kw_only=True):
     gateway: str
     version: str
@@ -49,6 +67,7 @@ class Status(Struct, frozen=True, kw_only=True):
     machines: list[MachineStatus]
     alarms: list[Alarm]  # about the gateway itself
     uplink: UplinkStatus | None = None
+    buffer: BufferStatus | None = None
     queued_events: int = 0
     counts: dict[str, int] = {}  # readings, readings_stored, readings_dropped, events_lost
 

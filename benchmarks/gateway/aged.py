@@ -35,8 +35,8 @@ def age(config_dir, load=common_load):
 
 
 def _fill_buffer(gateway, now):
-    """One real commit, copied with earlier times until retention has to delete."""
-    random, period = np.random.default_rng(3), gateway.storage.commit_every_ms
+    """A packed chunk of each machine, copied with earlier times until retention has to delete."""
+    random, period = np.random.default_rng(3), 160 * SECOND
     with closing(BufferWriter(gateway.data_dir, gateway.storage)) as buffer:
         buffer.configure(gateway.machines, gateway.storage)
         for machine in gateway.machines:
@@ -46,17 +46,17 @@ def _fill_buffer(gateway, now):
         buffer.commit(0)
     with closing(sqlite3.connect(gateway.data_dir / "readings.db")) as db, db:
         db.execute("PRAGMA journal_mode = OFF")
-        rows = db.execute("SELECT layout, first, last, body FROM chunks").fetchall()
+        rows = db.execute("SELECT layout, band, first, last, body FROM chunks").fetchall()
         db.execute("DELETE FROM chunks")
         earlier = gateway.storage.max_bytes // sum(len(row[-1]) for row in rows) * period
         full = (gateway.storage.max_bytes - 8 * 2**20) // 4096
         while db.execute("PRAGMA page_count").fetchone()[0] < full:
             earlier -= period
             db.executemany(
-                "INSERT INTO chunks VALUES (NULL, ?, 0, ?, ?, 0, ?)",
+                "INSERT INTO chunks VALUES (NULL, ?, ?, ?, ?, 0, ?)",
                 [
-                    (layout, first - earlier, last - earlier, body)
-                    for layout, first, last, body in rows
+                    (layout, kind, first - earlier, last - earlier, body)
+                    for layout, kind, first, last, body in rows
                 ],
             )
         return db.execute("SELECT max(id) FROM chunks").fetchone()[0]

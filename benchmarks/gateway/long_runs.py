@@ -1,7 +1,6 @@
 """Hours and weeks of the daemon's own engine and stores, on a clock that does not wait."""
 
 import os
-import sqlite3
 import time
 from contextlib import closing
 
@@ -9,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from benchmarks.gateway import aged, meter
-from benchmarks.gateway.plant import NOISE, SIGNALS, healthy, machine_files
+from benchmarks.gateway.plant import NOISE, SIGNALS, common_load, healthy, machine_files
 from offnorm.config.load import load_gateway
 from offnorm.config.settings import Gateway, Machine, Signal
 from offnorm.daemon.recorder import Recorder
@@ -32,31 +31,26 @@ def _live_through(recorder, clock, length, step, rows_for):
 
 
 def flash(folder):
-    """Two hours of 1,000 signals, so that retention deletes and baselines are saved twice."""
+    """Two hours of 1,000 signals, so that retention deletes and baselines are saved."""
     config = Daemon(folder, machine_files([502] * 10)).config
     aged.age(config)
     gateway, clock = load_gateway(config), VirtualClock(round(time.time() * SECOND))
     random, step = np.random.default_rng(5), gateway.storage.commit_every_ms
+
+    def rows_for(times):
+        return healthy(random, len(times), common_load(times / SECOND))
+
     with closing(Recorder(gateway, clock)) as recorder:
-        _live_through(recorder, clock, 10 * MINUTE, step, lambda t: healthy(random, len(t)))
+        _live_through(recorder, clock, 10 * MINUTE, step, rows_for)
         os.sync()
-        before, stored, since = meter.bytes_written(os.getpid()), recorder.buffer.stored, clock.time
-        _live_through(recorder, clock, 2 * HOUR, step, lambda t: healthy(random, len(t)))
+        before, stored = meter.bytes_written(os.getpid()), recorder.buffer.stored
+        _live_through(recorder, clock, 2 * HOUR, step, rows_for)
         written, readings = (
             meter.bytes_written_since(os.getpid(), before),
             recorder.buffer.stored - stored,
         )
     assert readings == 2 * 3600 * 10 * SIGNALS
-    with closing(sqlite3.connect(gateway.data_dir / "readings.db")) as db:
-        db.execute("PRAGMA secure_delete = OFF")
-        db.execute("DELETE FROM chunks WHERE last <= ?", [since])
-        pages, free = (
-            db.execute(f"PRAGMA {p}").fetchone()[0] for p in ("page_count", "freelist_count")
-        )
-    return {
-        "bytes_written_per_reading": round(written / readings, 1),
-        "bytes_kept_per_reading": round((pages - free) * 4096 / readings, 1),
-    }
+    return {"bytes_written_per_reading": round(written / readings, 1)}
 
 
 def month(folder):

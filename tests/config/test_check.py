@@ -1,6 +1,7 @@
 import json
 import os
 import socket
+import sqlite3
 
 import pytest
 from click.testing import CliRunner
@@ -134,3 +135,17 @@ def test_two_connections_with_one_client_id(folder):
     own = 'client_id = "plant-7"\n'
     folder.gateway(f'{UPLINK}{own}[uplink.sparkplug]\ngroup = "a"\n{own}').machine(PUMP)
     assert any("evict each other" in warning for warning in warnings(folder))
+
+
+def test_it_says_how_long_the_buffer_holds(folder):
+    folder.machine(PLC + floats(10))
+    assert "The buffer should hold 14d of readings, as keep asks\n" in check(folder).stdout
+    folder.machine(PLC + floats(1000))
+    assert "about 4d of readings, not the 14d of keep: max_size is" in check(folder).stdout
+    assert json.loads(check(folder, "--json").stdout)["buffer"]["bound"] == "max_size"
+
+
+def test_an_old_sqlite_is_refused_with_the_reason(folder, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 26, 0))
+    result = check(folder.machine(PLC + floats(1)))
+    assert (result.exit_code, "needs SQLite 3.27 or newer" in result.stderr) == (2, True)

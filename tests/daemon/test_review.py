@@ -114,7 +114,7 @@ def test_readings_around_alarms_take_only_a_share_of_the_room(tmp_path):
     buffer.close()
     assert (tmp_path / "readings.db").stat().st_size <= 2**19
     with BufferReader(tmp_path) as reader:
-        assert reader.chunk_count("m", since=250 * HOUR) == 50
+        assert sum(map(len, reader.blocks("m", since=250 * HOUR))) == 50 * 400
 
 
 @pytest.mark.parametrize("restart", [False, True])

@@ -6,15 +6,13 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from offnorm.config.settings import MEBIBYTE, Machine, Signal, Storage
 from offnorm.errors import InputError
 from offnorm.export import write_csv
 from offnorm.store.buffer import BufferReader
 from offnorm.store.buffer_writer import BufferWriter
-from offnorm.store.chunks import Band, decode_block, encode_block
+from offnorm.store.chunks import Band
 from offnorm.times import DAY, HOUR
 from offnorm_drivers.block import Block
 from offnorm_drivers.modbus.settings import ModbusPoint
@@ -38,19 +36,6 @@ def exported(folder, **span):
         write_csv([c.name for c in reader.columns("m")], reader.blocks("m", **span), output)
     header, *rows = output.getvalue().splitlines()
     return [header] + [row.partition(",")[2] for row in rows]
-
-
-@given(
-    st.lists(
-        st.tuples(st.integers(0, 2**45), st.integers(0, 9999), st.floats(allow_infinity=False)),
-        min_size=1,
-    )
-)
-def test_any_readings_come_back_exactly(readings):
-    block = Block("m", *map(np.array, zip(*readings, strict=True)))
-    back = decode_block("m", encode_block(block))
-    for part in ("times", "signals", "values"):
-        np.testing.assert_array_equal(getattr(back, part), getattr(block, part), strict=True)
 
 
 def test_export_is_exact_for_wide_integers_and_empty_where_bad(tmp_path):
@@ -114,9 +99,9 @@ def test_values_stay_with_their_signal_when_the_config_changes(tmp_path):
     store(buffer, [2], [(3, 4)])
     assert exported(tmp_path) == ["timestamp,c,b,a", ",2,1", "3,4,"]
     with BufferReader(tmp_path) as reader:
-        (band,) = reader.bands("m")
+        ranges = reader.ranges("m", [1, 2], 0, 9)
         [(backlog, _)] = reader.backlogs([machine(signal("b"))], {"m": 0})["m"]
-    np.testing.assert_array_equal(band.high, [3, 4, np.nan])
+    assert ranges.tolist() == [(2, 1, 2, 4, 5)]
     assert backlog.values.tolist() == [2, 4]
 
 

@@ -7,9 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from offnorm.config.settings import Limits, Signal
-from offnorm.web.buckets import Buckets, Samples, piece
+from offnorm.signals.charts import Charts, Samples
+from offnorm.web.buckets import Buckets, piece
 from offnorm.web.closeups import Closeups
-from offnorm.web.signals import Charts, captions
+from offnorm.web.signals import captions
 from offnorm_drivers.block import Block
 
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from offnorm.config.settings import Signal
+from offnorm.store import packing
 from offnorm.store.buffer import BufferReader
 from offnorm.store.chunks import Band
 from offnorm.times import HOUR, MINUTE, SECOND
@@ -60,3 +61,49 @@ def test_a_view_between_two_samples_has_the_earlier_range_and_a_rate_from_its_st
 def test_a_signal_with_nothing_stored_is_empty(buffer):
     new, flow = pieces(buffer, [Signal(name="new"), PUMP.signals[0]], START, START + HOUR, MINUTE)
     assert (len(new.first), len(flow.first)) == (0, 60)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_long_chart_agrees_with_the_readings_however_they_were_packed(
+    tmp_path, seed, monkeypatch
+):
+    random = np.random.default_rng(seed)
+    monkeypatch.setattr(packing, "PACK_READINGS", 3000)
+    monkeypatch.setattr(stored, "READING_TIME_S", [-1, 60][seed % 2])
+    times = START + 20 * HOUR + random.integers(900, 1100, ROWS).cumsum()
+    times[ROWS // 2 :] += HOUR
+    rows = np.column_stack([random.normal(50, 9, ROWS), random.integers(0, 9, ROWS).cumsum()])
+    rows[random.random(ROWS) < 0.01, 0] = np.nan
+    whole = Block.from_rows("pump", times, rows.round(2))
+    late = (whole.signals == 0) & (whole.times % (3 * HOUR) < 7 * MINUTE)
+    prompt = whole.take(~late)
+    commits = [prompt.take(slice(at, at + 700)) for at in range(0, len(prompt), 700)]
+    commits.insert(random.integers(len(commits)), whole.take(late))
+    store(tmp_path, PUMP, commits[:57])  # a restart leaves some commits unpacked
+    store(tmp_path, PUMP, commits[57:])
+    since, until = int(random.choice(times[:9000])), int(random.choice(times[-9000:]) + HOUR)
+    step, start, portions = int(random.integers(5 * MINUTE, 30 * MINUTE)), since, []
+    with BufferReader(tmp_path) as reader:
+        assert len(reader.summaries("pump", [0, 1], [1], since, until)[0])
+        while start < until:
+            portion = stored.read_portion(reader, "pump", PUMP.signals, start, until, step)
+            portions.append([piece for _, piece in portion.pieces])
+            start = portion.until
+    rates = np.diff(rows[:, 1], prepend=np.nan) / np.diff(times, prepend=0) * SECOND
+    charts = zip(*portions, strict=True)
+    for values, drawn in zip([rows[:, 0].round(2), rates, rows[:, 1]], charts, strict=True):
+        seen = np.zeros(ROWS, int)
+        for piece in drawn:
+            for at, (first, last) in enumerate(zip(piece.first, piece.last, strict=True)):
+                own = (times >= first) & (times <= last)
+                seen += own
+                assert last - first < step
+                assert [first, last] == times[own][[0, -1]].tolist()
+                read = values[own]
+                assert (piece.good[at], piece.bad[at]) == (sum(read == read), sum(read != read))
+                shown = [piece.opening[at], piece.min[at], piece.max[at]]
+                exact = [read[0], np.fmin.reduce(read), np.fmax.reduce(read)]
+                assert shown == pytest.approx(exact, rel=1e-8, nan_ok=True)
+        # A rate may be unknown at the start, after the gap and at the restart.
+        missed = seen != ((times >= since) & (times < until))
+        assert missed.sum() <= (3 if values is rates else 0)

@@ -11,7 +11,9 @@ from offnorm.config.settings import Gateway
 from offnorm.engine.baselines import SET_ASIDE_MS, dropped
 from offnorm.engine.saved import decode_stages
 from offnorm.errors import InputError, OffnormError
+from offnorm.store.database import require_sqlite
 from offnorm.store.history import AlarmHistory
+from offnorm.store.room import expected_outlook
 from offnorm.times import format_duration
 from offnorm_drivers.broker.address import broker_url
 from offnorm_drivers.sparkplug.topics import NO_PROTOBUF, has_protobuf
@@ -26,6 +28,7 @@ def command(config_dir: Path, as_json: bool, quiet: bool) -> None:
     try:
         gateway = load_gateway(config_dir)
         _require_extras(gateway)
+        require_sqlite()
     except InputError as error:
         if as_json:
             print_json({"ok": False, "problems": str(error).splitlines()})
@@ -71,6 +74,7 @@ def _report(gateway: Gateway, config_dir: Path, warnings: list[str]) -> dict[str
         "data_dir": str(gateway.data_dir),
         "files": [str(path) for path in files_read(gateway, config_dir)],
         "uplink": broker_url(gateway.uplink.broker) if gateway.uplink else None,
+        "buffer": expected_outlook(gateway),
         "machines": [machine.name for machine in gateway.machines],
         **read_plan(gateway).data,
     }
@@ -85,6 +89,9 @@ def _print_plan(gateway: Gateway) -> None:
     if gateway.uplink:
         topic = f"offnorm/{gateway.name}/<machine>/event"
         click.echo(f"Alarms go to {broker_url(gateway.uplink.broker)}, on {topic}")
+    polled = all(s.period_ms or s.formula for machine in gateway.machines for s in machine.signals)
+    assumed = "" if polled else ", if signals that are not polled report once a second"
+    click.echo(f"The buffer should hold {expected_outlook(gateway).told}{assumed}")
     signals = sum(len(machine.signals) for machine in gateway.machines)
     click.echo(
         f"The config of {gateway.name} is valid: {signals} signal(s) of "

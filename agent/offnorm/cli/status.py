@@ -18,7 +18,7 @@ from offnorm.config.load import load_data_dir
 from offnorm.control import ask_status
 from offnorm.errors import OffnormError
 from offnorm.status import MachineStatus, SignalStatus, Status
-from offnorm.times import format_time
+from offnorm.times import format_time, rough_duration
 from offnorm.version import VERSION
 
 MOST_SIGNALS_LISTED = 60
@@ -71,6 +71,9 @@ def _describe(status: Status, every_signal: bool) -> None:
         click.echo(f"Uplink: {link} {uplink.url}; {status.queued_events} event(s) queued")
     elif status.running:
         click.echo("Uplink: none is configured, so events stay on this gateway")
+    if buffer := status.buffer:
+        held = f"; it now goes back {rough_duration(buffer.held_ms)}" if buffer.held_ms else ""
+        click.echo(f"Buffer: holds {buffer.told}{held}")
     few = sum(len(machine.signals) for machine in status.machines) <= MOST_SIGNALS_LISTED
     for machine in status.machines:
         _describe_machine(machine, every_signal or few)

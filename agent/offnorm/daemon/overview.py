@@ -67,6 +67,7 @@ def status(
         ],
         alarms=recorder.engine.books[GATEWAY_MACHINE].alarms(),
         uplink=uplink,
+        buffer=recorder.buffer.outlook(),
         queued_events=len(recorder.state.outbox),
         counts=counts,
     )
@@ -83,8 +84,7 @@ def _problems(
     uplink: UplinkStatus | None,
 ) -> list[str]:
     problems = [alarm.message for alarm in recorder.engine.books[GATEWAY_MACHINE].alarms()]
-    if recorder.problem:
-        problems.append(recorder.problem)
+    problems += filter(None, (recorder.problem, recorder.baselines_problem))
     for source in sources:
         monitor = recorder.engine.monitors[source.machine]
         if monitor.out_of_service:

@@ -39,7 +39,7 @@ from offnorm_drivers.block import Block
 
 log = logging.getLogger(__name__)
 
-CHECKPOINT_MS = HOUR
+CHECKPOINT_MS = 2 * HOUR
 CHECKPOINT_RETRY_MS = 30 * SECOND
 BAND_MS = MINUTE
 URGENT_EVERY_MS = SECOND  # at most, so that a sensor that flickers cannot wear out the flash
@@ -56,7 +56,7 @@ class Recorder:
         self._checkpoint_due: dict[str, int] = {}  # in uptime; a machine not listed is due now
         self._candidates: dict[Monitor, NDArray[np.int64]] = {}
         self._catch_up, self._tutor = CatchUp(gateway.data_dir), Tutor(gateway.data_dir)
-        self._baselines_failing = False
+        self.baselines_problem: str | None = None
         self._events_dropped = self._next_urgent = 0
         try:
             self.state = StateStore(gateway.data_dir)
@@ -248,15 +248,17 @@ class Recorder:
         except sqlite3.Error as error:
             if is_damage(error):
                 raise OffnormError(f"state.db: {error}; a restart will set it aside.") from None
-            if machines and not self._baselines_failing:
-                self._baselines_failing = True
-                log.error("baselines cannot be saved to state.db, and wait in memory: %s", error)
+            if machines and not self.baselines_problem:
+                self.baselines_problem = (
+                    f"baselines cannot be saved to state.db, and wait in memory: {error}"
+                )
+                log.error(self.baselines_problem)
             if not machines and not self.problem:
                 self.problem = f"alarms cannot be committed to state.db and wait in memory: {error}"
                 log.error(self.problem)
             return False
-        if machines and self._baselines_failing:
-            self._baselines_failing = False
+        if machines and self.baselines_problem:
+            self.baselines_problem = None
             log.info("baselines are being saved again")
         if self.problem and changes:
             log.info("alarms are being committed again")

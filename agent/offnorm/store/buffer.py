@@ -2,39 +2,54 @@
 
 import logging
 import sqlite3
-import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import NamedTuple, Self, TypeVar, cast
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from offnorm.config.settings import Machine
-from offnorm.store import chunks
-from offnorm.store.chunks import Band, Column
+from offnorm.store import chunks, old_chunks
+from offnorm.store.chunks import BUCKETS, COMMITS, RANGES, Body, Column, Kind, Part, Table, part_of
+from offnorm.store.coding import decode_fresh, decode_packed, decode_table
 from offnorm.store.database import open_for_reading
 from offnorm_drivers.block import Block
 
 log = logging.getLogger(__name__)
 
 EARLIEST, LATEST = -(2**62), 2**62
-PAGE_READINGS = 20_000
+PAGE_READINGS = 15_000
 
 Decoded = TypeVar("Decoded")
 Positions = dict[int, NDArray[np.intp]]  # by layout, where each of its signals goes
 
+# A fresh chunk may be packed, and gone, a moment later. So it is taken as it is found.
+_ENTRIES = (
+    f"SELECT id, layout, band, first, last, CASE band WHEN {Kind.FRESH} THEN body END FROM chunks"
+)
+
+
+class _Entry(NamedTuple):
+    chunk: int
+    layout: int
+    kind: int
+    first: int
+    last: int
+    body: bytes | None
+
 
 class BufferReader:
-    """Each chunk is fetched in a query of its own, so a slow reader never holds up the writer."""
+    """Each chunk is fetched on its own, so a slow reader never holds up the writer."""
 
     def __init__(self, data_dir: Path) -> None:
         self._path = data_dir / chunks.FILE_NAME
         self._db = open_for_reading(self._path, chunks.MIGRATIONS)
         self.damaged_chunks = 0
+        self._arranged: dict[str, tuple[list[Column], Positions]] = {}
         self._layouts: dict[str, dict[int, tuple[Column, ...]]] = {}
         query = "SELECT id, machine, signals FROM layouts ORDER BY id DESC"
         for layout, machine, signals in self._db.execute(query):
@@ -64,7 +79,7 @@ class BufferReader:
         """Each signal of that time, to the name of the column that holds its readings."""
         layouts = self._layouts.get(machine, {})
         found = self._db.execute(
-            "SELECT layout FROM chunks WHERE last >= ? AND NOT band"
+            f"SELECT layout FROM chunks WHERE last >= ? AND band != {Kind.OLD_BAND}"
             f" AND layout IN ({', '.join(map(str, layouts))}) ORDER BY last LIMIT 1",
             [time],
         ).fetchone()
@@ -73,9 +88,6 @@ class BufferReader:
         columns, positions = self._arrange(machine)
         places = zip(layouts[layout], positions[layout], strict=True)
         return {own.name: columns[place].name for own, place in places}
-
-    def chunk_count(self, machine: str, since: int = EARLIEST, until: int = LATEST) -> int:
-        return len(self._find(machine, since, until, band=False))
 
     def blocks(self, machine: str, since: int = EARLIEST, until: int = LATEST) -> Iterator[Block]:
         """Readings in order of time, in pages that never split one time."""
@@ -89,15 +101,17 @@ class BufferReader:
     def _blocks(
         self, machine: str, since: int, until: int, positions: Positions
     ) -> Iterator[Block]:
-        found = self._find(machine, since, until, band=False)
+        found = self._find(machine, since, until, Kind.OLD_BAND)
         held: list[Block] = []
         count = 0
-        for index, (chunk, layout, _) in enumerate(found):
-            if block := self._load(chunk, partial(chunks.decode_block, machine)):
-                block = replace(block, signals=positions[layout][block.signals])
-                held.append(block.take((block.times >= since) & (block.times <= until)))
+        for index, entry in enumerate(found):
+            if block := self._load(entry, partial(_readings, machine)):
+                block = replace(block, signals=positions[entry.layout][block.signals])
+                if entry.first < since or entry.last > until:
+                    block = block.take((block.times >= since) & (block.times <= until))
+                held.append(block)
                 count += len(block)
-            following = found[index + 1][2] if index + 1 < len(found) else LATEST
+            following = found[index + 1].first if index + 1 < len(found) else LATEST
             if held and (count >= PAGE_READINGS or following == LATEST):
                 page = Block.join(held)
                 page = page.take(np.argsort(page.times, kind="stable"))
@@ -107,17 +121,40 @@ class BufferReader:
                 if final:
                     yield page.take(slice(final))
 
-    def bands(self, machine: str, since: int = EARLIEST, until: int = LATEST) -> Iterator[Band]:
-        columns, positions = self._arrange(machine)
-        width = len(columns)
-        for chunk, layout, time in self._find(machine, since, until, band=True):
-            if stored := self._load(chunk, partial(chunks.decode_band, time)):
-                blank = np.full(width, np.nan)
-                band = Band(time, blank, blank.copy(), np.zeros(width, np.int64))
-                at = positions[layout]
-                band.low[at], band.high[at] = stored.low, stored.high
-                band.candidates[at] = stored.candidates
-                yield band
+    def ranges(self, machine: str, signals: Collection[int], since: int, until: int) -> Table:
+        """What was expected of some signals, in order of time."""
+        places, tables = self._places(machine, signals), []
+        for entry in self._find(machine, since, until, Kind.OLD_READINGS):
+            if (table := self._load(entry, _ranges)) is not None:
+                tables.append(_renumbered(table, "signal", places[entry.layout]))
+        table = chunks.joined(tables, RANGES)
+        (inside,) = np.nonzero((table["time"] >= since) & (table["time"] <= until))
+        return table.take(inside[table["time"][inside].argsort(kind="stable")])
+
+    def summaries(
+        self, machine: str, signals: Collection[int], rates: Collection[int], since: int, until: int
+    ) -> tuple[Table, list[tuple[int, int]]]:
+        """Some signals' buckets in order of time, and the spans of the chunks that have none.
+
+        `rates` are those of the signals whose rates are wanted too.
+        """
+        places, counted = self._places(machine, signals), self._places(machine, rates)
+        charts = {
+            layout: np.column_stack([2 * own, 2 * counted[layout] + 1]).ravel()
+            for layout, own in places.items()
+        }
+        counters = {
+            layout: set(np.flatnonzero(own >= 0).tolist()) for layout, own in counted.items()
+        }
+        tables, lacking = [], []
+        for entry in self._find(machine, since, until, Kind.OLD_BAND):
+            summary = partial(_summary, counters[entry.layout])
+            if entry.kind != Kind.PACKED or (table := self._load(entry, summary)) is None:
+                lacking.append((entry.first, entry.last))
+            else:
+                tables.append(_renumbered(table, "chart", charts[entry.layout]))
+        table = chunks.joined(tables, BUCKETS)
+        return table.take(table["first"].argsort(kind="stable")), lacking
 
     def backlogs(
         self, machines: Sequence[Machine], learned_through: dict[str, int]
@@ -127,27 +164,35 @@ class BufferReader:
         With each page comes the last chunk in it.
         """
         owners = {layout: m.name for m in machines for layout in self._layouts.get(m.name, {})}
-        waiting: dict[str, list[tuple[int, int]]] = {}
-        query = "SELECT id, layout FROM chunks WHERE id > ? AND NOT band ORDER BY id"
-        for chunk, layout in self._db.execute(
-            query, [min(learned_through.values(), default=LATEST)]
-        ):
-            if layout in owners and chunk > learned_through.get(owners[layout], LATEST):
-                waiting.setdefault(owners[layout], []).append((chunk, layout))
-        return {m.name: self._backlog(m, waiting[m.name]) for m in machines if m.name in waiting}
+        waiting: dict[str, list[_Entry]] = {}
+        query = f"{_ENTRIES} WHERE id > ? AND band != {Kind.OLD_BAND} ORDER BY id"
+        rows = self._db.execute(query, [min(learned_through.values(), default=LATEST)])
+        for entry in map(_Entry._make, rows):
+            if (name := owners.get(entry.layout)) and entry.chunk > learned_through.get(
+                name, LATEST
+            ):
+                waiting.setdefault(name, []).append(entry)
+        return {
+            m.name: self._backlog(self._commits(m, waiting[m.name], learned_through[m.name]))
+            for m in machines
+            if m.name in waiting
+        }
 
-    def _backlog(
-        self, machine: Machine, waiting: list[tuple[int, int]]
-    ) -> Iterator[tuple[Block, int]]:
+    def _commits(
+        self, machine: Machine, waiting: list[_Entry], after: int
+    ) -> Iterator[tuple[int, Block]]:
         positions = self._positions_today(machine)
+        for entry in waiting:
+            for chunk, block in self._load(entry, partial(_commits, machine.name)) or ():
+                block = replace(block, signals=positions[entry.layout][block.signals])
+                if chunk > after and (block := block.take(block.signals >= 0)):
+                    yield chunk, block
+
+    @staticmethod
+    def _backlog(commits: Iterator[tuple[int, Block]]) -> Iterator[tuple[Block, int]]:
         page: list[Block] = []
         count = last = 0
-        for chunk, layout in waiting:
-            if not (block := self._load(chunk, partial(chunks.decode_block, machine.name))):
-                continue
-            block = replace(block, signals=positions[layout][block.signals])
-            if not (block := block.take(block.signals >= 0)):
-                continue
+        for chunk, block in commits:
             stepped_back = bool(page) and block.times.max() < page[-1].times.max()
             if stepped_back or count >= PAGE_READINGS:
                 yield Block.join(page), last
@@ -170,6 +215,8 @@ class BufferReader:
 
     def _arrange(self, machine: str) -> tuple[list[Column], Positions]:
         """The columns, and where each layout's signals go among them."""
+        if machine in self._arranged:
+            return self._arranged[machine]
         columns: list[Column] = []
         namesakes: dict[str, list[int]] = {}
         positions = {}
@@ -186,26 +233,78 @@ class BufferReader:
                     columns[place] = msgspec.structs.replace(columns[place], units=column.units)
                 places.append(place)
             positions[layout] = np.array(places, np.intp)
+        self._arranged[machine] = columns, positions
         return columns, positions
 
-    def _find(self, machine: str, since: int, until: int, band: bool) -> list[tuple[int, int, int]]:
-        layouts = ", ".join(map(str, self._layouts.get(machine, {})))
-        return self._db.execute(
-            "SELECT id, layout, first FROM chunks"
-            " WHERE last BETWEEN :since AND :until + (SELECT max(longest) FROM layouts)"
-            f" AND first <= :until AND band = :band AND layout IN ({layouts}) ORDER BY first, id",
-            {"since": since, "until": until, "band": band},
-        ).fetchall()
+    def _places(self, machine: str, wanted: Collection[int]) -> Positions:
+        """As `_arrange` has them, but -1 for the signals that are not wanted."""
+        positions = self._arrange(machine)[1].items()
+        return {layout: np.where(np.isin(own, list(wanted)), own, -1) for layout, own in positions}
 
-    def _load(self, chunk: int, decode: Callable[[bytes], Decoded]) -> Decoded | None:
+    def _find(self, machine: str, since: int, until: int, but_for: Kind) -> list[_Entry]:
+        layouts = ", ".join(map(str, self._layouts.get(machine, {})))
+        rows = self._db.execute(
+            f"{_ENTRIES} WHERE last BETWEEN :since AND :until + (SELECT max(longest) FROM layouts)"
+            f" AND first <= :until AND band != :kind AND layout IN ({layouts}) ORDER BY first, id",
+            {"since": since, "until": until, "kind": but_for},
+        )
+        return list(map(_Entry._make, rows))
+
+    def _load(self, entry: _Entry, decode: Callable[[_Entry, Body], Decoded]) -> Decoded | None:
         try:
-            row = self._db.execute("SELECT body FROM chunks WHERE id = ?", [chunk]).fetchone()
-            return decode(row[0]) if row else None  # retention may have taken it meanwhile
-        except (zlib.error, sqlite3.Error) as error:
-            self.damaged_chunks += 1
-            if self.damaged_chunks == 1:
-                log.warning("%s: damaged readings are left out: %s", self._path, error)
+            if entry.body is not None:
+                return decode(entry, entry.body)
+            with self._db.conn.blobopen("chunks", "body", entry.chunk, readonly=True) as body:
+                return decode(entry, cast(Body, body))
+        except (*chunks.DAMAGE, sqlite3.Error) as error:
+            if not str(error).startswith("no such rowid"):  # retention may have taken it meanwhile
+                self.damaged_chunks += 1
+                if self.damaged_chunks == 1:
+                    log.warning("%s: damaged readings are left out: %s", self._path, error)
             return None
+
+
+def _readings(machine: str, entry: _Entry, body: Body) -> Block | None:
+    if entry.kind == Kind.OLD_READINGS:
+        return old_chunks.decode_block(machine, body[:])
+    if not (part := part_of(body, Part.READINGS)):
+        return None
+    if entry.kind == Kind.PACKED:
+        return decode_packed(machine, part)
+    return decode_fresh(machine, [part])[0]
+
+
+def _commits(machine: str, entry: _Entry, body: Body) -> list[tuple[int, Block]]:
+    """The readings as they were committed, each lot with the id that its chunk had then."""
+    if not (block := _readings(machine, entry, body)):
+        return []
+    if entry.kind != Kind.PACKED:
+        return [(entry.chunk, block)]
+    commits = decode_table(part_of(body, Part.COMMITS), COMMITS)
+    ends = zip(commits.tolist(), commits["readings"].cumsum().tolist(), strict=True)
+    return [(chunk, block.take(slice(end - size, end))) for (chunk, size), end in ends]
+
+
+def _ranges(entry: _Entry, body: Body) -> Table | None:
+    if entry.kind == Kind.OLD_BAND:
+        return old_chunks.decode_band(entry.first, body[:]).ranges()
+    return decode_table(part, RANGES) if (part := part_of(body, Part.RANGES)) else None
+
+
+def _summary(counters: set[int], _: _Entry, body: Body) -> Table | None:
+    if counters:
+        part = part_of(body, Part.COUNTERS)
+        if not (part and counters.issubset(decode_table(part, chunks.COUNTERS).tolist())):
+            return None
+    return decode_table(part, BUCKETS) if (part := part_of(body, Part.SUMMARY)) else None
+
+
+def _renumbered(table: Table, column: str, places: NDArray[np.intp]) -> Table:
+    """Without the rows whose place is negative."""
+    new = places[table[column]]
+    table = table.compress(new >= 0)
+    table[column] = new[new >= 0]
+    return table
 
 
 def _earlier_name(column: Column, taken: list[Column]) -> str:

@@ -1,7 +1,6 @@
 """The writer of readings.db. Readings are expendable: no failure here stops the daemon."""
 
 import logging
-import shutil
 import sqlite3
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,9 +8,10 @@ from pathlib import Path
 import msgspec
 from sqlite_utils import Database
 
-from offnorm.config.settings import MEBIBYTE, Machine, Storage
+from offnorm.config.settings import Machine, Storage
+from offnorm.status import BufferStatus
 from offnorm.store import chunks
-from offnorm.store.chunks import Band
+from offnorm.store.chunks import Band, Table
 from offnorm.store.database import (
     close_for_readers,
     is_damage,
@@ -20,13 +20,17 @@ from offnorm.store.database import (
     set_aside,
 )
 from offnorm.store.files import Home, file_identity
+from offnorm.store.packing import PACK_READINGS, Chunk, Commit, Packer
 from offnorm.store.retention import MOST_DELETED_AT_ONCE, Retention
+from offnorm.store.room import Disk, Room
 from offnorm_drivers.block import Block
 
 log = logging.getLogger(__name__)
 
 MOST_WAITING = 200_000  # readings; a flood is committed early rather than held in memory
-LARGEST_LOG_BYTES = 4 * MEBIBYTE
+MOST_PACKED_AT_ONCE = 10  # beyond what keeps up, so that a commit stays short
+
+_Row = tuple[int, int, int, int, int, int, bytes]
 
 
 class BufferWriter:
@@ -43,11 +47,12 @@ class BufferWriter:
         self._db: Database | None = None
         self._identity: int | None = None
         self._machines: dict[str, Machine] = {}
-        self._layouts: dict[str, int] = {}
+        self._packers: dict[str, Packer] = {}
         self._blocks: dict[str, list[Block]] = {}
-        self._bands: dict[str, Band] = {}
+        self._ranges: dict[str, Table] = {}
         self._waiting = 0
-        self._earlier_uptime = 0
+        self._earlier_uptime = self._uptime = 0
+        self._room: Room | None = None
 
     @property
     def full(self) -> bool:
@@ -56,7 +61,7 @@ class BufferWriter:
     def configure(self, machines: Sequence[Machine], storage: Storage) -> None:
         """Call with nothing waiting, since blocks refer to the signals of their own time."""
         self._machines = {machine.name: machine for machine in machines}
-        self._storage, self._layouts = storage, {}
+        self._storage, self._packers = storage, {}
 
     def add(self, block: Block) -> None:
         if len(block):
@@ -64,7 +69,7 @@ class BufferWriter:
             self._waiting += len(block)
 
     def add_band(self, machine: str, band: Band) -> None:
-        self._bands[machine] = band
+        self._ranges[machine] = band.ranges()
 
     def commit(self, uptime_ms: int) -> None:
         """Write what is waiting and apply retention. `uptime_ms` counts from this run's start."""
@@ -72,20 +77,21 @@ class BufferWriter:
         try:
             if self._home.is_gone():
                 raise FileNotFoundError
-            free, floor = self._measure_disk()
+            disk = self._measure_disk()
             if self._db and file_identity(self._path) != self._identity:
                 log.warning("%s was deleted or replaced; starting it again", self._path)
                 self._db.close()
-                self._db, self._layouts = None, {}
+                self._db, self._packers = None, {}
                 for suffix in ("-wal", "-shm"):
                     Path(f"{self._path}{suffix}").unlink(missing_ok=True)
             db = self._db = self._db or self._open(uptime_ms)
-            if written := free >= floor / 2:
-                self._write(db, self._earlier_uptime + uptime_ms, free, floor)
+            self._uptime = self._earlier_uptime + uptime_ms
+            if written := disk.free >= disk.floor / 2:
+                self._write(db, disk)
         except OSError:
-            pass  # the folder is gone, which the daemon is about to notice
+            self._packers = {}  # the folder is gone, which the daemon is about to notice
         except sqlite3.Error as error:
-            written, self._layouts = False, {}
+            written, self._packers = False, {}
             self.retention.rewind()
             failure = f"Readings are not being stored, because {self._path} failed: {error}."
             self.problem = self.problem or failure  # a full disk is the plainer cause
@@ -96,7 +102,15 @@ class BufferWriter:
             self.stored += self._waiting
         else:
             self.dropped += self._waiting
-        self._blocks, self._bands, self._waiting = {}, {}, 0
+        self._blocks, self._ranges, self._waiting = {}, {}, 0
+
+    def outlook(self) -> BufferStatus | None:
+        if not self._room:
+            return None
+        rate = sum(packer.bytes_per_ms(self._uptime) for packer in self._packers.values())
+        oldest = self.retention.oldest_uptime
+        held = 0 if oldest is None else self._uptime - oldest
+        return self._room.outlook(self._storage.keep_ms, rate, held)
 
     def close(self) -> None:
         if self._db:
@@ -113,56 +127,37 @@ class BufferWriter:
             self._earlier_uptime = newest[1] - uptime_ms
         return db
 
-    def _measure_disk(self) -> tuple[int, int]:
-        """Free bytes, and the floor under them: below half of that, nothing is written."""
-        disk = shutil.disk_usage(self._path.parent)
-        floor = self._storage.min_free_bytes
-        if floor is None:
-            floor = min(64 * MEBIBYTE, disk.total // 5)
+    def _measure_disk(self) -> Disk:
+        free, floor = disk = Disk.under(self._path.parent, self._storage)
         # A margin on the way back, so that a disk hovering at the floor is one alarm.
-        self.short_of_space = disk.free < floor * (1.25 if self.short_of_space else 1)
+        self.short_of_space = free < floor * (1.25 if self.short_of_space else 1)
         self.problem = None
         if self.short_of_space:
-            effect = (
-                "no readings are stored" if disk.free < floor / 2 else "fewer readings are kept"
-            )
+            effect = "no readings are stored" if free < floor / 2 else "fewer readings are kept"
             self.problem = (
                 f"The disk of {self._path.parent} is nearly full, so {effect}, "
                 "though alarms still work; free some space."
             )
-        return disk.free, floor
+        return disk
 
-    def _write(self, db: Database, uptime: int, free_bytes: int, floor: int) -> None:
-        log_bytes = min(LARGEST_LOG_BYTES, self._storage.max_bytes // 8, floor // 8 or MEBIBYTE)
-        page_bytes = pragma(db, "page_size")
-        # Growth stops well above the floor, so an alarm about the disk is never the buffer's doing.
-        may_add = max(0, free_bytes - floor * 3 // 2) // page_bytes
-        allowed = (self._storage.max_bytes - 2 * log_bytes) // page_bytes
-        budget = min(allowed, pragma(db, "page_count") + may_add)
+    def _write(self, db: Database, disk: Disk) -> None:
+        page_bytes, uptime = pragma(db, "page_size"), self._uptime
+        self._room = Room.on(disk, self._storage, pragma(db, "page_count") * page_bytes)
+        log_bytes, budget = self._room.log, self._room.available // page_bytes
         with db.atomic():
-            if not self._layouts:
+            if not self._packers:
                 self._register_layouts(db)
                 db.execute(
                     f"PRAGMA wal_autocheckpoint = {max(1, log_bytes // page_bytes)}"
                 ).fetchall()
                 db.execute(f"PRAGMA journal_size_limit = {log_bytes}").fetchall()
-            rows = []
-            for machine, blocks in self._blocks.items():
-                block = Block.join(blocks)
-                span = int(block.times.min()), int(block.times.max())
-                rows.append(
-                    (self._layouts[machine], False, *span, uptime, chunks.encode_block(block))
-                )
-                query = "UPDATE layouts SET longest = :span WHERE id = :id AND longest < :span"
-                db.execute(query, {"span": span[1] - span[0], "id": self._layouts[machine]})
-            for machine, band in self._bands.items():
-                body = chunks.encode_band(band)
-                rows.append((self._layouts[machine], True, band.time, band.time, uptime, body))
+            rows = self._new_rows(db, uptime)
             incoming = sum(len(row[-1]) for row in rows) // page_bytes + 1
             self.retention.retire(db, uptime - self._storage.keep_ms, budget - incoming)
+            db.conn.executemany("INSERT INTO chunks VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
             db.conn.executemany(
-                "INSERT INTO chunks VALUES (?, ?, ?, ?, ?, ?, ?)",
-                [(chunk, *row) for chunk, row in enumerate(rows, self.last_chunk + 1)],
+                "UPDATE layouts SET longest = ?2 WHERE id = ?1 AND longest < ?2",
+                [(layout, last - first) for _, layout, _, first, last, *_ in rows],
             )
         self.last_chunk += len(rows)
         # Freed pages are reused; only a real surplus is worth the writes of giving it back.
@@ -170,12 +165,41 @@ class BufferWriter:
         if free > 256 + pages // 10 or (free and pages > budget * 1.02):
             db.executescript(f"PRAGMA incremental_vacuum({MOST_DELETED_AT_ONCE})")
 
+    def _new_rows(self, db: Database, uptime: int) -> list[_Row]:
+        """A chunk for each machine with something waiting. Deletes those that it packs."""
+        rows: list[_Row] = []
+        packs_left = MOST_PACKED_AT_ONCE + self._waiting // PACK_READINGS
+        for chunk, machine in enumerate(self._blocks | self._ranges, self.last_chunk + 1):
+            block = Block.join(self._blocks[machine]) if machine in self._blocks else None
+            packer, commit = self._packers[machine], Commit(chunk, block, self._ranges.get(machine))
+            # A packed chunk is as young as its last reading, so it must be short against `keep`.
+            packer.forget(older_than=uptime - self._storage.keep_ms // 16)
+            made = None
+            if packs_left and packer.is_due(commit):
+                made, packs_left = self._pack(db, packer, commit), packs_left - 1
+            made = made or packer.add(commit, uptime)
+            rows.append((chunk, packer.layout, made.kind, made.first, made.last, uptime, made.body))
+        return rows
+
+    def _pack(self, db: Database, packer: Packer, commit: Commit) -> Chunk | None:
+        fresh = ", ".join(str(chunk) for chunk in packer.fresh if chunk > self.retention.passed)
+        stored = db.execute(f"SELECT id, body FROM chunks WHERE id IN ({fresh}) ORDER BY id")
+        try:
+            packed = packer.pack(dict(stored.fetchall()), commit)
+        except chunks.DAMAGE:
+            packer.forget(
+                older_than=self._uptime
+            )  # a reader will leave out the damaged one, and say so
+            return None
+        db.execute(f"DELETE FROM chunks WHERE id IN ({fresh})")
+        return packed
+
     def _register_layouts(self, db: Database) -> None:
         for name, machine in self._machines.items():
             signals = msgspec.json.encode(chunks.columns_of(machine))
             query = "SELECT id, signals FROM layouts WHERE machine = ? ORDER BY id DESC LIMIT 1"
             newest = db.execute(query, [name]).fetchone()
             if not newest or newest[1] != signals:
-                insert = "INSERT INTO layouts (machine, signals) VALUES (?, ?) RETURNING id"
-                newest = db.execute(insert, [name, signals]).fetchall()[0]
-            self._layouts[name] = newest[0]
+                db.execute("INSERT INTO layouts (machine, signals) VALUES (?, ?)", [name, signals])
+                newest = db.execute(query, [name]).fetchone()
+            self._packers[name] = Packer(machine, newest[0], self._uptime)

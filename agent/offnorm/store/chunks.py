@@ -1,8 +1,11 @@
-"""How readings are laid out in readings.db: a compressed chunk per machine and commit."""
+"""How readings are laid out in readings.db: chunks, each of one machine and in a few parts."""
 
+import struct
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from enum import IntEnum
+from typing import Any, Protocol
 
 import msgspec
 import numpy as np
@@ -11,9 +14,60 @@ from sqlite_utils import Database
 
 from offnorm.config.settings import Machine
 from offnorm.store.database import Migration
-from offnorm_drivers.block import Block
+from offnorm.times import MINUTE
 
 FILE_NAME = "readings.db"
+SUMMARY_MS = 5 * MINUTE  # that a bucket of a summary spans; static/feed.js asks in such steps
+
+Table = NDArray[Any]
+RANGES = np.dtype(
+    [("time", "<i8"), ("signal", "<i4"), ("low", "<f4"), ("high", "<f4"), ("candidates", "<i4")]
+)
+BUCKETS = np.dtype(
+    [
+        *[(name, "<i4") for name in ("chart", "known", "flags")],
+        *[(name, "<i8") for name in ("first", "last")],
+        *[(name, "<f8") for name in ("opening", "low", "high")],
+    ]
+)
+COMMITS = np.dtype([("chunk", "<i8"), ("readings", "<i4")])
+COUNTERS = np.dtype("<i4")
+
+
+class Kind(IntEnum):
+    """What the column `band` holds. 0.1.0 reads the first two, and only ever deletes others."""
+
+    OLD_READINGS = 0
+    OLD_BAND = 1
+    FRESH = 2  # one commit, until it is packed
+    PACKED = 3
+
+
+class Part(IntEnum):
+    """Of a fresh or packed chunk. A long chart reads no further than the first three."""
+
+    COUNTERS = 0  # the signals whose rates are in the summary
+    SUMMARY = 1  # BUCKETS
+    RANGES = 2
+    COMMITS = 3  # that a packed chunk was made of
+    READINGS = 4
+
+
+_HEADER = struct.Struct(f"<{len(Part)}I")  # the parts' lengths
+
+
+class Body(Protocol):
+    """Bytes, or a blob that is still on disk."""
+
+    def __len__(self) -> int: ...
+    def __getitem__(self, part: slice, /) -> bytes: ...
+
+
+class DamageError(Exception):
+    pass
+
+
+DAMAGE = DamageError, zlib.error, struct.error, msgspec.DecodeError
 
 
 def _create(db: Database) -> None:
@@ -49,9 +103,13 @@ class Band:
     """The range that was expected of each signal at one time, NaN where there was none."""
 
     time: int
-    low: NDArray[np.float64]
-    high: NDArray[np.float64]
+    low: NDArray[np.floating]
+    high: NDArray[np.floating]
     candidates: NDArray[np.int64]  # since the band before
+
+    def ranges(self) -> Table:
+        signals = np.arange(len(self.low))
+        return table_of(RANGES, [self.time, signals, self.low, self.high, self.candidates])
 
 
 def columns_of(machine: Machine) -> tuple[Column, ...]:
@@ -61,53 +119,27 @@ def columns_of(machine: Machine) -> tuple[Column, ...]:
     )
 
 
-def encode_block(block: Block) -> bytes:
+def table_of(kind: np.dtype[Any], columns: Sequence[Any]) -> Table:
+    table = np.empty(len(columns[-1]), kind)
     with np.errstate(over="ignore", under="ignore"):
-        narrow = block.values.astype("<f4")
-    exact = np.array_equal(narrow, block.values, equal_nan=True)
-    arrays: list[NDArray[Any]] = [
-        np.diff(block.times, prepend=0).astype("<i8"),
-        np.diff(block.signals, prepend=0).astype("<i4"),
-        narrow if exact else block.values.astype("<f8"),
-    ]
-    if block.residues is not None:
-        arrays.append(block.residues.astype("<i2"))
-    return _pack(arrays)
+        for name, column in zip(kind.names or (), columns, strict=True):
+            table[name] = column
+    return table
 
 
-def decode_block(machine: str, body: bytes) -> Block:
-    steps, hops, values, *residues = _unpack(body)
-    signals = np.cumsum(hops, dtype=np.intp)
-    return Block(
-        machine, np.cumsum(steps), signals, values.astype(np.float64), next(iter(residues), None)
-    )
+def joined(tables: Sequence[Table], kind: np.dtype[Any]) -> Table:
+    """Many times quicker than np.concatenate, which compares their fields."""
+    return np.frombuffer(b"".join([table.tobytes() for table in tables]), kind)
 
 
-def encode_band(band: Band) -> bytes:
-    with np.errstate(over="ignore", under="ignore"):
-        return _pack(
-            [band.low.astype("<f4"), band.high.astype("<f4"), band.candidates.astype("<i4")]
-        )
+def body_of(parts: dict[Part, bytes]) -> bytes:
+    each = [parts.get(part, b"") for part in Part]
+    return b"".join([_HEADER.pack(*map(len, each)), *each])
 
 
-def decode_band(time: int, body: bytes) -> Band:
-    low, high, candidates = _unpack(body)
-    return Band(time, low.astype(np.float64), high.astype(np.float64), candidates.astype(np.int64))
-
-
-def _pack(arrays: list[NDArray[Any]]) -> bytes:
-    """All first bytes, then all second bytes: neighbouring numbers differ only in a few."""
-    planes = [(a.dtype.str, a.view(np.uint8).reshape(-1, a.itemsize).T.tobytes()) for a in arrays]
-    return zlib.compress(msgspec.msgpack.encode(planes), level=1)
-
-
-def _unpack(body: bytes) -> list[NDArray[Any]]:
-    planes = msgspec.msgpack.decode(zlib.decompress(body), type=list[tuple[str, bytes]])
-    return [
-        np.frombuffer(data, np.uint8)
-        .reshape(np.dtype(kind).itemsize, -1)
-        .T.copy()
-        .view(kind)
-        .ravel()
-        for kind, data in planes
-    ]
+def part_of(body: Body, part: Part) -> bytes:
+    lengths = _HEADER.unpack(body[: _HEADER.size])
+    if _HEADER.size + sum(lengths) != len(body):
+        raise DamageError("its parts do not add up")
+    start = _HEADER.size + sum(lengths[:part])
+    return body[start : start + lengths[part]]

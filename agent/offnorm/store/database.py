@@ -14,10 +14,20 @@ from offnorm.errors import InputError, OffnormError
 # A file's schema version is the number of these that have run on it. Only ever append to a list.
 Migration = Callable[[Database], None]
 
+OLDEST_SQLITE = (3, 27)  # for VACUUM INTO
+
 _HEADER = b"SQLite format 3\0"
 _PRIMARY_CODE = 0xFF
 _DAMAGED = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB}
 _NO_ROOM = {sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN}
+
+
+def require_sqlite() -> None:
+    if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+        raise InputError(
+            f"offnorm needs SQLite {'.'.join(map(str, OLDEST_SQLITE))} or newer, and this Python "
+            f"has {sqlite3.sqlite_version}; upgrade the system's SQLite, or use another Python."
+        )
 
 
 def is_damage(error: sqlite3.Error) -> bool:
@@ -36,6 +46,7 @@ def pragma(db: Database, name: str) -> int:
 def open_for_writing(
     path: Path, migrations: Sequence[Migration], synchronous: Literal["FULL", "NORMAL"]
 ) -> Database:
+    require_sqlite()
     with ExitStack() as on_failure:
         db = Database(sqlite3.connect(path, check_same_thread=False), execute_plugins=False)
         on_failure.callback(db.close)

@@ -7,7 +7,7 @@ from collections import defaultdict
 from sqlite_utils import Database
 
 from offnorm.store.database import pragma
-from offnorm.times import MINUTE
+from offnorm.times import HOUR, MINUTE
 
 MOST_DELETED_AT_ONCE = 2000  # chunks, so that a shorter retention never stalls polling
 AROUND_MS = 15 * MINUTE
@@ -18,7 +18,7 @@ _ROW_BYTES = 80  # that a chunk takes beside its body
 
 
 class Retention:
-    """Chunks are passed in order of age. All that are left behind `_passed` were spared."""
+    """Chunks are passed in order of age. All that are left behind `passed` were spared."""
 
     def __init__(self) -> None:
         self._moments: defaultdict[str, array[int]] = defaultdict(lambda: array("q"))
@@ -33,9 +33,10 @@ class Retention:
 
     def rewind(self) -> None:
         """Call for another file, or after a transaction has failed."""
-        self._passed = self._spared = self._spared_bytes = 0
+        self.passed = self._spared = self._spared_bytes = 0
+        self.oldest_uptime: int | None = None  # from which the readings have no hole
 
-    def retire(self, db: Database, oldest_uptime: int, most_pages: int) -> None:
+    def retire(self, db: Database, least_uptime: int, most_pages: int) -> None:
         room = SPARED_SHARE * most_pages * pragma(db, "page_size")
         for _ in range(MOST_DELETED_AT_ONCE):
             if self._spared and (self._spared_bytes > room or self._spared > MOST_SPARED):
@@ -47,9 +48,10 @@ class Retention:
             else:
                 chunk, size, uptime, machine, first, last = oldest
                 used = pragma(db, "page_count") - pragma(db, "freelist_count")
-                if uptime >= oldest_uptime and used <= most_pages:
+                self.oldest_uptime = uptime - min(last - first, HOUR)  # the clock may have stepped
+                if uptime >= least_uptime and used <= most_pages:
                     return
-                self._passed = chunk
+                self.passed = chunk
                 if self._is_near_an_alarm(machine, first, last):
                     self._count(1, size)
                     continue
@@ -59,7 +61,7 @@ class Retention:
         row: tuple[int, int, int, str, int, int] | None = db.execute(
             "SELECT chunks.id, length(body), uptime, machine, first, last FROM chunks"
             " LEFT JOIN layouts ON layouts.id = layout WHERE chunks.id > ? ORDER BY 1 LIMIT 1",
-            [self._passed],
+            [self.passed],
         ).fetchone()
         return row
 

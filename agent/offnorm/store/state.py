@@ -241,9 +241,9 @@ class StateStore:
 
     def _write_checkpoint(self, machine: str, checkpoint: Checkpoint) -> None:
         """Streamed, since SQLite would make two copies of a blob that is bound to a statement."""
-        statement = "INSERT OR REPLACE INTO baselines VALUES (?, ?, ?, zeroblob(?)) RETURNING rowid"
+        statement = "INSERT OR REPLACE INTO baselines VALUES (?, ?, ?, zeroblob(?))"
         through, body, detector = checkpoint
-        [(row,)] = self._db.execute(statement, [machine, through, body, len(detector)]).fetchall()
+        row = self._db.execute(statement, [machine, through, body, len(detector)]).lastrowid or 0
         with self._db.conn.blobopen("baselines", "detector", row) as blob:
             blob.write(detector)
 

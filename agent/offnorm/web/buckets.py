@@ -1,68 +1,18 @@
 """Readings thinned for drawing. Each lies in one bucket, which keeps its extremes."""
 
-from typing import NamedTuple
-
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Times = NDArray[np.int64]
-Counts = NDArray[np.int64]
-Positions = NDArray[np.intp]
+from offnorm.signals.charts import Counts, Floats, Rows, Samples, Times
 
 _DIGITS = 9  # of a reading, which is all of a float32
 _PARTS_BETWEEN_MERGES = 200_000  # buckets
 
 
-class Samples(NamedTuple):
-    """Readings, or the ranges expected of them, with each chart's in order of time."""
-
-    times: Times
-    charts: Positions
-    low: Floats  # both are the value, for a reading
-    high: Floats
-    flags: Counts  # a bad reading, or a range's candidates
-
-    def take(self, chosen: Positions | NDArray[np.bool_]) -> "Samples":
-        return Samples._make(column[chosen] for column in self)
-
-
-class _Rows(NamedTuple):
-    chart: Positions
-    cell: Times  # neighbours that share it are one bucket
-    first: Times
-    last: Times
-    opening: Floats  # the value at `first`
-    low: Floats
-    high: Floats
-    known: Counts  # how many had a value
-    flags: Counts
-
-    def take(self, chosen: slice | Positions) -> "_Rows":
-        return _Rows._make(column[chosen] for column in self)
-
-    def merged(self) -> "_Rows":
-        if not len(self.chart):
-            return self
-        parted = (self.chart[1:] != self.chart[:-1]) | (self.cell[1:] != self.cell[:-1])
-        starts = np.flatnonzero(np.append(True, parted))
-        return _Rows(
-            self.chart[starts],
-            self.cell[starts],
-            np.minimum.reduceat(self.first, starts),
-            np.maximum.reduceat(self.last, starts),
-            self.opening[starts],
-            np.fmin.reduceat(self.low, starts),
-            np.fmax.reduceat(self.high, starts),
-            np.add.reduceat(self.known, starts, dtype=np.int64),
-            np.add.reduceat(self.flags, starts, dtype=np.int64),
-        )
-
-
 class Buckets:
     def __init__(self) -> None:
-        self._parts: list[_Rows] = []
+        self._parts: list[Rows] = []
         self._merged = self._added = 0
         nothing, no_values = np.empty(0, np.int64), np.empty(0)
         self.add(Samples(nothing, nothing, no_values, no_values, nothing), 1)
@@ -71,35 +21,25 @@ class Buckets:
         return self._merged + self._added
 
     def add(self, samples: Samples, step: int | Times) -> None:
-        """A bucket spans at most `step` ms. Steps that differ must be powers of two."""
-        order = _by_chart(samples.charts)
-        times, charts, low, high, flags = samples.take(order)
-        step = step if isinstance(step, int) else step[order]
-        cells = np.asarray(times // step * (2 * step) + step, np.int64)
-        rows = _Rows(
-            charts, cells, times, times, low, low, high, (~np.isnan(low)).view(np.int8), flags
-        )
-        self._parts.append(rows.merged())
-        self._added += len(self._parts[-1].chart)
+        self.extend(samples.rows(step))
+
+    def extend(self, rows: Rows) -> None:
+        self._parts.append(rows)
+        self._added += len(rows.chart)
         if self._added > _PARTS_BETWEEN_MERGES:
             self._merge()
 
-    def of(self, chart: int) -> _Rows:
+    def of(self, chart: int) -> Rows:
         if len(self._parts) > 1:
             self._merge()
         rows = self._parts[0]
         return rows.take(slice(*np.searchsorted(rows.chart, [chart, chart + 1])))
 
     def _merge(self) -> None:
-        rows = _Rows._make(map(np.concatenate, zip(*self._parts, strict=True)))
+        rows = Rows._make(map(np.concatenate, zip(*self._parts, strict=True)))
         self._parts.clear()
-        rows = rows.take(_by_chart(rows.chart))
         self._parts = [rows.merged()]
         self._merged, self._added = len(self._parts[0].chart), 0
-
-
-def _by_chart(charts: Positions) -> Positions:
-    return np.argsort(charts.astype(np.uint16), kind="stable")  # short keys sort in linear time
 
 
 class Piece(Struct, frozen=True, kw_only=True):
@@ -110,7 +50,7 @@ class Piece(Struct, frozen=True, kw_only=True):
     min: Floats  # NaN, which JSON carries as null, where every reading was bad
     max: Floats
     opening: Floats | None  # the reading at `first`, to set against another signal's
-    good: Counts
+    good: NDArray[np.integer]
     bad: Counts
     low: Floats  # the expected range
     high: Floats

@@ -5,7 +5,8 @@ from collections import defaultdict, deque
 
 import numpy as np
 
-from offnorm.web.buckets import Buckets, Samples, Times
+from offnorm.signals.charts import Samples, Times
+from offnorm.web.buckets import Buckets
 
 RECENT_SAMPLES = 400_000  # held back, since an alarm may yet ask for their detail
 

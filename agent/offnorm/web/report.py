@@ -10,12 +10,13 @@ from offnorm.alarms.events import Event
 from offnorm.alarms.findings import LEARNED_KINDS
 from offnorm.checks.learned import Judged
 from offnorm.config.settings import Machine
+from offnorm.signals.charts import Charts
 from offnorm.times import format_duration
 from offnorm.web.buckets import Piece, piece
 from offnorm.web.closeups import Closeups
 from offnorm.web.incidents import Incident, Incidents, TallyRow
 from offnorm.web.page import build_page
-from offnorm.web.signals import Caption, Charts, captions, chart_of, worded
+from offnorm.web.signals import Caption, captions, chart_of, worded
 from offnorm_drivers.block import Block
 
 _TOTAL_BUCKETS = 200_000  # shared by the signals, within the two bounds below

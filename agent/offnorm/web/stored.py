@@ -1,25 +1,29 @@
 """Charts from the buffer, read in portions so that no request takes long."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 
 import numpy as np
 from msgspec import Struct
 
 from offnorm.config.settings import Signal
 from offnorm.errors import InputError
+from offnorm.signals.charts import Charts, Rows, Samples, cell_of
 from offnorm.store.buffer import BufferReader
-from offnorm.store.chunks import Band
+from offnorm.store.chunks import BUCKETS, SUMMARY_MS, Table
 from offnorm.times import DAY, MINUTE, SECOND
-from offnorm.web.buckets import Buckets, Piece, Samples, piece
-from offnorm.web.signals import Caption, Charts, captions, chart_of, shown_as_rate, worded
+from offnorm.web.buckets import Buckets, Piece, piece
+from offnorm.web.signals import Caption, captions, chart_of, worded
 
 MOST_SIGNALS = 21  # a page of charts, and what they are drawn against
 MOST_BUCKETS = 5000
 READING_TIME_S = 0.25
-_LONGEST_PORTION = DAY
+_LONGEST_PORTION = 100 * DAY
 _RANGE_HOLDS = 150 * SECOND  # the daemon samples the expected range about once a minute
 _COUNTER_LEAD = 15 * MINUTE  # a rate needs the reading before, and this is how far back to look
+
+Wanted = Mapping[int, Signal]  # by position
 
 
 class Portion(Struct, frozen=True):
@@ -37,20 +41,23 @@ def read_portion(
     if step < 1 or not 0 < until - since <= step * MOST_BUCKETS:
         raise InputError(f"ask for 1 to {MOST_BUCKETS} steps between since and until")
     until = min(until, since + _LONGEST_PORTION)
+    if step > SUMMARY_MS:
+        step -= step % SUMMARY_MS
     stored = {column.name: at for at, column in enumerate(buffer.columns(machine))}
     # A signal with nothing stored gets a position that no reading has.
     wanted = {stored.get(s.name, len(stored) + spare): s for spare, s in enumerate(signals)}
-    charts, readings, ranges = Charts(wanted), Buckets(), Buckets()
-    lead = max((_lead(signal) for signal in signals if shown_as_rate(signal)), default=0)
-    deadline = time.monotonic() + READING_TIME_S
-    for block in buffer.blocks(machine, since - lead, until - 1):
-        samples = charts.readings(block.take(np.isin(block.signals, list(wanted))))
-        readings.add(samples.take(samples.times >= since) if lead else samples, step)
-        if time.monotonic() > deadline and block.times[-1] >= since:
-            until = int(block.times[-1]) + 1
+    readings, ranges = Buckets(), Buckets()
+    deadline, late = time.monotonic() + READING_TIME_S, False
+    for start, end in _days(since, until):
+        for rows, reached in _stretches(buffer, machine, wanted, start, end, step):
+            readings.extend(rows)
+            if late := time.monotonic() > deadline:
+                until = end = reached
+                break
+        expected = buffer.ranges(machine, wanted, start - _RANGE_HOLDS * (start == since), end - 1)
+        ranges.add(_ranges(expected, Charts(wanted), since), step)
+        if late:
             break
-    if bands := list(buffer.bands(machine, since - _RANGE_HOLDS, until - 1)):
-        ranges.add(_ranges(bands, charts, [at for at in wanted if at < len(stored)], since), step)
     pieces = [
         (
             caption,
@@ -62,17 +69,50 @@ def read_portion(
     return Portion(until, pieces)
 
 
+def _days(since: int, until: int) -> Iterator[tuple[int, int]]:
+    return pairwise([since, *range(since - since % DAY + DAY, until, DAY), until])
+
+
+def _stretches(
+    buffer: BufferReader, machine: str, wanted: Wanted, since: int, until: int, step: int
+) -> Iterator[tuple[Rows, int]]:
+    """Buckets in order, each lot with the time that it reaches. Summaries serve where they can."""
+    if step < SUMMARY_MS:
+        yield from _from_readings(buffer, machine, wanted, since, until, step)
+        return
+    table, lacking = buffer.summaries(machine, wanted, Charts(wanted).counters, since, until - 1)
+    # A summary's buckets are no use where the span cuts them, or other readings fall among them.
+    edges = np.arange(since - since % SUMMARY_MS, until + SUMMARY_MS, SUMMARY_MS)
+    whole = (edges[:-1] >= since) & (edges[1:] <= until)
+    for first, last in (np.array(lacking, np.int64).reshape(-1, 2) - edges[0]) // SUMMARY_MS:
+        whole[max(first, 0) : last + 1] = False
+    turns = [0, *np.flatnonzero(np.diff(whole)) + 1, len(whole)]
+    for first, beyond in pairwise(turns):
+        start, end = edges[[first, beyond]].clip(since, until).tolist()
+        if whole[first]:
+            own = table[slice(*table["first"].searchsorted([start, end]))]
+            columns = {name: own[name] for name in BUCKETS.names or ()}
+            yield Rows(cell=cell_of(own["first"], step), **columns).merged(), end
+        else:
+            yield from _from_readings(buffer, machine, wanted, start, end, step)
+
+
+def _from_readings(
+    buffer: BufferReader, machine: str, wanted: Wanted, since: int, until: int, step: int
+) -> Iterator[tuple[Rows, int]]:
+    charts = Charts(wanted)
+    lead = max((_lead(wanted[at]) for at in charts.counters), default=0)
+    for block in buffer.blocks(machine, since - lead, until - 1):
+        samples = charts.readings(block.take(np.isin(block.signals, list(wanted))))
+        if (reached := int(block.times[-1]) + 1) > since:
+            yield (samples.take(samples.times >= since) if lead else samples).rows(step), reached
+
+
 def _lead(counter: Signal) -> int:
     return 3 * counter.period_ms if counter.period_ms else _COUNTER_LEAD
 
 
-def _ranges(bands: list[Band], charts: Charts, positions: list[int], since: int) -> Samples:
-    times = np.repeat([band.time for band in bands], len(positions))
-    candidates = np.concatenate([band.candidates[positions] for band in bands])
-    return charts.ranges(
-        times,
-        np.tile(np.array(positions, np.intp), len(bands)),
-        np.concatenate([band.low[positions] for band in bands]),
-        np.concatenate([band.high[positions] for band in bands]),
-        np.where(times >= since, candidates, 0),
-    )
+def _ranges(table: Table, charts: Charts, since: int) -> Samples:
+    low, high = table["low"].astype(np.float64), table["high"].astype(np.float64)
+    candidates = np.where(table["time"] >= since, table["candidates"], 0)
+    return charts.ranges(table["time"], table["signal"], low, high, candidates)

@@ -2,6 +2,7 @@
 
 const BUCKETS_IN_VIEW = 1000;
 const BUCKETS_IN_OVERLAYS = 4000; // an hour of single readings at 1 Hz
+const SUMMARY_STEP = 5 * MINUTE; // the buffer has such buckets ready
 const LONGEST_WAIT = 30 * SECOND; // longer than the server waits for the daemon
 const NO_ROWS = [];
 
@@ -27,7 +28,8 @@ class Feed {
   /** Fetches what is not known yet of `span`. Readings after `settled` may be yet to come. */
   want(machine, { shown, basis }, span, settled) {
     const captions = basis ? [...shown, basis.caption] : shown;
-    const step = Math.ceil((span[1] - span[0]) / (basis ? BUCKETS_IN_OVERLAYS : BUCKETS_IN_VIEW));
+    const least = Math.ceil((span[1] - span[0]) / (basis ? BUCKETS_IN_OVERLAYS : BUCKETS_IN_VIEW));
+    const step = least > SUMMARY_STEP / 2 ? Math.ceil(least / SUMMARY_STEP) * SUMMARY_STEP : least;
     const subject = JSON.stringify([machine, step, captions.map((caption) => JSON.stringify(caption)).sort()]);
     if (machine !== this.machine) Object.assign(this, { series: new Map(), incidents: [] });
     const goesOn = subject === this.subject && span[0] >= this.known[0] && span[0] <= this.known[1];
