@@ -17,7 +17,7 @@ from offnorm.checks.lead_up import TRACE_LENGTH, LeadUp
 from offnorm.checks.limit import Limit, SavedLimit
 from offnorm.config.settings import Machine
 from offnorm.signals.coasting import Coasting, SavedCoasting
-from offnorm.signals.running import Phase, Phases, Times
+from offnorm.signals.running import Phase, Phases, Times, is_running
 from offnorm_drivers.block import Block
 
 RunNews = tuple[int, bool]  # when the running signal was heard, and whether it said stopped
@@ -92,7 +92,7 @@ class LimitWatch:
         timers = self._lone_timers()
         signals, values = block.signals, block.values
         beyond = (values > self._high[signals]) | (values < self._low[signals])
-        muted = self._gated[signals] & (phases < Phase.RUNNING)
+        muted = self._gated[signals] & ~is_running(phases)
         speeds = np.empty(0, np.intp)
         if self._running is not None:
             speeds = np.flatnonzero((signals == self._running) & ~np.isnan(values))

@@ -13,9 +13,11 @@ SELDOM_USED = (
     "asyncio",  # pymodbus
     "bz2",  # shutil
     "dateutil.parser",  # sqlite-utils
+    "difflib",
     "lzma",  # shutil
     "serial",
     "ssl",
+    "tempfile",  # sqlite-utils
     "urllib.request",  # paho
 )
 _loading = Lock()

@@ -27,7 +27,7 @@ from offnorm.engine.saved import SavedMachine, SavedStages, decode_stages, encod
 from offnorm.engine.signal_states import SignalStates
 from offnorm.engine.waiting import Waiting
 from offnorm.signals.formulas import Formulas
-from offnorm.signals.running import Phase, RunState, Times
+from offnorm.signals.running import Phase, RunState, Times, is_running
 from offnorm.status import SignalState, SignalStatus
 from offnorm.times import HOUR, SECOND
 from offnorm_drivers.block import Block
@@ -148,7 +148,7 @@ class Monitor:
         self._silence.recall_heard(block)
         self._codes.recall(block)
         findings = [finding for _, finding in self._judge(None)]
-        running = self._recovery.follow_stored(block) >= Phase.RUNNING
+        running = is_running(self._recovery.follow_stored(block))
         order = np.argsort(block.times, kind="stable")
         findings += self._learned.judge(block.take(order), running[order])
         self._record((now, finding) for finding in findings)
@@ -156,7 +156,7 @@ class Monitor:
     def end_recovery(self, now: int) -> None:
         assert self._recovery
         for block, heard, phases in self._recovery.finish():
-            self._waiting.add(block, heard, phases >= Phase.RUNNING)
+            self._waiting.add(block, heard, is_running(phases))
         self._run = self._run if self._forgotten else self._recovery.run
         self._limits.resume(self._recovery.limits.save(), now, now)
         self._recovery = None
@@ -182,7 +182,7 @@ class Monitor:
         if self._recovery:
             self._recovery.hold(block, heard)
         else:
-            self._waiting.add(block, heard, phases >= Phase.RUNNING)
+            self._waiting.add(block, heard, is_running(phases))
         return block
 
     def excuse_silence(self, span_ms: int) -> None:

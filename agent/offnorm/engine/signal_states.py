@@ -29,6 +29,8 @@ class SignalStates(NamedTuple):
         return dict(Counter(map(itemgetter(0), self._with_reasons())))
 
     def learning(self) -> list[bool]:
+        if "learning" not in self.learned:
+            return [False] * len(self.learned)
         pairs = zip(self.machine.signals, self.learned, strict=True)
         return [signal.detect and state == "learning" for signal, state in pairs]
 

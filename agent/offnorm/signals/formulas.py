@@ -171,7 +171,7 @@ class Formulas:
         if len({one.places.tobytes() for one in own.values()}) == 1:  # read together, as by a poll
             when = own[expression.terms[0]].places[1:]
             return when, {term: column[1:] for term, column in columns.items()}
-        when = np.unique(np.concatenate([one.places[1:] for one in own.values()]))
+        when = np.flatnonzero(np.bincount(np.concatenate([one.places[1:] for one in own.values()])))
         latest = {term: one.places.searchsorted(when, "right") - 1 for term, one in own.items()}
         ages = heard[when] - np.array([one.heard[latest[term]] for term, one in own.items()])
         periods = np.array([one.periods[latest[term]] for term, one in own.items()])

@@ -27,6 +27,10 @@ class Phase(IntEnum):
     RUNNING = 3
 
 
+def is_running(phases: Phases) -> NDArray[np.bool_]:
+    return phases >= int(Phase.RUNNING)  # numpy is slow to take an enum
+
+
 class SavedRun(Struct):
     signal: str = ""
     above: float = 0
@@ -79,7 +83,7 @@ class RunState:
     def follow(self, block: Block, heard: Times) -> Phases:
         """The phase at each reading. `heard` is when each came in, by the gateway's clock."""
         if not self._running:
-            return np.full(len(block), Phase.RUNNING, np.int8)
+            return np.full(len(block), int(Phase.RUNNING), np.int8)
         state, settle = self._state, self._running.settle_ms
         own = np.flatnonzero((block.signals == self._position) & ~np.isnan(block.values))
         times = np.maximum.accumulate(heard[own])
