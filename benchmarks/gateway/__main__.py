@@ -18,10 +18,10 @@ from tempfile import TemporaryDirectory
 from benchmarks import replay
 from benchmarks.gateway import flood, live, long_runs, peers
 from benchmarks.gateway.plant import Plant
+from tests.support.certificates import Authority
 from tests.support.mosquitto import Mosquitto
 
-# How many machines, and whether the data folder starts empty.
-POLLING = {"polling": (10, False), "fresh": (10, True), "tenfold": (100, False)}
+POLLING = {"polling": 10, "fresh": 10, "tls": 10, "tenfold": 100}  # machines
 PARTS = (*POLLING, "modpoll", "mqtt", "flash", "month", "replay")
 
 
@@ -38,9 +38,9 @@ def report(part, who, figures):
 
 def run(part, seconds, folder):
     if part in POLLING:
-        machines, fresh = POLLING[part]
-        with Plant(machines).running() as plant, Mosquitto(folder) as broker:
-            bare, own = live.measure(plant, broker, folder, seconds, fresh)
+        authority = Authority(folder) if part == "tls" else None
+        with Plant(POLLING[part]).running() as plant, Mosquitto(folder, tls=authority) as broker:
+            bare, own = live.measure(plant, broker, folder, seconds, part == "fresh", authority)
         report(part, "bare loop", bare)
         report(part, "offnorm", own)
     elif part == "modpoll":

@@ -19,10 +19,10 @@ from tests.support.waiting import wait_until
 
 ONE_CORE = ("taskset", "--cpu-list", str(max(os.sched_getaffinity(0))), OFFNORM)
 FAULTY_MACHINES = 10
-SHORT_LEARN = "2m"
+SHORT_LEARN = "3m"  # enough for relations to be fitted
 
 
-def measure(plant, broker, folder, seconds, fresh):
+def measure(plant, broker, folder, seconds, fresh, authority):
     """Gives the bare loop's figures and the daemon's. `fresh` starts it on an empty data folder."""
     with (
         Link(broker.port) as link,
@@ -33,6 +33,8 @@ def measure(plant, broker, folder, seconds, fresh):
         systemd.settimeout(60)
         files = machine_files(plant.ports, SHORT_LEARN if fresh else "1d")
         uplink = f'[uplink]\nurl = "{link.url}"\n'
+        if authority:
+            uplink = uplink.replace("mqtt:", "mqtts:") + f'ca_file = "{authority.ca_file}"\n'
         daemon = Daemon(folder, files, uplink, env={"NOTIFY_SOCKET": str(folder / "notify")})
         if not fresh:
             aged.age(daemon.config, plant.load)
