@@ -20,7 +20,10 @@ def age(config_dir, load=common_load):
     gateway = load_gateway(config_dir)
     gateway.data_dir.mkdir(exist_ok=True)
     now = round(time.time() * SECOND)
-    last_chunk = _fill_buffer(gateway, now)
+    learn(gateway, now, _fill_buffer(gateway, now), load)
+
+
+def learn(gateway, now, last_chunk, load=common_load):
     # The machines are alike, so one learns for all. A baseline has its full size after two days.
     first, random = gateway.machines[0], np.random.default_rng(2)
     engine = Engine(replace(gateway, machines=(first,)), now - 2 * DAY, "aged")

@@ -9,6 +9,7 @@ import pytest
 
 from offnorm.alarms.orders import Order
 from offnorm.config.settings import Gateway, Limits, Running
+from offnorm.daemon import overview
 from offnorm.daemon.inbox import MOST_READINGS, Inbox
 from offnorm.daemon.recorder import Recorder
 from offnorm.store.history import AlarmHistory
@@ -136,11 +137,13 @@ def test_an_unreadable_backlog_is_only_a_gap(tmp_path):
 def test_events_that_the_disk_refuses_are_logged_once_and_committed_later(tmp_path, caplog):
     caplog.set_level(logging.INFO)
     clock = VirtualClock(START)
-    recorder = Recorder(Gateway(name="g", data_dir=tmp_path, machines=(machine(signal()),)), clock)
+    gateway = Gateway(name="g", data_dir=tmp_path, machines=(machine(signal()),))
+    recorder = Recorder(gateway, clock)
     recorder.state._db.execute("PRAGMA query_only = ON")
     recorder.engine.report_trouble("fan", "The fan has stopped.", clock.time)
     assert [recorder.commit_alarms().events for _ in range(3)] == [[], [], []]
-    assert "wait in memory" in recorder.problem
+    problems = overview.status(gateway, recorder, [], None, {}, clock.time).problems
+    assert [text.split()[0] for text in problems if "in memory" in text] == ["alarms", "baselines"]
     recorder.state._db.execute("PRAGMA query_only = OFF")
     assert [event.message for event in recorder.commit_alarms().events] == ["The fan has stopped."]
     assert caplog.text.count("baselines cannot be saved") == 1

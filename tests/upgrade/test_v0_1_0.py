@@ -1,5 +1,9 @@
 """A data folder that version 0.1.0 wrote opens whole."""
 
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -50,3 +54,26 @@ def test_healthy_readings_clear_the_alarms_and_a_new_fault_is_raised(gateway):
     assert gateway.standing() == set()
     gateway.run(30, faulty=True)
     assert gateway.standing() == STANDING
+
+
+def test_the_expected_ranges_are_kept(gateway):
+    with BufferReader(gateway.folder / "data") as reader:
+        ranges = reader.ranges("pump", [0], 0, END)
+    assert len(ranges) > 60
+    assert (ranges["low"] < ranges["high"]).all()
+
+
+def test_after_a_rollback_it_would_find_its_readings_as_it_left_them(gateway):
+    def as_it_sees(folder, mode):
+        queries = "PRAGMA user_version", "SELECT sql FROM sqlite_master"
+        with closing(sqlite3.connect(f"file:{folder}/data/readings.db?{mode}", uri=True)) as db:
+            own = db.execute("SELECT * FROM chunks WHERE band IN (0, 1)").fetchall()
+            return own, [db.execute(query).fetchall() for query in queries]
+
+    gateway.run(5)
+    gateway.restart()
+    assert gateway.recorder.buffer.problem is None
+    chunks, schema = as_it_sees(Path(__file__).with_name("v0_1_0"), "immutable=1")
+    found, same_schema = as_it_sees(gateway.folder, "mode=ro")
+    assert (found, same_schema) == (chunks[-len(found) :], schema)
+    assert len(found) > 0.95 * len(chunks)  # the oldest have aged out

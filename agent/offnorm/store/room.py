@@ -10,7 +10,7 @@ from offnorm.status import BufferStatus
 from offnorm.store.chunks import FILE_NAME
 from offnorm.times import MINUTE, SECOND
 
-LARGEST_LOG_BYTES = 4 * MEBIBYTE
+LARGEST_LOG_BYTES = 8 * MEBIBYTE
 # What a noisy signal takes in the file, until it has been measured.
 _WHOLE_NUMBER_BYTES, _FLOAT_BYTES, _RANGE_BYTES = 0.7, 2.7, 6
 

@@ -12,7 +12,7 @@ from offnorm.errors import InputError
 from offnorm.signals.charts import Charts, Rows, Samples, cell_of
 from offnorm.store.buffer import BufferReader
 from offnorm.store.chunks import BUCKETS, SUMMARY_MS, Table
-from offnorm.times import DAY, MINUTE, SECOND
+from offnorm.times import DAY, HOUR, MINUTE, SECOND
 from offnorm.web.buckets import Buckets, Piece, piece
 from offnorm.web.signals import Caption, captions, chart_of, worded
 
@@ -20,6 +20,7 @@ MOST_SIGNALS = 21  # a page of charts, and what they are drawn against
 MOST_BUCKETS = 5000
 READING_TIME_S = 0.25
 _LONGEST_PORTION = 100 * DAY
+_SLICE = 12 * HOUR  # that is looked up at a time
 _RANGE_HOLDS = 150 * SECOND  # the daemon samples the expected range about once a minute
 _COUNTER_LEAD = 15 * MINUTE  # a rate needs the reading before, and this is how far back to look
 
@@ -48,7 +49,7 @@ def read_portion(
     wanted = {stored.get(s.name, len(stored) + spare): s for spare, s in enumerate(signals)}
     readings, ranges = Buckets(), Buckets()
     deadline, late = time.monotonic() + READING_TIME_S, False
-    for start, end in _days(since, until):
+    for start, end in _slices(since, until):
         for rows, reached in _stretches(buffer, machine, wanted, start, end, step):
             readings.extend(rows)
             if late := time.monotonic() > deadline:
@@ -69,8 +70,8 @@ def read_portion(
     return Portion(until, pieces)
 
 
-def _days(since: int, until: int) -> Iterator[tuple[int, int]]:
-    return pairwise([since, *range(since - since % DAY + DAY, until, DAY), until])
+def _slices(since: int, until: int) -> Iterator[tuple[int, int]]:
+    return pairwise([since, *range(since - since % _SLICE + _SLICE, until, _SLICE), until])
 
 
 def _stretches(
@@ -84,8 +85,8 @@ def _stretches(
     # A summary's buckets are no use where the span cuts them, or other readings fall among them.
     edges = np.arange(since - since % SUMMARY_MS, until + SUMMARY_MS, SUMMARY_MS)
     whole = (edges[:-1] >= since) & (edges[1:] <= until)
-    for first, last in (np.array(lacking, np.int64).reshape(-1, 2) - edges[0]) // SUMMARY_MS:
-        whole[max(first, 0) : last + 1] = False
+    firsts, lasts = np.sort(np.array(lacking, np.int64).reshape(-1, 2), axis=0).T
+    whole &= firsts.searchsorted(edges[1:]) == lasts.searchsorted(edges[:-1])
     turns = [0, *np.flatnonzero(np.diff(whole)) + 1, len(whole)]
     for first, beyond in pairwise(turns):
         start, end = edges[[first, beyond]].clip(since, until).tolist()
