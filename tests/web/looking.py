@@ -67,10 +67,11 @@ def tint_at(figure, time):
 
 
 def labels(figure):
-    """The texts on the chart's canvas."""
+    """The texts on the chart's canvas, each with its left, right and top."""
     return figure.evaluate(f"""async figure => {{
-      const [plot, texts] = [{_PLOT}, []];
-      plot.ctx.fillText = (text) => texts.push(text);
+      const [plot, texts] = [{_PLOT}, {{}}];
+      plot.ctx.fillText = (text, x, y) =>
+        (texts[text] = [x, x + plot.ctx.measureText(text).width, y]);
       plot.redraw();
       await null;
       delete plot.ctx.fillText;

@@ -66,7 +66,10 @@ ALARMS = [
 @pytest.fixture(scope="module")
 def url(tmp_path_factory):
     pump = modbus_machine(URL, {"flow": "high = 71", "head": "units = 'kPa'"})
-    machines = {"pump": pump, "mixer": modbus_machine(f"{URL}0", {"torque": ""})}
+    machines = {
+        "pump": pump,
+        "mixer": modbus_machine(f"{URL}0", {"torque": "high = 900\nwarn_high = 800"}),
+    }
     gateway = Daemon(tmp_path_factory.mktemp("past"), machines)
     bar, kilopascal = (Signal(name="head", units=units) for units in ("bar", "kPa"))
     for settings, since, until, row in [
@@ -155,6 +158,15 @@ def test_a_search_and_a_days_bar_lead_to_another_machine(url, visit):
     expect(page.locator(".alarm-list .alarm", has_text="removed")).to_be_visible()
     expect(page.locator(".explanation")).to_have_count(0)
     expect(page.locator(".alarm-list .alarm", has_text="spread")).to_have_count(0)
+
+
+@pytest.mark.parametrize("width", [360, 1300])
+def test_two_limits_off_the_scale_are_named_side_by_side(url, visit, width):
+    torque = chart(visit(f"{url}#machine=mixer", width=width), "torque")
+    levels(torque)
+    texts = labels(torque)
+    first, second = sorted([texts["high limit 900 ↑"], texts["high warning 800 ↑"]])
+    assert first[1] < second[0]
 
 
 def test_the_whole_journal_can_be_read_and_the_place_in_it_is_kept(url, visit):

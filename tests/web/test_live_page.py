@@ -87,12 +87,17 @@ def test_the_page_follows_a_gateway_through_an_alarm_a_shelf_a_reload_and_its_de
             daemon.reload()
             soon_says(page, "figcaption > b", "spare")
 
+            place = page.url
             daemon.kill()
             soon_says(page, ".banner", "The daemon is down")
             expect(page.locator(".banner")).to_be_in_viewport()
             expect(page.locator(".active")).to_contain_text("critical · limit")
             expect(page.locator(".machine-row", has_text="fan")).to_contain_text("unknown")
             assert page.title().startswith("The daemon is down")
+            daemon.start()
+            refreshing_until(page, page.locator(".banner").is_hidden, "the daemon's return")
+            assert page.url == place
+            expect(page.locator(".machine h3")).to_have_text("fan")
 
 
 def test_an_alarm_under_a_shelf_is_in_the_journal_and_a_new_one_comes_forward(tmp_path, visit):

@@ -17,7 +17,7 @@ from offnorm.store.coding import encode_table
 from offnorm.store.room import expected_bytes_per_ms
 from offnorm_drivers.block import Block
 
-PACK_READINGS = 16_000  # their arrays stay under the size at which malloc asks the kernel
+PACK_READINGS = 16_000  # or ranges; their arrays stay under the size at which malloc maps memory
 PACK_COMMITS = 128
 _SLACK_BYTES = 500  # that SQLite takes for a packed chunk, mostly in a page left part empty
 _LEAST_IN_A_BUCKET = 32  # readings on average, or the summary is not worth its room
@@ -27,6 +27,10 @@ class Commit(NamedTuple):
     chunk: int
     block: Block | None
     ranges: Table | None
+
+    @property
+    def size(self) -> int:
+        return len(self.block or ()) + (0 if self.ranges is None else len(self.ranges))
 
 
 class Chunk(NamedTuple):
@@ -44,27 +48,26 @@ class Packer:
         self._charts = Charts(dict(enumerate(machine.signals)))
         self._declared = scales.declared(machine.signals)
         self._scales = b""  # found anew for each pack, and used until the next
-        self._readings = self._since = 0  # of the fresh chunks
-        self._began, self._packed_readings, self._packed_bytes = uptime, 0, 0
+        self._size = self._since = 0  # of the fresh chunks
+        self._began, self._packed_size, self._packed_bytes = uptime, 0, 0
 
     def bytes_per_ms(self, uptime: int) -> float:
         """The rate at which it has filled the file since it began."""
-        if not self._packed_readings or uptime <= self._began:
+        if not self._packed_size or uptime <= self._began:
             return expected_bytes_per_ms(self._machine)
-        each = self._packed_bytes / self._packed_readings
-        return (self._packed_bytes + each * self._readings) / (uptime - self._began)
+        each = self._packed_bytes / self._packed_size
+        return (self._packed_bytes + each * self._size) / (uptime - self._began)
 
     def is_due(self, commit: Commit) -> bool:
         """Whether this commit completes a pack."""
-        readings = self._readings + len(commit.block or ())
-        return readings >= PACK_READINGS or len(self.fresh) + 1 >= PACK_COMMITS
+        return self._size + commit.size >= PACK_READINGS or len(self.fresh) + 1 >= PACK_COMMITS
 
     def add(self, commit: Commit, uptime: int) -> Chunk:
         self._since = self._since if self.fresh else uptime
         self.fresh.append(commit.chunk)
+        self._size += commit.size
         parts = {}
         if block := commit.block:
-            self._readings += len(block)
             self._scales = self._scales or coding.find_scales(block, self._declared)
             parts[Part.READINGS] = coding.encode_fresh(block, self._scales)
         if commit.ranges is not None:
@@ -91,15 +94,15 @@ class Packer:
                 **self._summary(block),
             }
         packed = _chunk(Kind.PACKED, block, ranges if len(ranges) else None, parts)
-        self.fresh, self._readings = [], 0
-        self._packed_readings += len(block or ())
+        self.fresh, self._size = [], 0
+        self._packed_size += len(block or ()) + len(ranges)
         self._packed_bytes += len(packed.body) + _SLACK_BYTES
         return packed
 
     def forget(self, older_than: int) -> None:
         """Leave the fresh chunks as they are for good, if the first is that old."""
         if self._since <= older_than:
-            self.fresh, self._readings = [], 0
+            self.fresh, self._size = [], 0
 
     def _joined(
         self, readings: dict[int, bytes], commit: Commit

@@ -57,7 +57,7 @@ class Overview(Struct, frozen=True, kw_only=True):
     journal: Journal
     tally: list[TallyRow]
     tally_since: int
-    keep: int
+    keep: int  # how long the buffer really holds
     storage_lag: int  # readings younger than this may not be in the buffer yet
 
 
@@ -103,7 +103,7 @@ class LiveView:
             journal=journal,
             tally=tally.rows(),
             tally_since=tally_since,
-            keep=storage.keep_ms,
+            keep=status.buffer.holds_ms if status and status.buffer else storage.keep_ms,
             storage_lag=storage.commit_every_ms + _COMMIT_SLACK,
         )
 

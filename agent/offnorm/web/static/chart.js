@@ -164,12 +164,14 @@ class Chart extends Plot {
     const px = uPlot.pxRatio;
     this.drawCandidates(bbox.top + bbox.height + 2 * px, (CANDIDATE_STRIP - 3) * px);
     this.drawWords();
+    this.named = []; // where the names of levels stand
     const crossed = this.bounded();
     const then = crossed.filter(({ chosen, incident }) => chosen && incident.kind === "limit");
     const today = Object.values(this.caption.limits);
     for (const [key, limit] of Object.entries(this.caption.limits)) {
       const changed = then.some(({ value, bound }) => value > bound === key.endsWith("high") && !today.includes(bound));
-      if (!changed) this.drawLevel(limit, key.startsWith("warn_") ? `${key.slice(5)} warning` : `${key} limit`, colour("line"));
+      const name = key.startsWith("warn_") ? `${key.slice(5)} warning` : `${key} limit`;
+      if (!changed) this.drawLevel(limit, name, colour("line"), { above: key === "high" || key === "warn_low" });
     }
     for (const mark of crossed) this.drawCrossed(mark);
   }
@@ -239,8 +241,12 @@ class Chart extends Plot {
     if (!name) return;
     const text = `${name} ${numberText(level, digits)}${arrow}`;
     const top = Math.min(Math.max(y + (above ? -13 : 3) * px, bbox.top + 3 * px), bbox.top + bbox.height - 13 * px);
-    const wanted = from ? this.plot.valToPos(from, "x", true) + 8 * px : left + 64 * px;
-    const start = Math.max(Math.min(wanted, bbox.left + bbox.width - ctx.measureText(text).width), bbox.left);
+    const { width } = ctx.measureText(text);
+    const neighbours = this.named.filter((other) => Math.abs(other.top - top) < 12 * px);
+    const wanted = from ? this.plot.valToPos(from, "x", true) + 8 * px : left + (bbox.width > 400 * px ? 64 : 4) * px;
+    const free = Math.max(wanted, ...neighbours.map(({ end }) => end + 12 * px));
+    const start = Math.max(Math.min(free, bbox.left + bbox.width - width), bbox.left);
+    this.named.push({ top, end: start + width });
     Object.assign(ctx, { strokeStyle: colour("panel"), lineWidth: 3 * px, fillStyle: tone });
     ctx.strokeText(text, start, top);
     ctx.fillText(text, start, top);
