@@ -11,7 +11,7 @@ from offnorm.checks.anomaly.margins import STRICTNESS
 from offnorm.checks.expected.daily import HALF_DAY, HALVES
 from offnorm.checks.expected.relations import Relations
 from offnorm.checks.words import Figures, reported, trace_of
-from offnorm.signals.arrays import Column, Flags, Floats, PerSignal, share_of
+from offnorm.signals.arrays import Column, Flags, Floats, Ints, PerSignal, share_of
 from offnorm.signals.frame import Frame
 from offnorm.signals.tracks import Track
 from offnorm.times import DAY
@@ -21,6 +21,7 @@ SCATTER, STEPS = 2.0, 1.5  # times the noise, and counts: the least tolerance
 LEAST_HALVES = 5
 ROAMING = 0.75  # a power of time
 UNEXPLAINED = 0.15  # of the furthest that its load has moved a signal from the reference
+TURNS = 12.0  # times the largest move from week to week that the next week took back
 SEASON = 365  # half-days, for which a signal may go on wandering away
 
 
@@ -40,8 +41,12 @@ class Weeks(PerSignal):
     age = Column(0)  # half-days since the first that was seen
     least = Column(np.nan)  # tolerance, from the noise during the reference
     week = Column(np.nan, HALVES, dtype=np.float32)
+    earlier = Column(np.nan, 2, dtype=np.float32)  # the shifts of the last two whole weeks
+    turn = Column(0.0, dtype=np.float32)
 
-    def add(self, half_day: int, means: Floats, least: Floats, chance: Floats) -> Shifts:
+    def add(
+        self, half_day: int, means: Floats, least: Floats, chance: Floats, drifting: Flags
+    ) -> Shifts:
         """`chance` is the wander that noise alone gives the means."""
         position, seen = half_day % HALVES, ~np.isnan(means)
         # The reference takes two calendar weeks from the first half-day seen, and is then frozen.
@@ -70,7 +75,18 @@ class Weeks(PerSignal):
         shifts = self.week - reference
         known = ~building & ((~np.isnan(shifts)).sum(axis=1) >= LEAST_HALVES)
         shift = np.where(known, _middle(shifts), np.nan)
-        return Shifts(_middle(reference), shift, np.maximum(self.least, WANDERS * wander))
+        first_week = self.age == 2 * HALVES + 1
+        self.earlier[first_week] = _middle(weekly)[first_week, None] * [-0.5, 0.5]
+        self._note_turns(np.flatnonzero(~building & (self.age % HALVES == 0)), shift, drifting)
+        tolerance = np.maximum(self.least, np.maximum(WANDERS * wander, TURNS * self.turn))
+        return Shifts(_middle(reference), shift, tolerance)
+
+    def _note_turns(self, due: Ints, shift: Floats, drifting: Flags) -> None:
+        """Weather goes back and forth from week to week, as wear never does."""
+        weeks = np.column_stack([self.earlier[due], np.where(drifting, np.nan, shift)[due]])
+        there, back = np.diff(weeks).T
+        turn = np.where(there * back < 0, np.minimum(np.abs(there), np.abs(back)), 0)
+        self.turn[due], self.earlier[due] = np.maximum(self.turn[due], turn), weeks[:, 1:]
 
 
 class Drift(PerSignal):
@@ -105,9 +121,10 @@ class Drift(PerSignal):
             STEPS * relations.resolution / self._frame.unit,
         )
         share = np.sqrt(np.minimum(periods / HALF_DAY, 1))
+        news, standing = [], ~np.isnan(self.crossed)
         both = (
-            self.own.add(half_day, means, least, share * least),
-            self.residual.add(half_day, errors, floor, share * floor),
+            self.own.add(half_day, means, least, share * least, standing),
+            self.residual.add(half_day, errors, floor, share * floor, standing),
         )
         self.shifts[:] = shifts = np.array([found.shift for found in both]).T
         for signal, accepted in self.accepted.items():
@@ -121,7 +138,6 @@ class Drift(PerSignal):
         if relations.declared and model:
             scores[model.explains, 0] = 0
 
-        news, standing = [], ~np.isnan(self.crossed)
         for signal in np.argsort(-scores.max(axis=1), kind="stable").tolist():
             if not (standing[signal] or scores[signal].max() > 1):
                 continue

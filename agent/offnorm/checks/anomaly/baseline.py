@@ -17,7 +17,7 @@ from offnorm.times import DAY, HOUR
 LEAST_LEARNED = 100  # readings
 BLOCKS = 8  # a block is this share of the signal's age, and at most a day
 BLOCK_READINGS = 32, 96  # the fewest in a block: of a young signal, and of an old one
-TERM_MS, TERM_READINGS = 90 * DAY, 2000  # a record is kept for one to two terms
+TERM_MS, TERM_READINGS = 365 * DAY, 2000  # a record lasts one to two terms, to meet its season
 SPIKE_GROWTH = 0.5  # times what its range has beyond that of noise, that one alarm can teach
 NOISE_WIDTH = 8
 BRIEF_TESTS = np.array([1, 1, 1, 1, 1, 0.3])

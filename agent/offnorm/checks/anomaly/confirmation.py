@@ -111,6 +111,9 @@ class Confirmation:
         for test, sign in _SIDES:
             if sign * window.mean() <= records[test]:  # a long window lags behind a fault's end
                 out &= ~(1 << test)
+        # A signal that switches may by chance do so within three means of five.
+        if window.least_swing() <= records[Test.ROUGH]:
+            out &= ~(1 << Test.ROUGH)
         return out
 
     def _may_have_frozen(self, signal: int, place: int) -> bool:
@@ -145,7 +148,8 @@ class Confirmation:
         witness = (1 if seen.test < Test.HIGH else WINDOW) * window.span / period
         episode = Episode(int(self._readings.moments[place]), period, witness)
         episode.erratic = seen.test == Test.ROUGH
-        if view.way == Way.LOAD:
+        # A relation that breaks in the wake of another fault says nothing about the load.
+        if view.way == Way.LOAD and (relations.declared or not self._standing.any()):
             confirmed = 0 if seen.test == Test.ROUGH else seen.measured * seen.spread()
             episode.at_load = AtLoad(confirmed, LIKE_LOAD * relations.swing(signal))
         earlier = self._episodes.ended.pop(self._names[signal], None)
@@ -182,7 +186,7 @@ class Confirmation:
             ):
                 episode.revised()
                 self._tell(Sighting.of(window, lasting), window.place, fresh=False)
-        episode.follow(window, away)
+        episode.follow(window, out, away)
         row_ms = self._baselines[Way.LOAD].pace.period.item(window.signal)
         if not window.key and episode.is_over(row_ms):
             self._end(window.signal, window.place, episode)

@@ -16,10 +16,13 @@ SHORTEST_CALM_MS = 5 * MINUTE  # less while under a day is learned
 LOAD_CALM_MS, LOAD_CALM_SHARE = 2 * HOUR, 0.4  # more where the load can hide a fault
 RELAPSE, RELAPSE_MS = 3, 30 * MINUTE  # times the calm or the pause, for a fault that was soon back
 
+SETTLED = 20  # windows, after which a test that was back must pass its bound again to hold it
+
 SHARP = 1.5  # times its bound, for a step that leaves no doubt
 STEP_HOLD = 1.3  # times the largest healthy change over as long as a step has stood
 LONGEST_STEP_MS = DAY
-LONGEST_WAIT_MS = 2 * DAY  # for a load like the one at which the fault showed
+# For a load like the one at which the fault showed: after a glimpse of one, and with none
+LONGEST_WAITS_MS = 2 * DAY, 7 * DAY
 GONE = 0.6  # of what was confirmed
 WORSE = 2  # times as far out as the episode has been, for a second fault
 ONSET_READINGS = 20
@@ -58,21 +61,21 @@ class AtLoad(Struct):
 
     residual: float  # that was confirmed, in the signal's units; 0 where any row will do
     leeway: float  # between two expected values at a like load
-    lowest: float = math.inf  # of the expected values at which it showed
-    highest: float = -math.inf
+    loads: set[int] = set()  # the expected values at which it showed, in leeways
     evidence: float = 0  # that it has gone, from rows at a like load
     rows: int = 0
 
     def follow(self, window: Window, first: bool) -> None:
         residuals, tests = window.view.residuals, window.table.tests
         assert residuals
-        cell, unplaced = (residuals.rows.item(window.at), window.signal), self.lowest > self.highest
+        cell = residuals.rows.item(window.at), window.signal
         expected, confirmed = residuals.low.item(cell), self.residual or math.inf
         share = (residuals.actual.item(cell) - expected) / confirmed
         level = tests.item(Test.HIGH, window.at) * residuals.spread.item(cell) / confirmed
-        if share >= 1 and (level >= 1 or (first and unplaced)):
-            self.lowest, self.highest = min(self.lowest, expected), max(self.highest, expected)
-        if unplaced or self.lowest - self.leeway <= expected <= self.highest + self.leeway:
+        load = round(expected / self.leeway) if self.leeway > 1e-15 * abs(expected) else 0
+        if share >= 1 and (level >= 1 or (first and not self.loads)):
+            self.loads.add(load)
+        if not self.loads or self.loads & {load - 1, load, load + 1}:
             self.evidence = max(0, self.evidence + GONE - min(share, 2))
             self.rows = self.rows + 1 if self.evidence else 0
 
@@ -96,10 +99,12 @@ class Episode(Struct):
     readings: int = 0
     calm_from: float = 0
     confirmed: dict[int, int] = {}  # the tests that have passed their bounds, by view and scale
+    holding: dict[int, int] = {}  # those of them that have not been back since
     erratic: bool = False  # it was raised as such
     revise_at: float = ONSET_READINGS
     normal: float = 0  # the middle of its usual range, from which `peak` is measured
     peak: float = 0
+    plateau: float = 0  # the same for its level
     step: Step | None = None
     at_load: AtLoad | None = None
 
@@ -124,8 +129,11 @@ class Episode(Struct):
             sharp = bool(abs(offset) >= SHARP * window.bounds()[Test.STEP])
             self.step = Step(window.key, window.forecast(), offset, sharp)
 
-    def follow(self, window: Window, away: int) -> None:
+    def follow(self, window: Window, out: int, away: int) -> None:
         """`away` holds the tests that are not back. Only those that were out hold the alarm."""
+        # Or else healthy peaks would keep up a marginal alarm for ever.
+        if self.readings > SETTLED * self.witness and not self.at_load:
+            away = self.holding[window.key] = out | away & self.holding.get(window.key, away)
         stands = bool(away & self.confirmed.get(window.key, 0))
         if self.step and self.step.key == window.key:
             growing = self.readings <= 4 * self.witness
@@ -141,13 +149,18 @@ class Episode(Struct):
     def is_far_worse(self, window: Window, out: int) -> bool:
         """A signal that is out is judged against its fault too, so that a second one shows."""
         latest = abs(window.mean() - self.normal)
-        onset = self.readings <= ONSET_READINGS
-        self.peak = max(self.peak, latest if onset else abs(window.mean(WINDOW) - self.normal))
-        if latest <= WORSE * self.peak:
+        if self.readings <= ONSET_READINGS:
+            self.peak = max(self.peak, latest)
+        self.peak = max(self.peak, abs(window.mean(WINDOW) - self.normal))
+        before = abs(window.forecast() - self.normal)
+        self.plateau = max(self.plateau, before if self.readings > ONSET_READINGS else 0)
+        if latest <= WORSE * min(self.peak, self.plateau or math.inf):
             return False
-        distance = latest if out & SPIKES else abs(window.level() - self.normal)
-        if worse := distance > WORSE * self.peak:
-            self.peak = distance
+        level = abs(window.level() - self.normal)
+        if worse := level > WORSE * (self.plateau or self.peak) or bool(
+            out & SPIKES and latest > WORSE * self.peak
+        ):
+            self.peak, self.plateau = max(self.peak, latest), max(self.plateau, level)
         return worse
 
     def revised(self) -> None:
@@ -166,7 +179,7 @@ class Episode(Struct):
         if not (at_load := self.at_load):
             return True
         rows = CALM_WINDOWS / 2 * max(CALM_READINGS, self.witness) * self.period / row_ms
-        waited = at_load.evidence > 0 and calm * self.period > LONGEST_WAIT_MS
+        waited = calm * self.period > LONGEST_WAITS_MS[not at_load.evidence]
         return at_load.rows >= rows or waited
 
 

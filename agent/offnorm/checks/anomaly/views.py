@@ -1,5 +1,6 @@
 """The ways in which a signal is seen: as it is, against its load, and against the time of day."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import IntEnum
@@ -88,6 +89,13 @@ class Window(NamedTuple):
 
     def level(self) -> float:
         return sorted(self.mean(back) for back in range(WINDOW))[WINDOW // 2]
+
+    def least_swing(self) -> float:
+        """Of the window's means; infinite for readings, which have none."""
+        if not self.table.swings:
+            return math.inf
+        swings, places = self.table.swings
+        return float(swings[places[self.at] - np.arange(WINDOW)].min())
 
     def forecast(self) -> float:
         return self.table.forecasts.item(self.at)
