@@ -234,3 +234,11 @@ def test_cycles_do_not_depend_on_batching():
         watch.restart()
     whole = Watch(watched, MONDAY).feed(readings)
     assert [(one.time, one.message) for one in events] == [(o.time, o.message) for o in whole] != []
+
+
+def test_a_sensor_that_was_silent_for_days_is_judged_as_closely_afterwards():
+    rows = pump(days=15)
+    rows[2 * DAY_ROWS : 7 * DAY_ROWS, 3] = np.nan
+    rows[13 * DAY_ROWS :, 3] *= 1.15
+    watch = Watch(machine(PUMP, DAY, conditions=("speed",)))
+    assert story(watch.feed(block(rows, PERIOD))) == ONCE[:1]

@@ -123,11 +123,16 @@ class Model:
         usable = roles.inputs[owners].all(axis=0) & (np.isnan(table).mean(axis=0) <= MOST_MISSING)
         count = rows.shape[1]
         groups = targets * -(-count // GROUP) // count
-        for group in set(groups.tolist()):
-            own = targets[groups == group]
-            near = np.isin(owners, np.append(own, roles.main)).all(axis=0)
+        # A few missing samples are filled in. Signals that lack many are fitted to the rest.
+        gaps = np.isnan(rows[:, targets])
+        gaps &= gaps.mean(axis=0) > MOST_MISSING
+        patterns = [(int(group), gap.tobytes()) for group, gap in zip(groups, gaps.T, strict=True)]
+        for pattern in set(patterns):
+            own = targets[[one == pattern for one in patterns]]
+            near = np.isin(owners, np.append(targets[groups == pattern[0]], roles.main)).all(axis=0)
             columns = np.flatnonzero(usable & near)
-            whole = np.flatnonzero(~np.isnan(table[:, columns]).any(axis=1))
+            lacking = np.isnan(table[:, columns]).any(axis=1) | np.frombuffer(pattern[1], np.bool_)
+            whole = np.flatnonzero(~lacking)
             own = own[(~np.isnan(rows[np.ix_(whole, own)])).sum(axis=0) >= LEAST_SAMPLES]
             kin = roles.families[owners[:, columns]] == roles.families[own, None, None]
             if not (allowed := ~kin.any(axis=1) | roles.declared).any():
