@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from offnorm.alarms.orders import Order
 from offnorm.store.buffer import BufferReader
 from offnorm.store.history import AlarmHistory
 from offnorm.times import HOUR
@@ -77,3 +78,12 @@ def test_after_a_rollback_it_would_find_its_readings_as_it_left_them(gateway):
     found, same_schema = as_it_sees(gateway.folder, "mode=ro")
     assert (found, same_schema) == (chunks[-len(found) :], schema)
     assert len(found) > 0.95 * len(chunks)  # the oldest have aged out
+
+
+def test_an_alarm_that_stood_at_the_upgrade_can_be_accepted(gateway):
+    gateway.run(1, faulty=True)
+    (alarm,) = gateway.machines()["pump"].alarms
+    assert gateway.recorder.command(Order(id="9", action="accept", by="ana", alarm=alarm.alarm)).ok
+    gateway.restart()
+    events = [event for faulty in (True, False, True) for event in gateway.run(90, faulty)]
+    assert [event for event in events if (event.machine, event.event) == ("pump", "raised")] == []

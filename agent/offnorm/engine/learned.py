@@ -9,9 +9,11 @@ from msgspec import Struct
 from offnorm.alarms.events import Alarm
 from offnorm.alarms.findings import LEARNED_KINDS, Finding, Kind, withdrawal
 from offnorm.alarms.wording import name_list
-from offnorm.checks import format_1, saved
+from offnorm.checks import accepted, format_1, saved
+from offnorm.checks.accepted import Acceptance
 from offnorm.checks.anomaly.confirmation import Episodes
 from offnorm.checks.anomaly.views import Way
+from offnorm.checks.expected.features import LAGS_LAST_MS
 from offnorm.checks.expected.samples import Sampling
 from offnorm.checks.learned import Learned, Schedule
 from offnorm.checks.learned import Observer as Observer
@@ -21,15 +23,6 @@ from offnorm.signals.arrays import Flags as Flags
 from offnorm_drivers.block import Block
 
 Expectation = tuple[Floats, Floats, Ints]
-
-
-class Acceptance(Struct):
-    """Further behaviour of a track that is normal, because an operator said so."""
-
-    incident: tuple[Kind, str]
-    kind: Kind
-    track: str
-    figures: list[list[list[float]]]
 
 
 class Notes(Struct):
@@ -145,25 +138,22 @@ class LearnedChecks:
             arrays["anomalies/own/baseline/ready"],
             [name for name, _, _ in notes.tracks],
         )
-        conditions = self._machine.detection.conditions
-        rows = {
-            at: places.index(name)
-            for at in self._tracks_of(signals).tolist()
-            if (name := checks.tracks[at].name) in places
-            and (ready[places.index(name)] or name in conditions)
-        }
-        own = np.array(list(rows), np.int64)
-        whole = all(at in rows for at in np.flatnonzero(checks.anomalies.own.ready)) and not signals
-        skipped = (
-            "derive",
-            "rates",
-            "cycles",
-            "schedule",
-            *(() if whole else ("relations", "anomalies/load")),
+        conditions, tracks = self._machine.detection.conditions, checks.tracks
+        known = {at: places.index(t.name) for at, t in enumerate(tracks) if t.name in places}
+        named = self._tracks_of(signals).tolist()
+        rows = {at: known[at] for at in named if at in known and ready[known[at]]}
+        loads = {at: row for at, row in known.items() if tracks[at].name in conditions}
+        # Relations are fitted to rows of all signals, so they come whole or not at all.
+        whole = notes.sampling.conditions == conditions and all(
+            at in rows or at in loads for at in np.flatnonzero(checks.anomalies.own.ready)
         )
+        rows |= loads if whole else {}
+        own, related = np.array(list(rows), np.int64), ("relations", "anomalies/load")
+        own_only = "derive", "rates", "cycles", "schedule"
+        skipped = (*own_only, *(() if whole else related))
         for prefix, table in checks.tables():
-            if not prefix.startswith(skipped[:4]):
-                table.forget(own)
+            if not prefix.startswith(own_only):
+                table.forget(self._tracks_of(()) if whole and prefix.startswith(related) else own)
         self._load(notes, arrays, rows, skipped)
         if whole:
             self._load_relations(notes, arrays, rows)
@@ -171,24 +161,20 @@ class LearnedChecks:
             checks.relations.relearn(own)
         checks.stuck.release(own)
         checks.drift.crossed[own] = np.nan
+        # The latest readings and lags that came with them are not this machine's.
+        checks.relations.unsure_until[own] = now + LAGS_LAST_MS
+        for at in own.tolist():
+            checks.anomalies.release(at)
         return self._drop(own, now, "judged against a new baseline")
 
     def accept(self, kind: Kind, key: str, now: int) -> list[Finding]:
         """The present behaviour of an alarm's signals is normal too."""
         checks = self._checks
         members = checks.schedule.incidents.members(kind, key)
-        for name, member in members.items():
-            at, figures = self._positions[name], list[Array]()
-            if member.kind == "anomaly":
-                figures = checks.anomalies.present(at)
-            elif member.kind == "drift":
-                figures = [checks.drift.shifts[at, None]]
-            else:  # the value at which it may rest, and the one that this replaces
-                figures = [np.array([[checks.stuck.last[at], checks.stuck.rest[at]]])]
-                checks.stuck.rest[at] = checks.stuck.last[at]
-            self._accepted.append(
-                Acceptance((kind, key), member.kind, name, [one.tolist() for one in figures])
-            )
+        self._accepted += [
+            accepted.accept(checks, (kind, key), member.kind, self._positions[name])
+            for name, member in members.items()
+        ]
         findings = [
             finding
             for name, member in members.items()
@@ -205,7 +191,7 @@ class LearnedChecks:
         self._accepted = [one for one in self._accepted if one.incident != (kind, key)]
         for one in undone:
             if one.kind == "stuck":
-                self._checks.stuck.rest[self._positions[one.track]] = one.figures[0][0][1]
+                self._checks.stuck.rest[self._positions[one.track]] = one.rest[1]
         self._apply_accepted([one.track for one in undone])
 
     def save(self) -> bytes:
@@ -315,17 +301,9 @@ class LearnedChecks:
 
     def _apply_accepted(self, changed: Sequence[str]) -> None:
         checks = self._checks
-        shifts: dict[int, list[Floats]] = {}
-        records: list[dict[int, Floats]] = [{} for _ in Way]
-        for one in self._accepted:
-            at = self._positions[one.track]
-            if one.kind == "drift":
-                shifts.setdefault(at, []).append(np.array(one.figures[0][0]))
-            for way, figures in enumerate(one.figures if one.kind == "anomaly" else ()):
-                if figures:  # each holds the ones before it
-                    records[way][at] = np.array(figures)
-        checks.drift.accepted = shifts
+        accepted.apply(checks, [(self._positions[one.track], one) for one in self._accepted])
         signals = np.array([self._positions[name] for name in changed], np.int64)
         for way, baseline in zip(Way, checks.anomalies.baselines, strict=True):
-            baseline.accepted = records[way]
             checks.anomalies.set_bounds(way, signals[baseline.ready[signals]], checks.steps())
+        if changed:  # so that nothing is expected from them any longer
+            checks.review(checks.schedule.moment, checks.schedule.moment)

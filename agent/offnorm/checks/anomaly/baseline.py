@@ -56,7 +56,8 @@ class Baseline(PerSignal):
         self.ladder, self._learn_ms = Ladder(count, learn_ms, floats, longest), learn_ms
         self.pace = self.ladder.pace
         self.judged = True  # False for one that is only fallen back on
-        self.accepted: Mapping[int, Floats] = {}  # by signal: more records, by scale and test
+        self.accepted: Mapping[int, Floats] = {}  # by signal: added to its records
+        self.frozen = np.zeros(count, np.bool_)
 
     def tables(self) -> Iterator[tuple[str, PerSignal]]:
         yield "baseline", self
@@ -113,8 +114,8 @@ class Baseline(PerSignal):
         """By signal and test."""
         records = self.ladder.ranges[scale].records(signals)
         for signal, more in self.accepted.items():
-            if scale < len(more):
-                records[signals == signal] = np.maximum(records[signals == signal], more[scale])
+            if len(more):
+                records[signals == signal] += more[min(scale, len(more) - 1)]
         return records
 
     def resolution(self) -> Floats:
@@ -227,7 +228,7 @@ class Baseline(PerSignal):
         self.term_began[signals[aged]] = now[aged]
         at_once = ~self.ready[signals] | (pace.age[signals] < self.rescaled[signals])
         # What was accepted has records of its own, so that it does not widen the margins.
-        frozen = np.isin(signals, list(self.accepted))
+        frozen = self.frozen[signals] & ~at_once
         for ranges in self.ladder.ranges:
             ranges.discard(signals[frozen])
             ranges.close(signals, at_once, fineness + np.nan_to_num(noise) / 2, self.judged)

@@ -9,12 +9,12 @@ from offnorm.checks.anomaly.baseline import Allowance, Baseline
 from offnorm.checks.anomaly.confirmation import Confirmation, Episodes, Watched
 from offnorm.checks.anomaly.margins import COUNTS, STRICTNESS
 from offnorm.checks.anomaly.ranges import LEVEL, widths
-from offnorm.checks.anomaly.scales import RATIO, WINDOW, Test
+from offnorm.checks.anomaly.scales import RATIO, Test
 from offnorm.checks.anomaly.views import View, Way
 from offnorm.checks.expected.features import LAGS_LAST_MS
 from offnorm.checks.expected.relations import Related, Relations
 from offnorm.checks.expected.residuals import Residuals
-from offnorm.signals.arrays import Column, Flags, Floats, Ints, PerSignal, Series, share_of
+from offnorm.signals.arrays import Column, Flags, Floats, Ints, PerSignal, Series
 from offnorm.signals.frame import Frame
 from offnorm.signals.rows import Readings
 from offnorm.signals.tracks import Track
@@ -126,7 +126,8 @@ class Anomalies(PerSignal):
             )
             self.load.discard(np.flatnonzero(~standing & self.load.ready & (fresh or troubled)))
             if not self._relations.declared:
-                for signal in np.flatnonzero(model.rest_on(standing) & ~standing).tolist():
+                shadowed = model.rest_on(standing | self._relations.changed) & ~standing
+                for signal in np.flatnonzero(shadowed).tolist():
                     self.load.skip(None, signal, 0)
         for way, baseline in zip(Way, self.baselines, strict=True):
             self.set_bounds(way, baseline.review(standing, ending), steps)
@@ -176,7 +177,8 @@ class Anomalies(PerSignal):
         low, high = self._level_bounds(self.own)
         if not self.load.ladder.scales:
             return low + 0 * np.nan_to_num(expected), high + 0 * np.nan_to_num(expected)
-        below, above = (expected + spread * bound for bound in self._level_bounds(self.load))
+        sides = zip(self._relations.band(expected), self._level_bounds(self.load), strict=True)
+        below, above = (side + spread * bound for side, bound in sides)
         below, above = (np.where(self.own.ready, side, np.nan) for side in (below, above))
         if self._relations.declared:
             return np.where(np.isnan(below), low, below), np.where(np.isnan(above), high, above)
@@ -190,26 +192,6 @@ class Anomalies(PerSignal):
         ended = self.episodes.ended
         names = [name for name, left in ended.items() if abs(moment - left.ended) < LAGS_LAST_MS]
         return np.isin([track.name for track in self._tracks], names)
-
-    def present(self, signal: int) -> list[Floats]:
-        """Records for each view that take in a signal's present behaviour, and the move to it."""
-        found = []
-        for baseline in self.baselines:
-            ladder = baseline.ladder
-            records = baseline.records(signal) if ladder.scales else np.empty((0, len(Test)))
-            if ladder.scales and np.isfinite(records[0, Test.HIGH]):
-                own = np.array([ranges.records(signal) for ranges in ladder.ranges])
-                level = float(share_of(ladder.means_at(None, 0, signal, 0)[-3 * WINDOW :], 0.5))
-                shift = level - (own[0, Test.HIGH] - own[0, Test.LOW]) / 2
-                moved = (
-                    own
-                    + shift * np.array([1, -1, 1, -1, 0, 0])
-                    + abs(shift) * (np.arange(len(Test)) == Test.STEP)
-                )
-                lately = np.array([ranges.open[signal] for ranges in ladder.ranges], float)
-                records = np.fmax(np.fmax(records, moved), lately)
-            found.append(records)
-        return found
 
     def release(self, signal: int) -> None:
         """End an episode whatever the readings say, and learn none of it."""

@@ -27,6 +27,8 @@ GONE = 0.6  # of what was confirmed
 WORSE = 2  # times as far out as the episode has been, for a second fault
 ONSET_READINGS = 20
 LOAD_KEY = Way.LOAD * KEYS
+LEVELS = 1 << Test.HIGH | 1 << Test.LOW
+ROWS_KEPT = 9
 
 
 class Step(Struct):
@@ -69,8 +71,8 @@ class AtLoad(Struct):
         residuals, tests = window.view.residuals, window.table.tests
         assert residuals
         cell = residuals.rows.item(window.at), window.signal
-        expected, confirmed = residuals.low.item(cell), self.residual or math.inf
-        share = (residuals.actual.item(cell) - expected) / confirmed
+        expected, confirmed = residuals.expected.item(cell), self.residual or math.inf
+        share = window.mean() * residuals.spread.item(cell) / confirmed
         level = tests.item(Test.HIGH, window.at) * residuals.spread.item(cell) / confirmed
         load = round(expected / self.leeway) if self.leeway > 1e-15 * abs(expected) else 0
         if share >= 1 and (level >= 1 or (first and not self.loads)):
@@ -107,6 +109,7 @@ class Episode(Struct):
     plateau: float = 0  # the same for its level
     step: Step | None = None
     at_load: AtLoad | None = None
+    lately: list[tuple[float, float]] = []  # rows that showed it: the residual, and the expected
 
     def set_least_calm(self, age: float, earlier: Aftermath | None) -> None:
         grown = min(age / DAY, 1)
@@ -141,6 +144,11 @@ class Episode(Struct):
         if stands:  # a long window says only that something was wrong since it began
             began = self.readings - WINDOW * window.span / self.period + 1
             self.calm_from = max(self.calm_from, began)
+        if window.key == LOAD_KEY and away & LEVELS and (residuals := window.view.residuals):
+            cell = residuals.rows.item(window.at), window.signal
+            expected = residuals.expected.item(cell)
+            self.lately.append((residuals.actual.item(cell) - expected, expected))
+            del self.lately[:-ROWS_KEPT]
         if self.at_load and window.key == LOAD_KEY:
             self.at_load.follow(window, self.readings < self.witness)
             if stands:

@@ -33,6 +33,7 @@ class Daily(PerSignal):
     def __init__(self, judged: Flags, frame: Frame) -> None:
         super().__init__(len(judged))
         self._judged, self._frame, self.aligner = judged, frame, Aligner(len(judged))
+        self.leeway = np.zeros(len(judged))  # that an operator has accepted
 
     def tables(self) -> Iterator[tuple[str, PerSignal]]:
         yield "state", self
@@ -54,8 +55,9 @@ class Daily(PerSignal):
         known = ~np.isnan(self.weeks[:, :, 0][..., slots]).all(axis=1).T  # neighbours say little
         means = np.where(known & judged & trusted[:, None], means, np.nan)
         low, high = self._frame.outside(low), self._frame.outside(high)
+        band = low - self.leeway, high + self.leeway
         spread = np.broadcast_to(self._frame.unit, means.shape)
-        return Residuals.of(means, low, high, spread, moments, rows.places)
+        return Residuals.of(means, (low + high) / 2, band, spread, moments, rows.places)
 
     def close_half_day(self, half_day: int) -> Floats:
         """Learn the half-day before this one. Gives each signal's mean in this one, or NaN."""

@@ -61,6 +61,8 @@ class Relations(PerSignal):
         self.samples = Samples(len(tracks), len(self.main) * len(self._powers), self._learn_ms)
         self.samples.state.conditions = self._conditions
         self.model: Model | None = None
+        # By an operator: below and above what is expected, each in units and as a share of it.
+        self.accepted, self.changed = np.zeros((len(tracks), 2, 2)), np.zeros(len(tracks), np.bool_)
 
     def tables(self) -> Iterator[tuple[str, PerSignal]]:
         yield "state", self
@@ -116,13 +118,16 @@ class Relations(PerSignal):
         if len(own := np.flatnonzero(rows.running[:closed])):
             credit = np.minimum(waits[own], GAP * state.span)
             sure = np.asarray((~unsure | np.isnan(inputs))[np.ix_(own, self.main)].all(axis=1))
-            healthy = np.where(self.drifting, np.nan, framed[own])
+            healthy = np.where(self.drifting | self.changed, np.nan, framed[own])
+            if self.changed.any() and self.samples.fewest(self.changed) < 3 * LEAST_SAMPLES:
+                sure &= novel[own]  # or they would thin out the only ones of its old behaviour
             self.samples.offer(healthy, lags[own], credit, novel[own], sure)
             if self.model:
                 actual = np.where(rows.running[:closed, None], means[:closed], np.nan)
                 middle, spread = expected[:closed], spread[:closed]
+                band = self.band(middle)
                 residuals = Residuals.of(
-                    actual, middle, middle, spread, moments[:closed], rows.places
+                    actual, middle, band, spread, moments[:closed], rows.places
                 )
                 errors = np.where(familiar[:closed], (actual - middle) / self._frame.unit, np.nan)
                 self.errors += np.array([np.nansum(errors, 0), (~np.isnan(errors)).sum(0)]).T
@@ -145,12 +150,21 @@ class Relations(PerSignal):
             state.span = max(1, round(period * (each if each > 1 else 0.75)))
         changed = self.samples.review(bool((standing & ~self.drifting).any()), ending)
         state.begun |= state.committed[0] >= FIRST_FIT[self.declared] * self._learn_ms
-        lost = (standing | lately | self.missing(moment)) & (not self.declared)
+        lost = (standing | lately | self.changed | self.missing(moment)) & (not self.declared)
+        needed = needed | self.accepted.any(axis=(1, 2))
         roles = [[self._names[at] for at in np.flatnonzero(flags)] for flags in (lost, needed)]
         if changed or (roles[0] != state.excluded and self._rests_on_any(lost)):
             state.excluded, state.needed = roles
             self.counts[:] = self.resolution / self._frame.unit
             self._fit()
+
+    def band(self, expected: Floats) -> tuple[Floats, Floats]:
+        """What counts as expected, with the changes that were accepted."""
+        if not self.changed.any():
+            return expected, expected
+        shares = np.abs(expected)[..., None] * self.accepted[..., 1]
+        leeway = np.maximum(self.accepted[..., 0], shares)
+        return expected - leeway[..., 0], expected + leeway[..., 1]
 
     def missing(self, moment: int) -> Flags:
         """The inputs that have no current value."""

@@ -18,21 +18,29 @@ class Residuals:
     series: Series
     rows: Ints  # of each residual
     actual: Floats
+    expected: Floats
     low: Floats
     high: Floats
     spread: Floats
 
     @classmethod
     def of(
-        cls, actual: Floats, low: Floats, high: Floats, spread: Floats, times: Ints, places: Ints
+        cls,
+        actual: Floats,
+        expected: Floats,
+        band: tuple[Floats, Floats],
+        spread: Floats,
+        times: Ints,
+        places: Ints,
     ) -> Self | None:
+        low, high = band
         with np.errstate(over="ignore"):
             left = ((actual - np.minimum(np.maximum(actual, low), high)) / spread).clip(-1e15, 1e15)
         if np.isnan(left).all():
             return None
         series = Series.of_table(left, times, np.arange(len(times)))
         placed = Series(series.runs, series.values, series.times, places[series.places])
-        return cls(placed, series.places, actual, low, high, spread)
+        return cls(placed, series.places, actual, expected, low, high, spread)
 
     def in_units(self, element: int, signal: int, residual: float) -> float:
         cell = self.rows[element], signal

@@ -111,6 +111,10 @@ class Samples:
         self.state.stride = max(1, min(self.state.stride, wanted))
         self.state.age, self.state.committed = 0, (0, self.state.rows)
 
+    def fewest(self, signals: Flags) -> int:
+        """The kept samples of whichever of these has the fewest."""
+        return int((~np.isnan(self.values.samples[signals, : self.state.kept])).sum(axis=1).min())
+
     def kept(self) -> tuple[Floats, Floats]:
         kept = slice(self.state.kept)
         rows, lags = self.values.samples[:, kept].T, self.lags.samples[:, kept].swapaxes(0, 1)
