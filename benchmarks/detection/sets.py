@@ -40,7 +40,9 @@ class Series:
             learn_ms=int(latest[learn_rows]) - first, conditions=tuple(conditions)
         )
         signals = tuple(Signal(name=name, **settings) for name in self.names)
-        gateway = Gateway(name="g", machines=(Machine(name="m", signals=signals, detection=detection),))
+        gateway = Gateway(
+            name="g", machines=(Machine(name="m", signals=signals, detection=detection),)
+        )
         engine = Engine(gateway, first, "run", patience_ms=1000 * DAY)
         for start, stop in pairwise([*range(0, len(latest), PAGE // len(signals)), len(latest)]):
             engine.ingest(Block.from_rows("m", self.times[start:stop], self.values[start:stop]))

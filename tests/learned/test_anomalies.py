@@ -187,6 +187,14 @@ def test_a_standing_alarm_hides_no_new_fault(column):
     assert first.alarm != second.alarm
 
 
+def test_a_second_step_is_raised_though_the_first_began_with_a_spike():
+    rows = noise(4000)
+    rows[1500:] += 12
+    rows[1500] += 200
+    rows[3000:] += 40
+    assert [row_of(one.time, MINUTE) // 100 for one in raised(judge(rows, MINUTE))] == [15, 30]
+
+
 def test_a_new_fault_clears_by_itself():
     rows = noise(5000, 2)
     rows[1500:, 0] += 15

@@ -161,7 +161,41 @@ def test_seasons_are_no_drift_and_wear_is(told, wear):
     rows += 0.3 * (noise(len(days), 3) - 50)
     rows[:, 1] += wear * 10 * ((days - 120) / 120).clip(0, 1)
     events = judge(rows, HOUR, 14 * 24, conditions=("s0",) * told)
-    assert [(one.kind, names(one)) for one in raised(events)] == [("drift", ["s1"])] * wear
+    # Told the weather, it sees the wear as an anomaly, weeks before it would be drift.
+    assert story(events) == [("raised", "anomaly" if told else "drift")] * wear
+    assert all(names(one) == ["s1"] for one in events)
+
+
+def test_a_room_that_follows_the_weather_by_days_is_no_drift():
+    days = np.arange(400 * 24) / 24
+    outdoor = 10 - 10 * np.cos(2 * np.pi * days / 365) + wander(len(days), 60, 4, seed=1)
+    room = 15 + 0.4 * lagged(outdoor, 150) + 0.05 * (noise(len(days))[:, 0] - 50)
+    assert judge(room[:, None], HOUR, 14 * 24) == []
+
+
+def test_a_better_fit_makes_no_noise_look_erratic():
+    watch = Watch(machine(PUMP, DAY_ROWS * PERIOD, conditions=("speed",)))
+    assert watch.feed(block(pump(days=45)[: 4 * DAY_ROWS], PERIOD)) == []
+
+
+def test_a_gap_in_all_signals_leaves_the_relations_in_force():
+    rows, watch = pump(), watch_pump(told=False)
+    rows[8 * DAY_ROWS :, 1] *= 0.8
+    watch.feed(block(rows[: 8 * DAY_ROWS], PERIOD))
+    events = watch.feed(block(rows[8 * DAY_ROWS :][: DAY_ROWS // 3], PERIOD, MONDAY + 9 * DAY))
+    assert [names(one) for one in raised(events)] == [["flow"]]
+
+
+def test_a_fault_at_two_loads_is_not_cleared_by_a_load_between_them():
+    rows = pump(later=0.7)
+    start, hour = FAULT.start, DAY_ROWS // 24
+    for hours, speed in ((0, 0.5), (2, 1.0), (20, 1.0)):
+        spell = slice(start + hours * hour, start + (hours + 2) * hour)
+        rows[spell] = pump(later=speed)[spell] + [0, 12, 0, 0, 0]
+    events = Watch(machine(PUMP[:4], LEARNED * PERIOD, conditions=("speed",))).feed(
+        block(rows[:, :4], PERIOD)
+    )
+    assert story(events) == ONCE
 
 
 def test_a_wide_machine_finds_its_relations():

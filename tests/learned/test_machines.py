@@ -265,14 +265,14 @@ def test_drift_is_not_learned_away_and_clears_on_return():
 
 
 def test_a_baseline_forgets_in_bounded_memory():
-    rows = noise(250 * 48)
-    for day in (2, 30, 248):
-        rows[day * 48 + 20 : day * 48 + 40] += 10
-    watch = Watch(machine(learn=3 * DAY))
-    watch.feed(block(rows[: 20 * 48], 30 * MINUTE))
+    rows = noise(780 * 12)
+    for day, size in ((2, 20), (30, 15), (775, 15)):
+        rows[day * 12 : day * 12 + 10] += size
+    watch = Watch(machine(learn=10 * DAY))
+    watch.feed(block(rows[: 25 * 12], 2 * HOUR))
     size = len(watch.saved().learned)
-    events = watch.feed(block(rows[20 * 48 :], 30 * MINUTE, MONDAY + 20 * DAY))
-    assert [row_of(one.time, DAY) for one in raised(events)] == [248]
+    events = watch.feed(block(rows[25 * 12 :], 2 * HOUR, MONDAY + 25 * DAY))
+    assert [row_of(one.time, DAY) for one in raised(events)] == [775]
     assert len(watch.saved().learned) < 1.1 * size
 
 

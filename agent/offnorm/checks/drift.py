@@ -22,6 +22,7 @@ LEAST_HALVES = 5
 ROAMING = 0.75  # a power of time
 UNEXPLAINED = 0.15  # of the furthest that its load has moved a signal from the reference
 TURNS = 12.0  # times the largest move from week to week that the next week took back
+LONGEST_TURN = 3.0  # wanders
 SEASON = 365  # half-days, for which a signal may go on wandering away
 
 
@@ -78,7 +79,9 @@ class Weeks(PerSignal):
         first_week = self.age == 2 * HALVES + 1
         self.earlier[first_week] = _middle(weekly)[first_week, None] * [-0.5, 0.5]
         self._note_turns(np.flatnonzero(~building & (self.age % HALVES == 0)), shift, drifting)
-        tolerance = np.maximum(self.least, np.maximum(WANDERS * wander, TURNS * self.turn))
+        # What a steady signal takes back was a repair, or a passing fault.
+        turn = np.minimum(self.turn, LONGEST_TURN * np.fmax(wander - chance, 0))
+        tolerance = np.maximum(self.least, np.maximum(WANDERS * wander, TURNS * turn))
         return Shifts(_middle(reference), shift, tolerance)
 
     def _note_turns(self, due: Ints, shift: Floats, drifting: Flags) -> None:

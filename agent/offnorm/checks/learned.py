@@ -143,6 +143,7 @@ class Learned(PerSignal):
         relations.review(
             own.pace.period, self.standing(), anomalies.lately_out(moment), needed, moment, ending
         )
+        anomalies.follow_refit(self.steps())
         self.room[:] = own.room()
         return news
 

@@ -35,6 +35,7 @@ LEAST_RATE = 0.01  # of a counter's rate: a large count has few digits left for 
 
 class Anomalies(PerSignal):
     proposals = Column(0)
+    spread = Column(np.nan)  # the unit of its records at load
     troubled = Column(False)  # since the last review
     weekend = Column(False)  # it has learned one since then
 
@@ -102,11 +103,11 @@ class Anomalies(PerSignal):
             )
             confirmation = Confirmation(watched, readings, related, views)
             confirmation.run(suspects)
-            news, proposed = confirmation.news, confirmation.proposed
+            news, proposed = confirmation.news, confirmation.candidates
+            np.add.at(self.proposals, readings.signals[proposed], 1)
             self.weekend[confirmation.weekends] = True
             for one in news:
                 self.troubled[self._positions[one.track]] |= one.fresh
-                self.proposals[self._positions[one.track]] += one.fresh and bool(one.member)
         for view in views.values():
             view.baseline.collect(view.look)
         return news, proposed
@@ -131,6 +132,17 @@ class Anomalies(PerSignal):
                     self.load.skip(None, signal, 0)
         for way, baseline in zip(Way, self.baselines, strict=True):
             self.set_bounds(way, baseline.review(standing, ending), steps)
+
+    def follow_refit(self, steps: Floats) -> None:
+        """A better fit has a smaller spread, in which the same noise is a larger number."""
+        if not (model := self._relations.model):
+            return
+        spreads = np.where(model.explains, self._relations.usual_spreads(), self.spread)
+        changed = np.flatnonzero(np.abs(spreads - self.spread) > 0)
+        for ranges in self.load.ladder.ranges:
+            ranges.stretch_roughness(changed, (self.spread / spreads)[changed].clip(1e-3, 1e3))
+        self.spread[:] = spreads
+        self.set_bounds(Way.LOAD, changed[self.load.ready[changed]], steps)
 
     def set_bounds(self, way: Way, signals: Ints, steps: Floats) -> None:
         if not len(signals):

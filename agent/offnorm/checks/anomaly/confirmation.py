@@ -60,7 +60,7 @@ class Confirmation:
         self._shadowed = self._shadows()
         self._skipped: set[int] = set()
         self.news: list[News] = []
-        self.proposed: list[int] = []  # places
+        self.candidates: list[int] = []  # places of readings at which a bound was passed
         self.weekends: list[int] = []  # signals that have learned one
 
     def run(self, suspects: Flags) -> None:
@@ -134,6 +134,9 @@ class Confirmation:
 
     def _propose(self, window: Window, out: int) -> None:
         view, place, relations = window.view, window.place, self._relations
+        if own_view := self._views.get(Way.OWN):
+            part, known = own_view.look.until(0, window.signal, place)
+            self.candidates += own_view.look.series.places[part][:known][-1:].tolist()
         if not is_proposed(
             view.baseline.ladder.means_at(view.look, window.scale, window.signal, place)
         ):
@@ -162,9 +165,6 @@ class Confirmation:
         else:
             episode.confirmed[window.key] = 1 << seen.test
         self._episodes.standing[self._names[signal]] = episode
-        if own_view := self._views.get(Way.OWN):
-            part, known = own_view.look.until(0, signal, place)
-            self.proposed += own_view.look.series.places[part][:known][-1:].tolist()
         self._standing[signal] = True
         self._shadowed = self._shadows()
         self._tell(seen, place, sudden=signal == window.signal and self._is_sudden(window, out))

@@ -66,6 +66,10 @@ class Ranges(PerSignal):
         self.terms[signals, 1] = np.where(np.isinf(latest), earlier, latest)
         self.terms[signals, 0] = -np.inf
 
+    def stretch_roughness(self, signals: Ints, factors: Floats) -> None:
+        for table in (self.open, self.waiting, self.terms, self.typical):
+            table.T[-1][..., signals] *= factors
+
     def discard(self, signals: Ints | int) -> None:
         self.open[signals] = self.waiting[signals] = -np.inf
         self.in_block[signals] = 0

@@ -150,7 +150,8 @@ class Relations(PerSignal):
             state.span = max(1, round(period * (each if each > 1 else 0.75)))
         changed = self.samples.review(bool((standing & ~self.drifting).any()), ending)
         state.begun |= state.committed[0] >= FIRST_FIT[self.declared] * self._learn_ms
-        lost = (standing | lately | self.changed | self.missing(moment)) & (not self.declared)
+        missing = self.missing(state.moment or moment)  # a gap in all signals excludes none
+        lost = (standing | lately | self.changed | missing) & (not self.declared)
         needed = needed | self.accepted.any(axis=(1, 2))
         roles = [[self._names[at] for at in np.flatnonzero(flags)] for flags in (lost, needed)]
         if changed or (roles[0] != state.excluded and self._rests_on_any(lost)):
