@@ -22,7 +22,7 @@ LEAST_HALVES = 5
 ROAMING = 0.75  # a power of time
 UNEXPLAINED = 0.15  # of the furthest that its load has moved a signal from the reference
 TURNS = 12.0  # times the largest move from week to week that the next week took back
-LONGEST_TURN = 3.0  # wanders
+LONGEST_TURN = 6.0  # wanders
 SEASON = 365  # half-days, for which a signal may go on wandering away
 
 

@@ -135,7 +135,8 @@ class Episode(Struct):
     def follow(self, window: Window, out: int, away: int) -> None:
         """`away` holds the tests that are not back. Only those that were out hold the alarm."""
         # Or else healthy peaks would keep up a marginal alarm for ever.
-        if self.readings > SETTLED * self.witness and not (self.at_load or self.erratic):
+        fitful = self.at_load.residual if self.at_load else self.erratic
+        if self.readings > SETTLED * self.witness and not fitful:
             away = self.holding[window.key] = out | away & self.holding.get(window.key, away)
         stands = bool(away & self.confirmed.get(window.key, 0))
         if self.step and self.step.key == window.key:
