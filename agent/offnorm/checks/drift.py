@@ -123,11 +123,11 @@ class Drift(PerSignal):
             np.where(np.isnan(spread), least, spread),
             STEPS * relations.resolution / self._frame.unit,
         )
-        share = np.sqrt(np.minimum(periods / HALF_DAY, 1))
+        chance = least * np.sqrt(np.minimum(periods / HALF_DAY, 1))
         news, standing = [], ~np.isnan(self.crossed)
         both = (
-            self.own.add(half_day, means, least, share * least, standing),
-            self.residual.add(half_day, errors, floor, share * floor, standing),
+            self.own.add(half_day, means, least, chance, standing),
+            self.residual.add(half_day, errors, floor, chance, standing),
         )
         self.shifts[:] = shifts = np.array([found.shift for found in both]).T
         for signal, accepted in self.accepted.items():
