@@ -18,7 +18,7 @@ from offnorm.checks.expected.samples import Sampling
 from offnorm.checks.learned import Learned, Schedule
 from offnorm.checks.learned import Observer as Observer
 from offnorm.config.settings import Machine
-from offnorm.signals.arrays import Array, Floats, Ints
+from offnorm.signals.arrays import Array, Floats, Ints, among
 from offnorm.signals.arrays import Flags as Flags
 from offnorm_drivers.block import Block
 
@@ -81,7 +81,7 @@ class LearnedChecks:
         return [
             "watching" if ready or signal.name in conditions else "learning"
             for signal, ready in zip(
-                self._machine.signals, checks.anomalies.own.ready[:count], strict=True
+                self._machine.signals, checks.anomalies.own.ready[:count].tolist(), strict=True
             )
         ]
 
@@ -246,7 +246,7 @@ class LearnedChecks:
         checks.anomalies.own.pace.intervals[repolled] = 0
         checks.anomalies.own.rescale(repolled)
         if any(t.judged and at not in rows for at, t in enumerate(checks.tracks)) and rows:
-            checks.relations.samples.reopen()
+            checks.relations.reopen()
         if len(repolled):
             checks.room[repolled] = 1
         self._apply_accepted([])
@@ -296,8 +296,8 @@ class LearnedChecks:
                 checks.anomalies.release(self._positions[name])
             checks.anomalies.episodes.standing.pop(name, None)
         names = [track.name for track in checks.tracks]
-        checks.stuck.release(np.flatnonzero(~np.isin(names, [*held["stuck"], *held["anomaly"]])))
-        checks.drift.crossed[~np.isin(names, list(held["drift"]))] = np.nan
+        checks.stuck.release(np.flatnonzero(~among(names, held["stuck"] | held["anomaly"])))
+        checks.drift.crossed[~among(names, held["drift"])] = np.nan
 
     def _apply_accepted(self, changed: Sequence[str]) -> None:
         checks = self._checks

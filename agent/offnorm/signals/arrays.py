@@ -1,5 +1,6 @@
 """State with a row per signal, and readings grouped by signal, so that all are handled at once."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -144,6 +145,12 @@ class Series:
             return self
         runs = Runs.of(self.runs.signals, self.runs.sums(kept.astype(np.int64)))
         return type(self)(runs, self.values[kept], self.times[kept], self.places[kept])
+
+
+def among(names: Iterable[str], chosen: Iterable[str]) -> Flags:
+    """As `np.isin`, which for many names would load numpy's masked arrays."""
+    wanted = set(chosen)
+    return np.array([name in wanted for name in names], np.bool_)
 
 
 def share_of(rows: Array, share: float) -> Array:

@@ -14,7 +14,7 @@ from offnorm.checks.anomaly.views import View, Way
 from offnorm.checks.expected.features import LAGS_LAST_MS
 from offnorm.checks.expected.relations import Related, Relations
 from offnorm.checks.expected.residuals import Residuals
-from offnorm.signals.arrays import Column, Flags, Floats, Ints, PerSignal, Series
+from offnorm.signals.arrays import Column, Flags, Floats, Ints, PerSignal, Series, among
 from offnorm.signals.frame import Frame
 from offnorm.signals.rows import Readings
 from offnorm.signals.tracks import Track
@@ -203,7 +203,7 @@ class Anomalies(PerSignal):
         """The signals whose lags may still remember a fault."""
         ended = self.episodes.ended
         names = [name for name, left in ended.items() if abs(moment - left.ended) < LAGS_LAST_MS]
-        return np.isin([track.name for track in self._tracks], names)
+        return among(self._positions, names)
 
     def release(self, signal: int) -> None:
         """End an episode whatever the readings say, and learn none of it."""

@@ -48,10 +48,7 @@ class Model:
         count = rows.shape[1]
         rows, self._declared = _without_nonsense(rows), roles.declared
         self._features = Features(rows, lags, roles.main)
-        table = self._features.of(rows, lags)
-        self._centres, self._sizes = moments_of(table)
-        table -= self._centres
-        table /= self._sizes
+        self._centres, self._sizes = moments_of(self._features.of(rows, lags))
         self._terms = np.zeros((count, selection.TERMS), np.int64)
         self._weights = np.zeros((count, selection.TERMS))
         self._intercepts = np.full(count, np.nan)
@@ -59,7 +56,7 @@ class Model:
 
         known = (~np.isnan(rows)).sum(axis=0) >= LEAST_SAMPLES
         targets = roles.targets & known & (np.fmax.reduce(rows) > np.fmin.reduce(rows))
-        errors = self._fit(table, rows, np.flatnonzero(targets), roles)
+        errors = self._fit(rows, lags, np.flatnonzero(targets), roles)
         plain = selection.typical(np.abs(rows - share_of(rows.T, 0.5)))
         # The share of each signal's own error that is left
         self.gains = selection.typical(errors) / np.maximum(plain, 1e-30)
@@ -73,7 +70,7 @@ class Model:
         self._levelled = np.flatnonzero(~np.isnan(self._levels[:, 0]))
         self.explains = ~np.isnan(self._intercepts) | ~np.isnan(self._levels[:, 0])
 
-        fitted = self._values(table, rows)
+        fitted = self._values(rows, lags)
         errors[:, self._levelled] = np.abs(rows - fitted)[:, self._levelled]
         self._bins, self._spreads = _binned(fitted, errors)
         self.usual_spreads = self._spreads.mean(axis=1)
@@ -95,8 +92,7 @@ class Model:
 
     def expect(self, rows: Floats, lags: Floats, unsure: Flags) -> Expected:
         """`unsure` marks the inputs whose lags may be wrong."""
-        table = (self._features.of(rows, lags) - self._centres) / self._sizes
-        values, novelty = self._values(table, rows), self._features.novelty(rows, lags)
+        values, novelty = self._values(rows, lags), self._features.novelty(rows, lags)
         steps = np.maximum(np.diff(self._bins), 1e-200)
         shares = ((values[..., None] - self._bins[:, :-1]) / steps).clip(0, 1)
         spreads = self._spreads[:, 0] + (shares * np.diff(self._spreads)).sum(axis=2)
@@ -117,10 +113,18 @@ class Model:
             widening[rows] = (of_terms * self._stakes).sum(axis=2)
         return widening
 
-    def _fit(self, table: Floats, rows: Floats, targets: Ints, roles: Roles) -> Floats:
+    def _table(self, rows: Floats, lags: Floats) -> Floats:
+        """Made afresh for each use, since holding it through a fit would set the daemon's peak."""
+        table = self._features.of(rows, lags)
+        table -= self._centres
+        table /= self._sizes
+        return table
+
+    def _fit(self, rows: Floats, lags: Floats, targets: Ints, roles: Roles) -> Floats:
         """Gives each target's errors on rows that it was not fitted to."""
         errors, owners = np.full(rows.shape, np.nan), self._features.inputs
-        usable = roles.inputs[owners].all(axis=0) & (np.isnan(table).mean(axis=0) <= MOST_MISSING)
+        missing = np.isnan(self._table(rows, lags))
+        usable = roles.inputs[owners].all(axis=0) & (missing.mean(axis=0) <= MOST_MISSING)
         count = rows.shape[1]
         groups = targets * -(-count // GROUP) // count
         # A few missing samples are filled in. Signals that lack many are fitted to the rest.
@@ -131,22 +135,22 @@ class Model:
             own = targets[[one == pattern for one in patterns]]
             near = np.isin(owners, np.append(targets[groups == pattern[0]], roles.main)).all(axis=0)
             columns = np.flatnonzero(usable & near)
-            lacking = np.isnan(table[:, columns]).any(axis=1) | np.frombuffer(pattern[1], np.bool_)
+            lacking = missing[:, columns].any(axis=1) | np.frombuffer(pattern[1], np.bool_)
             whole = np.flatnonzero(~lacking)
             own = own[(~np.isnan(rows[np.ix_(whole, own)])).sum(axis=0) >= LEAST_SAMPLES]
             kin = roles.families[owners[:, columns]] == roles.families[own, None, None]
             if not (allowed := ~kin.any(axis=1) | roles.declared).any():
                 continue
             terms, self._weights[own], self._intercepts[own], missed = selection.fit(
-                table[np.ix_(whole, columns)],
+                self._table(rows, lags)[np.ix_(whole, columns)],
                 rows[np.ix_(whole, own)],
                 allowed * self._features.merits[columns],
             )
             self._terms[own], errors[np.ix_(whole, own)] = columns[terms], missed
         return errors
 
-    def _values(self, table: Floats, rows: Floats) -> Floats:
-        values = np.tile(self._intercepts, (len(table), 1))
+    def _values(self, rows: Floats, lags: Floats) -> Floats:
+        table, values = self._table(rows, lags), np.tile(self._intercepts, (len(rows), 1))
         for terms, weights in zip(self._terms.T, self._weights.T, strict=True):
             if not weights.any():
                 break

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from offnorm.checks.expected.model import LEAST_SAMPLES, Model, Roles
 from offnorm.checks.expected.residuals import Residuals
 from offnorm.checks.expected.samples import Samples, Sampling
 from offnorm.config.settings import Machine
-from offnorm.signals.arrays import Column, Flags, Floats, Ints, PerSignal, share_of
+from offnorm.signals.arrays import Column, Flags, Floats, Ints, PerSignal, among, share_of
 from offnorm.signals.frame import Frame
 from offnorm.signals.pace import GAP
 from offnorm.signals.rows import Aligner, Readings, Rows
@@ -60,7 +61,7 @@ class Relations(PerSignal):
         self.aligner = Aligner(len(tracks))
         self.samples = Samples(len(tracks), len(self.main) * len(self._powers), self._learn_ms)
         self.samples.state.conditions = self._conditions
-        self.model: Model | None = None
+        self.model = None
         # By an operator: below and above what is expected, each in units and as a share of it.
         self.accepted, self.changed = np.zeros((len(tracks), 2, 2)), np.zeros(len(tracks), np.bool_)
 
@@ -78,7 +79,17 @@ class Relations(PerSignal):
         if state.conditions == self._conditions:
             self.samples.state = state
             if state.explains:
-                self._fit()
+                vars(self).pop("model", None)
+
+    @cached_property
+    def model(self) -> Model | None:
+        """Fitted when it is first needed, so that limits do not wait for it at a start."""
+        return self._fit()
+
+    def reopen(self) -> None:
+        """Sample for a new signal too. The model stays as it is until the next commit."""
+        self.model = self.model
+        self.samples.reopen()
 
     def follow(self, readings: Readings, with_open_row: bool) -> Related | None:
         state = self.samples.state
@@ -228,18 +239,19 @@ class Relations(PerSignal):
         returned = set(self.samples.state.excluded).difference(np.array(self._names)[lost])
         return bool(returned) or bool(self.model and self.model.rest_on(lost).any())
 
-    def _fit(self) -> None:
+    def _fit(self) -> Model | None:
         state, self.model = self.samples.state, None
         enough = state.kept >= (LEAST_SAMPLES if self.declared else LEAST_UNDECLARED)
         begun = state.begun
         if enough and begun and len(self.main):
-            inputs = self._roles.inputs & ~np.isin(self._names, state.excluded)
-            needed = self._roles.needed | np.isin(self._names, state.needed)
+            inputs = self._roles.inputs & ~among(self._names, state.excluded)
+            needed = self._roles.needed | among(self._names, state.needed)
             rows, lags = self.samples.kept()
             roles = replace(self._roles, inputs=inputs, needed=needed, counts=self.counts)
             model = Model(rows, self._shaped(lags), roles)
             self.model = model if model.explains.any() else None
         state.explains = self.model is not None
+        return self.model
 
     def _shaped(self, lags: Floats) -> Floats:
         return lags.reshape(len(lags), len(self.main), len(self._powers), -1)

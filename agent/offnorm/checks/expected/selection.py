@@ -36,14 +36,15 @@ def fit(features: Floats, targets: Floats, allowed: Floats) -> Fit:
 def _fit_some(features: Floats, folds: list[slice], targets: Floats, allowed: Floats) -> Fit:
     # Outliers are drawn in towards a first fit, and missing values put on it.
     filled = np.where(np.isnan(targets), share_of(targets.T, 0.5), targets)
-    rough = _predict(features, *_paths(features, filled, allowed))[..., -1]
+    rough = _predict(features, *_paths(features, filled, allowed))[..., -1].copy()
     reach = 3 * share_of(np.abs(targets - rough).T, 0.95)
     filled = rough + np.nan_to_num(targets - rough).clip(-reach, reach)
 
     terms, weights, intercepts = _paths(features, filled, allowed)
-    errors = np.abs(_predict(features, terms, weights, intercepts) - targets[..., None])
-    for fold in folds:
-        path = _paths(np.delete(features, fold, 0), np.delete(filled, fold, 0), allowed)
+    paths = [_paths(np.delete(features, f, 0), np.delete(filled, f, 0), allowed) for f in folds]
+    errors = _predict(features, terms, weights, intercepts)
+    np.abs(np.subtract(errors, targets[..., None], out=errors), out=errors)
+    for fold, path in zip(folds, paths, strict=True):
         missed = np.abs(_predict(features[fold], *path) - targets[fold, :, None])
         # The fit to all rows may take other terms than the folds did, so it must be as good itself.
         np.maximum(errors[fold], missed, out=errors[fold])
