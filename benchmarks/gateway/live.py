@@ -46,7 +46,7 @@ def measure(plant, broker, folder, seconds, fresh, authority):
         pid = daemon.start(wait=False, command=ONE_CORE).process.pid
         assert systemd.recv(100) == b"READY=1"
         figures = {"ready_s": round(time.time() - began, 2)}
-        time.sleep(20)
+        time.sleep(25 + plant.machines / 4)  # until every machine has fitted its relations
         _wait_until_watching(daemon)
         bare, cost = meter.watch(seconds, floor, meter.Poller(pid, plant, link))
         figures |= cost | {"cpu_ratio": round(cost["cpu_ms_per_1000"] / bare["cpu_ms_per_1000"], 1)}
