@@ -1,11 +1,14 @@
 """A crash between checkpoints must cost no learning and repeat no alarm."""
 
+import gc
 import logging
 import sqlite3
+import weakref
 from contextlib import closing
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from offnorm.alarms.orders import Order
 from offnorm.config.settings import Gateway, Limits, Running
@@ -115,6 +118,24 @@ def test_a_reading_or_a_request_ends_a_long_wait_of_the_inbox():
     inbox.ask("status", print)
     inbox.wait(hour, gathering_s=hour)
     assert inbox.take_requests() == [("status", print)]
+
+
+def test_a_reload_lets_go_of_a_machines_old_baselines_at_once(tmp_path):
+    gateway, clock = (
+        Gateway(name="g", data_dir=tmp_path, machines=(machine(signal()),)),
+        VirtualClock(START),
+    )
+    with closing(Recorder(gateway, clock)) as recorder:
+        clock.time += MINUTE
+        recorder.work()
+        old = weakref.ref(recorder.engine.monitors["m"]._learned._checks.anomalies.own)
+        edited = replace(gateway.machines[0], description="edited")
+        gc.disable()
+        try:
+            recorder.configure(replace(gateway, machines=(edited,)))
+            assert old() is None
+        finally:
+            gc.enable()
 
 
 def test_baselines_older_than_the_alarms_hide_no_fault(tmp_path):

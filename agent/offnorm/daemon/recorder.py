@@ -11,6 +11,7 @@ import sqlite3
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
+from weakref import WeakKeyDictionary
 
 import msgspec
 import numpy as np
@@ -54,7 +55,7 @@ class Recorder:
         self._gateway, self._clock = gateway, clock
         self._commit_timer, self._band_timer = Every(clock), Every(clock)
         self._checkpoint_due: dict[str, int] = {}  # in uptime; a machine not listed is due now
-        self._candidates: dict[Monitor, NDArray[np.int64]] = {}
+        self._candidates = WeakKeyDictionary[Monitor, NDArray[np.int64]]()
         self._catch_up, self._tutor = CatchUp(gateway.data_dir), Tutor(gateway.data_dir)
         self.baselines_problem: str | None = None
         self._events_dropped = self._next_urgent = 0
@@ -269,11 +270,10 @@ class Recorder:
         return True
 
     def _sample_bands(self) -> None:
-        earlier, self._candidates = self._candidates, {}
         for name, monitor in self.engine.monitors.items():
             low, high, candidates = monitor.expectation()
+            new = np.maximum(candidates - self._candidates.get(monitor, candidates), 0)
             self._candidates[monitor] = candidates.copy()
-            new = np.maximum(candidates - earlier.get(monitor, candidates), 0)
             if not np.isnan(low).all():
                 self.buffer.add_band(name, Band(self._clock.now(), low, high, new))
 

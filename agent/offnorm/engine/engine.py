@@ -68,7 +68,7 @@ class Engine:
         self.advance(now)
         previous, self.monitors = self.monitors, {}
         for machine in gateway.machines:
-            old = previous.get(machine.name)
+            old = previous.pop(machine.name, None)  # or all baselines would be in memory twice
             if old and old.machine == machine:
                 self.monitors[machine.name] = old
                 continue

@@ -68,7 +68,8 @@ class Monitor:
         self._run.resume(since, now)
         self._limits = LimitWatch(machine, book.standing("limit"), now)
         self._codes = CodeWatch(machine, book.standing("code"), stages.codes, since, now)
-        book.present = lambda now: self._limits.present(now) + self._codes.present(now)
+        limits, codes = self._limits, self._codes  # not `self`, which a cycle would keep alive
+        book.present = lambda now: limits.present(now) + codes.present(now)
         stopped = self._run.phase(now) == Phase.STOPPED
         self._silence = SilenceWatch(
             machine, book.standing("no_data"), stages.silence, since, now, patience_ms, stopped
