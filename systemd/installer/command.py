@@ -87,6 +87,7 @@ def _settle(host: Host, go_back: bool, seconds: float) -> None:
         check_config(host, upgrade.release)
         host.switch_to(upgrade.release)  # which may have been cut short
         upgrade.try_out({}, seconds)
+        upgrade.finish()
         say("The upgrade is finished.")
 
 

@@ -30,7 +30,7 @@ def watch(host: Host, release: Path, before: Status, seconds: float) -> list[str
         if not invocation or _invocation(host) != invocation:
             raise InstallError("The new version crashed.")
         if status:
-            for alarm in status["alarms"]:
+            for alarm in status["alarms"] if before else ():  # or it may be an old trouble
                 if alarm["alarm"] not in alarms_before:
                     raise InstallError(f"The new version raised an alarm: {alarm['message']}")
             back = {
@@ -53,7 +53,9 @@ def watch(host: Host, release: Path, before: Status, seconds: float) -> list[str
     for machine in status["machines"]:
         if machine["name"] in quiet and (cause := _cause(machine)):
             raise InstallError(f"The new version cannot read {machine['name']}: {cause}")
-    return sorted(quiet & {machine["name"] for machine in status["machines"]})
+    names = {machine["name"] for machine in status["machines"]}
+    # With no reading at all nothing is proved, however little the previous version had.
+    return sorted(names & quiet if status["counts"]["readings"] else names)
 
 
 def _invocation(host: Host) -> str | None:

@@ -49,21 +49,20 @@ class Upgrade(NamedTuple):
         except BaseException:
             self.roll_back()
             raise
-        return self.try_out(before, seconds)
+        if not (quiet := self.try_out(before, seconds)):
+            self.finish()
+        return quiet
 
     def try_out(self, before: trial.Status, seconds: float) -> list[str]:
         try:
             if self.host.systemctl("start", "offnorm") is None:
                 raise InstallError("The new version did not start.")
             say(f"The new version is running, and is watched for at least {seconds:g} s.")
-            quiet = trial.watch(self.host, self.release, before, seconds) if seconds else []
+            return trial.watch(self.host, self.release, before, seconds) if seconds else []
         except (InstallError, OSError, ValueError, KeyboardInterrupt) as error:
             say(f"{str(error) or 'Interrupted.'} {_SEE_LOG}")
             self.roll_back()
             raise InstallError("The upgrade was rolled back.") from None
-        if not quiet:
-            self.finish()
-        return quiet
 
     def require_way_back(self) -> None:
         if refusal := refusal_of(self.host, self.previous):

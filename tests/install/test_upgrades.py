@@ -171,9 +171,10 @@ def test_the_previous_version_is_kept_for_as_long_as_there_is_doubt(site, slim, 
     assert (tmp_path / "data/failed-upgrade/readings.db").exists()
     assert site.json("status")["running"]
 
-    with site.installer(converting, "--trial", "60") as installer:
-        await_trial(installer)
-        installer.kill()
+    for unit in (1, 2):  # so that neither version has any reading
+        (site.config / f"machines/tank-{unit}.toml").unlink()
+    site.systemctl("stop")
+    assert "Nothing has come from slow" in site.install(converting, "--trial", "1")
     site.systemctl("stop")
     assert len(site.releases()) == 2
     site.install(slim, "--finish", "--trial", "1")
