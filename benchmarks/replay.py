@@ -42,6 +42,7 @@ class Form:
     signals: int = 20
     period: int = 1  # seconds
     days: float = 3
+    load: bool = False  # the signals follow a common one, beside their daily swing
     per_tag: bool = False
     local: bool = False  # 14.03.2024 00:00:00, semicolons and decimal commas
     quoted: bool = False
@@ -53,6 +54,7 @@ class Form:
 FORMS = {
     "columns": Form(),
     "long": Form(days=15),
+    "load": Form(load=True),
     "small": Form(signals=8, period=60, days=14),
     "slow": Form(period=60, days=180),
     "narrow": Form(signals=3, days=10),
@@ -83,6 +85,7 @@ def _pages(form: Form) -> Iterator[tuple[list[str], list[list[str]]]]:
     for start in range(0, rows, _PAGE_ROWS):
         seconds = form.period * np.arange(start, min(start + _PAGE_ROWS, rows))
         swing = 0.02 * np.sin(2 * np.pi * seconds[:, None] / _DAY + phases)
+        swing += form.load * 0.1 * np.sin(seconds / 700 + 3 * np.sin(seconds / 3100))[:, None]
         values = levels * (1 + swing + random.normal(0, 0.01, swing.shape))
         cells = [[f"{value:.3f}" for value in row] for row in values.tolist()]
         if form.local:
