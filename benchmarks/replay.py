@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict, dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -145,7 +146,9 @@ def measure_forms(names: list[str] | None = None) -> Iterator[Result]:
     for name in names or FORMS:
         # The largest is 230 MB, and /tmp may be held in memory.
         with tempfile.TemporaryDirectory(dir=os.environ.get("TMPDIR", "/var/tmp")) as folder:
-            write_history(path := Path(folder, "machine.csv"), FORMS[name])
+            path = Path(folder, "machine.csv")
+            with ProcessPoolExecutor(1) as writer:  # a child's peak RSS starts from its parent's
+                writer.submit(write_history, path, FORMS[name]).result()
             yield measure(name, path)
 
 
