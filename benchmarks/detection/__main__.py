@@ -1,126 +1,107 @@
-"""The scorecard at each sensitivity, and what each part of the detector adds.
+"""Tables for docs/detection-results.md: python -m benchmarks.detection TABLE SCORECARD.py SET...
 
-python -m benchmarks.detection sensitivity SCORECARD.py DATA    # through `offnorm replay`
-python -m benchmarks.detection ablation SCORECARD.py DATA       # the detector, in this process
-
-DATA holds a folder for each labelled set, with its labels.json.
+Each SET is a folder with a labels.json. Written SET:told, the detector is told its conditions.
 """
 
 import argparse
-import json
-import runpy
-import shlex
-import subprocess
-import sys
-from datetime import datetime
-from itertools import pairwise
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, get_args
+from typing import get_args
 
 import numpy as np
-from offnorm.detect.detector import Detector
-from offnorm.detect.tuning import BRIEF, DAILY, Tuning, View
 
-from offnorm.config.settings import Detection, Machine, Sensitivity, Signal
-from offnorm_drivers.block import Block
+from benchmarks.detection.parts import WITHOUT, changed, shares
+from benchmarks.detection.sets import LabelledSet, Result
+from offnorm.checks.anomaly.proposal import is_proposed
+from offnorm.checks.anomaly.scales import KEPT
+from offnorm.config.settings import Sensitivity
+from offnorm.times import DAY
 
-VIEWS = tuple(View)
-ABLATIONS = {
-    "Nothing": Tuning(),
-    "MGTree: everything counts as cornered": Tuning(uncornered=1),
-    "MGTree: nothing counts as cornered": Tuning(tree=False),
-    "WTM's error view": Tuning(ignored=(View.ERROR,)),
-    "WTM's measure of smoothness": Tuning(smoothness=0),
-    "All of WTM and MGTree": Tuning(ignored=(View.ERROR,), smoothness=0, tree=False, uncornered=1),
-    "Brief views": Tuning(ignored=VIEWS[BRIEF]),
-    "Time-of-day views": Tuning(ignored=VIEWS[DAILY]),
-    "Level views": Tuning(ignored=(View.LEVEL, View.SLOW_LEVEL)),
-    "Step view": Tuning(ignored=(View.STEP,)),
-    "Roughness view": Tuning(ignored=(View.ROUGHNESS,)),
-    "Youth": Tuning(youth=0),
-    "Unevenness": Tuning(unevenness=0),
-    "Spikiness": Tuning(spikiness=0),
-    "Crowd": Tuning(crowd=0),
-    "Glitch margin": Tuning(glitch=0),
-    "Agreement": Tuning(agreement=np.inf),
-    "Forgetting faults": Tuning(forget_faults=False),
+Rows = Iterator[tuple[str, list[str]]]
+FACTORS = 0.6, 1, 1.6
+WINDOWS = 2000  # of each set and scale
+
+
+def merit(result: Result) -> float:
+    return result["standard"] / 100 if "standard" in result else result["f1"]
+
+
+def cell(result: Result) -> str:
+    score = f"{result['standard']}" if "standard" in result else f"{result['f1']:.2f}"
+    counts = " / ".join(str(result[name]) for name in ("caught", "false", "repeats"))
+    return f"{score} ({counts}), {result['standing']:.0%}"
+
+
+def sensitivity(sets: list[LabelledSet], scorecard: Path) -> Rows:
+    for setting in get_args(Sensitivity):
+        yield setting, [cell(one.score(scorecard, one.events(sensitivity=setting))) for one in sets]
+
+
+def ablation(sets: list[LabelledSet], scorecard: Path) -> Rows:
+    for part, changes in {"Nothing": {}, **WITHOUT}.items():
+        with changed(changes):
+            yield part, [cell(one.score(scorecard, one.events())) for one in sets]
+
+
+def left_out(sets: list[LabelledSet], scorecard: Path) -> Rows:
+    """Each set with the margins that do best on the others."""
+    results = {}
+    for level, others in itertools.product(FACTORS, repeat=2):
+        with changed(shares(others, level, others, others)):
+            results[level, others] = [one.score(scorecard, one.events()) for one in sets]
+    merits = np.array([[merit(result) for result in row] for row in results.values()])
+    chosen = [list(results)[at] for at in (merits.sum(axis=1, keepdims=True) - merits).argmax(0)]
+    yield "Defaults", [cell(result) for result in results[1, 1]]
+    yield "Left out", [cell(results[factors][at]) for at, factors in enumerate(chosen)]
+    yield "Its margins: level, others", [f"{level}, {others}" for level, others in chosen]
+    yield "Worst of the nine", [f"{worst:.2f}" for worst in merits.min(axis=0)]
+
+
+def later(sets: list[LabelledSet], scorecard: Path) -> Rows:
+    """Learning begins some days into each series."""
+    for days in (0, 10, 20, 35, 48):
+        shifted = [one.later(round(days * DAY / one.period())) for one in sets]
+        yield f"Day {days}", [cell(one.score(scorecard, one.events())) for one in shifted]
+
+
+def proposals(sets: list[LabelledSet], scorecard: Path) -> Rows:
+    """The share of healthy windows in which the tree corners a recent error."""
+    for size in (1, 4):
+        found = [[is_proposed(means) for means in healthy_windows(one, size)] for one in sets]
+        yield f"Means of {size}", [f"{np.mean(flags):.0%}" for flags in found]
+
+
+def healthy_windows(labelled: LabelledSet, size: int) -> Iterator[np.ndarray]:
+    rng, length = np.random.default_rng(0), KEPT * size
+    for name in rng.choice(list(labelled.series), WINDOWS):
+        values, events = labelled.series[name].values, labelled.labels["series"][name]["events"]
+        start = rng.integers(len(values) - length)
+        if not any(start <= last and first < start + length for first, last, *_ in events):
+            window = values[start : start + length, rng.integers(values.shape[1])]
+            yield window.reshape(KEPT, size).mean(axis=1)
+
+
+TABLES: dict[str, Callable[[list[LabelledSet], Path], Rows]] = {
+    table.__name__: table for table in (sensitivity, ablation, left_out, later, proposals)
 }
 
 
-def print_row(label: str, results: list[dict[str, Any]]) -> None:
-    def cell(result: dict[str, Any]) -> str:
-        counts = f"{result['caught']} / {result['false']}"
-        if "standard" in result:
-            return f"{result['standard']}, {result['low_fp']} ({counts})"
-        return f"{result['f1']:.2f} ({counts} / {result['repeats']}), {result['standing']:.1%}"
-
-    print(f"| {label} | {' | '.join(map(cell, results))} |", flush=True)
-
-
-def sensitivity(scorecard: Path, data: Path) -> None:
-    for setting in get_args(Sensitivity):
-        # The scorecard puts its own arguments last, and this option belongs after them.
-        replay = f'exec {shlex.quote(sys.executable)} -m offnorm "$@" --sensitivity {setting}'
-        command = shlex.join(["sh", "-c", replay, "offnorm"])
-        call = [sys.executable, scorecard, "--data", data, "--command", command]
-        output = subprocess.run(call, stdout=subprocess.PIPE, text=True, check=True).stdout
-        print_row(setting, [json.loads(line) for line in output.splitlines()])
-
-
-def read_series(path: Path) -> tuple[np.ndarray, np.ndarray]:
-    rows = [line.split(",") for line in path.read_text().splitlines()[1:]]
-    times = [round(1000 * datetime.fromisoformat(row[0]).timestamp()) for row in rows]
-    return np.array(times), np.array([[float(cell or "nan") for cell in row[1:]] for row in rows])
-
-
-def active_rows(
-    times: np.ndarray, values: np.ndarray, learn_rows: int, tuning: Tuning
-) -> list[range]:
-    """The rows during which each alarm stood, timed at the next detection tick as in a replay."""
-    latest = np.maximum.accumulate(times)
-    detection = Detection(learn_ms=int(latest[learn_rows] - times[0]))
-    signals = tuple(Signal(name=f"s{index}") for index in range(values.shape[1]))
-    detector = Detector(Machine(name="machine", signals=signals, detection=detection), tuning)
-    steps_back = np.flatnonzero(np.diff(times) < 0) + 1
-    rows: dict[str, dict[str, int]] = {"raised": {}, "updated": {}, "cleared": {}}
-    for start, stop in pairwise([0, *steps_back, len(times)]):
-        for found in detector.judge(Block.from_rows("", times[start:stop], values[start:stop])):
-            tick = -(-found.at // detection.every_ms) * detection.every_ms
-            rows[found.change][found.key] = int(latest.searchsorted(tick, "right")) - 1
-    return [range(row, rows["cleared"].get(key, len(times))) for key, row in rows["raised"].items()]
-
-
-def ablation(scorecard: Path, data: Path) -> None:
-    scoring = runpy.run_path(str(scorecard))
-    sets = []
-    for path in sorted(data.glob("*/labels.json")):
-        labels = json.loads(path.read_text())
-        sets.append((labels, {name: read_series(path.parent / name) for name in labels["series"]}))
-    for label, tuning in ABLATIONS.items():
-        results = []
-        for labels, series in sets:
-            runs = {}
-            for name, (times, values) in series.items():
-                learn_rows = labels["series"][name]["learn_rows"]
-                runs[name] = len(times), active_rows(times, values, learn_rows, tuning)
-            alarms = {name: [span.start for span in spans] for name, (_, spans) in runs.items()}
-            standing = scoring["standing"](labels, runs)
-            results.append({**scoring["score"](labels, alarms), "standing": standing})
-        print_row(label, results)
-
-
 def main() -> None:
-    tables = {"sensitivity": sensitivity, "ablation": ablation}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("table", choices=tables)
+    parser.add_argument("table", choices=TABLES)
     parser.add_argument("scorecard", type=Path)
-    parser.add_argument("data", type=Path)
+    parser.add_argument("sets", nargs="+")
     args = parser.parse_args()
-    names = sorted(path.parent.name for path in args.data.glob("*/labels.json"))
-    if not names:
-        parser.error(f"{args.data} holds no folder with a labels.json")
-    print(f"| {args.table} | {' | '.join(names)} |\n" + "|---" * (len(names) + 1) + "|")
-    tables[args.table](args.scorecard, args.data)
+    sets = [
+        replace(LabelledSet.read(Path(name.removesuffix(":told"))), told=name.endswith(":told"))
+        for name in args.sets
+    ]
+    names = [one.name + ", told" * one.told for one in sets]
+    print(f"| | {' | '.join(names)} |\n" + "|---" * (len(sets) + 1) + "|")
+    for label, cells in TABLES[args.table](sets, args.scorecard):
+        print(f"| {label} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,6 @@
 other-physics  a boiler, a conveyor, a transformer and a hydraulic unit, with repaired faults
 seasons        two healthy years of a solar-assisted heating plant, where every alarm is false
 
-These sets test a detector on machines that it has not met, so never tune one on them.
 """
 
 import argparse

@@ -73,8 +73,8 @@ class LabelledSet:
         series = {name: Series.read(folder / name) for name in labels["series"]}
         return cls(folder.name, labels, series)
 
-    def has_conditions(self) -> bool:
-        return any(one.get("conditions") for one in self.labels["series"].values())
+    def period(self) -> float:
+        return float(np.median(np.diff(next(iter(self.series.values())).times)))
 
     def later(self, rows: int) -> Self:
         """The same set, with learning begun so many rows on."""

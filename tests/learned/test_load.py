@@ -173,6 +173,17 @@ def test_a_room_that_follows_the_weather_by_days_is_no_drift():
     assert judge(room[:, None], HOUR, 14 * 24) == []
 
 
+def test_a_new_mix_of_familiar_conditions_is_no_anomaly():
+    rng, count = np.random.default_rng(0), 9 * DAY_ROWS
+    heat = np.repeat(rng.uniform(1, 5, count // 40 + 1), 40)[:count]
+    fans = np.where(heat > 3, 2.0, 1.0)
+    fans[8 * DAY_ROWS :][: DAY_ROWS // 4] = 1
+    heat[8 * DAY_ROWS :][: DAY_ROWS // 4] = 4.8
+    basin = 15 + heat**2 / fans**2 + 0.1 * (noise(count)[:, 0] - 50)
+    rows = np.array([heat, fans, basin]).T
+    assert judge(rows, PERIOD, LEARNED, conditions=("s0", "s1")) == []
+
+
 def test_a_better_fit_makes_no_noise_look_erratic():
     watch = Watch(machine(PUMP, DAY_ROWS * PERIOD, conditions=("speed",)))
     assert watch.feed(block(pump(days=45)[: 4 * DAY_ROWS], PERIOD)) == []

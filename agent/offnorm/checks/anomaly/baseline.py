@@ -196,6 +196,8 @@ class Baseline(PerSignal):
         bounds[..., : Test.HIGH] = np.fmax(
             bounds[..., : Test.HIGH], np.where(np.isinf(reach), np.nan, reach)
         )
+        # A noisy spell that never lasted a long window has still been seen in a short one.
+        bounds[..., Test.ROUGH] = np.maximum(bounds[..., Test.ROUGH], records[:, :1, Test.ROUGH])
         with np.errstate(over="ignore"):
             for scale, ranges in enumerate(ladder.ranges):
                 ranges.bounds[signals] = bounds[:, scale]

@@ -23,7 +23,7 @@ from offnorm.signals.rows import Readings
 from offnorm.signals.tracks import Track
 from offnorm.times import DAY
 
-LIKE_LOAD = 0.15  # of the swing of what is expected
+LIKE_LOAD = 0.1  # of the swing of what is expected
 BURST_READINGS = 8
 REPAIR_MS = 3 * DAY  # for which a step that was never undone is remembered
 _SIDES = (Test.HIGH, 1), (Test.LOW, -1)

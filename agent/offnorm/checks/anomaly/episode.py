@@ -67,7 +67,7 @@ class AtLoad(Struct):
     evidence: float = 0  # that it has gone, from rows at a like load
     rows: int = 0
 
-    def follow(self, window: Window, first: bool) -> None:
+    def follow(self, window: Window) -> None:
         residuals, tests = window.view.residuals, window.table.tests
         assert residuals
         cell = residuals.rows.item(window.at), window.signal
@@ -75,7 +75,7 @@ class AtLoad(Struct):
         share = window.mean() * residuals.spread.item(cell) / confirmed
         level = tests.item(Test.HIGH, window.at) * residuals.spread.item(cell) / confirmed
         load = round(expected / self.leeway) if self.leeway > 1e-15 * abs(expected) else 0
-        if share >= 1 and (level >= 1 or (first and not self.loads)):
+        if (share >= 1 and level >= 1) or (self.residual and not self.loads):
             self.loads.add(load)
         if not self.loads or self.loads & {load - 1, load, load + 1}:
             self.evidence = max(0, self.evidence + GONE - min(share, 2))
@@ -151,7 +151,7 @@ class Episode(Struct):
             self.lately.append((residuals.actual.item(cell) - expected, expected))
             del self.lately[:-ROWS_KEPT]
         if self.at_load and window.key == LOAD_KEY:
-            self.at_load.follow(window, self.readings < self.witness)
+            self.at_load.follow(window)
             if stands:
                 self.at_load.evidence = self.at_load.rows = 0
 

@@ -9,6 +9,8 @@ LAGS_MS = np.array([2, 7, 25, 90, 320]) * MINUTE  # heat follows its cause by ab
 LAGS_LAST_MS = 3 * HOUR  # for all but the slowest
 KNOTS = 8
 CURVED = 0.8  # the merit of a curved term, which is the less safe beyond the samples
+STARTED = 0.1  # deviations above its least, at which a condition may have started the machine
+APART = 1.5  # times the gap around nine samples in ten, for a mix of conditions that is new
 FAMILIAR = 0.1  # deviations from the nearest sample
 _MOVING = 2  # the lag against which a load is seen to be on the move
 _APART = 1e7  # deviations between inputs, where they share one sorted array
@@ -20,8 +22,8 @@ class Features:
     Rows have a column for each signal. Their lags are by row, main signal, power and lag.
     """
 
-    def __init__(self, rows: Floats, lags: Floats, main: Ints) -> None:
-        self.main = main
+    def __init__(self, rows: Floats, lags: Floats, main: Ints, declared: bool) -> None:
+        self.main, self._declared = main, declared
         self._centre, self._size = moments_of(rows)
         scaled = (rows - self._centre) / self._size
         own = scaled[:, main].T
@@ -32,8 +34,12 @@ class Features:
         self._knots = np.hstack([dense, even])
         # Each bends outwards from the middle, so that none can stand in for the straight line.
         self._sides = np.where(self._knots < share_of(own, 0.5)[:, None], -1.0, 1.0)
+        if declared:
+            self._idle, self._mixes = share_of(own, 0.01), np.nan_to_num(own)
+            gaps = np.sort(self._distances(own.T[::4]))[:, 1]
+            self._apart = APART * share_of(gaps, 0.9)
         self._pairs = np.triu_indices(len(main))
-        singles = [main.repeat(self._knots.shape[1]), main.repeat(lags[0, 0].size)]
+        singles = [main.repeat(self._knots.shape[1] + declared), main.repeat(lags[0, 0].size)]
         # The two signals behind each term, which for most are the same
         self.inputs = np.array(
             [np.concatenate([np.arange(rows.shape[1]), *singles, main[one]]) for one in self._pairs]
@@ -50,11 +56,13 @@ class Features:
     def of(self, rows: Floats, lags: Floats) -> Floats:
         scaled = (rows - self._centre) / self._size
         main = scaled[:, self.main]
-        bends = np.maximum((main[..., None] - self._knots) * self._sides, 0).reshape(len(rows), -1)
+        bends = np.maximum((main[..., None] - self._knots) * self._sides, 0)
+        if self._declared:  # much jumps between idle and the least load
+            bends = np.dstack([bends, ((main - self._idle) / STARTED - 1).clip(0, 1)])
         products = main[:, self._pairs[0]] * main[:, self._pairs[1]]
         # A lag says nothing while its signal is missing.
         lags = (lags + 0 * main[..., None, None]).reshape(len(rows), -1)
-        return np.hstack([scaled, bends, lags, products])
+        return np.hstack([scaled, bends.reshape(len(rows), -1), lags, products])
 
     def novelty(self, rows: Floats, lags: Floats) -> Floats:
         """For each signal, how many deviations it is from anything sampled; 0 where unknown."""
@@ -64,6 +72,9 @@ class Features:
         above = self._seen.searchsorted(np.nan_to_num(places))
         nearest = np.minimum(self._seen[above] - places, places - self._seen[above - 1])
         distance[:, self.main] = np.where(nearest < _APART / 2, nearest, 0).max(axis=2)
+        if self._declared:  # each condition may be familiar, and yet not all of them together
+            beyond = self._distances(scaled[:, self.main]).min(axis=1, keepdims=True) - self._apart
+            distance[:, self.main] = np.fmax(distance[:, self.main], beyond)
         return np.asarray(np.fmax(distance - FAMILIAR, 0))
 
     def movement(self, rows: Floats, lags: Floats) -> Floats:
@@ -71,6 +82,11 @@ class Features:
         moved = np.zeros(rows.shape)
         moved[:, self.main] = np.abs(rows[:, self.main] - lags[:, :, 0, _MOVING])
         return np.nan_to_num(moved / self._size)
+
+    def _distances(self, main: Floats) -> Floats:
+        """From each row to each sample."""
+        pairs = zip(main.T, self._mixes, strict=True)
+        return np.asarray(np.sqrt(sum((own[:, None] - seen) ** 2 for own, seen in pairs)))
 
     def _places(self, rows: Floats, lags: Floats) -> Floats:
         """Where each main signal is, and how far it has lately moved."""

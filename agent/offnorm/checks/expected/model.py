@@ -47,7 +47,7 @@ class Model:
     def __init__(self, rows: Floats, lags: Floats, roles: Roles) -> None:
         count = rows.shape[1]
         rows, self._declared = _without_nonsense(rows), roles.declared
-        self._features = Features(rows, lags, roles.main)
+        self._features = Features(rows, lags, roles.main, roles.declared)
         self._centres, self._sizes = moments_of(self._features.of(rows, lags))
         self._terms = np.zeros((count, selection.TERMS), np.int64)
         self._weights = np.zeros((count, selection.TERMS))
