@@ -2,7 +2,6 @@
 
 other-physics  a boiler, a conveyor, a transformer and a hydraulic unit, with repaired faults
 seasons        two healthy years of a solar-assisted heating plant, where every alarm is false
-
 """
 
 import argparse
@@ -210,15 +209,15 @@ def write_set(
     (folder / "labels.json").write_text(json.dumps(labels, indent=1) + "\n")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description="Write simulated machines as labelled sets.")
+def parse_arguments(description: str) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("out", type=Path, help="the folder that gets a folder for each set")
     parser.add_argument("--seed", type=int, default=0)
-    args = parser.parse_args()
-    faulty = [boiler, conveyor, transformer, hydraulic_unit]
-    write_set(args.out / "other-physics", faulty, args.seed, 60, learn_days=7, days=33)
-    write_set(args.out / "seasons", [heating_plant], args.seed, 1800, learn_days=14, days=730)
+    return parser.parse_args()
 
 
 if __name__ == "__main__":
-    main()
+    args = parse_arguments("Write simulated machines as labelled sets.")
+    faulty = [boiler, conveyor, transformer, hydraulic_unit]
+    write_set(args.out / "other-physics", faulty, args.seed, 60, learn_days=7, days=33)
+    write_set(args.out / "seasons", [heating_plant], args.seed, 1800, learn_days=14, days=730)

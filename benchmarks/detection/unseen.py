@@ -1,105 +1,103 @@
 """Held-out machines, never to be tuned on: python -m benchmarks.detection.unseen OUT"""
 
-import argparse
-from pathlib import Path
-
 import numpy as np
 
-from benchmarks.detection.machines import Plant, Signals, write_set
+from benchmarks.detection.machines import Plant, Signals, parse_arguments, write_set
 
 
-def cooling_tower(p: Plant) -> tuple[Signals, Signals]:
-    wet_bulb = 15 + 2.5 * p.daily(15) + 2 * p.sway(20)
-    heat = p.follow(p.spells([0.8, 1.6, 2.2, 2.8], 2, 9), 0.3) * (1 + 0.05 * p.sway(1))
-    step = np.digitize(p.follow(wet_bulb + 5 * heat, 0.5), [19, 26])  # a two-speed fan
-    fill = p.fault("tower fill scales", 40, 70, 52)
-    blade = p.fault("tower fan unbalance at full speed", 1, 48, 4, step == 2)
-    valve = p.fault("tower make-up valve passes", 0, 20, 4)
-    belt = p.fault("tower fan belt slips", 3, 36, 6, step > 0)
-    fan = step / 2 * (1 - 0.08 * belt)
-    cold = p.follow(wet_bulb + heat * (1 + 0.7 * fill) / np.expm1(0.15 + 0.25 * fan**0.7), 0.35)
-    given = {"wet_bulb_c": p.sensor(wet_bulb, 0.08, 1), "heat_mw": p.sensor(heat, 0.01, 2)}
-    return given | {"fan_step": step}, {
-        "basin_c": p.sensor(cold, 0.08, 1, 0.15),
-        "fan_kw": p.sensor(28 * fan**3 + 2 * fan, 0.08, 1, 0.06),
-        "fan_mms": p.sensor(0.8 + fan**2 * (2.4 + 1.2 * blade), 0.08, 2, 0.06),
-        "makeup_m3h": p.sensor(p.follow(1.9 * heat, 0.25) + 1.1 * valve, 0.09, 2, 0.06),
+def electrolyser(p: Plant) -> tuple[Signals, Signals]:
+    """A PEM stack of 120 cells, with Tafel and ohmic losses and a yield by Faraday's law."""
+    load = p.spells([0, 0.3, 0.5, 0.75, 1, 1], 1, 5) * (1 + 0.03 * p.sway(0.3))
+    on = load > 0
+    water = 24 + 2 * p.daily(16) + 1.2 * p.sway(16)
+    contact = p.fault("electrolyser contact resistance rises", 36, 68, 40, on)
+    pinhole = p.fault("electrolyser membrane pinhole", 1, 26, 4, on)
+    vent = p.fault("electrolyser vent valve passes", 0, 20, 3, on)
+    plates = p.fault("electrolyser cooler scales", 30, 64, 34, load > 0.4)
+    warmth = water + p.follow(14 * on + 24 * load**1.3 * (1 + 0.3 * plates), 0.5)
+    ohmic = 0.36 * load * np.exp(-0.011 * (warmth - 60)) * (1 + 0.2 * contact)
+    cell = 1.28 - 0.0009 * warmth + 0.045 * np.arcsinh(400 * load) + ohmic
+    crossover = 0.22 * np.exp(0.015 * (warmth - 60)) * (1 + 0.65 * pinhole) / np.maximum(load, 0.2)
+    return {"stack_a": p.sensor(2000 * load, 4, 0), "cooling_c": p.sensor(water, 0.08, 1)}, {
+        "stack_v": p.sensor(on * 120 * cell, 0.4, 1, 0.5),
+        "stack_c": p.sensor(warmth, 0.15, 1, 0.45),
+        "hydrogen_nm3h": p.sensor(on * (100.4 * load - 1.5 - 7 * vent), 0.55, 1, 0.4),
+        "h2_in_o2_pct": p.sensor(p.follow(on * crossover, 0.1) + 0.05, 0.012, 2, 0.01).clip(0),
+        "water_uscm": p.sensor(0.3 * 1.025 ** (warmth - 25), 0.01, 2, 0.02),
     }
 
 
-def diesel_generator(p: Plant) -> tuple[Signals, Signals]:
-    on = p.spells([0, 1, 1, 1], 1.5, 6) > 0
-    load = on * (p.spells([0.2, 0.4, 0.6, 0.75, 0.9], 0.3, 2.5) + 0.03 * p.sway(0.2))
-    air = 22 + 4 * p.daily(15) + 2 * p.sway(24)
-    hose = p.fault("generator boost leak under load", 0, 44, 3, load > 0.55)
-    hunt = p.fault("generator governor hunts", 0, 5, 1, on)
-    diluted = p.fault("generator fuel in oil", 36, 68, 36, on)
-    core = p.fault("generator radiator blocked", 4, 40, 6, load > 0.55)
-    boost = 2.1 * load**1.5 * (1 - 0.45 * hose * np.maximum(load - 0.3, 0))
-    water = p.follow(np.where(on, 76 + 0.1 * air + load * (11 + 9 * core), 40), 0.25)
-    oil = on * 4.4 * np.exp(-0.009 * (p.follow(water + 14 * load, 0.4) - 90))
-    return {"load_kw": p.sensor(800 * load, 2, 0), "intake_c": p.sensor(air, 0.1, 1)}, {
-        "fuel_lh": p.sensor(on * (18 + 170 * load + 22 * load**2), 1.2, 1, 0.9),
-        "boost_bar": p.sensor(boost, 0.01, 2, 0.008),
-        "exhaust_c": p.sensor(p.follow(air + 150 * on + 1600 * load / (2 + boost), 0.07), 2, 0, 3),
-        "coolant_c": p.sensor(water, 0.25, 1, 0.4),
-        "oil_bar": p.sensor(oil * (1 - 0.12 * diluted), 0.03, 2, 0.035),
-        "speed_rpm": p.sensor(on * (1545 - 45 * load + 16 * hunt * np.sin(2.3 * p.rows)), 1.1, 0),
+def wind_turbine(p: Plant) -> tuple[Signals, Signals]:
+    """It idles under 3.5 m/s, follows the cube of the wind, and pitches once at full power."""
+    wind = np.hypot(6.5 + 3.2 * p.sway(4) + p.daily(14), 1.5) * (1 + 0.06 * p.sway(0.05))
+    air = 9 + 3 * p.daily(15) + 2.5 * p.sway(24)
+    on = p.follow(wind, 0.15) > 3.5
+    yaw = p.fault("turbine yaws off the wind", 0, 40, 4, on & (wind > 6) & (wind < 10))
+    mass = p.fault("turbine rotor unbalance", 2, 30, 6, wind > 6.5)
+    bearing = p.fault("turbine main bearing wears", 30, 66, 34, on)
+    duct = p.fault("turbine generator air duct blocked", 1, 44, 5, wind > 8)
+    offered = on * (wind / 11) ** 3 * 288 / (air + 273) * (1 - 0.15 * yaw)
+    power = np.minimum(offered, 1)
+    rotor = on * np.clip(1.65 * wind, 8, 16) / 16
+    stator = p.follow(12 * on + 62 * power**1.6 * (1 + 0.3 * duct), 0.5)
+    return {"wind_ms": p.sensor(wind, 0.06, 1), "ambient_c": p.sensor(air, 0.1, 1)}, {
+        "power_kw": p.sensor(2000 * power, 9, 0, 6),
+        "rotor_rpm": p.sensor(16 * rotor, 0.08, 1),
+        "pitch_deg": p.sensor(np.where(on, 13 * np.log(np.maximum(offered, 1)), 86), 0.25, 1),
+        "stator_c": p.sensor(air + 8 + stator, 0.25, 1, 0.8),
+        "bearing_c": p.sensor(air + 6 + p.follow(rotor * (20 + 11 * bearing), 0.8), 0.15, 1, 0.6),
+        "tower_mg": p.sensor(2 + 0.06 * wind**2 + rotor**2 * (5 + 6 * mass), 0.35, 1, 0.2).clip(0),
     }
 
 
-def rotary_dryer(p: Plant) -> tuple[Signals, Signals]:
-    feed = p.spells([0, 12, 16, 16, 20, 24], 2, 7) * (1 + 0.03 * p.sway(0.5))
-    moisture = 7 + 1.2 * p.sway(8)
-    bags = p.fault("dryer filter bags blind", 36, 66, 40, feed > 0)
-    probe = p.fault("dryer exhaust probe reads low", 0, 18, 3)
-    flights = p.fault("dryer flights cake", 5, 40, 7, feed > 0)
-    lining = p.fault("dryer lining falls out", 0, 40, 6, feed > 0)
-    held, water = p.follow(feed, 0.3), p.follow(feed * moisture / 100, 0.3)
-    inlet = p.follow(140 + 210 * water + 6 * held, 0.2)
-    return {"feed_th": p.sensor(feed, 0.08, 1), "moisture_pct": p.sensor(moisture, 0.03, 2)}, {
-        "inlet_c": p.sensor(inlet, 2.5, 0, 3),
-        "exhaust_c": p.sensor(p.follow(62 + 0.09 * inlet, 0.1) - 9 * probe, 0.5, 1, 0.7),
-        "shell_c": p.sensor(p.follow(35 + inlet * (0.16 + 0.05 * lining), 0.6), 0.7, 0, 1.4),
-        "drum_a": p.sensor(31 + held * (1.1 + 0.5 * flights), 0.55, 1, 0.4),
-        "filter_mbar": p.sensor((2 + water) ** 1.8 * (1 + 0.38 * bags), 0.18, 1, 0.18),
+def vacuum_furnace(p: Plant) -> tuple[Signals, Signals]:
+    """Its hot zone loses heat by radiation and gives off gas as it warms. It idles at 150 C."""
+    setpoint = p.follow(p.spells([150, 150, 550, 850, 1050, 1200], 3, 8), 0.6)
+    hot = setpoint > 800
+    leak = p.fault("furnace door seal leaks", 0, 22, 3)
+    shields = p.fault("furnace radiation shields tarnish", 36, 70, 26, hot)
+    element = p.fault("furnace heater element cracks", 0, 36, 3, hot)
+    probe = p.fault("furnace load thermocouple drifts", 30, 60, 34)
+    charge = p.follow(setpoint, 0.35)
+    lost = 0.012 * setpoint + 26 * ((setpoint + 273) / 1000) ** 4 * (1 + 0.13 * shields)
+    power = np.maximum(lost + 0.12 * (setpoint - charge), 0)
+    ohms = 0.02 * (1 + 0.0042 * setpoint) * (1 + 0.25 * element)
+    gas = 0.8 + 40 * np.exp(-3200 / (charge + 273)) + 1.1 * leak
+    return {"setpoint_c": setpoint.round()}, {
+        "load_c": p.sensor(charge - 20 * probe, 0.8, 0, 1.6),
+        "heater_kw": p.sensor(power, 0.6, 1, 0.4).clip(0),
+        "heater_a": p.sensor(np.sqrt(1000 * power / ohms), 6, 0, 5),
+        "vacuum_pa": p.sensor(p.follow(gas, 0.1), 0.06, 2, 0.08),
+        "jacket_c": p.sensor(22 + p.follow(0.16 * lost, 0.3), 0.12, 1, 0.4),
     }
 
 
-def reverse_osmosis(p: Plant) -> tuple[Signals, Signals]:
-    bar = p.spells([0, 11, 13, 13, 15, 17], 1, 5)
-    brine = 2.2 * np.sqrt(bar)
-    warmth, salt = 17 + p.daily(17) + 2 * p.sway(30), 2400 + 200 * p.sway(10)
-    seal = p.fault("membrane seal leaks", 0, 22, 2, bar > 0)
-    suction = p.fault("membrane pump cavitates at high pressure", 0, 24, 1.5, bar > 14)
-    scale = p.fault("membrane scales", 44, 72, 42, bar > 0)
-    slime = p.fault("membrane spacer fouls", 14, 48, 16, bar > 0)
-    flux = 2.1 * 1.03 ** (warmth - 25) * np.maximum(bar - salt / 800, 0) * (1 - 0.13 * scale)
-    passage = p.follow(np.where(bar > 0, 0.3 / (flux + 1) + 0.005 * seal, 0.04), 0.06)
-    power = bar * (flux + brine) / 26 * (1 + 0.08 * suction * (bar > 14) * p.sway(0.01))
-    given = {"feed_bar": p.sensor(bar, 0.03, 2), "feed_c": p.sensor(warmth, 0.05, 1)}
-    return given | {"feed_uscm": p.sensor(salt, 6, 0)}, {
-        "permeate_m3h": p.sensor(flux, 0.14, 1, 0.12),
-        "permeate_uscm": p.sensor(salt * passage, 0.6, 1, 0.9),
-        "drop_bar": p.sensor(0.016 * (brine + flux / 2) ** 1.6 * (1 + 0.2 * slime), 0.02, 2, 0.015),
-        "pump_kw": p.sensor(power, 0.1, 1, 0.08),
-    }
-
-
-def ball_mill(p: Plant) -> tuple[Signals, Signals]:
-    feed = p.spells([0, 45, 60, 60, 75, 90], 2, 8) * (1 + 0.025 * p.sway(0.4))
+def decanter(p: Plant) -> tuple[Signals, Signals]:
+    """A sludge centrifuge with two bowl speeds, in which solids settle by Stokes's law."""
+    feed = p.spells([0, 18, 24, 30, 30, 38], 1.5, 6) * (1 + 0.02 * p.sway(0.3))
     on = feed > 0
-    film = p.fault("mill trunnion short of oil", 2, 26, 6, on)
-    grate = p.fault("mill grate pegs at high feed", 3, 60, 5, feed > 70)
-    drift = p.fault("mill power transducer drifts", 24, 54, 26, on)
-    teeth = p.fault("mill pinion wears", 40, 72, 40, on)
-    filling = p.follow(feed + 1.15 * grate * np.maximum(feed - 60, 0), 0.3) / 100
-    power = on * (900 + 900 * filling - 620 * filling**2)
-    return {"feed_th": p.sensor(feed, 0.4, 1)}, {
-        "motor_kw": p.sensor(power * (1 - 0.07 * drift), 6, 0, 5),
-        "sound_db": p.sensor(np.where(on, 104 - 19 * filling, 62), 0.22, 1, 0.15),
-        "bearing_c": p.sensor(26 + p.follow(power / 48 * (1 + 0.35 * film), 0.7), 0.15, 1, 0.7),
-        "pinion_mms": p.sensor(on * (4.6 - 2.2 * filling) * (1 + 0.35 * teeth), 0.09, 2, 0.06),
+    bowl = on * p.spells([2600, 3100], 4, 12)
+    solids = 3 + 0.35 * p.sway(6)
+    grit = p.fault("decanter discharge packs at high feed", 2, 44, 4, feed > 27)
+    polymer = p.fault("decanter short of polymer", 0, 12, 2, on)
+    flights = p.fault("decanter scroll flights wear", 40, 72, 40, on)
+    loose = p.fault("decanter mounting works loose", 0, 8, 1, on)
+    field = (bowl / 3000) ** 2
+    held = p.follow(feed * solids / 100, 0.15)
+    escaping = np.exp(-75 * field * (1 - 0.16 * polymer) / np.maximum(feed, 10) - 1.5)
+    torque = 8 * on + 38 * field * held * (1 + 0.7 * grit * np.maximum(feed / 20 - 1, 0))
+    cake = on * (21 + 6 * field - 2.5 * held - 2.6 * flights)
+    shake = field * (3.2 + 0.6 * held) * (1 + 0.3 * loose * p.sway(0.01))
+    given = {"feed_m3h": p.sensor(feed, 0.15, 1), "bowl_rpm": p.sensor(bowl, 2, 0)}
+    return given | {"solids_pct": p.sensor(solids, 0.015, 2)}, {
+        "drive_kw": p.sensor(16 * field**1.4 + 0.9 * feed * field, 0.35, 1, 0.3),
+        "torque_pct": p.sensor(torque, 0.6, 1, 0.6),
+        "centrate_mgl": p.sensor(60 + p.follow(on * 1e4 * solids * escaping, 0.1), 14, 0, 12).clip(
+            0
+        ),
+        "cake_pct": p.sensor(cake, 0.18, 1, 0.18),
+        "frame_mms": p.sensor(shake, 0.07, 2, 0.05),
+        "bearing_c": p.sensor(24 + p.follow(38 * field, 0.6), 0.15, 1, 0.7),
     }
 
 
@@ -139,11 +137,8 @@ def heating_substation(p: Plant) -> tuple[Signals, Signals]:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description="Write held-out machines as labelled sets.")
-    parser.add_argument("out", type=Path, help="the folder that gets a folder for each set")
-    parser.add_argument("--seed", type=int, default=0)
-    args = parser.parse_args()
-    faulty = [cooling_tower, diesel_generator, rotary_dryer, reverse_osmosis, ball_mill]
+    args = parse_arguments("Write held-out machines as labelled sets.")
+    faulty = [electrolyser, wind_turbine, vacuum_furnace, decanter]
     healthy = [gas_turbine, heating_substation]
     write_set(args.out / "unseen", faulty, args.seed, 60, learn_days=7, days=33)
     write_set(args.out / "unseen-seasons", healthy, args.seed, 1800, learn_days=28, days=730)
