@@ -5,7 +5,7 @@ from msgspec import Struct
 
 from offnorm.checks.expected.features import LAGS_MS
 from offnorm.signals.arrays import Column, Flags, Floats, Ints, PerSignal
-from offnorm.times import DAY
+from offnorm.times import DAY, SECOND
 
 CAPACITY = 448
 FULL = 0.85
@@ -13,6 +13,7 @@ REFERENCE_MS = 14 * DAY  # after this only new loads are sampled, so that wear i
 GROWTH = 0.2  # of the age, and at most a day, from one commit to the next
 NOVEL_RATE = 4  # times as many samples of a load that is new
 LEAST_NEW_ROWS = 32
+REST_MS = 4 * SECOND  # for each signal, from one commit to the next, since a wide fit is dear
 _PIECE, _FORGOTTEN = 64, 8  # rows and time constants, so that a piece's weights stay finite
 
 
@@ -91,7 +92,8 @@ class Samples:
         state.spoiled = troubled
         age, rows = state.committed
         learning = age < self._learn_ms
-        due = state.age - age >= 0.9 * min(GROWTH * state.age, DAY)
+        rest = REST_MS * len(self.values.samples)
+        due = state.age - age >= max(0.9 * min(GROWTH * state.age, DAY), rest)
         due = due and state.rows - rows >= LEAST_NEW_ROWS
         if due or ending or (learning and state.age >= self._learn_ms):
             state.kept, state.ripe = state.filled if learning else state.ripe, state.filled
