@@ -257,6 +257,7 @@ def test_an_upgrade_that_a_power_cut_interrupts_can_be_undone(gateway, units):
     assert status(gateway)["running"]
     gateway.run("/media/new/install.sh --roll-back")
     assert releases(gateway) == before
+    eventually(lambda: standing(gateway) == {"tank-1"}, "the alarm to be raised again")
     wait_delivered(gateway)
     set_level(gateway, units, "tank-1", 10)
     eventually(lambda: limits(heard(gateway, "tank-1")) == [RAISED, CLEARED] * 4, "all")
