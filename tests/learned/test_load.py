@@ -184,6 +184,20 @@ def test_a_new_mix_of_familiar_conditions_is_no_anomaly():
     assert judge(rows, PERIOD, LEARNED, conditions=("s0", "s1")) == []
 
 
+def test_a_machine_that_first_idles_after_a_day_of_learning_is_not_left_in_alarm():
+    rows = np.vstack([pump(days=1, speeds=(0.7, 0.85, 1.0)), pump(seed=1, days=9)])
+    rows[:, 2] = np.where(rows[:, 0] > 100, 30, 0) + 0.1 * (noise(len(rows))[:, 0] - 50)
+    events = judge(rows, PERIOD, DAY_ROWS, conditions=("s0",))
+    assert len(raised(events)) == len(cleared(events)) <= 1
+
+
+def test_a_signal_that_hunts_at_a_steady_load_is_raised_whatever_its_spread():
+    rows = pump(later=0.2)
+    rows[FAULT, 1] += np.resize([25, -25], len(rows[FAULT]))
+    (found,) = raised(watch_pump(told=True).feed(block(rows, PERIOD)))
+    assert "flow has become erratic" in found.message
+
+
 def test_a_better_fit_makes_no_noise_look_erratic():
     watch = Watch(machine(PUMP, DAY_ROWS * PERIOD, conditions=("speed",)))
     assert watch.feed(block(pump(days=45)[: 4 * DAY_ROWS], PERIOD)) == []

@@ -28,7 +28,8 @@ LEAST_RESIDUAL = 2.5, 1.0  # spreads: without conditions, as partners are noisy,
 BRIEF_RESIDUAL = 3.0
 LEAST_DAILY = 0.35  # of the range of the signal's level
 LONGEST_MS = 5 * HOUR  # span; with conditions there is one scale more, and slower is drift
-FRESH_MS = 7 * DAY
+FIRST_WEEK = 2.0  # times the margin more, fading over a week: a day shows little of the conditions
+WEEK = FRESH_MS = 7 * DAY
 DAILY_LEARN_MS = 2 * DAY
 LEAST_RATE = 0.01  # of a counter's rate: a large count has few digits left for its differences
 
@@ -162,9 +163,14 @@ class Anomalies(PerSignal):
             if not self._relations.declared:
                 youth = UNDECLARED_YOUTH / np.sqrt(np.maximum(self.load.pace.readings, 1))
                 strictness = strictness * self.own.doubt * np.exp(youth)
+            young = FIRST_WEEK * self._relations.declared * (1 - self.own.pace.age / WEEK).clip(0)
+            strictness = strictness * (1 + young)
             counts = self._relations.resolution / self._relations.usual_spreads()
             least = np.fmax(
-                LEAST_RESIDUAL[self._relations.declared] * self._strictness, COUNTS * counts
+                LEAST_RESIDUAL[self._relations.declared]
+                * self._strictness
+                * (1 + BRIEF_RESIDUAL * young),
+                COUNTS * counts,
             )
         else:
             least = np.maximum(LEAST_DAILY * width * strictness, self.own.resolution())

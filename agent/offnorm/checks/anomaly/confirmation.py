@@ -13,17 +13,19 @@ from offnorm.checks.anomaly.explain import explain
 from offnorm.checks.anomaly.proposal import is_proposed
 from offnorm.checks.anomaly.scales import KEPT, WINDOW, Test
 from offnorm.checks.anomaly.sighting import Sighting
-from offnorm.checks.anomaly.views import KEYS, SPIKES, STEP, View, Way, Window, in_order
+from offnorm.checks.anomaly.views import KEYS, ROUGH, SPIKES, STEP, View, Way, Window, in_order
 from offnorm.checks.expected.features import LAGS_LAST_MS
 from offnorm.checks.expected.relations import Related, Relations
 from offnorm.checks.weekend import may_be_the_weekend
 from offnorm.checks.words import as_read
-from offnorm.signals.arrays import Flags, Floats
+from offnorm.signals.arrays import Flags, Floats, share_of
 from offnorm.signals.rows import Readings
 from offnorm.signals.tracks import Track
 from offnorm.times import DAY
 
 LIKE_LOAD = 0.1  # of the swing of what is expected
+STEADY = 8  # times its usual move, for a condition
+FAR_ROUGHER = 1.6  # times its bound
 BURST_READINGS = 8
 REPAIR_MS = 3 * DAY  # for which a step that was never undone is remembered
 _SIDES = (Test.HIGH, 1), (Test.LOW, -1)
@@ -81,7 +83,8 @@ class Confirmation:
                 known = window.known()
                 out, away = out & known, away & known
             if out and key < KEYS and self._is_explained(signal, place):
-                out &= episode.confirmed.get(key, 0) if episode else 0
+                unexplained = ROUGH if out & ROUGH and self._is_erratic_by_itself(window) else 0
+                out &= unexplained | (episode.confirmed.get(key, 0) if episode else 0)
             if out & STEP and _is_on_its_way_back(window):
                 out &= ~STEP
             if episode:
@@ -97,6 +100,18 @@ class Confirmation:
         if related := self._related:
             expected = related.expected[related.rows.places.searchsorted(place, "right")]
         return not np.isnan(expected[signal])
+
+    def _is_erratic_by_itself(self, window: Window) -> bool:
+        """Far rougher than at any load so far, while the conditions hold steady."""
+        if window.table.tests[Test.ROUGH, window.at] <= FAR_ROUGHER * window.bounds()[Test.ROUGH]:
+            return False
+        own, main, finer = window.view.baseline, self._relations.main, max(window.scale - 1, 0)
+        means = [own.ladder.means_at(window.view.look, finer, at, window.place) for at in main]
+        moves = np.abs(np.diff(means))
+        if window.scale:
+            usual = own.records_at(window.scale, main)[:, Test.ROUGH].clip(0)
+            return not (share_of(moves, 0.75) > usual).any()
+        return not (moves[:, -2 * WINDOW :] > STEADY * own.noise[main, None]).any()
 
     def _still_wrong(self, window: Window, out: int) -> int:
         """Of the tests that are out, those that speak of a new fault which is there now."""
@@ -152,7 +167,8 @@ class Confirmation:
         episode = Episode(int(self._readings.moments[place]), period, witness)
         episode.erratic = seen.test == Test.ROUGH
         # A relation that breaks in the wake of another fault says nothing about the load.
-        if view.way == Way.LOAD and (relations.declared or not self._standing.any()):
+        alone = view.way == Way.LOAD and not self._standing.any()
+        if self._is_explained(signal, place) if relations.declared else alone:
             confirmed = 0 if seen.test == Test.ROUGH else seen.measured * seen.spread()
             episode.at_load = AtLoad(confirmed, LIKE_LOAD * relations.swing(signal))
         earlier = self._episodes.ended.pop(self._names[signal], None)

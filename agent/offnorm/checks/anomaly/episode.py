@@ -23,6 +23,7 @@ STEP_HOLD = 1.3  # times the largest healthy change over as long as a step has s
 LONGEST_STEP_MS = DAY
 # For a load like the one at which the fault showed: after a glimpse of one, and with none
 LONGEST_WAITS_MS = 2 * DAY, 7 * DAY
+FAR = 200  # leeways, which bounds the loads that are kept
 GONE = 0.6  # of what was confirmed
 WORSE = 2  # times as far out as the episode has been, for a second fault
 ONSET_READINGS = 20
@@ -63,7 +64,8 @@ class AtLoad(Struct):
 
     residual: float  # that was confirmed, in the signal's units; 0 where any row will do
     leeway: float  # between two expected values at a like load
-    loads: set[int] = set()  # the expected values at which it showed, in leeways
+    first: float = 0  # of the expected values at which it showed
+    loads: set[int] = set()  # all of them, in leeways from that
     evidence: float = 0  # that it has gone, from rows at a like load
     rows: int = 0
 
@@ -74,7 +76,8 @@ class AtLoad(Struct):
         expected, confirmed = residuals.expected.item(cell), self.residual or math.inf
         share = window.mean() * residuals.spread.item(cell) / confirmed
         level = tests.item(Test.HIGH, window.at) * residuals.spread.item(cell) / confirmed
-        load = round(expected / self.leeway) if self.leeway > 1e-15 * abs(expected) else 0
+        self.first = self.first if self.loads else expected
+        load = round(min(max((expected - self.first) / (self.leeway or math.inf), -FAR), FAR))
         if (share >= 1 and level >= 1) or (self.residual and not self.loads):
             self.loads.add(load)
         if not self.loads or self.loads & {load - 1, load, load + 1}:

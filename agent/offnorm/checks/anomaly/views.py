@@ -19,7 +19,7 @@ HOLD = np.array([0.3, 0.3, 0.3, 0.3, np.inf, 0.05])
 
 KEYS = 32  # a key is a view's way times this, plus the scale
 BITS = 1 << np.arange(len(Test))  # a set of tests is a number
-STEP, SPIKES = 1 << Test.STEP, 1 << Test.SPIKE | 1 << Test.DIP
+STEP, ROUGH, SPIKES = 1 << Test.STEP, 1 << Test.ROUGH, 1 << Test.SPIKE | 1 << Test.DIP
 _AT_ONCE = 4096
 
 

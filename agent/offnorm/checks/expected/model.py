@@ -18,6 +18,7 @@ BINS = 6  # of the expected value, each with its own spread
 LEAST_SPREAD = 0.4  # of the mean over the bins
 MOVING = 0.04  # of a recent move of the load, by which what is expected may be off
 UNSURE = 1.0  # deviations, by which a lag may be off after a gap
+DOUBTFUL = 0.5  # deviations from any sampled load, beyond which a fit says ever less
 LEVELS = 4
 APART = 8  # times the scatter around them, for two levels
 
@@ -98,7 +99,8 @@ class Model:
         spreads = self._spreads[:, 0] + (shares * np.diff(self._spreads)).sum(axis=2)
         usual = spreads.copy()
         if self._declared:  # a condition that has explained nothing so far may do so out there
-            spreads *= 1 + novelty[:, self._features.main].max(axis=1, keepdims=True) / 2
+            far = novelty[:, self._features.main].max(axis=1, keepdims=True)
+            spreads *= 1 + far / 2 + (far / DOUBTFUL) ** 2
         widened = self._widening(novelty)
         familiar = ~(spreads + widened > 1.5 * usual + 1e-9)
         spreads += widened + self._widening(MOVING * self._features.movement(rows, lags))

@@ -24,6 +24,7 @@ MAIN = 8  # signals that have lags, where no conditions are declared
 FIRST_FIT = 0.2, 0.4  # of the learning period: without conditions, and with them
 LEAST_UNDECLARED = 128  # samples
 LEAST_SPREAD = 1e-3  # of a signal's swing: even a copy of another is not held tighter
+STRANGE = 0.5  # deviations of a condition from any sample
 SUGGESTED_GAIN, CLOSE = 0.7, 0.92
 
 
@@ -109,7 +110,8 @@ class Relations(PerSignal):
         unsure = self._unsure(np.isnan(inputs) * ages, waits, moments, closed)
 
         expected = spread = np.full(means.shape, np.nan)
-        novel, familiar = np.zeros(count, np.bool_), np.ones(means.shape, np.bool_)
+        novel = strange = np.zeros(count, np.bool_)
+        familiar = np.ones(means.shape, np.bool_)
         if self.model:
             found = self.model.expect(framed, self._shaped(lags), unsure)
             spread = np.maximum(found.spreads, LEAST_SPREAD * self.model.swings) * self._frame.unit
@@ -117,6 +119,7 @@ class Relations(PerSignal):
             spread, familiar = np.maximum(spread, self.resolution / 2), found.familiar
             # A new load moves several signals, and wear may move one.
             novel = (found.novelty[:, self._roles.inputs] > 0).sum(axis=1) > (not self.declared)
+            strange = (found.novelty[:, self.main].max(axis=1) > STRANGE) & self.declared
         before = np.vstack([self.expected, expected]), np.vstack([self.spread, spread])
         tables = inputs, *before
         if not closed:
@@ -132,7 +135,7 @@ class Relations(PerSignal):
             healthy = np.where(self.drifting | self.changed, np.nan, framed[own])
             if self.changed.any() and self.samples.fewest(self.changed) < 3 * LEAST_SAMPLES:
                 sure &= novel[own]  # or they would thin out the only ones of its old behaviour
-            self.samples.offer(healthy, lags[own], credit, novel[own], sure)
+            self.samples.offer(healthy, lags[own], credit, novel[own], strange[own], sure)
             if self.model:
                 actual = np.where(rows.running[:closed, None], means[:closed], np.nan)
                 middle, spread = expected[:closed], spread[:closed]

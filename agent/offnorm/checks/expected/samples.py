@@ -10,6 +10,7 @@ from offnorm.times import DAY, SECOND
 CAPACITY = 448
 FULL = 0.85
 REFERENCE_MS = 14 * DAY  # after this only new loads are sampled, so that wear is not learned
+FIRST_WEEK_MS = 7 * DAY  # after this an alarm at a strange load is likelier to be a fault
 GROWTH = 0.2  # of the age, and at most a day, from one commit to the next
 NOVEL_RATE = 4  # times as many samples of a load that is new
 LEAST_NEW_ROWS = 32
@@ -31,6 +32,7 @@ class Sampling(Struct):
     committed: tuple[int, int] = (0, 0)  # at what age, and after how many rows
     begun: bool = False  # relations are being fitted
     explains: bool = False  # the latest fit found any
+    strange: set[int] = set()  # samples at a load far from any before
     spoiled: bool = False  # by an alarm since the last review
     excluded: list[str] = []  # as inputs
     needed: list[str] = []
@@ -68,7 +70,9 @@ class Samples:
         self.values, self.lags, self._learn_ms = Values(signals), Lags(lagged), learn_ms
         self.state = Sampling()
 
-    def offer(self, rows: Floats, lags: Floats, waits: Ints, novel: Flags, sure: Flags) -> None:
+    def offer(
+        self, rows: Floats, lags: Floats, waits: Ints, novel: Flags, strange: Flags, sure: Flags
+    ) -> None:
         """Take some of these running rows: one from each stride, in no fixed place of it."""
         state = self.state
         numbers, ages = state.rows + np.arange(len(rows)), state.age + waits.cumsum()
@@ -82,13 +86,15 @@ class Samples:
             places = slice(state.filled, state.filled + len(chosen))
             self.values.samples[:, places] = rows[chosen].T
             self.lags.samples[:, places] = lags[chosen].swapaxes(0, 1)
+            early = (strange & (ages < FIRST_WEEK_MS))[chosen]
+            state.strange.update((state.filled + np.flatnonzero(early)).tolist())
             state.filled = places.stop
 
     def review(self, troubled: bool, ending: bool) -> bool:
         """Whether the kept samples have changed. Newer ones wait, as a fault may have begun."""
         state, before = self.state, self.state.kept
-        if state.spoiled:
-            state.filled = state.ripe = state.kept
+        if state.spoiled:  # a strange load may be the cause, and would then never be learned
+            self._keep([at for at in range(state.filled) if at < state.kept or at in state.strange])
         state.spoiled = troubled
         age, rows = state.committed
         learning = age < self._learn_ms
@@ -123,8 +129,11 @@ class Samples:
         return rows.astype(float), lags.astype(float)
 
     def _thin(self, one_in: int) -> None:
-        state = self.state
-        left = np.flatnonzero(np.arange(state.filled) % one_in != one_in - 1)
+        self._keep([at for at in range(self.state.filled) if at % one_in != one_in - 1])
+
+    def _keep(self, places: list[int]) -> None:
+        state, left = self.state, np.array(places, np.int64)
+        state.strange = {new for new, old in enumerate(places) if old in state.strange}
         for table in (self.values.samples, self.lags.samples):
             table[:, : len(left)] = table[:, left]
         state.kept, state.ripe = left.searchsorted([state.kept, state.ripe]).tolist()
