@@ -2,9 +2,9 @@
 
 import re
 import stat
-from contextlib import suppress
 from pathlib import Path
 
+import chardet
 import tomli
 
 from offnorm_drivers.keys.problems import Problems
@@ -61,20 +61,12 @@ def read_text(path: Path) -> str:
         raw = stream.read(MAX_FILE_BYTES + 1)
     if len(raw) > MAX_FILE_BYTES:
         raise ValueError("is larger than the limit of 1 MiB; split the machine into several")
-    if not (encoding := _encoding_of(raw)) or "\0" in (text := raw.decode(encoding)):
-        raise ValueError("is not text in a known encoding; save it as UTF-8")
-    return re.sub("\r\n?", "\n", text)
-
-
-def _encoding_of(raw: bytes) -> str | None:
-    with suppress(UnicodeError):
-        if "\0" not in raw.decode():
-            return "utf-8-sig"
-    import chardet  # it takes 35 MiB, which at a reload would come on top of the daemon's
-
-    return chardet.detect(
+    encoding = chardet.detect(
         raw, max_bytes=MAX_FILE_BYTES, include_encodings=_ENCODINGS, no_match_encoding=None
     )["encoding"]
+    if not encoding or "\0" in (text := raw.decode(encoding)):
+        raise ValueError("is not text in a known encoding; save it as UTF-8")
+    return re.sub("\r\n?", "\n", text)
 
 
 def _parse(text: str) -> Document:
