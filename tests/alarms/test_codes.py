@@ -31,7 +31,7 @@ def test_one_alarm_follows_the_code_in_words():
         ("cleared", "critical", "t reports no fault (code 0)."),
     ]
     assert rig.times("code") == [2, 4, 5, 8]
-    assert rig.engine.monitors["m"].signal_statuses()[0].words == "no fault (code 0)"
+    assert rig.engine.monitors["m"].states().statuses()[0].words == "no fault (code 0)"
 
 
 def test_each_set_bit_is_named_and_a_new_one_must_be_acknowledged_again():

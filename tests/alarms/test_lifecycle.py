@@ -118,7 +118,7 @@ def test_a_cut_cable_does_not_clear_and_relearning_does():
     rig.order("relearn")
     rig.feed(noise(800, level=90, seed=1))
     assert rig.story("anomaly") == ["raised", "cleared"]
-    assert rig.engine.monitors["m"].state_counts() == {"watching": 1}
+    assert rig.engine.monitors["m"].states().counts() == {"watching": 1}
 
 
 def test_a_signals_severity_and_action_come_before_its_machines():
@@ -141,7 +141,7 @@ def test_new_settings_keep_what_still_applies():
     rig.feed(np.column_stack([noise(60, level=90), noise(60, seed=2)]))
     rig.configure(settings("address 2", signal("new")))
     rig.feed(np.column_stack([noise(60), noise(60, level=90), noise(60, level=-500)]))
-    states = {s.name: s.state for s in rig.engine.monitors["m"].signal_statuses()}
+    states = {s.name: s.state for s in rig.engine.monitors["m"].states().statuses()}
     assert states == {"new": "learning", "kept": "watching", "moved": "learning"}
     assert rig.story("anomaly") == ["raised"]
 
@@ -220,7 +220,7 @@ def test_a_renamed_gateway_announces_its_active_alarms_again():
 def test_a_signal_that_is_not_detected_is_watched_at_once():
     rig = Rig(machine(signal(detect=False)))
     rig.feed([1])
-    assert rig.engine.monitors["m"].state_counts() == {"watching": 1}
+    assert rig.engine.monitors["m"].states().counts() == {"watching": 1}
 
 
 @pytest.mark.parametrize("signals", [("x" * 60_000,), tuple(map(str, range(9000))), ("t",) * 9000])

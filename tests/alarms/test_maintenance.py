@@ -71,7 +71,7 @@ def test_a_three_week_overhaul_with_test_runs_raises_nothing():
     assert len(rig.events) == 2
     assert rig.state().out_of_service.reason == "new impeller"
     monitor = rig.engine.monitors["m"]
-    assert (monitor.state_counts(), monitor.unwell_signals()) == ({"stopped": 2}, [])
+    assert (monitor.states().counts(), monitor.states().unwell()) == ({"stopped": 2}, [])
 
     rig.order("in-service")
     feed_slowly(rig, [(1500, 2)] * 2)

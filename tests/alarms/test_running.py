@@ -18,7 +18,7 @@ def pump(settle_ms=10 * MINUTE, learn=86_400, period_ms=1000):
 
 
 def states(rig):
-    return set(rig.engine.monitors["m"].state_counts())
+    return set(rig.engine.monitors["m"].states().counts())
 
 
 def test_states_follow_running_time():

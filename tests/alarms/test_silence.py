@@ -36,7 +36,7 @@ def test_a_device_that_never_answers_raises_with_the_cause():
     assert [event.message for event in rig.events] == [
         "No good reading of t for 10s: connection refused."
     ]
-    assert rig.engine.monitors["m"].state_counts() == {"stale": 1}
+    assert rig.engine.monitors["m"].states().counts() == {"stale": 1}
 
 
 @pytest.mark.parametrize(("problem", "raised_at"), [(None, 900), ("login refused", 30)])
@@ -179,7 +179,7 @@ def test_a_reload_keeps_a_value_that_has_only_just_returned():
     rig.feed([7], period=30.5)
     rig.configure(machine(signal(stale_after_ms=20_000, detect=False)))
     rig.wait(2)
-    (status,) = rig.engine.monitors["m"].signal_statuses()
+    (status,) = rig.engine.monitors["m"].states().statuses()
     assert (rig.story("no_data"), status.state, status.value) == (
         ["raised", "cleared"],
         "watching",
@@ -191,7 +191,7 @@ def test_a_sensor_that_has_gone_quiet_shows_its_age():
     rig = Rig(machine(signal(period_ms=None)))
     rig.feed([1] * 3)
     rig.wait(240)
-    (status,) = rig.engine.monitors["m"].signal_statuses()
+    (status,) = rig.engine.monitors["m"].states().statuses()
     assert status.reason == "still learning; last heard 4m ago"
 
 
@@ -225,12 +225,12 @@ def test_a_machine_may_sleep_after_a_stop_but_not_for_too_long():
     rig.restart()
     rig.feed([(BAD, 1)] * 200)
     monitor = rig.engine.monitors["m"]
-    assert (monitor.state_counts(), monitor.unwell_signals()) == ({"stopped": 2}, [])
+    assert (monitor.states().counts(), monitor.states().unwell()) == ({"stopped": 2}, [])
     assert (monitor.is_asleep("inverter"), monitor.is_asleep("mast")) == (True, False)
     rig.feed([(500, 1)] * 5 + [(0, 1)] * 5 + [(BAD, 1)] * 700)
     assert rig.times("no_data") == [520 + 600]
     assert "may sleep for only 10m" in rig.events[0].message
-    assert monitor.unwell_signals() == ["power"]
+    assert monitor.states().unwell() == ["power"]
 
 
 @pytest.mark.parametrize(("last", "then"), [((500, 1), (BAD, 1)), ((0, 1), (0, BAD))])

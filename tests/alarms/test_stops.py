@@ -156,7 +156,7 @@ def test_a_doubted_stop_survives_a_restart_and_can_be_accepted():
 def test_a_standby_that_has_not_been_learned_is_told_as_such():
     rig = Rig(PUMP)
     rig.feed([(1450, 4)] * 5 + [(0, 0)])
-    assert rig.engine.monitors["m"].state_counts() == {"stopped": 2}
+    assert rig.engine.monitors["m"].states().counts() == {"stopped": 2}
     assert rig.engine.monitors["m"].states().learning_while_stopped() == 2
 
 

@@ -21,7 +21,7 @@ def test_what_is_accepted_is_normal_too_and_worse_is_not(rig):
     rig.feed(noise(100, 70, 1))
     assert rig.order("accept", alarm=rig.events[0].alarm).ok
     assert rig.story("anomaly")[-2:] == ["acknowledged", "cleared"]
-    assert rig.engine.monitors["m"].state_counts() == {"watching": 1}
+    assert rig.engine.monitors["m"].states().counts() == {"watching": 1}
     rig.restart()
     rig.events.clear()
     for seed, level in enumerate([70, 50, 70, 50, 70]):
@@ -79,7 +79,7 @@ def test_a_twin_is_watched_at_once_by_the_signals_that_match():
     assert rig.story("anomaly") == []
     rig.feed(np.column_stack([noise(60), noise(60, 90)]))
     assert rig.story("anomaly")[0] == "raised"
-    assert rig.engine.monitors["m"].state_counts() == {"learning": 1, "watching": 1}
+    assert rig.engine.monitors["m"].states().counts() == {"learning": 1, "watching": 1}
 
 
 @pytest.mark.parametrize(("meaning", "cause"), [("", "damaged"), ("other", "reload it")])

@@ -87,7 +87,7 @@ class Watch:
         self.engine.monitors["rig"].end_recovery(self.now)
 
     def statuses(self):
-        return self.engine.monitors["rig"].signal_statuses()
+        return self.engine.monitors["rig"].states().statuses()
 
     def states(self):
         return [status.state for status in self.statuses()]

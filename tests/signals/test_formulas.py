@@ -81,7 +81,7 @@ def test_arithmetic(build, formula, value):
 def test_a_bad_input_gives_a_bad_reading(build, formula):
     rig = Rig(build(formula))
     rig.feed([(BAD, 1)])
-    (status,) = rig.engine.monitors["m"].signal_statuses()[2:]
+    (status,) = rig.engine.monitors["m"].states().statuses()[2:]
     assert (status.state, status.reason) == ("bad", "there is no current value of a")
 
 
@@ -161,7 +161,7 @@ def test_only_its_inputs_raise_no_data_and_a_stop_excuses_a_ratio(build):
     rig = Rig(build('"µ/h" / a', running))
     rig.feed([(2, 4)] * 5 + [(0, 0)] * 60)
     monitor = rig.engine.monitors["m"]
-    assert (rig.events, monitor.state_counts(), monitor.unwell_signals()) == (
+    assert (rig.events, monitor.states().counts(), monitor.states().unwell()) == (
         [],
         {"stopped": 3},
         [],
@@ -169,7 +169,7 @@ def test_only_its_inputs_raise_no_data_and_a_stop_excuses_a_ratio(build):
     rig.feed([(2, 4)])
     rig.wait(20)
     assert [signal.name for signal in rig.events[0].signals] == ["a", "µ/h"]
-    assert monitor.state_counts() == {"stale": 3}
+    assert monitor.states().counts() == {"stale": 3}
 
 
 def test_a_drive_in_reverse_runs_by_a_formula(build):
@@ -182,7 +182,7 @@ def test_a_drive_in_reverse_runs_by_a_formula(build):
 def test_a_running_formula_with_no_value_does_not_pass_for_a_stop(build):
     rig = Rig(build("a / 0", '[detection]\nrunning = { signal = "f", above = 100 }'))
     rig.feed([(1, 1)])
-    assert rig.engine.monitors["m"].unwell_signals() == ["f"]
+    assert rig.engine.monitors["m"].states().unwell() == ["f"]
 
 
 def test_it_is_stored_once_and_judged_through_a_crash(build, tmp_path):

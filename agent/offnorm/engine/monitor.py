@@ -28,7 +28,6 @@ from offnorm.engine.signal_states import SignalStates
 from offnorm.engine.waiting import Waiting
 from offnorm.signals.formulas import Formulas
 from offnorm.signals.running import Phase, RunState, Times, is_running
-from offnorm.status import SignalState, SignalStatus
 from offnorm.times import HOUR, SECOND
 from offnorm_drivers.block import Block
 
@@ -305,15 +304,6 @@ class Monitor:
             self.out_of_service,
             remarks,
         )
-
-    def state_counts(self) -> dict[SignalState, int]:
-        return self.states().counts()
-
-    def signal_statuses(self) -> list[SignalStatus]:
-        return self.states().statuses()
-
-    def unwell_signals(self) -> list[str]:
-        return self.states().unwell()
 
     def _advance_out_of_service(self, forgotten: ForgottenOrder, now: int) -> None:
         if now // SECOND != self._advanced_to // SECOND:
