@@ -14,6 +14,7 @@ from offnorm.checks.anomaly.views import View, Way
 from offnorm.checks.expected.features import LAGS_LAST_MS
 from offnorm.checks.expected.relations import Related, Relations
 from offnorm.checks.expected.residuals import Residuals
+from offnorm.checks.expected.samples import FIRST_WEEK_MS
 from offnorm.signals.arrays import Column, Flags, Floats, Ints, PerSignal, Series, among
 from offnorm.signals.frame import Frame
 from offnorm.signals.rows import Readings
@@ -29,7 +30,7 @@ BRIEF_RESIDUAL = 3.0
 LEAST_DAILY = 0.35  # of the range of the signal's level
 LONGEST_MS = 5 * HOUR  # span; with conditions there is one scale more, and slower is drift
 FIRST_WEEK = 2.0  # times the margin more, fading over a week: a day shows little of the conditions
-WEEK = FRESH_MS = 7 * DAY
+FRESH_MS = 7 * DAY
 DAILY_LEARN_MS = 2 * DAY
 LEAST_RATE = 0.01  # of a counter's rate: a large count has few digits left for its differences
 
@@ -163,7 +164,8 @@ class Anomalies(PerSignal):
             if not self._relations.declared:
                 youth = UNDECLARED_YOUTH / np.sqrt(np.maximum(self.load.pace.readings, 1))
                 strictness = strictness * self.own.doubt * np.exp(youth)
-            young = FIRST_WEEK * self._relations.declared * (1 - self.own.pace.age / WEEK).clip(0)
+            unseen = (1 - self.own.pace.age / FIRST_WEEK_MS).clip(0)
+            young = FIRST_WEEK * self._relations.declared * unseen
             strictness = strictness * (1 + young)
             counts = self._relations.resolution / self._relations.usual_spreads()
             least = np.fmax(
