@@ -4,11 +4,12 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, to_builtins
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from offnorm.alarms.findings import Change, Evidence, Finding, Kind, SignalValue
+from offnorm.alarms.measure import Measure
 from offnorm.times import DAY, HOUR, format_time
 
 LULL_MS, LULL_READINGS = 8 * HOUR, 72  # with no news, before a sudden fault is another incident
@@ -40,6 +41,7 @@ class Member(Struct, frozen=True, kw_only=True):
     measured: float | None = None  # and the bounds that it was held against
     low: float | None = None
     high: float | None = None
+    measure: Measure | None = None
     load: dict[str, float] = {}
     gist: tuple[str, float] = ("", 1)  # how it is out, and how far
     advice: str | None = None
@@ -223,6 +225,7 @@ def _onset(member: Member) -> Evidence:
         "value": member.measured,
         "low": member.low,
         "high": member.high,
+        "measure": to_builtins(member.measure),
         "load": member.load,
         "standing": member.standing,
     }

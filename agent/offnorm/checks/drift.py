@@ -7,6 +7,7 @@ import numpy as np
 
 from offnorm.alarms.findings import SignalValue
 from offnorm.alarms.incidents import Member, News
+from offnorm.alarms.measure import Measure
 from offnorm.checks.anomaly.margins import STRICTNESS
 from offnorm.checks.expected.daily import HALF_DAY, HALVES
 from offnorm.checks.expected.relations import Relations
@@ -193,6 +194,7 @@ class Drift(PerSignal):
             measured=reported(track, now),
             low=reported(track, before - tolerance),
             high=reported(track, before + tolerance),
+            measure=Measure.of(track, time, "means over half a day", week, HALVES),
             gist=(way, abs(shift)),
         )
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from offnorm.alarms.findings import SignalValue
 from offnorm.alarms.incidents import Member
+from offnorm.alarms.measure import Measure
 from offnorm.checks.anomaly.scales import KEPT, WINDOW, Test
 from offnorm.checks.anomaly.sighting import Sighting
 from offnorm.checks.anomaly.views import Way
@@ -17,6 +18,7 @@ from offnorm.signals.tracks import Track
 from offnorm.times import rough_duration
 
 Load = Sequence[tuple[Track, float]]  # the signals that one is expected from, and their values
+_TAKEN = {Way.OWN: "", Way.LOAD: ", taken to this load", Way.DAILY: ", taken to this time of day"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,20 +32,23 @@ class _Facts:
     bounds: tuple[float, float]
     normal: float  # in the view's own numbers
     span: float
+    turns: float  # of an angle, taken off all figures alike so that a bound stays on its side
 
 
 def explain(seen: Sighting, track: Track, recent: Floats, load: Load) -> Member:
-    facts = _facts(seen)
+    facts = _facts(seen, track)
     if seen.test == Test.ROUGH:
         summary, reason = _erratic(seen, track, facts)
-        measured, limits, gist = facts.value, [], ("rough", seen.measured)
+        measure, gist = _swings(seen, track, facts), ("rough", seen.measured)
     else:
         summary, reason = _off_level(seen, track, facts, load)
         up = seen.measured > facts.normal
-        measured, gist = facts.measured, ("up" if up else "down", abs(seen.measured - facts.normal))
-        # Only bounds that fit the signal's own chart
-        plain = not (track.feature or track.signal.wraps_at) and math.isfinite(sum(facts.bounds))
-        limits = [reported(track, bound) for bound in facts.bounds if plain]
+        measure = _means(seen, track, facts)
+        gist = "up" if up else "down", abs(seen.measured - facts.normal)
+    measured, low, high = (
+        float(f"{figure - facts.turns:.9g}") if math.isfinite(figure) else None
+        for figure in (facts.measured, *facts.bounds)
+    )
     why = "it is further out than its partners" if seen.blamed else "MGTree singled out WTM's error"
     value, expected = as_read(track, facts.value), reported(track, facts.expected)
     return Member(
@@ -53,15 +58,16 @@ def explain(seen: Sighting, track: Track, recent: Floats, load: Load) -> Member:
         summary=f"{track.opening} {summary}.",
         reason=f"{track.subject}: {reason}; {why}.",
         trace=trace_of(track, recent),
-        measured=reported(track, measured),
-        low=limits[0] if limits else None,
-        high=limits[1] if limits else None,
+        measured=measured,
+        low=low,
+        high=high,
+        measure=measure,
         load={other.name: reported(other, number) for other, number in load},
         gist=(f"{seen.view.way.name} {gist[0]}", gist[1]),
     )
 
 
-def _facts(seen: Sighting) -> _Facts:
+def _facts(seen: Sighting, track: Track) -> _Facts:
     view, signal, test, ladder = seen.view, seen.signal, seen.test, seen.view.baseline.ladder
     records, bounds = view.baseline.records(signal), ladder.ranges[seen.scale].bounds[signal]
     side = Test.SPIKE if test < Test.HIGH else Test.HIGH
@@ -76,23 +82,51 @@ def _facts(seen: Sighting) -> _Facts:
         return view.in_units(seen.element, signal, value)
 
     usual = in_units(-bottom), in_units(max(top, 1e-300))
+    measured, low, high = map(in_units, (seen.measured, low, high))
+    if test == Test.ROUGH:
+        measured, low, high = seen.measured * seen.spread(), 0, float(bounds[test]) * seen.spread()
     return _Facts(
         value=view.actual(seen.element, signal),
-        measured=in_units(seen.measured),
+        measured=measured,
         expected=sum(usual) / 2 if view.way == Way.DAILY else in_units(normal),
         usual=usual if view.residuals else (-bottom, top),
-        bounds=(in_units(low), in_units(high)),
+        bounds=(low, high),
         normal=normal,
         span=float(ladder.sizes[seen.scale, signal] * ladder.pace.period[signal]),
+        turns=0 if test == Test.ROUGH else measured - as_read(track, measured),
     )
 
 
+def _latest(seen: Sighting) -> tuple[Floats, int, int]:
+    """The means of the scale up to the one that was judged, and its place and time."""
+    view, series = seen.view, seen.view.look.series
+    place, time = int(series.places[seen.element]), int(series.times[seen.element])
+    return view.baseline.ladder.means_at(view.look, seen.scale, seen.signal, place), place, time
+
+
+def _means(seen: Sighting, track: Track, facts: _Facts) -> Measure:
+    means, _, time = _latest(seen)
+    values = np.array([seen.view.in_units(seen.element, seen.signal, mean) for mean in means])
+    what = f"means over {_rough(facts.span)}" if seen.scale else "readings"
+    last = 1 if seen.test < Test.HIGH else WINDOW
+    return Measure.of(track, time, what + _TAKEN[seen.view.way], values - facts.turns, last)
+
+
+def _swings(seen: Sighting, track: Track, facts: _Facts) -> Measure:
+    (means, place, time), look = _latest(seen), seen.view.look
+    # Of the readings' moves, the test takes every other one.
+    what, swings = "moves from one reading to the next", np.abs(np.diff(means))[::-2][::-1]
+    if kept := look.windows[seen.scale].swings:
+        part, known = look.until(seen.scale, seen.signal, place)
+        end = kept[1][part.start] + known
+        what, swings = f"swings within {_rough(facts.span)}", kept[0][end - WINDOW : end]
+    return Measure.of(track, time, what, swings * seen.spread(), WINDOW, swing=True)
+
+
 def _erratic(seen: Sighting, track: Track, facts: _Facts) -> tuple[str, str]:
-    view, signal = seen.view, seen.signal
-    spread = seen.spread()
-    bound = float(view.baseline.ladder.ranges[seen.scale].bounds[signal, Test.ROUGH]) * spread
-    figures = Figures(track, seen.measured * spread, bound)
-    size = figures.with_units(figures.change(seen.measured * spread))
+    bound = facts.bounds[1]
+    figures = Figures(track, facts.measured, bound)
+    size = figures.with_units(figures.change(facts.measured))
     how = f"it moves by {size} from one reading to the next"
     if seen.scale:
         how = f"it swings by {size} within {_rough(facts.span)}"
@@ -112,7 +146,7 @@ def _off_level(seen: Sighting, track: Track, facts: _Facts, load: Load) -> tuple
     what = f"the median of five {means}"
     if brief:
         what = f"the mean over {_rough(facts.span)}" if seen.scale else "the reading"
-    what += f"{'' if own else ', taken to this load,'} is {figures(facts.measured)}"
+    what += f"{_TAKEN[seen.view.way]}{'' if own else ','} is {figures(facts.measured)}"
 
     verbs = ("dropped to", "jumped to") if seen.test == Test.STEP else ("fell to", "rose to")
     state = f"{verbs[up] if own else 'is'} {figures(facts.value)}"
