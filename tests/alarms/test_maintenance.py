@@ -5,10 +5,7 @@ import pytest
 
 from offnorm.config.settings import Codes, Detection, Limits, Running
 from offnorm.times import HOUR, MINUTE
-from offnorm_drivers.block import Block
 from tests.alarms.rig import BAD, Rig, learning, machine, noise, signal
-from tests.learned.test_load import PUMP as SIGNALS_OF_A_PUMP
-from tests.learned.test_load import pump
 
 PAIR = machine(*(signal(name, limits=Limits(high=100), detect=False) for name in ("hours", "heat")))
 PUMP = machine(
@@ -93,20 +90,15 @@ def test_a_machine_that_runs_while_out_of_service_is_an_alarm(rows):
     assert rig.story("out_of_service") == ["raised", "cleared"]
 
 
-def test_nothing_is_learned_out_of_service_and_the_baseline_tells_that_it_runs():
+def test_nothing_is_learned_out_of_service():
     rig = Rig(machine(signal(stale_after_ms=HOUR), detection=learning(600)))
     rig.feed(noise(700))
     rig.order("out-of-service")
     rig.feed(noise(700, level=5))
-    feed_slowly(rig, [5] * 12)
     assert rig.events == []
-    feed_slowly(rig, [50] * 8)
     rig.order("in-service")
     rig.feed(noise(100, level=5))
-    assert (rig.story("out_of_service"), rig.story("anomaly")) == (
-        ["raised", "cleared"],
-        ["raised"],
-    )
+    assert rig.story("anomaly") == ["raised"]
 
 
 def test_a_fault_that_was_reported_once_during_the_work_is_raised_after_it():
@@ -125,17 +117,3 @@ def test_a_verdict_can_follow_the_acknowledgement_and_be_changed():
         assert rig.order("ack", alarm=rig.events[0].alarm, verdict=verdict).ok
     assert [event.verdict for event in rig.events[1:]] == [None, "false", "real"]
     assert rig.state().alarms[0].state == "active, acknowledged, found real"
-
-
-@pytest.mark.parametrize("conditions", [(), ("speed",)])
-def test_a_machine_that_often_idles_is_not_taken_to_run_while_it_rests(conditions):
-    rig = Rig(machine(*SIGNALS_OF_A_PUMP, detection=learning(86_400, conditions=conditions)))
-    rows = pump(days=3)
-    rows = rows[: np.flatnonzero(rows[:, 0] < 20)[-1]]
-    rig.engine.ingest(Block.from_rows("m", rig.now + 120_000 * np.arange(len(rows)), rows))
-    rig.jump(120 * len(rows))
-    rig.order("out-of-service")
-    feed_slowly(rig, [(1, 0.5, 0.1, 0.02, 20)] * 20)
-    assert rig.story("out_of_service") == []
-    feed_slowly(rig, [rows[rows[:, 0].argmax()]] * 8)
-    assert rig.story("out_of_service") == ["raised"]

@@ -112,13 +112,6 @@ class LearnedChecks:
         low, high = checks.anomalies.band(checks.relations.expected, checks.relations.spread)
         return low[:count], high[:count], checks.anomalies.proposals[:count].copy()
 
-    def usual_range(self) -> tuple[Floats, Floats]:
-        """Of each signal's readings at any load. A counter has none."""
-        unknown, signals = np.full(len(self._checks.tracks), np.nan), self._machine.signals
-        band = np.array(self._checks.anomalies.band(unknown, unknown))[:, : len(signals)]
-        low, high = np.where([signal.counter for signal in signals], np.nan, band)
-        return low, high
-
     def likely_conditions(self) -> list[str]:
         return self._checks.relations.likely_conditions(self._checks.anomalies.own.noise)
 

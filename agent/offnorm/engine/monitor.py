@@ -15,10 +15,11 @@ from offnorm.alarms.book import Book
 from offnorm.alarms.findings import LEARNED_KINDS, Finding, Kind
 from offnorm.checks import false_stop
 from offnorm.checks.code import CodeWatch
-from offnorm.checks.forgotten_order import ForgottenOrder, SavedRunning, likeness
+from offnorm.checks.forgotten_order import ForgottenOrder, SavedRunning
 from offnorm.checks.limit_watch import LimitWatch
 from offnorm.checks.no_data import LostLink
 from offnorm.checks.rhythm import PERIODS, SHORTEST_WAIT_MS
+from offnorm.checks.run_signs import RunSigns
 from offnorm.checks.silence import SavedSilence, SilenceWatch
 from offnorm.engine.baselines import as_stored, completed
 from offnorm.engine.learned import Expectation, LearnedChecks, Observer
@@ -28,7 +29,7 @@ from offnorm.engine.signal_states import SignalStates
 from offnorm.engine.waiting import Waiting
 from offnorm.signals.formulas import Formulas
 from offnorm.signals.running import Phase, RunState, Times, is_running
-from offnorm.times import HOUR, SECOND
+from offnorm.times import HOUR, MINUTE, SECOND
 from offnorm_drivers.block import Block
 
 ON_TIME_MS = SECOND  # a reading that arrives within this was heard when it was taken, as in replay
@@ -79,6 +80,7 @@ class Monitor:
             self._formulas = Formulas(machine, latest, self._silence.was_silent)
         self.readings_at_stake = False  # a crash would lose an alarm or a clear with them
         self._stop = false_stop.StopWatch(machine, book.standing("stuck"), stages.stop, now)
+        self._signs = RunSigns(machine, stages.signs, bool(book.ledger.out_of_service))
         self._recovery = Recovery(machine, stages, now) if saved else None
         self._advanced_to = now - 1
         self._silence_in_service, self._forgotten = SavedSilence(), None
@@ -115,6 +117,7 @@ class Monitor:
             codes=self._codes.save(),
             silence=self._silence_in_service if self._forgotten else silence,
             stop=self._stop.save(),
+            signs=self._signs.save(),
             out_of_service=self._forgotten.save() if self._forgotten else SavedRunning(),
             waiting=self._waiting.save(),
         )
@@ -127,7 +130,12 @@ class Monitor:
         stages = decode_stages(saved.stages)
         silence = SavedSilence(stages.silence.usual_gaps, stages.silence.pauses)
         lasting = SavedStages(
-            time=now, baselines=stages.baselines, run=stages.run, silence=silence, stop=stages.stop
+            time=now,
+            baselines=stages.baselines,
+            run=stages.run,
+            silence=silence,
+            stop=stages.stop,
+            signs=stages.signs,
         )
         values = self._current_values()
         lone = [not (signal.period_ms or signal.formula) for signal in self.machine.signals]
@@ -224,6 +232,8 @@ class Monitor:
 
     def advance(self, now: int, judge: bool = True) -> None:
         """Without `judge`, the learned checks' turn is put off unless another event is due."""
+        if now // MINUTE != self._advanced_to // MINUTE:
+            self._signs.follow(now, self._current_values())
         if self._forgotten:
             self._advance_out_of_service(self._forgotten, now)
             return
@@ -308,12 +318,8 @@ class Monitor:
     def _advance_out_of_service(self, forgotten: ForgottenOrder, now: int) -> None:
         if now // SECOND != self._advanced_to // SECOND:
             self._silence.advance(now)
-            values = self._current_values()
-            if running := self.machine.detection.running:
-                runs = float(values[self.machine.position(running.signal)] > running.above)
-            else:
-                runs = likeness(values, *self._learned.usual_range())
-            self._record((now, finding) for finding in forgotten.advance(now, runs))
+            sign = self._signs.sign(self._current_values())
+            self._record((now, finding) for finding in forgotten.advance(now, sign))
         self._advanced_to = now
         self.book.expire(now)
 

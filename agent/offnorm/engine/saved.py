@@ -8,6 +8,7 @@ from offnorm.checks.code import SavedCode
 from offnorm.checks.false_stop import SavedStop
 from offnorm.checks.forgotten_order import SavedRunning
 from offnorm.checks.limit_watch import SavedLimits
+from offnorm.checks.run_signs import SavedSigns
 from offnorm.checks.silence import SavedSilence
 from offnorm.engine.baselines import Baseline
 from offnorm.engine.waiting import SavedWaiting
@@ -31,6 +32,7 @@ class SavedStages(msgspec.Struct, frozen=True):
     codes: dict[str, SavedCode] = {}
     silence: SavedSilence = SavedSilence()
     stop: SavedStop = msgspec.field(default_factory=SavedStop)
+    signs: SavedSigns = SavedSigns()
     out_of_service: SavedRunning = msgspec.field(default_factory=SavedRunning)
     waiting: SavedWaiting = SavedWaiting()
 

@@ -1,0 +1,109 @@
+"""Machines with no running signal, at rest and at work while they are out of service."""
+
+from itertools import accumulate
+
+import numpy as np
+import pytest
+
+from offnorm.times import HOUR, MINUTE
+from offnorm_drivers.block import Block
+from tests.alarms.rig import START, Rig, machine, signal
+
+PERIOD = 10 * MINUTE
+HOURS, DAYS = HOUR // PERIOD, 24 * HOUR // PERIOD
+UNITS = {"speed": "rpm", "current": "A", "vibration": "mm/s", "flow": "m3/h", "bearing": "°C"}
+
+
+def plant(on, seed, outdoors=15):
+    """A value of each kind of signal for each element of `on`."""
+    random, days = np.random.default_rng(seed), np.arange(len(on)) / DAYS
+
+    def noise(size):
+        return random.normal(0, size, len(on))
+
+    def lag(series, steps):
+        return np.array(list(accumulate(series, lambda old, new: old + (new - old) / steps)))
+
+    ambient = (
+        outdoors + 4 * np.sin(2 * np.pi * days) + lag(noise(40) * (days > 0), 2 * DAYS) - days / 4
+    )
+    load = on * np.repeat(random.uniform(0.7, 1, len(on)), 3 * HOURS)[: len(on)]
+    return {
+        "speed": 2950 * load,
+        "current": 0.3 + 40 * load**3 + noise(0.1),
+        "vibration": abs(0.04 + 3 * load + noise(0.03)),
+        "flow": 120 * load + noise(0.4),
+        "bearing": ambient + lag(50.0 * on, 3) + noise(0.1),
+        "ambient": ambient + noise(0.1),
+        "oil": 45 + noise(0.3),  # kept warm by a heater
+        "level": 60 + 15 * np.sin(days * 2) + noise(0.3),
+        "chilled": 24 - lag(19.0 * on, 3) + noise(0.1),
+        "stopped": 1.0 - on,
+    }
+
+
+def overhaul(names, spells, seed=0, units=True, **weather):
+    """The order comes after the first spell. Each is whether it runs, and for how many readings."""
+    names = names.split()
+    settings = {"period_ms": PERIOD, "detect": False}
+    rig = Rig(machine(*(signal(n, units=UNITS.get(n, "") * units, **settings) for n in names)))
+    values = plant(np.repeat(*zip(*spells, strict=True)), seed, **weather)
+    for at, row in enumerate(np.column_stack([values[name] for name in names])):
+        if at == spells[0][1]:
+            rig.order("out-of-service")
+        if at == spells[0][1] + DAYS:
+            rig.restart()
+        rig.engine.ingest(Block.from_rows("m", np.array([rig.now]), row[None]))
+        rig.jump(PERIOD // 1000)
+    return rig
+
+
+def hours_after(rig, readings):
+    return [(time - readings * PERIOD / 1000) / 3600 for time in rig.times("out_of_service")]
+
+
+@pytest.mark.parametrize(
+    ("names", "units", "ran", "outdoors"),
+    [
+        ("speed current vibration flow bearing ambient stopped", True, 1, 15),
+        ("speed oil level ambient", False, 1, 15),
+        ("current ambient oil", False, 0, 3),
+        ("vibration bearing", True, 0, 25),
+        ("bearing ambient oil level", True, 1, 3),
+    ],
+)
+def test_three_weeks_at_rest_raise_nothing_and_the_return_to_work_does(names, units, ran, outdoors):
+    spells = (ran, DAYS), (0, 21 * DAYS), (1, 8 * HOURS)
+    rig = overhaul(names, spells, units=units, outdoors=outdoors)
+    (delay,) = hours_after(rig, 22 * DAYS)
+    assert 1 <= delay <= 3
+    assert "seems to have run" in rig.events[0].message
+
+
+def test_a_machine_that_never_stops_shows_it_by_its_units():
+    rig = overhaul("current oil level", [(1, DAYS), (1, 3 * HOURS), (0, 2 * HOURS)])
+    assert (rig.story("out_of_service"), hours_after(rig, DAYS)) == (["raised", "cleared"], [1, 4])
+
+
+@pytest.mark.parametrize(("names", "on"), [("ambient oil level", 1), ("ambient chilled", 0)])
+def test_where_nothing_can_tell_a_reminder_comes_after_four_weeks_and_claims_nothing(names, on):
+    rig = overhaul(names, [(1, DAYS), (on, 29 * DAYS)], outdoors=4)
+    assert hours_after(rig, DAYS) == [28 * 24]
+    assert "have not shown whether it is in use" in rig.events[0].message
+    rig.order("out-of-service")
+    rig.jump(3600)
+    assert rig.story("out_of_service") == ["raised", "cleared"]
+
+
+def test_a_machine_that_is_seen_to_rest_needs_no_reminder():
+    assert overhaul("speed current bearing oil", [(1, DAYS), (0, 40 * DAYS)]).events == []
+
+
+def test_a_machine_that_runs_far_more_gently_after_its_repair_is_not_taken_to_rest():
+    rig = Rig(machine(signal(units="mm/s", period_ms=HOUR, detect=False)))
+    for at, value in enumerate([30] * 5 + [0.05] * 24 + [1.2] * 24 * 29):
+        if at == 5:
+            rig.order("out-of-service")
+        rig.engine.ingest(Block.from_rows("m", np.array([START + at * HOUR]), np.array([[value]])))
+        rig.jump(3600)
+    assert rig.story("out_of_service") == ["raised"]
