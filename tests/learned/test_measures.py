@@ -25,7 +25,7 @@ def turned():
 
 CASES = {
     "taken to this load": lambda: Watch(EVENTFUL).feed(eventful(0)),
-    "moves from one reading": lambda: judge(rougher(1), MINUTE, 4320),
+    "moves between readings": lambda: judge(rougher(1), MINUTE, 4320),
     "swings within": lambda: judge(rougher(3), MINUTE, 4320),
     "readings": turned,
     "peak": lambda: judge(press(peak=0.8), 1000, 15_000, ["pressure", "shots"], cycle="shots"),

@@ -1,5 +1,7 @@
 """What a reader would see on a page."""
 
+import numpy as np
+
 _COLOURED = """canvas => {
   const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
   let count = 0;
@@ -77,3 +79,23 @@ def labels(figure):
       delete plot.ctx.fillText;
       return texts;
     }}""")
+
+
+def dashed_levels(figure, time):
+    """The values at which dashed lines pass a time."""
+    paths, x = figure.evaluate(f"""async figure => {{
+      const [plot, paths, {{ Path2D: Original }}] = [{_PLOT}, [], window];
+      window.Path2D = class extends Original {{
+        constructor(text) {{
+          super(text);
+          if (plot.ctx.getLineDash().length) paths.push(text.match(/-?[\\d.]+/g) ?? []);
+        }}
+      }};
+      plot.redraw();
+      await null;
+      window.Path2D = Original;
+      const level = (y) => plot.posToVal(Number(y), "y", true);
+      const points = paths.map((path) => path.map((at, i) => (i % 2 ? level(at) : Number(at))));
+      return [points, plot.valToPos({time}, "x", true)];
+    }}""")
+    return [np.interp(x, p[::2], p[1::2]) for p in paths if p and p[0] <= x <= p[-2]]

@@ -2,11 +2,13 @@
 
 import re
 import subprocess
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 from offnorm.config.settings import Storage
 from offnorm.store.buffer_writer import BufferWriter
+from offnorm.store.state import StateStore
 from tests.support.daemon import OFFNORM
+from tests.web.history import record
 
 
 @contextmanager
@@ -21,10 +23,10 @@ def web(config, port=0):
             assert process.stderr.read() == ""
 
 
-def store(data_dir, machine, blocks, bands=()):
+def store(data_dir, machine, blocks, bands=(), storage=Storage()):  # noqa: B008
     data_dir.mkdir(exist_ok=True)
-    writer = BufferWriter(data_dir, Storage())
-    writer.configure([machine], Storage())
+    writer = BufferWriter(data_dir, storage)
+    writer.configure([machine], storage)
     for block in blocks:
         writer.add(block)
         writer.commit(0)
@@ -32,6 +34,12 @@ def store(data_dir, machine, blocks, bands=()):
         writer.add_band(machine.name, band)
         writer.commit(0)
     writer.close()
+
+
+def store_alarms(data_dir, alarms):
+    """Each is a list of its events."""
+    with closing(StateStore(data_dir)) as state:
+        state.commit(events=[e for own in alarms for e in own], alarms=list(map(record, alarms)))
 
 
 def modbus_machine(url, signals):

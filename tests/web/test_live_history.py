@@ -6,15 +6,24 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from offnorm.config.settings import Signal
-from offnorm.store.state import StateStore
+from offnorm.config.settings import Signal, Storage
 from offnorm.times import DAY, HOUR, MINUTE, format_time
+from offnorm.web.incidents import MAX_INCIDENTS
 from offnorm_drivers.block import Block
 from tests.support.daemon import Daemon
 from tests.support.waiting import wait_until
-from tests.web.history import event, machine, onset, record, values
-from tests.web.looking import chart, drawn, labels, position_of, scrolls_sideways, span_of, tint_at
-from tests.web.serving import modbus_machine, store, web
+from tests.web.history import event, machine, onset, values
+from tests.web.looking import (
+    chart,
+    drawn,
+    has_colour,
+    labels,
+    position_of,
+    scrolls_sideways,
+    span_of,
+    tint_at,
+)
+from tests.web.serving import modbus_machine, store, store_alarms, web
 
 NOW = time.time_ns() // 1_000_000 // MINUTE * MINUTE
 URL = "modbus-tcp://127.0.0.1:1"
@@ -81,9 +90,7 @@ def url(tmp_path_factory):
         times = np.arange(ago(since), ago(until), MINUTE)
         block = Block.from_rows(settings.name, times, np.tile(np.float64(row), (len(times), 1)))
         store(gateway.data_dir, settings, [block])
-    state = StateStore(gateway.data_dir)
-    state.commit(events=[e for own in ALARMS for e in own], alarms=list(map(record, ALARMS)))
-    state.close()
+    store_alarms(gateway.data_dir, ALARMS)
     with web(gateway.config) as url:
         yield url
 
@@ -183,3 +190,41 @@ def test_the_whole_journal_can_be_read_and_the_place_in_it_is_kept(url, visit):
         page.clock.fast_forward(5000)
     expect(entries.last).to_be_focused()
     expect(entries.last).to_be_in_viewport()
+
+
+def test_readings_that_a_full_buffer_dropped_are_no_longer_kept(tmp_path, visit):
+    """They are within `keep`, and no daemon runs to say how much the buffer holds."""
+    gateway = Daemon(tmp_path, {"pump": modbus_machine(URL, {"flow": ""})})
+    times, random = np.arange(ago(3), ago(0), 2000), np.random.default_rng(0)
+    hours = (Block.from_rows("pump", t, random.random((len(t), 1))) for t in np.split(times, 72))
+    store(gateway.data_dir, machine("flow"), hours, storage=Storage(max_bytes=256 * 1024))
+    store_alarms(gateway.data_dir, [alarm("dropped", ago(2.5)), alarm("kept", ago(0.05))])
+    with web(gateway.config) as url:
+        page = visit(f"{url}#alarm=dropped")
+        expect(page.locator(".remark")).to_contain_text("These readings are no longer kept")
+        assert "no longer kept" in labels(chart(page, "flow"))
+        page.goto(f"{url}#alarm=kept")
+        levels(chart(page, "flow"))
+        expect(page.locator(".remark")).not_to_contain_text("no longer kept")
+
+
+def test_a_crowded_span_says_what_is_left_out_and_one_kind_hides_no_other(tmp_path, visit):
+    gateway, day = (
+        Daemon(tmp_path, {"pump": modbus_machine(URL, {"flow": ""})}),
+        ago(2) // DAY * DAY,
+    )
+    store(gateway.data_dir, machine("flow"), [])
+    crowd = [
+        alarm(f"limit{n}", day + 9 * HOUR + n * 10_000, lasts=5000, **limit("flow", 48))
+        for n in range(MAX_INCIDENTS + 7)
+    ]
+    store_alarms(gateway.data_dir, [alarm("lone", day + HOUR), *crowd])
+    with web(gateway.config) as url:
+        page = visit(f"{url}#machine=pump&day={format_time(day)}_{format_time(day + DAY)}")
+        expect(page.locator(".remark")).to_contain_text("The 7 oldest alarms")
+        expect(page.locator(".unlisted")).to_contain_text("The 7 oldest")
+        expect(page.locator(".alarm-list .alarm").first).to_contain_text("lone")
+        assert has_colour(chart(page, "flow"))
+        page.get_by_role("button", name="Zoom in").click()
+        page.get_by_role("button", name="Zoom in").click()
+        expect(page.locator(".remark")).not_to_contain_text("oldest")

@@ -7,14 +7,13 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from offnorm.store.state import StateStore
 from offnorm.times import SECOND
 from offnorm.web.report import Account, Report
 from offnorm_drivers.block import Block
 from tests.support.daemon import Daemon
-from tests.web.history import event, machine, record
+from tests.web.history import event, machine
 from tests.web.looking import chart, scrolls_sideways
-from tests.web.serving import modbus_machine, store, web
+from tests.web.serving import modbus_machine, store, store_alarms, web
 
 CYCLE, FAULT = 20, 59_000  # seconds
 SECONDS = np.arange(60_000)
@@ -58,9 +57,7 @@ def url(request, tmp_path):
     detection = '[detection]\nconditions = ["speed"]\ncycle = "shots"\n'
     gateway = Daemon(tmp_path, {"pump": detection + signals})
     store(gateway.data_dir, PRESS, [BLOCK])
-    state = StateStore(gateway.data_dir)
-    state.commit(events=[ALARM], alarms=[record([ALARM])])
-    state.close()
+    store_alarms(gateway.data_dir, [[ALARM]])
     with web(gateway.config) as url:
         yield url
 

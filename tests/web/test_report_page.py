@@ -223,26 +223,6 @@ def test_an_incident_shows_each_signals_reason_time_and_bound(busy, visit):
     expect(page.locator(".explanation h3")).to_have_text("1 signals rose")
 
 
-def test_an_alarming_reading_is_never_inside_its_band(tmp_path, visit):
-    """Both stay within the bounds of their level: one steps, and the other becomes erratic."""
-    minutes, noise = np.arange(5 * 1440), np.random.default_rng(3).normal(0, 0.05, (2, 5 * 1440))
-    swing, fault = 20 * np.sin(minutes / 100), (minutes >= 6283) & (minutes < 6343)
-    steps, erratic = 50 + swing + noise[0] + 8 * fault, 9 * np.sin(minutes / 71) + noise[1]
-    erratic += fault * (minutes % 2)
-    times = START + minutes * MINUTE
-    rows = (
-        f"{format_time(t)},{a:.2f},{b:.2f}" for t, a, b in zip(times, steps, erratic, strict=True)
-    )
-    page = visit(replayed(tmp_path, ["time,steps,erratic", *rows], "--learn", "3d"))
-    page.locator("button.alarm").first.click()
-    expect(page.locator(".reason")).to_have_count(2)
-    before, during = int(times[6275]), int(times[6286])
-    assert band_at(chart(page, "steps"), before)[1] > steps[6286]
-    assert band_at(chart(page, "steps"), during)[1] < steps[6286]
-    assert band_at(chart(page, "erratic"), int(times[6292])) == (None, None)
-    expect(chart(page, "erratic")).to_contain_text("no band in this alarm")
-
-
 def test_the_band_follows_the_load_before_an_alarm_and_in_it(tmp_path, visit):
     minutes, noise = np.arange(5 * 1440), np.random.default_rng(4).normal(0, 0.2, 5 * 1440)
     speed = (50 + 20 * np.sin(minutes / 4) + 9 * np.sin(minutes / 37)).round(2)

@@ -27,10 +27,12 @@ class Measure(Struct, frozen=True, omit_defaults=True):
     def of(
         cls, track: Track, time: int, what: str, values: Floats, last: int, swing: bool = False
     ) -> Self:
-        """With only the digits that a small picture shows, as every event carries them."""
+        """A cycle's feature is named at the {} in `what`. The values get only the digits that a
+        small picture shows, as every event carries them."""
         known = values[np.isfinite(values)][-_MOST_VALUES:]
         size, width = (np.abs(known).max(), np.ptp(known)) if len(known) else (0, 0)
         digits = 3 + math.ceil(math.log10(size / width)) if 0 < width < math.inf else 9
         short = [float(f"{value:.{digits}g}") for value in known]
+        what = what.format(f" of {track.subject}" if track.feature else "")
         turn = None if swing else track.signal.wraps_at
         return cls(format_time(time), what, track.units, short, last, track.feature, swing, turn)

@@ -194,7 +194,7 @@ class Drift(PerSignal):
             measured=reported(track, now),
             low=reported(track, before - tolerance),
             high=reported(track, before + tolerance),
-            measure=Measure.of(track, time, "means over half a day", week, HALVES),
+            measure=Measure.of(track, time, "half-day means{}", week, HALVES),
             gist=(way, abs(shift)),
         )
 

@@ -3,11 +3,12 @@
 from collections import Counter
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, convert
 from msgspec.structs import replace
 
 from offnorm.alarms.events import Alarm, Event
 from offnorm.alarms.findings import Evidence, Kind, SignalValue
+from offnorm.alarms.measure import Measure
 from offnorm.alarms.orders import Verdict
 from offnorm.config.settings import SEVERITIES, Severity
 from offnorm.times import MINUTE, parse_time
@@ -42,7 +43,8 @@ class Part(Struct, kw_only=True):
     onset: int | None = None  # tells apart the onsets of one signal, where the check gave them
     value: float | None = None
     bound: float | None = None  # the one that `value` crossed
-    allowed: tuple[float, float] | None = None  # where the check gave bounds on its level
+    measure: Measure | None = None  # what `value` is, without the values that gave it
+    at_load: bool = False  # so that the bound moves with the load
 
 
 class Incident(Struct, kw_only=True):
@@ -117,8 +119,9 @@ class Incident(Struct, kw_only=True):
         for part in left.values():
             part.ended = stage.time
 
-    def _identity(self, part: Part) -> tuple[str, float | None]:
-        return part.name, part.bound if self.kind == "limit" else part.onset
+    def _identity(self, part: Part) -> tuple[str, str, float | None]:
+        feature = part.measure.feature if part.measure else ""
+        return part.name, feature, part.bound if self.kind == "limit" else part.onset
 
     def _parts_in(self, stage: Stage) -> list[Part]:
         units = {part.name: part.units for part in self.parts}
@@ -147,6 +150,7 @@ def _rank(stage: Stage) -> int:
 
 def _onset_part(onset: dict[str, Any], units: str, now: int) -> Part:
     value, bounds = onset["value"], [b for b in (onset["low"], onset["high"]) if b is not None]
+    measure = onset.get("measure")
     return Part(
         name=onset["name"],
         units=units,
@@ -156,7 +160,8 @@ def _onset_part(onset: dict[str, Any], units: str, now: int) -> Part:
         onset=parse_time(onset["raised"]),
         value=value,
         bound=None if value is None else min(bounds, key=lambda b: abs(b - value), default=None),
-        allowed=(bounds[0], bounds[1]) if len(bounds) == 2 else None,
+        measure=convert(measure | {"values": []}, Measure) if measure else None,
+        at_load=bool(onset["load"]),
     )
 
 

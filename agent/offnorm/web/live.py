@@ -22,7 +22,7 @@ from offnorm.times import DAY, MINUTE, SECOND, parse_time
 from offnorm.web.config_watch import ConfigWatch
 from offnorm.web.incidents import Incident, Tally, TallyRow
 from offnorm.web.journal import Journal, read_journal
-from offnorm.web.past import PastAlarms
+from offnorm.web.past import Outlines, PastAlarms
 from offnorm.web.signals import Caption, captions
 from offnorm.web.stored import Portion, read_portion
 
@@ -133,10 +133,10 @@ class LiveView:
         with BufferReader(self._data_dir) as buffer:
             return read_portion(buffer, machine, [known[n] for n in names], since, until, step)
 
-    def alarms(self, machine: str | None, since: int, until: int) -> list[Incident]:
-        """Those that stood in a span, without their explanations."""
+    def alarms(self, machine: str | None, since: int, until: int) -> Outlines:
         with AlarmHistory(self._data_dir) as history:
-            return self._with_columns(self._past.outlines(history, machine, since, until))
+            found = self._past.outlines(history, machine, since, until)
+        return replace(found, incidents=self._with_columns(found.incidents))
 
     def incident(self, alarm: str) -> Incident | None:
         with AlarmHistory(self._data_dir) as history:

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 import msgspec
 import numpy as np
 
-_SHARED_SCRIPTS = "text time view series plot chart overlays trends alarms explanation"
+_SHARED_SCRIPTS = "text time view series plot measure chart overlays trends alarms explanation"
 _OWN_SCRIPTS = {"report": "report", "live": "feed health live"}
 
 

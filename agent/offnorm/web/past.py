@@ -1,16 +1,25 @@
 """Incidents from state.db, where each alarm has a record and, unless shelved, its events."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from offnorm.alarms.events import Event, HeldAlarm
+from offnorm.alarms.findings import Kind
 from offnorm.store.history import AlarmHistory
 from offnorm.times import HOUR, parse_time
 from offnorm.web.incidents import MAX_INCIDENTS, Incident, opened
 
 _RAISED_LATE = HOUR  # so that a span also shows the onsets of alarms raised just after it
+
+
+class Outlines(Struct, frozen=True):
+    """The alarms that stood in a span, without their explanations."""
+
+    incidents: list[Incident]  # the newest of each kind, so that one kind hides no other
+    left_out: int
 
 
 class PastAlarms:
@@ -24,9 +33,18 @@ class PastAlarms:
 
     def outlines(
         self, history: AlarmHistory, machine: str | None, since: int, until: int
-    ) -> list[Incident]:
-        records = history.records(HeldAlarm, since, until + _RAISED_LATE, machine)[-MAX_INCIDENTS:]
-        known = self._outlines if len(self._outlines) < 2 * MAX_INCIDENTS else {}
+    ) -> Outlines:
+        found, later = (
+            history.records(HeldAlarm, since, until + _RAISED_LATE, machine),
+            Counter[Kind](),
+        )
+        records = []
+        for record in reversed(found):
+            later[record.kind] += 1
+            if later[record.kind] <= MAX_INCIDENTS:
+                records.append(record)
+        records.reverse()
+        known = self._outlines if len(self._outlines) < len(records) + 2 * MAX_INCIDENTS else {}
         if changed := [r for r in records if r.alarm not in known or known[r.alarm][0] != r]:
             events = defaultdict(list)
             for event in history.events(machine, min(parse_time(r.raised) for r in changed)):
@@ -35,7 +53,7 @@ class PastAlarms:
                 outline = replace(_incident(record, events[record.alarm]), stages=[])
                 known[record.alarm] = record, outline
         self._outlines = known
-        return [known[record.alarm][1] for record in records]
+        return Outlines([known[record.alarm][1] for record in records], len(found) - len(records))
 
 
 def _incident(record: HeldAlarm, events: Sequence[Event]) -> Incident:

@@ -109,17 +109,17 @@ def _means(seen: Sighting, track: Track, facts: _Facts) -> Measure:
     values = np.array([seen.view.in_units(seen.element, seen.signal, mean) for mean in means])
     what = f"means over {_rough(facts.span)}" if seen.scale else "readings"
     last = 1 if seen.test < Test.HIGH else WINDOW
-    return Measure.of(track, time, what + _TAKEN[seen.view.way], values - facts.turns, last)
+    return Measure.of(track, time, f"{what}{{}}{_TAKEN[seen.view.way]}", values - facts.turns, last)
 
 
 def _swings(seen: Sighting, track: Track, facts: _Facts) -> Measure:
     (means, place, time), look = _latest(seen), seen.view.look
     # Of the readings' moves, the test takes every other one.
-    what, swings = "moves from one reading to the next", np.abs(np.diff(means))[::-2][::-1]
+    what, swings = "alternate moves between readings{}", np.abs(np.diff(means))[::-2][::-1]
     if kept := look.windows[seen.scale].swings:
         part, known = look.until(seen.scale, seen.signal, place)
         end = kept[1][part.start] + known
-        what, swings = f"swings within {_rough(facts.span)}", kept[0][end - WINDOW : end]
+        what, swings = f"swings{{}} within {_rough(facts.span)}", kept[0][end - WINDOW : end]
     return Measure.of(track, time, what, swings * seen.spread(), WINDOW, swing=True)
 
 

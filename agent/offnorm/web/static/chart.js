@@ -2,6 +2,7 @@
 
 const CANDIDATE_STRIP = 9; // pixels under the plot
 const DOUBLE_CLICK = 300; // ms
+const MOST_TOLD = 3; // ways in which one signal was judged
 
 class Chart extends Plot {
   /** `reader` is told of a drag (`zoom`), a double click (`home`) and a click on an alarm (`explain`). */
@@ -20,14 +21,22 @@ class Chart extends Plot {
       this.everything = withBlanks(rows, this.gaps);
     }
     Object.assign(this, { rows, known, span, keptSince, marks, learning: learning?.(this.caption) });
-    const explained = marks.filter(({ onset }) => onset).sort((a, b) => a.chosen - b.chosen);
-    this.shown = withAlarmBands(inView(this.everything, span, this.size().width), rows, explained);
+    const explained = marks.filter((mark) => mark.chosen && mark.measure && this.isInView(mark));
+    this.node.classList.toggle("explained", marks.some(({ chosen, measure }) => chosen && measure));
+    this.shown = withoutIdleBands(inView(this.everything, span, this.size().width), rows, marks.filter(({ onset }) => onset));
     this.points = pointsOf(this.shown);
     const column = (key) => this.points.map(({ row }) => row[key] ?? null);
     this.plot.setData([this.points.map(({ time }) => time), ...["high", "low", "max", "min"].map(column)]);
     const [, most] = extremes(this.visible().filter((row) => !row.blank).map(countIn));
-    const unbounded = explained.some(({ chosen, allowed }) => chosen && !allowed) && "no band in this alarm: see its reason";
-    fill(this.grain, joined([most > 1 && `lowest and highest of up to ${countText(most)} readings at a time`, unbounded]));
+    const judged = explained.slice(0, MOST_TOLD).map((mark) => this.judgedText(mark));
+    const idle = this.visible().some((row) => row.idle) && "no band where an alarm crossed another bound";
+    fill(this.grain, joined([...judged, idle, most > 1 && `lowest and highest of up to ${countText(most)} readings at a time`]));
+  }
+
+  judgedText({ measure, value, bound }) {
+    const [figure, level] = [value, bound].map((one) => figureText(one, digitsFor([value, bound]), measure));
+    const taken = measure.last > 1 ? `Median of the last ${measure.last}` : "Last of the";
+    return el("b", `${taken} ${measure.what}: ${`${figure} ${measure.units}`.trim()}, past ${level}`);
   }
 
   options() {
@@ -87,16 +96,25 @@ class Chart extends Plot {
     return this.shown.filter((row) => row.last >= this.span[0] && row.first <= this.span[1]);
   }
 
-  /** The marks in view whose bound is in this chart's units. */
+  isInView({ since, ended }) {
+    return since <= this.span[1] && ended >= this.span[0];
+  }
+
+  /** The marks in view whose bound is in this chart's units. A swing's is laid about the readings of its time. */
   bounded() {
-    const near = ({ since, ended }) => since <= this.span[1] && ended >= this.span[0];
-    return this.marks.filter((mark) => mark.bound != null && mark.units === this.caption.units && near(mark));
+    return this.marks.filter((mark) => mark.bound != null && (mark.measure ?? mark).units === this.caption.units && this.isInView(mark)).flatMap((mark) => {
+      if (!mark.measure?.swing) return { ...mark, levels: [mark.bound], figures: [mark.value] };
+      const end = firstWhere(this.rows, (row) => row.first > judgedAt(mark));
+      const [least, most] = extremes(this.rows.slice(Math.max(end - 5, 0), end).flatMap((row) => (row.good ? [row.min, row.max] : [])));
+      const about = (size) => [(least + most + size) / 2, (least + most - size) / 2];
+      return least > most ? [] : { ...mark, levels: about(mark.bound), figures: about(mark.value) };
+    });
   }
 
   /** Every reading fits, and the chosen alarm's bound. The range and limits do, unless they would flatten it. */
   valueRange() {
     const rows = this.visible().filter((row) => row.good);
-    const crossed = this.bounded().filter((mark) => mark.chosen).map((mark) => mark.bound);
+    const crossed = this.bounded().filter((mark) => mark.chosen).flatMap(({ levels, figures, measure }) => (measure ? [...levels, ...figures] : levels));
     const [least, most] = extremes([...rows.flatMap((row) => [row.min, row.max]), ...crossed]);
     const room = most - least || Math.abs(most) / 20 || 1;
     const edges = [...rows.flatMap(({ low, high }) => [low, high]), ...Object.values(this.caption.limits)];
@@ -104,13 +122,19 @@ class Chart extends Plot {
     return least > most ? [0, 1] : withMargin(extremes([least, most, ...near]));
   }
 
-  missing(since) {
-    return since < this.keptSince ? "no longer kept" : "no readings";
+  /** A full buffer drops readings before their time, which shows where an alarm is known to have had some. */
+  isLost([from, to]) {
+    const hadSome = ({ value, since, raised, incident }) => value != null && incident.kind !== "no_data" && from < since && raised < to;
+    return from < this.keptSince || (this.keptSince != null && this.marks.some(hadSome));
+  }
+
+  missing(gap) {
+    return this.isLost(gap) ? "no longer kept" : "no readings";
   }
 
   read(row) {
     if (!row) return fill(this.readout);
-    if (row.blank) return fill(this.readout, `${spanText(row.first, row.last)}  ${this.missing(row.first)}`);
+    if (row.blank) return fill(this.readout, `${spanText(row.first, row.last)}  ${this.missing([row.first, row.last])}`);
     const range = (low, high) => [...new Set([low, high].map((v) => numberText(v, 15)))].join(" to ");
     fill(
       this.readout,
@@ -156,7 +180,7 @@ class Chart extends Plot {
       this.shade(raised, ended, tone, { top: 0, height: 5 * uPlot.pxRatio, least: 4 });
     }
     const stripes = this.plot.ctx.createPattern(hatching(), "repeat");
-    for (const gap of this.gaps) this.label(this.missing(Math.max(gap[0], this.span[0])), this.shade(...gap, stripes));
+    for (const gap of this.gaps) this.label(this.missing(gap), this.shade(...gap, stripes));
   }
 
   drawInFront() {
@@ -171,7 +195,7 @@ class Chart extends Plot {
     for (const [key, limit] of Object.entries(this.caption.limits)) {
       const changed = then.some(({ value, bound }) => value > bound === key.endsWith("high") && !today.includes(bound));
       const name = key.startsWith("warn_") ? `${key.slice(5)} warning` : `${key} limit`;
-      if (!changed) this.drawLevel(limit, name, colour("line"), { above: key === "high" || key === "warn_low" });
+      if (!changed) this.drawLevel(limit, `${name} ${numberText(limit, 15)}`, colour("line"), { above: key === "high" || key === "warn_low" });
     }
     for (const mark of crossed) this.drawCrossed(mark);
   }
@@ -193,18 +217,22 @@ class Chart extends Plot {
     });
   }
 
-  /** A limit held throughout its alarm. A learned bound moves, and is known only as the alarm was raised. */
-  drawCrossed({ since, raised, ended, bound, value, chosen, incident }) {
-    const [tone, isLimit] = [colour(incident.severity), incident.kind === "limit"];
+  /** A limit held throughout its alarm. A learned bound is known as it was crossed, and moves with any load. */
+  drawCrossed(mark) {
+    const { since, ended, bound, value, levels, figures, measure, chosen, incident } = mark;
+    const [tone, isLimit, then] = [colour(incident.severity), incident.kind === "limit", judgedAt(mark)];
     if (isLimit && Object.values(this.caption.limits).includes(bound)) return;
     const margin = (chosen * (this.span[1] - this.span[0])) / 25;
-    const span = isLimit && chosen ? this.span : [since - margin, (isLimit ? ended : raised) + margin];
-    const placing = { span, digits: digitsFor([bound, value]), from: isLimit ? null : raised, above: value < bound };
-    this.drawLevel(bound, chosen && (isLimit ? "limit then" : "bound when raised"), tone, placing);
-    if (!chosen || isLimit || raised < this.span[0] || raised > this.span[1]) return;
-    const ring = new Path2D();
-    ring.arc(this.plot.valToPos(raised, "x", true), this.plot.valToPos(value, "y", true), 4 * uPlot.pxRatio, 0, 2 * Math.PI);
-    Object.assign(this.plot.ctx, { strokeStyle: tone, lineWidth: 1.5 * uPlot.pxRatio }).stroke(ring);
+    const span = isLimit && chosen ? this.span : [since - margin, (isLimit ? ended : then) + margin];
+    const name = isLimit ? "limit then" : measure?.swing ? "swing allowed" : "bound when raised";
+    const text = chosen && `${name} ${figureText(bound, digitsFor([bound, value]), measure)}`;
+    const course = !measure?.swing && movedWithLoad(this.rows, mark, [Math.max(since, this.span[0]), Math.min(ended, this.span[1])]);
+    levels.forEach((level, i) => this.drawLevel(level, !i && text, tone, { span, course, from: isLimit ? null : then, above: figures[0] < level }));
+    if (!chosen || isLimit || !within(then, [this.span[0], this.span[1] + 1])) return;
+    const [x, ys] = [this.plot.valToPos(then, "x", true), figures.map((figure) => this.plot.valToPos(figure, "y", true))];
+    const r = 4 * uPlot.pxRatio;
+    const rings = ys.map((y) => `M${x - r} ${y}a${r} ${r} 0 1 0 0 -0.01`);
+    Object.assign(this.plot.ctx, { strokeStyle: tone, lineWidth: 1.5 * uPlot.pxRatio }).stroke(new Path2D(`${rings.join("")}M${x} ${ys[0]}V${ys.at(-1)}`));
   }
 
   /** A faint tick for each, so that thousands add up to a shade and no more. */
@@ -225,27 +253,30 @@ class Chart extends Plot {
     this.plot.ctx.globalAlpha = 1;
   }
 
-  /** A level that is off the scale is still named, at the edge beyond which it lies. */
-  drawLevel(level, name, tone, { span: [since, until] = this.span, digits = 15, from, above } = {}) {
-    if (until < this.span[0] || since > this.span[1]) return;
+  /** A level that is off the scale is still named, at the edge beyond which it lies. A `course` has its levels over time. */
+  drawLevel(level, name, tone, { span: [since, until] = this.span, course, from, above } = {}) {
     const { ctx, bbox } = this.plot;
     const px = uPlot.pxRatio;
     const y = this.plot.valToPos(level, "y", true);
-    const [left, right] = [Math.max(since, this.span[0]), Math.min(until, this.span[1])].map((time) => this.plot.valToPos(time, "x", true));
+    const x = (time) => this.plot.valToPos(time, "x", true);
+    const left = x(Math.max(since, this.span[0]));
     const arrow = y < bbox.top ? " ↑" : y > bbox.top + bbox.height ? " ↓" : "";
-    if (!arrow) {
+    const points = course || [[since, level], [until, level]];
+    const steps = points.map(([time, at], i) => (at == null ? "" : `${points[i - 1]?.[1] == null ? "M" : "L"}${x(time)} ${this.plot.valToPos(at, "y", true)}`));
+    this.paint(() => {
+      ctx.clip(new Path2D(`M${bbox.left} ${bbox.top}h${bbox.width}v${bbox.height}H${bbox.left}`));
       Object.assign(ctx, { strokeStyle: tone, lineWidth: px }).setLineDash([6 * px, 4 * px]);
-      ctx.stroke(new Path2D(`M${left} ${y}H${right}`));
-      ctx.setLineDash([]);
-    }
-    if (!name) return;
-    const text = `${name} ${numberText(level, digits)}${arrow}`;
+      ctx.stroke(new Path2D(steps.join("")));
+    });
+    if (!name || until < this.span[0] || since > this.span[1]) return;
+    const text = `${name}${arrow}`;
     const top = Math.min(Math.max(y + (above ? -13 : 3) * px, bbox.top + 3 * px), bbox.top + bbox.height - 13 * px);
     const { width } = ctx.measureText(text);
     const neighbours = this.named.filter((other) => Math.abs(other.top - top) < 12 * px);
-    const wanted = from ? this.plot.valToPos(from, "x", true) + 8 * px : left + (bbox.width > 400 * px ? 64 : 4) * px;
+    const wanted = from ? x(from) + 8 * px : left + (bbox.width > 400 * px ? 64 : 4) * px;
     const free = Math.max(wanted, ...neighbours.map(({ end }) => end + 12 * px));
     const start = Math.max(Math.min(free, bbox.left + bbox.width - width), bbox.left);
+    if (from && neighbours.some(({ end }) => end > start)) return; // the line above the chart has it
     this.named.push({ top, end: start + width });
     Object.assign(ctx, { strokeStyle: colour("panel"), lineWidth: 3 * px, fillStyle: tone });
     ctx.strokeText(text, start, top);

@@ -1,19 +1,5 @@
 // One alarm, in the words and figures that its check gave. Nothing is worked out here.
 
-function sparkline(values) {
-  const known = values.filter(Number.isFinite);
-  if (known.length < 2) return null;
-  const [least, most] = [Math.min(...known), Math.max(...known)];
-  const height = (value) => (most > least ? 22 - (20 * (value - least)) / (most - least) : 12);
-  const [svg, line] = ["svg", "polyline"].map((tag) =>
-    document.createElementNS("http://www.w3.org/2000/svg", tag),
-  );
-  const points = known.map((value, i) => `${(100 * i) / (known.length - 1)},${height(value)}`);
-  line.setAttribute("points", points.join(" "));
-  svg.setAttribute("viewBox", "0 0 100 24");
-  return labelled(el("span.spark", fill(svg, line)), values.map((v) => numberText(v)).join(", "));
-}
-
 function evidenceText(value) {
   if (Array.isArray(value)) return value.map(evidenceText).join(", ");
   if (value === null || typeof value === "number") return numberText(value);
@@ -23,26 +9,28 @@ function evidenceText(value) {
 
 const fact = (name, ...content) => el("div", el("dt", name), el("dd", content));
 
-function rangeText(low, high, units, digits) {
-  if (low == null) return high != null && `up to ${valueText(high, units, digits)}`;
-  return high == null ? `at least ${valueText(low, units, digits)}` : `${numberText(low, digits)} to ${valueText(high, units, digits)}`;
+function rangeText({ low, high, measure }, units, digits) {
+  const [from, to] = [low, high].map((bound) => figureText(bound, digits, measure));
+  if (low == null || measure?.swing) return high != null && `up to ${to} ${units}`.trim();
+  return (high == null ? `at least ${from} ${units}` : `${from} to ${to} ${units}`).trim();
 }
 
-function signalFacts({ name, value, expected, units = "" }, onset, incident) {
+function signalFacts({ name, value, expected, ...signal }, onset, incident) {
+  const { units = "" } = onset?.measure ?? signal;
   const digits = digitsFor(onset ? [onset.value, onset.low, onset.high] : [value, expected]);
   const observed = onset ? onset.value : value;
-  const usual = onset ? rangeText(onset.low, onset.high, units, digits) : expected != null && valueText(expected, units, digits);
+  const usual = onset ? rangeText(onset, units, digits) : expected != null && valueText(expected, units, digits);
   const part = incident.parts.findLast((part) => part.name === name);
   const joinedLater = !onset && part && part.raised > incident.raised;
   // Later updates hold a signal against other bounds than the one that its chart marks.
-  const raise = onset && incident.parts.find((part) => part.name === name && part.onset === Date.parse(onset.raised));
+  const raise = onset && incident.parts.find((part) => part.name === name && part.onset === Date.parse(onset.raised) && part.measure?.feature === onset.measure?.feature);
   const revised = raise?.bound != null && raise.value !== onset.value;
-  const raiseText = (value) => numberText(value, digitsFor([raise.value, raise.bound]));
+  const raiseText = (value) => figureText(value, digitsFor([raise.value, raise.bound]), raise.measure);
   const load = Object.entries(onset?.load ?? {}).map(([condition, level]) => `${condition} ${numberText(level)}`);
   return [
     onset && fact("Began", timeText(Date.parse(onset.since))),
     joinedLater && fact("Joined", timeText(part.raised)),
-    observed != null && fact("Observed", el("b", valueText(observed, units, digits))),
+    observed != null && fact(onset?.measure?.swing ? "Swing" : "Observed", el("b", valueText(observed, units, digits))),
     usual && fact(incident.kind === "limit" ? "Limit" : onset ? "Allowed" : "Expected", usual),
     revised && fact("When raised", `${raiseText(raise.value)}, past ${raiseText(raise.bound)}`),
     load.length > 0 && fact("Load", load.join(", ")),
@@ -64,7 +52,7 @@ function signalRows(stage, incident, zoomTo) {
       "li.signal",
       el("div.who", el("b", signal.name), signal.description && el("span.muted", signal.description), onset && !onset.standing && el("span.muted", "back to normal"), show),
       el("dl", signalFacts(signal, onset, incident)),
-      sparkline(traces.get(signal.name) ?? []),
+      onset?.measure ? measurePicture(onset) : picture(traces.get(signal.name) ?? [], "Latest readings"),
       onset && el("p.reason", onset.reason),
     );
   });

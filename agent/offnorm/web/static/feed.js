@@ -5,6 +5,7 @@ const BUCKETS_IN_OVERLAYS = 4000; // an hour of single readings at 1 Hz
 const SUMMARY_STEP = 5 * MINUTE; // the buffer has such buckets ready
 const LONGEST_WAIT = 30 * SECOND; // longer than the server waits for the daemon
 const NO_ROWS = [];
+const NO_ALARMS = { incidents: [], left_out: 0 };
 
 async function ask(path, query, ...signals) {
   const signal = AbortSignal.any([AbortSignal.timeout(LONGEST_WAIT), ...signals]);
@@ -18,7 +19,7 @@ async function ask(path, query, ...signals) {
 class Feed {
   /** `changed()` is called whenever more has arrived. */
   constructor(changed) {
-    Object.assign(this, { changed, series: new Map(), known: [0, 0], incidents: [], problem: null });
+    Object.assign(this, { changed, series: new Map(), known: [0, 0], alarms: NO_ALARMS, problem: null });
   }
 
   rowsFor(caption) {
@@ -31,7 +32,7 @@ class Feed {
     const least = Math.ceil((span[1] - span[0]) / (basis ? BUCKETS_IN_OVERLAYS : BUCKETS_IN_VIEW));
     const step = least > SUMMARY_STEP / 2 ? Math.ceil(least / SUMMARY_STEP) * SUMMARY_STEP : least;
     const subject = JSON.stringify([machine, step, captions.map((caption) => JSON.stringify(caption)).sort()]);
-    if (machine !== this.machine) Object.assign(this, { series: new Map(), incidents: [] });
+    if (machine !== this.machine) Object.assign(this, { series: new Map(), alarms: NO_ALARMS });
     const goesOn = subject === this.subject && span[0] >= this.known[0] && span[0] <= this.known[1];
     if (goesOn && this.loading) return;
     if (!goesOn) this.known = [span[0], span[0]];
@@ -47,7 +48,7 @@ class Feed {
     const near = (row) => row.last >= start - 2 * step && row.first <= end + 2 * step;
     let since = Math.floor(Math.max(this.known[1], start) / step) * step;
     try {
-      this.incidents = await ask("alarms", { machine, since: start, until: end }, signal);
+      this.alarms = await ask("alarms", { machine, since: start, until: end }, signal);
       while (since < until && names.length) {
         const query = [...Object.entries({ machine, since, until, step }), ...names.map((name) => ["signal", name])];
         const portion = await ask("charts", query, signal);

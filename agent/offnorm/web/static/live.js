@@ -7,7 +7,7 @@ const GATEWAY = "_gateway"; // stands for the machine in alarms about the gatewa
 
 const nodes = Object.fromEntries(
   [
-    ..."banner heading notices summary standing-remark days journal-pages machine elsewhere".split(" ").map((name) => [name, ""]),
+    ..."banner heading notices summary standing-remark days unlisted journal-pages machine elsewhere".split(" ").map((name) => [name, ""]),
     ..."active machines entries".split(" ").map((name) => [name, ".rows"]),
   ].map(([name, more]) => [name, el(`div.${name}${more}`)]),
 );
@@ -54,7 +54,7 @@ function zoom([since, until]) {
 const presets = Object.entries(SPANS).map(([text, span]) => button("", () => follow(span), text));
 const home = () => go({ ...NOW, day: null });
 const explain = (incident) => incident.alarm !== view.alarm && chooseAlarm(incident);
-const trends = new Trends({ zoom, home, explain, find: findSignal }, presets, "expected range, sampled each minute");
+const trends = new Trends({ zoom, home, explain, find: findSignal }, presets, ", sampled each minute");
 const list = new AlarmList(chooseAlarm, ({ machine, raised }) => `${clockText(raised)} ${machine}`);
 const explanation = new Explanation({ list, trends, close: () => go(NOW), unended: "still active", extra: idFact });
 const feed = new Feed(drawCharts);
@@ -67,7 +67,7 @@ async function gather() {
   const [overview, captions, ofDay, holders] = await Promise.all([
     ask("overview", { machine, journal }),
     machine ? ask("signals", { machine }) : [],
-    day ? ask("alarms", { since: day[0], until: day[1] }) : [],
+    day ? ask("alarms", { since: day[0], until: day[1] }) : NO_ALARMS,
     find?.trim() ? ask("find", { text: find.trim() }) : [],
   ]);
   return { view: asked, machine, chosen, overview, captions, ofDay, holders };
@@ -126,7 +126,8 @@ function drawPage() {
   const machines = zoned(ratedMachines(overview));
   markCurrent(redrawList(nodes.machines, machines, (one) => machineRow(one, chooseMachine)), (i) => machines[i].name === machine);
   showDays(nodes.days, tallied(overview.tally), overview.tally_since, now, chooseDay);
-  list.show(ofDay, "active");
+  list.show(ofDay.incidents, "active");
+  fill(nodes.unlisted, ofDay.left_out > 0 && attention(`The ${countText(ofDay.left_out)} oldest of the commonest kinds are not listed. The journal has them.`));
   drawJournal(overview.journal);
   explanation.show(chosen);
   const own = overview.machines.find(({ name }) => name === machine);
@@ -177,22 +178,22 @@ function chartState() {
 
 function drawCharts() {
   const state = chartState();
-  const { span, following, layout, chosen } = state;
+  const { span, following, layout } = state;
   const rowsFor = (caption) => feed.rowsFor(caption);
-  trends.show({ ...state, rowsFor, known: feed.known, incidents: feed.incidents });
+  trends.show({ ...state, rowsFor, known: feed.known, incidents: feed.alarms.incidents });
   Object.values(SPANS).forEach((width, i) => (presets[i].ariaCurrent = String(following && width === span[1] - span[0])));
-  // A full buffer drops readings before their time, which shows where an alarm is known to have had some.
-  const hadSome = chosen?.parts.some(({ value, raised }) => value != null && within(raised, feed.known));
-  const lost = !feed.loading && (span[0] < state.keptSince || hadSome) && layout.shown.every((caption) => !rowsFor(caption).length);
-  const remarks = { problem: feed.problem, share: feed.share, lost, still: !following && span[1] < known.overview.now };
+  const charts = [...trends.charts.values()];
+  const lost = !feed.loading && charts.some((chart) => chart.gaps?.some((gap) => chart.isLost(gap))) && layout.shown.every((caption) => !rowsFor(caption).length);
+  const remarks = { problem: feed.problem, share: feed.share, unmarked: feed.alarms.left_out, lost, still: !following && span[1] < known.overview.now };
   redraw(trends.remark, remarks, () => [
     remarks.still && ["The past, not updating ", button("", home, "Back to now")],
     lost && attention(" These readings are no longer kept."),
+    remarks.unmarked > 0 && attention(` The ${countText(remarks.unmarked)} oldest alarms of the commonest kinds are not marked. Zoom in to see them.`),
     feed.problem && attention(` The charts are not current: ${feed.problem}`),
     feed.share != null && el("span.muted", ` loading ${Math.floor(100 * feed.share)}%`),
   ]);
   const signals = new Map(known.overview.signals.map((signal) => [signal.name, signal]));
-  for (const { caption, health } of trends.charts.values()) {
+  for (const { caption, health } of charts) {
     const shown = !caption.rate && signalHealth(signals.get(caption.name));
     fill(health, shown && [!following && "now ", shown]);
   }
@@ -212,7 +213,7 @@ fill(
       "aside",
       panel("standing", "Active alarms", nodes["standing-remark"], nodes.active),
       panel("plant", "Machines", nodes.machines),
-      panel("history", "Alarms per day", nodes.days, list.node),
+      panel("history", "Alarms per day", nodes.days, nodes.unlisted, list.node),
       panel("journal", "Journal", nodes["journal-pages"], nodes.entries),
     ),
     el("div.wide", explanation.node, trends.node),

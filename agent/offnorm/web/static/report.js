@@ -35,7 +35,6 @@ const trends = new Trends(
     find: (find) => go({ find, page: null }, { replace: Boolean(view.find) }),
   },
   button("", home, "All"),
-  "expected range",
 );
 const explanation = new Explanation({ list, trends, close: () => go({ ...USUAL_SPAN, ...NO_ALARM }), unended: UNENDED });
 const kinds = kindButtons(tally);

@@ -67,24 +67,39 @@ function inView(rows, [since, until], pixels) {
   return thinned;
 }
 
+const rowAt = (rows, time) => rows[firstWhere(rows, (row) => row.first > time) - 1];
+const judgedAt = ({ measure, raised }) => (measure ? Date.parse(measure.time) : raised);
+
+/** The places of the rows between two times. */
+function placesIn(rows, since, until) {
+  const [start, end] = [firstWhere(rows, (row) => row.last >= since), firstWhere(rows, (row) => row.first > until)];
+  return Array.from({ length: Math.max(end - start, 0) }, (_, i) => start + i);
+}
+
 /**
- * The band bounds the level, but a step or a mean has closer bounds. So in an alarm it narrows to those of the raise,
- * moved with the load since. It is left out where the alarm is not about the level.
+ * The band bounds the median of five readings, and most tests judge something else. Where the alarming reading lies
+ * inside it, the band would say that all was well, so it is left out. Without that reading, those in view decide.
  */
-function withAlarmBands(shown, rows, marks) {
+function withoutIdleBands(shown, rows, marks) {
   const banded = [...shown];
-  for (const { since, raised, ended, allowed } of marks) {
-    const then = rows[firstWhere(rows, (row) => row.first > raised) - 1];
-    const shares = allowed?.map((bound) => (bound - then?.low) / (then?.high - then?.low));
-    const [lower, upper] = shares?.[0] < 1 && shares[1] > 0 ? [Math.max(shares[0], 0), Math.min(shares[1], 1)] : (shares ?? []);
-    for (let i = firstWhere(shown, (row) => row.last >= since); shown[i]?.first <= ended; i++) {
-      const row = shown[i];
-      if (row.low == null) continue;
-      const at = (share) => (Number.isFinite(share) ? Number((row.low + share * (row.high - row.low)).toPrecision(12)) : null);
-      banded[i] = { ...row, low: at(lower), high: at(upper) };
-    }
+  for (const mark of marks) {
+    const places = placesIn(shown, mark.since, mark.ended).filter((i) => shown[i].low != null);
+    const alarming = [judgedAt(mark), mark.raised].map((time) => rowAt(rows, time)).filter(Boolean);
+    const witnesses = alarming.length ? alarming : places.map((i) => shown[i]);
+    const outside = witnesses.filter((row) => row.low != null && (row.max > row.high || row.min < row.low));
+    if (2 * outside.length <= witnesses.length) for (const i of places) banded[i] = { ...shown[i], low: null, high: null, idle: true };
   }
   return banded;
+}
+
+/** A bound at a load keeps its place in the band, which is known for single readings. Gives its times and levels. */
+function movedWithLoad(rows, mark, [since, until]) {
+  const then = rowAt(rows, judgedAt(mark));
+  // A far wider band is that of a load which explains nothing.
+  const isKnown = (row) => row && countIn(row) === 1 && row.high > row.low && row.high - row.low < 3 * (then.high - then.low);
+  if (!mark.at_load || mark.measure?.feature || !isKnown(then)) return null;
+  const share = (mark.bound - then.low) / (then.high - then.low);
+  return placesIn(rows, since, until).map((i) => [rows[i].first, isKnown(rows[i]) ? rows[i].low + share * (rows[i].high - rows[i].low) : null]);
 }
 
 /** By bisection. The length, if there is none. */

@@ -1,0 +1,107 @@
+"""Real alarms of each sort, on both pages: what was judged is drawn against what it crossed."""
+
+import time
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+from offnorm.store.chunks import Band
+from offnorm.times import DAY, MINUTE, parse_time
+from offnorm.web.report import Account, Report
+from tests.learned.rig import Watch, block, machine, noise
+from tests.support.daemon import Daemon
+from tests.support.waiting import wait_until
+from tests.web.looking import band_at, chart, dashed_levels, drawn, scrolls_sideways
+from tests.web.serving import modbus_machine, store, store_alarms, web
+
+START = time.time_ns() // 1_000_000 // DAY * DAY - 6 * DAY
+MINUTES = np.arange(5 * 1440)
+FAULT, NOISE = MINUTES >= 6283, noise(len(MINUTES), seed=3)[:, 0] - 50
+SPEED = 50 + 20 * np.sin(MINUTES / 4) + 9 * np.sin(MINUTES / 37)
+SHOT = np.array([3, 70, 140, 80, 15, 3])[MINUTES % 6]
+SHOTS = np.cumsum(np.where(FAULT, 1 / 9, 1 / 6)) // 1
+
+# What the picture is of, the readings, and any settings
+SORTS = {
+    "step": ("readings", {"x": 50 + 20 * np.sin(MINUTES / 100) + NOISE / 20 + 8 * FAULT}, {}),
+    "mean": ("means over", {"x": 50 + NOISE + 1.5 * FAULT}, {}),
+    "swing": ("moves", {"x": 9 * np.sin(MINUTES / 71) + NOISE / 20 + FAULT * (MINUTES % 2)}, {}),
+    "load": (
+        "taken to this load",
+        {"x": 2 * SPEED + NOISE / 5 + 8 * FAULT, "speed": SPEED},
+        {"conditions": ("speed",)},
+    ),
+    "peak": (
+        "the peak of x",
+        {"x": SHOT - 30 * FAULT * (SHOT > 99) + NOISE, "shots": MINUTES // 6},
+        {"cycle": "shots"},
+    ),
+    "length": ("cycle", {"x": SHOTS}, {"cycle": "x"}),
+    "angle": ("readings", {"x": (345 + NOISE + 40 * FAULT) % 360}, {"wraps_at": 360}),
+}
+
+
+@pytest.fixture(scope="module", params=SORTS)
+def sort(request):
+    words, columns, settings = SORTS[request.param]
+    rig = machine(list(columns), 3 * DAY, **settings)
+    readings, judged = block(np.column_stack([*columns.values()]), MINUTE, START), []
+    events = Watch(rig, START, judged.append).feed(readings)
+    return request.param, words, rig, readings, judged, events[:1]
+
+
+@pytest.fixture(params=["report", "live"])
+def url(request, sort, tmp_path):
+    _, _, rig, readings, judged, events = sort
+    if request.param == "report":
+        report = Report(rig, START, int(readings.times[-1]))
+        report.add_readings(readings)
+        for one in judged:
+            report.observe(one)
+        report.add_events(events)
+        report.write(tmp_path / "report.html", Account("rig.csv", len(MINUTES)))
+        yield (tmp_path / "report.html").as_uri()
+        return
+    signals = modbus_machine("modbus-tcp://127.0.0.1:1", {s.name: "" for s in rig.signals})
+    gateway = Daemon(tmp_path, {"rig": signals})
+    times, low, high = (
+        np.concatenate([getattr(one, key) for one in judged]) for key in ("times", "low", "high")
+    )
+    near = parse_time(events[0].time) + MINUTE * np.arange(-20, 20)
+    bands = [Band(t, low[times == t], high[times == t], 0 * times[times == t]) for t in near]
+    store(gateway.data_dir, rig, [readings], bands)
+    store_alarms(gateway.data_dir, [events])
+    with web(gateway.config) as url:
+        yield url
+
+
+def test_the_figure_lies_past_a_drawn_bound_and_no_band_holds_the_reading(sort, url, visit):
+    name, words, *_, (event,) = sort
+    onset, raised = event.evidence["onsets"][0], parse_time(event.time)
+    bound = onset["high"] if onset["value"] > onset["high"] else onset["low"]
+    page = visit(f"{url}#alarm={event.alarm}", width=360)
+    picture, figure = page.locator(".picture"), chart(page, "x")
+    expect(picture).to_contain_text(words)
+    shown = [float(text) for text in picture.locator("text").all_text_contents()]
+    turned = np.mod([onset["value"], bound], 360 if name == "angle" else np.inf)
+    assert shown == pytest.approx(turned, rel=0.01)
+    allowed, bar = (picture.locator(part).bounding_box() for part in ("rect", "path.judged"))
+    assert not allowed["y"] < bar["y"] + bar["height"] / 2 < allowed["y"] + allowed["height"]
+    assert not scrolls_sideways(page)
+
+    reading = wait_until(lambda: [at[1] for at in drawn(figure) if at[0] == raised], "readings")[0]
+    low, high = band_at(figure, raised)
+    assert low is None or not low <= reading <= high
+    expect(figure.locator(".grain")).to_contain_text(words)
+    assert (low is None) == ("no band" in figure.inner_text() or name == "length")
+
+    levels = dashed_levels(figure, parse_time(onset["measure"]["time"]))
+    if name == "swing":
+        assert np.ptp(levels) == pytest.approx(bound)
+    elif name != "length":  # that is in seconds, and the chart has the count
+        assert levels == pytest.approx([bound])
+    if name == "load":
+        later = raised + 2 * MINUTE
+        (moved,), speed = dashed_levels(figure, later), SPEED[(later - START) // MINUTE]
+        assert 2 * speed < moved < 2 * speed + 8
