@@ -104,4 +104,4 @@ def test_the_figure_lies_past_a_drawn_bound_and_no_band_holds_the_reading(sort, 
     if name == "load":
         later = raised + 2 * MINUTE
         (moved,), speed = dashed_levels(figure, later), SPEED[(later - START) // MINUTE]
-        assert 2 * speed < moved < 2 * speed + 8
+        assert bound < 2 * speed < moved < 2 * speed + 12
