@@ -99,3 +99,17 @@ def test_removing_the_codes_withdraws_their_alarm():
     rig.feed([2310])
     rig.configure(machine(signal()))
     assert rig.events[1].message.startswith("Withdrawn")
+
+
+def test_a_standing_code_is_told_again_once_it_has_been_named():
+    rig = rig_with(faults={})
+    rig.feed([77] * 3)
+    rig.restart()
+    rig.feed([77] * 3)
+    rig.configure(machine(signal(codes=Codes(faults={77: Fault("door open", "warning")}))))
+    rig.feed([77, 77, 0, 0, 0])
+    assert told(rig) == [
+        ("raised", "critical", "t reports code 77."),
+        ("updated", "warning", "t reports door open (code 77)."),
+        ("cleared", "critical", "t reports no fault (code 0)."),
+    ]

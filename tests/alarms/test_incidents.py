@@ -178,3 +178,29 @@ def test_units_that_fall_silent_behind_one_converter_name_it():
         rig.engine.report_failing({("m2", "bus")})
         rig.feed([1])
     assert rig.state("m2").alarms[0].common_cause is None
+
+
+@pytest.mark.parametrize("period_ms", [1000, None])
+def test_a_fallback_has_the_present_value_and_the_record_has_the_worst(period_ms):
+    limits = Limits(warn_high=4.5, high=7.1)
+    rig = Rig(machine(signal(limits=limits, detect=False, period_ms=period_ms)))
+    for value in (30, 5, 1):
+        rig.feed([value] * (5 if period_ms else 1))
+        rig.wait(6)
+    raised, fallen, _ = rig.events
+    assert fallen.message.startswith("t is 5, above its high warning limit")
+    (unseen,) = rig.state().unacknowledged
+    assert (unseen.severity, unseen.message) == ("critical", raised.message)
+
+
+def test_a_standing_limit_takes_on_an_edit_of_its_severity_and_action():
+    rig = Rig(machine(limited(high=1)))
+    rig.feed([2] * 5)
+    rig.restart()
+    rig.feed([2] * 5)
+    rig.configure(machine(limited(high=1), severity="warning", action="Call the fitter."))
+    rig.feed([2] * 5)
+    assert [(e.event, e.severity, e.action) for e in rig.events] == [
+        ("raised", "critical", None),
+        ("updated", "warning", "Call the fitter."),
+    ]

@@ -219,7 +219,7 @@ def test_reloads_do_not_put_off_a_delay():
     for edit in range(10):
         rig.feed([80] * 4)
         rig.configure(machine(signal(limits=Limits(high=70, delay_ms=30_000), action=str(edit))))
-    assert rig.times("limit") == [31]
+    assert (rig.story("limit").count("raised"), rig.times("limit")[0]) == (1, 31)
 
 
 def test_the_evidence_shows_the_rise():

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from offnorm.config.settings import Codes, Detection, Limits, Running
+from offnorm.config.settings import Codes, Detection, Gateway, Limits, Running
 from offnorm.times import HOUR, MINUTE
 from tests.alarms.rig import BAD, Rig, learning, machine, noise, signal
 
@@ -117,3 +117,25 @@ def test_a_verdict_can_follow_the_acknowledgement_and_be_changed():
         assert rig.order("ack", alarm=rig.events[0].alarm, verdict=verdict).ok
     assert [event.verdict for event in rig.events[1:]] == [None, "false", "real"]
     assert rig.state().alarms[0].state == "active, acknowledged, found real"
+
+
+def test_a_limit_that_begins_under_its_own_shelf_leaves_another_shelved_alarm_alone():
+    rig = Rig(PAIR)
+    rig.feed([(101, 0)] * 3)
+    rig.order("shelve", signals=("hours",), duration_ms=HOUR)
+    rig.order("shelve", signals=("heat",), duration_ms=MINUTE)
+    rig.feed([(101, 101)] * 70)
+    told = [(e.event, [s.name for s in e.signals]) for e in rig.events]
+    assert told == [("raised", ["hours"]), ("shelved", ["hours"]), ("raised", ["heat"])]
+
+
+def test_a_machine_with_nothing_to_learn_does_not_learn_from_the_buffer():
+    assert "detect = false" in Rig(PAIR).order("relearn", last_ms=HOUR).message
+
+
+def test_the_journal_ends_an_overhaul_when_the_machine_is_removed():
+    rig = Rig(PAIR)
+    rig.order("out-of-service")
+    rig.engine.configure(Gateway(name="g", machines=()), rig.now)
+    (entry,) = rig.engine.take_changes().journal
+    assert (entry.order.action, entry.order.machine, entry.result.ok) == ("in-service", "m", True)

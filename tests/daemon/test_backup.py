@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from offnorm.alarms.events import MachineState
+from offnorm.alarms.orders import Order
 from offnorm.backup import make
 from offnorm.backup.make import make_backup
 from offnorm.backup.restore import restore_backup
@@ -21,6 +22,7 @@ from tests.alarms.rig import START, noise
 from tests.config.folders import PLC, ConfigFolder
 from tests.support.certificates import Authority
 from tests.support.clock import VirtualClock
+from tests.support.daemon import offnorm
 
 UPLINK = """data_dir = "data"
 [uplink]
@@ -148,3 +150,15 @@ def test_what_is_there_is_set_aside_and_its_data_folder_is_kept(old, tmp_path):
         restore_backup(old / "backup", folder.path, False, START)
     restore_backup(old / "backup", folder.path, True, START)
     assert (tmp_path / "disk/before-restore-1/state.db").exists()
+
+
+def test_restore_names_the_machines_that_it_leaves_out_of_service(tmp_path):
+    folder = ConfigFolder(tmp_path / "old").gateway('data_dir = "data"')
+    folder.machine(f"{PLC}[signals.t]\naddress = 0")
+    recorder, _ = watch(folder.path, [1])
+    with closing(recorder):
+        recorder.command(Order(id="1", action="out-of-service", machine="pump-1", by="ana"))
+        recorder.commit_alarms()
+        make_backup(folder.path, tmp_path / "backup", False, START)
+    said = offnorm("restore", tmp_path / "backup", "--config", tmp_path / "new").stdout
+    assert "give `offnorm in-service pump-1`" in said

@@ -7,7 +7,7 @@ from offnorm.alarms.events import Alarm, Event, EventName, HeldAlarm
 from offnorm.alarms.findings import Finding, Kind
 from offnorm.alarms.ledger import Booking, Changes, Ledger, Timer
 from offnorm.alarms.orders import Order
-from offnorm.alarms.priority import Priorities, gravest, is_graver
+from offnorm.alarms.priority import Priorities, is_graver
 from offnorm.config.settings import Machine
 from offnorm.times import format_time
 
@@ -92,9 +92,7 @@ class Clerk:
 
     def clear(self, entry: Booking, message: str, now: int) -> None:
         del self.ledger.active[slot_of(entry.alarm.kind, entry.key)]
-        # It is remembered by the worst that it was.
-        severity = entry.gravest or entry.alarm.severity
-        entry.alarm = replace(entry.alarm, cleared=format_time(now), severity=severity)
+        entry.alarm = replace(_at_its_gravest(entry), cleared=format_time(now))
         self.note(entry, "cleared" if entry.announced else None, now, message=message)
         waiting = self.ledger.unacknowledged
         if entry.announced and not entry.alarm.acknowledged:
@@ -124,8 +122,8 @@ class Clerk:
         order: Order | None = None,
         message: str | None = None,
     ) -> None:
-        alarm = entry.alarm
-        entry.gravest = gravest([entry.gravest or alarm.severity, alarm.severity])
+        alarm, gravest = entry.alarm, _at_its_gravest(entry)
+        entry.gravest, entry.gravest_message = gravest.severity, gravest.message
         held = alarm.shelved and HeldAlarm(**asdict(alarm), evidence=entry.evidence)
         self.changes.alarms[alarm.alarm] = held or alarm
         self.touch()
@@ -163,6 +161,13 @@ class Clerk:
             timer.ends += step
             timer.deadline += step * (timer.run_id == self._run_id)
             self.touch()
+
+
+def _at_its_gravest(entry: Booking) -> Alarm:
+    """So it is remembered, whatever it has since fallen back to."""
+    if entry.gravest and is_graver(entry.gravest, entry.alarm.severity):
+        return replace(entry.alarm, severity=entry.gravest, message=entry.gravest_message)
+    return entry.alarm
 
 
 def _unacknowledged(alarm: Alarm) -> Alarm:

@@ -32,6 +32,7 @@ class Booking(Struct):
     timer: Timer | None = None  # for alarms that end by themselves
     backed_up_at: int | None = None  # the `seq` of the backup that it was restored from
     gravest: Severity | None = None  # that it has been
+    gravest_message: str = ""  # what it last said then
     limits: dict[str, Finding] = {}  # of an incident of limits: each by its key, first out first
     untold: Timer | None = None  # its limits have changed, and upstream hears when this runs out
 

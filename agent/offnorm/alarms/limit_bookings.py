@@ -22,6 +22,8 @@ class LimitBookings:
             if not entry.limits:
                 lone = limit_incident.lone_limit(entry.alarm, entry.key, entry.evidence)
                 entry.limits = {entry.key: lone}
+            # Its severity, action or description may have been edited.
+            entry.untold = entry.untold or clerk.timer(GATHERING_MS, clerk.latest)
 
     def record(self, findings: Sequence[Finding], now: int) -> None:
         """Those of one moment, which are told in one event for each incident."""
@@ -71,7 +73,8 @@ class LimitBookings:
             return None
         found = [e for e in incidents if limit_incident.escalates(e.limits, limit)]
         shelved = shelves.covers(self._clerk.ledger, "limit", limit.signals)
-        alike = (entry for entry in incidents if entry.alarm.shelved == shelved)
+        # What begins under a shelf is raised when that ends, so it joins nothing that was sent.
+        alike = (e for e in incidents if (not e.announced if shelved else not e.alarm.shelved))
         found += [e for e in alike if limit_incident.came_with(e.limits, limit)]
         return next(iter(found), None)
 

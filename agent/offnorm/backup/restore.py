@@ -12,6 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+from offnorm.alarms.events import OutOfService
 from offnorm.alarms.orders import note
 from offnorm.backup import archive
 from offnorm.backup.make import settings_files
@@ -36,6 +37,7 @@ class Restored(NamedTuple):
     data_dir: Path
     set_aside: list[Path]  # folders that hold what was here before
     missing: list[Path]  # files that the config names
+    out_of_service: dict[str, OutOfService]  # by machine, which may have been put back since
 
 
 def restore_backup(path: Path, config_dir: Path, replace: bool, now: int) -> Restored:
@@ -63,12 +65,13 @@ def restore_backup(path: Path, config_dir: Path, replace: bool, now: int) -> Res
             _set_aside(config_dir, {*settings_files(config_dir), *filter(Path.exists, files)}),
         ]
         _put_state(state, data_dir)
+        out = {n: one.out_of_service for n, one in state.ledgers().items() if one.out_of_service}
         # Without gateway.toml nothing starts, so a restore that was cut short cannot run.
         for target in sorted(files, key=lambda file: file.name == GATEWAY_FILE):
             target.parent.mkdir(mode=0o750, parents=True, exist_ok=True)
             replace_file(target, files[target].read_bytes())
     missing = [file for name in manifest.left_out if not os.path.lexists(file := config_dir / name)]
-    return Restored(manifest, data_dir, list(filter(None, set_aside)), missing)
+    return Restored(manifest, data_dir, list(filter(None, set_aside)), missing, out)
 
 
 def _successor(staged: Path, manifest: archive.Manifest, now: int) -> StateStore:

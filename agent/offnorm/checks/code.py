@@ -40,9 +40,13 @@ class _Code:
         self._seen: set[Number] = set()
         self._told_at = self._updates = 0
 
-    def stand(self, value: Number) -> None:
+    def stand(self, alarm: Alarm) -> None:
+        shown = alarm.signals[0].value or 0.0
+        value = int(shown) if shown.is_integer() else shown
         self.told = faults_in(self._codes, value) or {value: Fault("")}
         self._seen = set(self.told)
+        if (alarm.message, alarm.severity) != (self._message(value), self._gravity(self.told)):
+            self.told = dict.fromkeys(self.told, Fault(""))  # edited, so it is to be told anew
 
     def resume(self, saved: SavedCode, earliest: int) -> None:
         """Only a sensor that may say nothing more is taken at its last word."""
@@ -95,7 +99,7 @@ class _Code:
             key=name,
             at=time,
             since=self.state.since,
-            message=f"{name} reports {in_words(self._codes, self._value)}.",
+            message=self._message(self._value),
             signals=(SignalValue(name, float(self._value), None, self.signal.units),),
             evidence={"faults": [fault.text for fault in faults.values()]} if faults else {},
             fixed_severity=self._gravity(faults) if faults else None,
@@ -110,6 +114,9 @@ class _Code:
         self.state.since += step
         if self.state.due is not None:
             self.state.due += step
+
+    def _message(self, value: Number) -> str:
+        return f"{self.signal.name} reports {in_words(self._codes, value)}."
 
     def _wait(self) -> int:
         """The device has confirmed a fault itself, and a brief one may be all that shows."""
@@ -143,8 +150,7 @@ class CodeWatch:
         self._findings = [withdrawal("code", k, why, now) for k in standing if k not in by_name]
         for name, code in by_name.items():
             if name in standing:
-                value = standing[name].signals[0].value or 0.0
-                code.stand(int(value) if value.is_integer() else value)
+                code.stand(standing[name])
             code.resume(saved.get(code.signal.identity, SavedCode()), self._earliest)
 
     def save(self) -> dict[str, SavedCode]:

@@ -64,8 +64,8 @@ class Limit:
     def __init__(self, signal: Signal, limits: Limits, name: str, severity: Severity) -> None:
         """`name` is its key in the config. `severity` is that of the signal's outer limits."""
         self.key, level = limit_key(signal.name, name), limits.levels()[name]
-        side = name.removeprefix("warn_")
-        self._name = f"{side} limit" if name == side else f"{side} warning limit"
+        self.name, side = name, name.removeprefix("warn_")
+        self._words = f"{side} limit" if name == side else f"{side} warning limit"
         self._severity: Severity | None = (
             None if name == side or severity == "advisory" else "warning"
         )
@@ -166,7 +166,7 @@ class Limit:
         if not state.clearing:
             return None
         state.clearing, state.worsening = False, None
-        message = f"The machine has stopped, so the {self._name} of {name} no longer applies."
+        message = f"The machine has stopped, so the {self._words} of {name} no longer applies."
         return Finding(
             change="cleared", kind="limit", key=self.key, at=heard, since=heard, message=message
         )
@@ -249,7 +249,7 @@ class Limit:
         beyond = self._excess(value) > 0
         streak = state.beyond if beyond else state.inside
         where = ("above" if self._side == "high" else "below") if beyond else "back within"
-        limit = f"its {self._name} of {quantity(state.level, units)}"
+        limit = f"its {self._words} of {quantity(state.level, units)}"
         message = f"{name} is {quantity(value, units)}, {where} {limit}"
         evidence: Evidence = {
             "reasons": [f"Readings in a row {where} {limit}: {streak.count}."],

@@ -111,7 +111,7 @@ class LimitWatch:
             return []
         findings, self._findings = self._findings, []
         for position in self._busy:
-            findings += filter(None, (limit.expire(now) for limit in self._sides[position]))
+            findings += _expire(self._sides[position], now)
         return sorted(findings, key=lambda found: (found.at, self._order.get(found.key, -1)))
 
     def present(self, now: int) -> list[Finding]:
@@ -142,11 +142,12 @@ class LimitWatch:
                 found += self._tell(sides, news.popleft())
             if good := not math.isnan(value):
                 trace.append(value)
-            for limit in sides:
-                found.append(limit.expire(heard - 1))
-                if good:
-                    found.append(limit.read(time, heard, trace, muted, coasting))
-                else:
+            found += _expire(sides, heard - 1)
+            if good:
+                read = [limit.read(time, heard, trace, muted, coasting) for limit in sides]
+                found += _with_fallbacks(sides, read)
+            else:
+                for limit in sides:
                     limit.miss(time)
         for rest in news:
             found += self._tell(sides, rest)
@@ -157,14 +158,29 @@ class LimitWatch:
 
     def _tell(self, sides: list[Limit], news: RunNews) -> list[Finding | None]:
         heard, stopped = news
-        found = []
+        found: list[Finding | None] = [*_expire(sides, heard - 1)]
         for limit in sides:
-            found.append(limit.expire(heard - 1))
             if stopped:
                 found.append(limit.stop(heard))
             else:
                 limit.follow_speed(heard, self._coasting)
         return found
+
+
+def _expire(sides: list[Limit], now: int) -> list[Finding]:
+    return _with_fallbacks(sides, [limit.expire(now) for limit in sides])
+
+
+def _with_fallbacks(sides: list[Limit], found: list[Finding | None]) -> list[Finding]:
+    """When an outer limit clears, the warning takes over in the words of the latest reading."""
+    fallbacks = [
+        inner.present(finding.at)
+        for outer, finding in zip(sides, found, strict=True)
+        if finding and finding.change == "cleared"
+        for inner in sides
+        if inner.name == f"warn_{outer.name}"
+    ]
+    return list(filter(None, found + fallbacks))
 
 
 def _rows(*columns: NDArray[Any]) -> Iterable[Any]:

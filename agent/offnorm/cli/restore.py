@@ -18,5 +18,9 @@ def command(file: Path, config_dir: Path, replace: bool) -> None:
     lines = [f"Restored {name} as it was at {when}, to {config_dir} and {done.data_dir}."]
     lines += [f"What was there before is in {folder}" for folder in done.set_aside]
     lines += [f"Still needed, as the backup does not hold it: {path}" for path in done.missing]
+    lines += [
+        f"{machine} is {out.told}; if that work is over, give `offnorm in-service {machine}`."
+        for machine, out in done.out_of_service.items()
+    ]
     lines.append("Next: see that the old gateway is off, run `offnorm check`, and start offnorm.")
     click.echo("\n".join(map(printable, lines)))

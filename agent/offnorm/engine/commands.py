@@ -24,9 +24,8 @@ def acknowledge(book: Book, entry: Booking, order: Order, now: int) -> str:
 
 def shelve(book: Book, order: Order, now: int) -> str:
     if order.duration_ms is None or not 0 < order.duration_ms <= LONGEST_SHELF_MS:
-        raise InputError(
-            f"A shelf needs a duration of at most {format_duration(LONGEST_SHELF_MS)}."
-        )
+        longest = format_duration(LONGEST_SHELF_MS)
+        raise InputError(f"A shelf needs a duration above 0, and of at most {longest}.")
     check_signals(book.machine, order.signals)
     book.shelve(order, order.duration_ms, now)
     covered = "learned alarms and limits" if order.limits else "learned alarms"

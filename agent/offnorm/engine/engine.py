@@ -98,6 +98,10 @@ class Engine:
             book.withdraw_all("the machine was removed from the config", now)
             if job := book.ledger.relearning:
                 self.end_relearning(name, job.order.id, "The machine was removed.", now)
+            if book.ledger.out_of_service:  # the journal tells `relearn` where that stretch ends
+                order = Order(id=f"{self._run_id}-{name}-{now}", action="in-service", by="")
+                ended = OrderResult(ok=True, message="Ended as the machine was removed.")
+                self._journal(replace(order, machine=name), ended, now)
             if book.ledger.timers() or book.ledger.out_of_service:
                 book.ledger.out_of_service = None
                 book.unshelve(None, now)

@@ -54,8 +54,10 @@ def relearn(
     monitor: Monitor, order: Order, lesson: Lesson | None, others: Mapping[str, Monitor], now: int
 ) -> str:
     check_signals(monitor.machine, order.signals)
-    _check_learned(monitor.machine, order.signals)
-    if sum(source is not None for source in (lesson, order.like, order.last_ms)) > 1:
+    sources = sum(source is not None for source in (lesson, order.like, order.last_ms))
+    if order.signals or sources:
+        _check_learned(monitor.machine, order.signals or [s.name for s in monitor.machine.signals])
+    if sources > 1:
         raise InputError("Give only one of a file, a twin and a span of the buffer.")
     if earlier := monitor.book.ledger.relearning:
         raise InputError(f"{order.machine} is still learning for {earlier.order.by}; try again.")
@@ -101,7 +103,7 @@ def _check_learned(machine: Machine, signals: Sequence[str]) -> None:
     learned = {
         s.name for s in machine.signals if s.detect or (running and s.name == running.signal)
     }
-    if signals and learned.isdisjoint(signals):
+    if learned.isdisjoint(signals):
         raise InputError(f"With detect = false, there is nothing to learn of {name_list(signals)}.")
 
 

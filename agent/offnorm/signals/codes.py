@@ -29,7 +29,8 @@ def _code(codes: Codes, value: Number) -> Fault:
     if not float(value).is_integer():
         return Fault(f"code {value:.15g}")
     number = f"0x{int(value):X}" if codes.hexadecimal and value >= 0 else str(int(value))
-    return _worded(codes.faults.get(int(value)), f"code {number}")
+    unlisted = Fault("no fault") if value in codes.ok else None
+    return _worded(codes.faults.get(int(value), unlisted), f"code {number}")
 
 
 def _worded(listed: Fault | None, number: str) -> Fault:
