@@ -5,6 +5,7 @@ from itertools import accumulate
 import numpy as np
 import pytest
 
+from offnorm.checks.forgotten_order import ForgottenOrder, SavedRunning
 from offnorm.times import HOUR, MINUTE
 from offnorm_drivers.block import Block
 from tests.alarms.rig import START, Rig, machine, signal
@@ -107,3 +108,8 @@ def test_a_machine_that_runs_far_more_gently_after_its_repair_is_not_taken_to_re
         rig.engine.ingest(Block.from_rows("m", np.array([START + at * HOUR]), np.array([[value]])))
         rig.jump(3600)
     assert rig.story("out_of_service") == ["raised"]
+
+
+def test_an_alarm_raised_after_the_last_save_still_clears():
+    (finding,) = ForgottenOrder("m", True, SavedRunning(), 0).advance(HOUR, "rests")
+    assert finding.change == "cleared"

@@ -21,13 +21,15 @@ class SavedRunning(Struct):
     in_all: float = 0
     rested: int = 0
     unsure: int = 0
-    told: Sign = "runs"  # by the alarm, while it stands
+    told: Sign = "rests"  # while no alarm stands
 
 
 class ForgottenOrder:
     def __init__(self, machine: str, standing: bool, saved: SavedRunning, now: int) -> None:
         self._machine, self._time = machine, now
-        self._seen = replace(saved, told=saved.told if standing else "rests")
+        self._seen = replace(saved)
+        if standing != (saved.told != "rests"):  # the book was committed later, before a crash
+            self._seen.told = "unsure" if standing else "rests"
 
     def save(self) -> SavedRunning:
         return replace(self._seen)
