@@ -12,7 +12,7 @@ from tests.alarms.rig import START, Rig, machine, signal
 
 PERIOD = 10 * MINUTE
 HOURS, DAYS = HOUR // PERIOD, 24 * HOUR // PERIOD
-UNITS = {"speed": "rpm", "current": "A", "vibration": "mm/s", "flow": "m3/h", "bearing": "°C"}
+UNITS = {"speed": "rpm", "current": "A", "vibration": "mm/s", "flow": "m3/h", "wind": "km/h"}
 
 
 def plant(on, seed, outdoors=15):
@@ -39,6 +39,7 @@ def plant(on, seed, outdoors=15):
         "oil": 45 + noise(0.3),  # kept warm by a heater
         "level": 60 + 15 * np.sin(days * 2) + noise(0.3),
         "chilled": 24 - lag(19.0 * on, 3) + noise(0.1),
+        "wind": 15 + noise(2),
         "stopped": 1.0 - on,
     }
 
@@ -86,7 +87,7 @@ def test_a_machine_that_never_stops_shows_it_by_its_units():
     assert (rig.story("out_of_service"), hours_after(rig, DAYS)) == (["raised", "cleared"], [1, 4])
 
 
-@pytest.mark.parametrize(("names", "on"), [("ambient oil level", 1), ("ambient chilled", 0)])
+@pytest.mark.parametrize(("names", "on"), [("ambient oil level", 1), ("wind chilled", 0)])
 def test_where_nothing_can_tell_a_reminder_comes_after_four_weeks_and_claims_nothing(names, on):
     rig = overhaul(names, [(1, DAYS), (on, 29 * DAYS)], outdoors=4)
     assert hours_after(rig, DAYS) == [28 * 24]

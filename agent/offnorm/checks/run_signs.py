@@ -20,7 +20,8 @@ WINDOW_MS = 20 * MINUTE  # a level counts once it is held for so long, unlike no
 WINDOWS = 6  # in which a bearing cools by half, and the weather does not
 LOW_WINDOWS = 12  # out of service, after which low is taken to mean at rest
 FAINT = 1  # in a signal's units: a smaller change may be a contact, or a sensor's offset
-MOTION = re.compile(r"k?a|[km]w|hp|rpm|gpm|cfm|(?!m/s).+/(s|min|h)", re.IGNORECASE)
+# Currents, powers and rates, but not those of wind and rain.
+MOTION = re.compile(r"k?a|[km]w|hp|rpm|gpm|cfm|(?!m/s|km/h|mm/h).+/(s|min|h)", re.IGNORECASE)
 
 
 class SavedSigns(Struct, frozen=True):
