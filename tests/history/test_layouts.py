@@ -254,3 +254,9 @@ def test_names_in_another_code_page_are_never_garbled(read, name, encoding):
 def test_western_names_are_not_taken_for_garbled(read):
     names = ["Größe [m³/h]", "Määrä °C"]
     assert list(read("\n".join([",".join(["t", *names]), *BODY]).encode("cp1252")).units) == names
+
+
+def test_a_code_page_that_cannot_be_told_is_named_as_an_assumption(read):
+    lines = "\n".join(["time,Przepływ,b", *BODY])
+    assert '"Przep³yw" looks wrong, pass --encoding' in read(lines.encode("cp1250")).notes
+    assert "Assumed" not in read(lines.encode()).notes

@@ -57,6 +57,12 @@ def _form(history: History) -> Iterator[str]:
 
 
 def _assumed(history: History) -> Iterator[str]:
+    spelt = [one.name for one in history.survey.series if not one.name.replace("°", "").isascii()]
+    if spelt and history.encoding == "cp1252":
+        yield (
+            f"Assumed: the text is Windows-1252. If {quoted(spelt[0])} looks wrong, "
+            "pass --encoding, such as cp1250 (Central European)."
+        )
     if codes := {code for one in history.scan.qualities.values() for code in one.assumed}:
         meaning = ", as in OPC UA. In classic OPC it is bad" if codes == {"0"} else ""
         yield (
