@@ -104,12 +104,17 @@ def _latest(seen: Sighting) -> tuple[Floats, int, int]:
     return view.baseline.ladder.means_at(view.look, seen.scale, seen.signal, place), place, time
 
 
+def _what(seen: Sighting, facts: _Facts) -> str:
+    as_they_are = seen.view.way == Way.OWN and not seen.scale
+    return "readings" if as_they_are else f"means over {_rough(facts.span)}"
+
+
 def _means(seen: Sighting, track: Track, facts: _Facts) -> Measure:
     means, _, time = _latest(seen)
     values = np.array([seen.view.in_units(seen.element, seen.signal, mean) for mean in means])
-    what = f"means over {_rough(facts.span)}" if seen.scale else "readings"
+    what = f"{_what(seen, facts)}{{}}{_TAKEN[seen.view.way]}"
     last = 1 if seen.test < Test.HIGH else WINDOW
-    return Measure.of(track, time, f"{what}{{}}{_TAKEN[seen.view.way]}", values - facts.turns, last)
+    return Measure.of(track, time, what, values - facts.turns, last)
 
 
 def _swings(seen: Sighting, track: Track, facts: _Facts) -> Measure:
@@ -142,8 +147,7 @@ def _off_level(seen: Sighting, track: Track, facts: _Facts, load: Load) -> tuple
     bound = facts.bounds[up]
     figures = Figures(track, facts.measured, bound, facts.expected)
     shown = " to ".join(dict.fromkeys(map(figures.plain, facts.usual)))
-    means = "readings" if own and not seen.scale else f"means over {_rough(facts.span)}"
-    what = f"the median of five {means}"
+    what = f"the median of five {_what(seen, facts)}"
     if brief:
         what = f"the mean over {_rough(facts.span)}" if seen.scale else "the reading"
     what += f"{_TAKEN[seen.view.way]}{'' if own else ','} is {figures(facts.measured)}"
