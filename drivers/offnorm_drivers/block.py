@@ -58,3 +58,8 @@ class Block:
         residues = None if self.residues is None else self.residues[chosen]
         times, signals, values = self.times[chosen], self.signals[chosen], self.values[chosen]
         return type(self)(self.machine, times, signals, values, residues, self.problems)
+
+    def latest(self) -> Self:
+        """Each signal's last reading."""
+        from_end = np.unique(self.signals[::-1], return_index=True)[1]
+        return self.take(len(self) - 1 - from_end)

@@ -6,7 +6,7 @@
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from offnorm_drivers.driver import Clock, Deliver, Driver, Recall
+from offnorm_drivers.driver import Clock, Deliver, Driver, Keeper, Recall
 from offnorm_drivers.feed import Feed, Point, Source
 from offnorm_drivers.keys.folder import Folder
 from offnorm_drivers.keys.table import Table
@@ -81,5 +81,11 @@ class Probe(Protocol):
 
 class Runtime(Protocol):
     def make_driver(
-        self, feeds: Feeds, deliver: Deliver, clock: Clock, client_prefix: str, recall: Recall
+        self,
+        feeds: Feeds,
+        deliver: Deliver,
+        clock: Clock,
+        client_prefix: str,
+        recall: Recall,
+        keeper: Keeper,
     ) -> Driver: ...

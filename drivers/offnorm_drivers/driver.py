@@ -1,7 +1,8 @@
 """What the agent asks of a driver."""
 
-from collections.abc import Callable, Collection, Mapping
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from msgspec import Struct
 
@@ -13,10 +14,27 @@ Deliver = Callable[["Block"], None]  # never blocks, and may be called from any 
 Latest = Mapping[int, tuple[int, float]]  # the time and value of a reading, by signal's position
 # Of a machine's signals, the latest stored readings that are at most so many milliseconds old.
 Recall = Callable[[str, Collection[int], int], Latest]
+Notes = dict[Any, Any]  # of numbers, texts and lists of them. A note that is set to None is deleted
 
 
 def recall_nothing(machine: str, signals: Collection[int], within_ms: int) -> Latest:
     return {}
+
+
+class Keeper:
+    """Saves from a kill what a driver cannot read a second time. This one keeps nothing."""
+
+    def notes(self, owner: str) -> Notes:
+        """All that this owner has noted, also before a restart."""
+        return {}
+
+    def keeping(
+        self, owner: str, blocks: Sequence["Block"], notes: Notes, delivered: bool
+    ) -> AbstractContextManager[None]:
+        """On entry both are safe, or neither. With `delivered`, deliver the blocks inside it:
+        they take the place of all that the owner had kept ahead of delivery.
+        """
+        return nullcontext()
 
 
 class SourceHealth(Struct, frozen=True, kw_only=True):

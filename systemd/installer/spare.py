@@ -40,7 +40,7 @@ class Spare:
                 hand_back(draft / "state.db", self._failed / "state.db", has_uplink)
             except (sqlite3.Error, ValueError, LookupError) as error:
                 say(f"Alarms are as before the upgrade, as the later ones cannot be read: {error}")
-            for name in ("state.db-shm", *_FILES):
+            for name in ("state.db-shm", "spool", *_FILES):
                 if (draft / name).exists():
                     (draft / name).replace(self._data / name)
                 else:

@@ -3,10 +3,13 @@
 import contextlib
 import time
 
+import pytest
+
 from offnorm.store.buffer import BufferReader
 from tests.mqtt.running import LOG_SUBSCRIPTIONS
 from tests.mqtt.test_sparkplug_source import Edge, P, metric
 from tests.support.daemon import Daemon
+from tests.support.link import Link
 from tests.support.mosquitto import Mosquitto
 from tests.support.waiting import wait_until
 from tests.uplink.tahu import Tahu
@@ -45,6 +48,53 @@ def test_a_restart_neither_repeats_a_reading_nor_loses_one(tmp_path):
             wait_until(lambda: story(daemon, "door") == [("limit", "raised")])
             daemon.stop()
     assert (story(daemon, "dead"), stored(daemon, "dead")) == (before, [1])
+
+
+@pytest.mark.parametrize("version", ["5", "3.1.1"])
+def test_kills_neither_lose_nor_repeat_a_message(tmp_path, version):
+    def readings():
+        return daemon.json("status")["machines"][0]["sources"][0]["counts"]["readings"]
+
+    with Mosquitto(tmp_path, config=LOG_SUBSCRIPTIONS) as broker, Link(broker.port) as link:
+        machine = f'[sources.air]\nurl = "{link.url}"\nversion = "{version}"\n'
+        with Daemon(tmp_path, {"m": machine + '[signals.x]\ntopic = "x"\n'}) as daemon:
+            wait_until(lambda: ": offnorm-hall-a" in broker.log())
+            broker.publish("x", *map(str, range(100)))  # more than the broker's window on 3.1.1
+            wait_until(lambda: readings() == 100)
+            link.swallow_up = True  # and with it the receipts
+            broker.publish("x", *map(str, range(100, 110)))
+            wait_until(lambda: readings() == 110)
+            daemon.kill()
+            link.cut()
+            link.heal()
+            broker.publish("x", "110")
+            daemon.start()
+            wait_until(readings)
+            daemon.kill()
+            daemon.start().stop()
+    assert stored(daemon, "m") == list(range(111))
+
+
+def test_a_retained_value_that_changed_while_it_was_down_is_news_also_after_a_reboot(tmp_path):
+    with Mosquitto(tmp_path, config=LOG_SUBSCRIPTIONS) as broker:
+        sensor = broker.record()
+        sensor.publish("door", "2", retain=True)
+        machine = f'[sources.air]\nurl = "{broker.url}"\n[signals.x]\ntopic = "door"\nok = [0]\n'
+        with Daemon(tmp_path, {"door": machine}) as daemon:
+            wait_until(lambda: ": offnorm-hall-a" in broker.log())
+            wait_until(
+                lambda: '"retained":1' in daemon.run("status", "--json").stdout.replace(" ", "")
+            )
+            daemon.stop()
+            daemon.reboot()
+            sensor.publish("door", "1", retain=True, qos=0)
+            daemon.start()
+            wait_until(lambda: story(daemon, "door") == [("code", "raised")])
+            daemon.kill()
+            daemon.start()
+            wait_until(lambda: broker.log().count(": offnorm-hall-a") == 3)
+            daemon.stop()
+    assert stored(daemon, "door") == [1]
 
 
 def test_sparkplug_history_is_stored_but_raises_nothing_and_a_death_is_named(tmp_path):

@@ -94,6 +94,7 @@ class RiggedDaemon(Daemon):
 
     def __exit__(self, *_):
         self.kill()
+        self.reboot()
         self.disk.close()
 
     def set_clock(self, offset_s):

@@ -1,4 +1,4 @@
-from offnorm_drivers.driver import recall_nothing
+from offnorm_drivers.driver import Keeper, recall_nothing
 from offnorm_drivers.mqtt.driver import MqttDriver
 from tests.mqtt.feeds import NOW, readings_of
 from tests.support.waiting import wait_until
@@ -7,9 +7,11 @@ LOG_SUBSCRIPTIONS = "log_type subscribe\nlog_type unsubscribe\nlog_type notice"
 
 
 class Running:
-    def __init__(self, feeds, clock=lambda: NOW, recall=recall_nothing):
+    def __init__(self, feeds, clock=lambda: NOW, recall=recall_nothing, keeper=None):
         self.blocks = []
-        self.driver = MqttDriver(feeds, self.blocks.append, clock, "hall-a", recall)
+        self.driver = MqttDriver(
+            feeds, self.blocks.append, clock, "hall-a", recall, keeper or Keeper()
+        )
         self.driver.start()
 
     def values(self, machine="pump"):

@@ -1,13 +1,14 @@
 """What is published while offnorm is away from a real broker."""
 
 import time
+from types import SimpleNamespace
 
 import pytest
 
 from offnorm_drivers.broker.packets import Message
 from offnorm_drivers.mqtt import listener
-from offnorm_drivers.mqtt.outage import Outage
-from tests.mqtt.feeds import NOW, feed, point
+from offnorm_drivers.mqtt.outage import Tickets
+from tests.mqtt.feeds import NOW, Ear, feed, point
 from tests.mqtt.running import LOG_SUBSCRIPTIONS, Running, wait_subscribed
 from tests.support.link import Link
 from tests.support.mosquitto import Mosquitto
@@ -20,7 +21,10 @@ class Plant:
     def __init__(self, mosquitto, link):
         self.mosquitto, self.link, self.now = mosquitto, link, NOW
         self.running = None
-        self._syncs = 0
+        self._syncs = self._skipped_s = 0
+
+    def monotonic(self):
+        return time.monotonic() + self._skipped_s
 
     def start(self, version="5", topic="t", **options):
         before = self.mosquitto.log().count(" 1 sync")
@@ -35,13 +39,14 @@ class Plant:
             sender.publish("t", payload, retain=retain, qos=qos)
         sender.publish("elsewhere", "")  # its receipt shows that the broker has taken them
 
-    def miss(self, *payloads, seconds=10, **options):
+    def miss(self, *payloads, seconds=10, step_s=0, **options):
         before = self.mosquitto.log().count(" 1 sync")
         self.link.swallow()
         self.publish(*payloads, **options)
         self.link.cut()
         wait_until(lambda: self.running.health().problem)
-        self.now += 1000 * seconds
+        self.now += 1000 * (seconds + step_s)
+        self._skipped_s += seconds
         self.link.heal()
         self.link.cut()
         wait_until(lambda: self.mosquitto.log().count(" 1 sync") > before)
@@ -61,7 +66,9 @@ class Plant:
 def plant(tmp_path, monkeypatch):
     monkeypatch.setattr(listener, "MAX_RETRY_S", 0.05)
     with Mosquitto(tmp_path, config=LOG_SUBSCRIPTIONS) as broker, Link(broker.port) as link:
-        yield (plant := Plant(broker, link))
+        plant = Plant(broker, link)
+        monkeypatch.setattr(listener, "time", SimpleNamespace(monotonic=plant.monotonic))
+        yield plant
         plant.running.driver.stop()
 
 
@@ -70,8 +77,16 @@ def test_messages_of_a_short_outage_are_read_and_spread_over_it(plant, version):
     plant.start(version)
     plant.publish("1")
     assert plant.values() == [1]
-    plant.miss(*"9" * 49, "2", seconds=50, retain=True)
-    assert plant.readings() == [(0, 1), *((n, 9) for n in range(1, 50)), (50, 2)]
+    plant.miss(*"9" * 49, "2", seconds=250, retain=True)
+    times, values = zip(*plant.readings(), strict=True)
+    assert values == (1, *[9] * 49, 2)
+    assert times == pytest.approx(range(0, 251, 5), abs=5)
+
+
+def test_a_step_of_the_clock_does_not_make_an_outage_long(plant):
+    plant.start()
+    plant.miss("8", "9", step_s=3600)
+    assert plant.values() == [8, 9]
 
 
 @VERSIONS
@@ -123,6 +138,16 @@ def test_a_retained_value_is_news_only_if_it_changed_while_we_were_away(plant, v
     assert plant.values() == [1, 9]
 
 
+@pytest.mark.parametrize(("taken_s", "expected"), [(600, [(0, 0), (600, 1)]), (-600, [(0, 0)])])
+def test_a_retained_value_that_was_taken_during_a_long_outage_is_read_at_its_time(
+    taken_s, expected
+):
+    ear = Ear(point("v", time_field="at")).hear({"v": 0, "at": NOW})
+    ear.intake.streams["t"].note_disconnected()
+    ear.hear({"v": 1, "at": NOW + 1000 * taken_s}, after=3600, retain=True)
+    assert ear.readings() == expected
+
+
 def test_an_ancient_retained_value_under_a_sensor_that_does_not_retain_is_never_news(plant):
     plant.publish("99", retain=True)
     plant.start()
@@ -143,5 +168,8 @@ def test_a_message_whose_receipt_was_lost_is_read_once(plant):
 
 
 def test_an_equal_message_under_a_reused_ticket_is_new():
-    outage, message = Outage(1000, 60, None), Message("t", b"1", qos=1, ticket=7)
-    assert [outage.admits(message, NOW, 0) for _ in range(2)] == [True, True]
+    tickets, message = Tickets({}), Message("t", b"1", qos=1, ticket=7)
+    again = message._replace(again=True)
+    assert [tickets.admit(one) for one in (message, message, again)] == [True, True, False]
+    tickets.forget()
+    assert tickets.admit(again)

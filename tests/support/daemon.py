@@ -2,12 +2,13 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
 from pathlib import Path
 
-from offnorm.control import is_running
+from offnorm.control import is_running, stand_in_places
 from offnorm.store.history import AlarmHistory
 from tests.support.waiting import wait_until
 
@@ -30,7 +31,7 @@ class Daemon:
 
     def __init__(self, folder, machines, gateway="", name="hall-a", data_dir=None, env=None):
         self.config = Path(folder) / "config"
-        self.data_dir = Path(data_dir or Path(folder) / "data")
+        self.data_dir = self._named_dir = Path(data_dir or Path(folder) / "data")
         self.name, self.env = name, env or {}
         self.process = None
         self._output, self._log = Path(folder) / "daemon.out", Path(folder) / "daemon.log"
@@ -44,7 +45,13 @@ class Daemon:
 
     def __exit__(self, *_):
         self.kill()
+        self.reboot()
         print(self.log())
+
+    def reboot(self):
+        """Loses the spool that a killed daemon has left in memory."""
+        for place in stand_in_places(self._named_dir):
+            shutil.rmtree(place.with_suffix(".spool"), ignore_errors=True)
 
     def write_gateway(self, text):
         head = f'name = "{self.name}"\ndata_dir = "{self.data_dir}"\n'

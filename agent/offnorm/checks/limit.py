@@ -147,6 +147,14 @@ class Limit:
             state.worsening.follow(excess, self._scale, heard, _next_reading_ms(state))
         return self._update(heard)
 
+    def hold(self, trace: Sequence[float], now: int) -> Finding | None:
+        """`trace` ends with a sensor's last word, which this may or may not have read."""
+        state = self.state
+        if ((self._excess(trace[-1]) > 0) != state.clearing) == (state.due is not None):
+            return None  # it is where that leads, or on its way there
+        state.beyond.count = state.clear.count = 0
+        return self.read(now, now, trace, False, None)
+
     def miss(self, time: int) -> None:
         """A bad reading must neither confirm nor clear, so it stops the timer."""
         self.state.due = None

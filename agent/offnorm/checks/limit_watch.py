@@ -105,6 +105,16 @@ class LimitWatch:
         self._lead_up.add(block)
         return self._lone_timers() != timers
 
+    def hold(self, position: int, value: float, running: bool, now: int) -> None:
+        """A sensor's last word, and whether the machine has been running ever since."""
+        for limit in self._sides.get(position, ()):
+            if math.isnan(value):
+                limit.miss(now)
+            elif running or limit.busy or not self._gated[position]:
+                self._findings += filter(None, [limit.hold([value], now)])
+            if limit.busy:
+                self._busy.add(position)
+
     def advance(self, now: int) -> list[Finding]:
         """All that has been found by `now`, each at its time by the gateway's clock."""
         if not (self._busy or self._findings):

@@ -144,6 +144,11 @@ class SilenceWatch:
         heard = stored.signals[~np.isnan(stored.values)]
         self._waiting_from[heard] = np.maximum(self._waiting_from[heard], self._started)
 
+    def still_holding(self, last: Block, now: int) -> Block:
+        """Those of these last readings whose signals would not have fallen silent since."""
+        waits = self._rhythm.waits(last.signals, last.times, np.zeros(len(last), bool))
+        return last.take((now - last.times < waits) & ~self._silent[last.signals])
+
     def excuse(self, span_ms: int) -> None:
         """For so long the gateway was not listening."""
         self._waiting_from[~self._silent] += span_ms

@@ -14,15 +14,15 @@ _NS_PER_MS = 1_000_000
 
 class SteadyClock:
     def __init__(self) -> None:
-        self._started = _monotonic()
+        self._started = monotonic_ms()
         self._offset = time.time_ns() // _NS_PER_MS - self._started
         self._last_step = 0, 0  # the time just before it, and its size
 
     def now(self) -> int:
-        return _monotonic() + self._offset
+        return monotonic_ms() + self._offset
 
     def uptime(self) -> int:
-        return _monotonic() - self._started
+        return monotonic_ms() - self._started
 
     def pending_step(self) -> int:
         """How far the wall clock has jumped away from this one, or 0."""
@@ -55,5 +55,5 @@ class Every:
         return self._last // period_ms != before // period_ms
 
 
-def _monotonic() -> int:
+def monotonic_ms() -> int:
     return time.monotonic_ns() // _NS_PER_MS

@@ -71,12 +71,7 @@ class Inbox:
             blocks, self._blocks = self._blocks, []
             self.readings_taken += self._readings
             self._readings = 0
-        by_machine: dict[tuple[str, bool], list[tuple[Block, int]]] = {}
-        for block, arrived in blocks:
-            by_machine.setdefault((block.machine, block.backfill), []).append((block, arrived))
-        for own in by_machine.values():
-            parts, arrivals = zip(*own, strict=True)
-            yield Block.join(parts), np.array(arrivals).repeat([len(part) for part in parts])
+        return _joined(blocks)
 
     def take_requests(self) -> list[tuple[Request, Reply]]:
         """Take the blocks next: those that came before this will not end a wait."""
@@ -85,3 +80,12 @@ class Inbox:
             while not self._bell.empty():
                 self._bell.get()
         return requests
+
+
+def _joined(blocks: list[tuple[Block, int]]) -> Iterator[tuple[Block, NDArray[np.int64]]]:
+    by_machine: dict[tuple[str, bool], list[tuple[Block, int]]] = {}
+    for block, arrived in blocks:
+        by_machine.setdefault((block.machine, block.backfill), []).append((block, arrived))
+    for own in by_machine.values():
+        parts, arrivals = zip(*own, strict=True)
+        yield Block.join(parts), np.array(arrivals).repeat([len(part) for part in parts])

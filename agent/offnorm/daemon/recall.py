@@ -5,8 +5,6 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
-
 from offnorm.errors import OffnormError
 from offnorm.store.buffer import LATEST, BufferReader
 from offnorm.times import MINUTE
@@ -25,10 +23,9 @@ def latest_stored(
             since = now - min(span, within_ms)
             earlier: dict[int, tuple[int, float]] = {}
             for block in reader.blocks(machine, since, until):
-                present, from_end = np.unique(block.signals[::-1], return_index=True)
-                last = block.take(len(block) - 1 - from_end)
+                last = block.latest()
                 readings = zip(last.times.tolist(), last.values.tolist(), strict=True)
-                earlier.update(zip(present.tolist(), readings, strict=True))
+                earlier.update(zip(last.signals.tolist(), readings, strict=True))
                 seen += len(block)
             found, until, span = earlier | found, since - 1, span * 2
     return {signal: found[signal] for signal in signals if signal in found}

@@ -25,6 +25,7 @@ from offnorm.daemon.catch_up import CatchUp
 from offnorm.daemon.clock import Every, SteadyClock
 from offnorm.daemon.config_journal import journal_config
 from offnorm.daemon.set_aside import SetAside
+from offnorm.daemon.spool import Left, Spool
 from offnorm.daemon.tutor import Tutor
 from offnorm.engine.engine import NOTICE_MS, Engine
 from offnorm.engine.monitor import Monitor
@@ -49,7 +50,7 @@ MOST_JUDGED = 10  # machines in a turn, so that a limit never waits for hundreds
 
 
 class Recorder:
-    def __init__(self, gateway: Gateway, clock: SteadyClock) -> None:
+    def __init__(self, gateway: Gateway, clock: SteadyClock, spool: Spool | None = None) -> None:
         self.problem: str | None = None  # why alarms cannot be committed
         self.uncommitted = Changes()
         self._gateway, self._clock = gateway, clock
@@ -59,8 +60,10 @@ class Recorder:
         self._catch_up, self._tutor = CatchUp(gateway.data_dir), Tutor(gateway.data_dir)
         self.baselines_problem: str | None = None
         self._events_dropped = self._next_urgent = 0
+        self._spool, self._spool_outdated = spool or Spool(gateway.data_dir, clock), False
         try:
             self.state = StateStore(gateway.data_dir)
+            commits = self.state.commits
             square(self.state, gateway, clock.now())
         except sqlite3.Error as error:
             raise OffnormError(f"{gateway.data_dir / 'state.db'}: {error}") from None
@@ -73,6 +76,12 @@ class Recorder:
         journal_config(self.state, gateway, clock.now())
         self.buffer.configure(gateway.machines, gateway.storage)
         self.buffer.commit(clock.uptime())
+        left = self._spool.open(
+            gateway.machines, {"judged": commits, "stored": self.buffer.last_chunk}
+        )
+        for block in left.unstored:  # now, so that the recovery goes through them
+            self.buffer.add(block)
+        self._store()
         ledgers, self._set_aside = self.state.ledgers(), SetAside(self.state)
         self._set_aside.expire(clock.now())
         run_id = secrets.token_hex(8)
@@ -92,6 +101,7 @@ class Recorder:
         if loss := self.state.told.record.loss:
             self._notice("state.db", loss)
         self._catch_up.plan(self.engine.monitors, self.buffer.last_chunk, clock.now())
+        self._take_up(left)
 
     @property
     def catching_up(self) -> bool:
@@ -101,15 +111,20 @@ class Recorder:
     def ingest(self, block: Block, arrivals: NDArray[np.int64] | None = None) -> None:
         self.buffer.add(block if block.backfill else self.engine.ingest(block, arrivals))
 
-    def advance(self) -> None:
-        self.engine.advance(self._clock.now(), MOST_JUDGED)
+    def advance(self, most_judged: int | None = MOST_JUDGED) -> None:
+        self.engine.advance(self._clock.now(), most_judged)
+        self._collect()
+        self._spool.mark("judged", self.state.commits if self.uncommitted else -1)
 
     def command(self, order: Order) -> OrderResult:
         # Or readings from before the order would be judged as if they came after it.
         if order.action in ("accept", "relearn", "out-of-service", "in-service"):
             for name in filter(None, (self.engine.machine_of(order), order.like)):
                 self._catch_up.finish(name, self._clock.now())
-        return self.engine.command(order, self._clock.now())
+        result = self.engine.command(order, self._clock.now())
+        if order.action == "in-service":
+            self._hold_last_values()
+        return result
 
     def configure(self, gateway: Gateway) -> None:
         self.commit_readings()
@@ -119,6 +134,8 @@ class Recorder:
             self._set_aside.keep_removed(name, self.engine.monitors[name].save(now), now)
         self.engine.configure(gateway, now, partial(self._set_aside.carry_over, now=now))
         self._catch_up.plan(self.engine.monitors, self.buffer.last_chunk, self._clock.now())
+        self._spool.configure(gateway.machines)
+        self._hold_last_values()
         self._gateway = gateway
         journal_config(self.state, gateway, now)
         for name in self.engine.removed():
@@ -144,8 +161,8 @@ class Recorder:
             self.commit_readings()
             self.state.reserve.refill()
 
-    def commit_readings(self) -> None:
-        self.buffer.commit(self._clock.uptime())
+    def commit_readings(self, synced: bool = False) -> None:
+        self._store(synced)
         now = self._clock.now()
         self.engine.report_trouble("disk", self.buffer.problem, now)
         if aside := self.buffer.set_aside_as:
@@ -168,7 +185,7 @@ class Recorder:
         if urgent:
             self._next_urgent = uptime + URGENT_EVERY_MS
         if routine or changes.decided or urgent:
-            self.commit_readings()
+            self.commit_readings(synced=urgent)
             self._collect()
         # Decisions go in one transaction with their baselines; the rest one by one.
         decided = [name for name in self.engine.monitors if name in changes.decided]
@@ -177,6 +194,9 @@ class Recorder:
         for name in routine:
             if name not in decided:
                 self._commit(Changes(), [name])
+        if self._spool_outdated:
+            self._spool_outdated = False
+            self._spool.release()
         return committed
 
     def earlier_result(self, order_id: str) -> OrderResult | None:
@@ -190,6 +210,28 @@ class Recorder:
         self._catch_up.close()
         self.buffer.close()
         self.state.close()
+
+    def _store(self, synced: bool = False) -> None:
+        self._spool.mark("stored", self.buffer.last_chunk)
+        self._spool_outdated = True
+        self.buffer.commit(self._clock.uptime(), synced)
+
+    def _take_up(self, left: Left) -> None:
+        self._hold_last_values()
+        now = self._clock.now()
+        with self._spool.taking():
+            for block in left.unjudged:
+                if not block.backfill:
+                    self.engine.ingest(block, np.full(len(block), now))
+            for block in left.untouched:
+                self.ingest(block, np.full(len(block), now))
+        if left.unjudged or left.untouched:
+            self.advance()
+            self._store()  # drivers know a repeated message by what is stored
+
+    def _hold_last_values(self) -> None:
+        for block in self._spool.last_values():
+            self.engine.monitors[block.machine].hold(block, self._clock.now())
 
     def _collect(self) -> None:
         changes = self.engine.take_changes()

@@ -20,6 +20,7 @@ from offnorm.daemon.last_config import LastConfig
 from offnorm.daemon.recorder import Recorder
 from offnorm.daemon.settings_reader import read_settings
 from offnorm.daemon.sources import Sources
+from offnorm.daemon.spool import Spool
 from offnorm.daemon.upstream import Upstream
 from offnorm.engine.engine import NOTICE_MS
 from offnorm.errors import InputError, OffnormError
@@ -82,7 +83,9 @@ class Daemon:
         self._last_healthy = self._last_committed = self._clock.uptime()
         self._config_kept = self._starting_over = False
         self._last_config = LastConfig(duty.config_dir)
-        self._recorder = Recorder(gateway, self._clock)
+        self._spool = Spool(duty.gateway.data_dir, self._clock)
+        cleanup.callback(lambda: self._spool.close(for_long=duty.stopping))
+        self._recorder = Recorder(gateway, self._clock, self._spool)
         cleanup.callback(self._recorder.close)
         self._engine = self._recorder.engine
         self._engine.report_trouble("data_dir", self._folder.problem, self._clock.now())
@@ -91,7 +94,7 @@ class Daemon:
         self._first_uplink = self._upstream.prepare(gateway)
         # The same at each start, so that a broker keeps sensors' messages meanwhile.
         client_prefix = f"offnorm-{gateway.name}-{self._upstream.instance[:6]}"
-        self._sources = Sources(self._inbox.deliver, self._clock.now, client_prefix)
+        self._sources = Sources(self._inbox.deliver, self._clock.now, client_prefix, self._spool)
         self._keep_config()
         self._control = ControlServer(gateway.data_dir, self._inbox)
         cleanup.callback(self._control.stop)
@@ -157,14 +160,16 @@ class Daemon:
             reply(answer)
 
     def _ingest(self) -> None:
-        for block, arrivals in self._inbox.take_blocks():
+        with self._spool.taking():
+            blocks = self._inbox.take_blocks()
+        for block, arrivals in blocks:
             if (times := self._clock.realign(block.times)) is not block.times:
                 block = replace(block, times=times)
             self._recorder.ingest(block, self._clock.realign(arrivals))
 
     def _save(self) -> None:
         self._ingest()
-        self._engine.advance(self._clock.now())
+        self._recorder.advance(most_judged=None)
         self._recorder.commit_readings()
         self._upstream.announce(self._recorder.commit_alarms(final=True))
 

@@ -5,12 +5,13 @@ from functools import partial
 
 from offnorm.config.settings import Gateway
 from offnorm.daemon.recall import latest_stored
-from offnorm_drivers.driver import Clock, Deliver, Driver, SignalNotes, SourceHealth
+from offnorm_drivers.driver import Clock, Deliver, Driver, Keeper, SignalNotes, SourceHealth
 from offnorm_drivers.registry import DRIVERS, runtime_of
 
 
 class Sources:
-    def __init__(self, deliver: Deliver, clock: Clock, client_prefix: str) -> None:
+    def __init__(self, deliver: Deliver, clock: Clock, client_prefix: str, keeper: Keeper) -> None:
+        self._keeper = keeper
         self._deliver, self._clock, self._client_prefix = deliver, clock, client_prefix
         self._running: dict[str, tuple[Sequence[object], Driver]] = {}
 
@@ -27,7 +28,9 @@ class Sources:
             if protocol not in self._running and (feeds := gateway.feeds(protocol)):
                 make_driver = runtime_of(protocol).make_driver
                 recall = partial(latest_stored, gateway.data_dir, self._clock)
-                driver = make_driver(feeds, self._deliver, self._clock, self._client_prefix, recall)
+                driver = make_driver(
+                    feeds, self._deliver, self._clock, self._client_prefix, recall, self._keeper
+                )
                 driver.start()
                 self._running[protocol] = feeds, driver
 

@@ -82,6 +82,7 @@ class Monitor:
         self._stop = false_stop.StopWatch(machine, book.standing("stuck"), stages.stop, now)
         self._signs = RunSigns(machine, stages.signs, bool(book.ledger.out_of_service))
         self._recovery = Recovery(machine, stages, now) if saved else None
+        self._held: Block | None = None  # until the recovery has ended
         self._advanced_to = now - 1
         self._silence_in_service, self._forgotten = SavedSilence(), None
         if book.ledger.out_of_service:
@@ -168,12 +169,27 @@ class Monitor:
         self._run = self._run if self._forgotten else self._recovery.run
         self._limits.resume(self._recovery.limits.save(), now, now)
         self._recovery = None
+        self._take_held(now)
+
+    def hold(self, last: Block, now: int) -> None:
+        """Square the alarms with each sensor's last word, which it may never repeat.
+
+        These are not new readings. They only make up for what a crash or an edit has undone.
+        """
+        self._held = last = self._silence.still_holding(last, now)
+        unheard = last.take(np.isnan(self._silence.last_value[last.signals]))
+        if self._formulas and unheard:
+            self._formulas.derive(unheard, unheard.times)  # for when another input changes
+        if not self._recovery:
+            self._take_held(now)
 
     def ingest(self, block: Block, arrivals: Times | None) -> Block:
         heard = block.times
         if arrivals is not None:
             heard = np.where(arrivals - heard > ON_TIME_MS, arrivals, np.minimum(heard, arrivals))
         self._silence.ingest(block, heard)
+        if self._held:
+            self._held = self._held.take(~np.isin(self._held.signals, block.signals))
         if self._formulas:
             derived, when = self._formulas.derive(block, heard)
             self._silence.ingest(derived, when)
@@ -314,6 +330,20 @@ class Monitor:
             self.out_of_service,
             remarks,
         )
+
+    def _take_held(self, now: int) -> None:
+        last, self._held = self._held, None
+        if self._forgotten or not last:
+            return
+        if self._formulas:  # which have had these already
+            formulas = Formulas(self.machine, {}, lambda _, times: np.zeros(len(times), bool))
+            derived = formulas.derive(last, last.times)[0].latest()
+            last = Block.join([last, derived.take(~np.isnan(derived.values))])
+        self._run.follow(last, np.full(len(last), now))
+        self._codes.recall(last)
+        columns = last.signals.tolist(), last.values.tolist(), last.times.tolist()
+        for position, value, time in zip(*columns, strict=True):
+            self._limits.hold(position, value, self._run.phase(time) == Phase.RUNNING, now)
 
     def _advance_out_of_service(self, forgotten: ForgottenOrder, now: int) -> None:
         if now // SECOND != self._advanced_to // SECOND:

@@ -71,7 +71,7 @@ class BufferWriter:
     def add_band(self, machine: str, band: Band) -> None:
         self._ranges[machine] = band.ranges()
 
-    def commit(self, uptime_ms: int) -> None:
+    def commit(self, uptime_ms: int, synced: bool = False) -> None:
         """Write what is waiting and apply retention. `uptime_ms` counts from this run's start."""
         written = False
         try:
@@ -87,6 +87,7 @@ class BufferWriter:
             db = self._db = self._db or self._open(uptime_ms)
             self._uptime = self._earlier_uptime + uptime_ms
             if written := disk.free >= disk.floor / 2:
+                db.execute(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
                 self._write(db, disk)
         except OSError:
             self._packers = {}  # the folder is gone, which the daemon is about to notice

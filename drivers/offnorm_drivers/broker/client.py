@@ -13,6 +13,7 @@ __all__ = ["MAX_PAYLOAD_BYTES", "LeanClient", "Message"]
 MAX_PAYLOAD_BYTES = 256 * 1024
 _KEPT_BYTES = 2 * MAX_PAYLOAD_BYTES  # enough that a payload cut short is still over the limit
 _READ_BYTES = 64 * 1024
+_PUBACK = bytes([MessageType.PUBACK, 2])
 _OK = MQTTErrorCode.MQTT_ERR_SUCCESS
 
 
@@ -46,6 +47,11 @@ class LeanClient(Client):
     def bytes_awaited(self) -> int:
         """What is still to come of a packet that has begun to arrive."""
         return self._in_packet["to_process"]
+
+    def acknowledge(self, tickets: list[int]) -> None:
+        """In one write. Nothing is subscribed to at QoS 2."""
+        receipts = b"".join(_PUBACK + ticket.to_bytes(2) for ticket in tickets)
+        self._packet_queue(MessageType.PUBACK, receipts, 0, 0)
 
     def _sock_recv(self, bufsize: int) -> bytes:
         if self._taken >= len(self._chunk):
@@ -84,10 +90,7 @@ class LeanClient(Client):
     def _take(self, header: int, body: bytearray) -> MQTTErrorCode:
         match header & 0xF0:
             case MessageType.PUBLISH:
-                message = packets.read_publish(header, body, self._has_properties)
-                self._receive(message)
-                if message.ticket:
-                    return self._send_puback(message.ticket)  # nothing is subscribed to at QoS 2
+                self._receive(packets.read_publish(header, body, self._has_properties))
             case MessageType.PUBACK:
                 self._receive(packets.read_puback(body))
                 del body[2:]

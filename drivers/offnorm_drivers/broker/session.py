@@ -65,6 +65,9 @@ class Handler:
     def message(self, session: "Session", message: Message) -> None:
         """A message on a subscribed topic."""
 
+    def acknowledging(self) -> None:
+        """Just before the broker is told that it may forget the messages so far."""
+
     def receipt(self, session: "Session", ticket: int, refusal: str | None) -> None:
         """The PUBACK of a QoS 1 publish. `refusal` is None where the broker took it."""
 
@@ -193,12 +196,18 @@ class Session:
         if client.want_write():
             client.loop_write()
         client.loop_misc()
+        tickets = []
         while self._arrivals:
             arrival = self._arrivals.popleft()
             if isinstance(arrival, Message):
                 self._handler.message(self, arrival)
+                if arrival.ticket:
+                    tickets.append(arrival.ticket)
             else:
                 arrival()
+        if tickets:
+            self._handler.acknowledging()
+            client.acknowledge(tickets)
         if client.socket() is None:
             self.abandon("the connection was lost")
         elif time.monotonic() > self._answer_due:

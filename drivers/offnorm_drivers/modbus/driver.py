@@ -10,7 +10,7 @@ from time import monotonic
 import numpy as np
 
 from offnorm_drivers.block import Block
-from offnorm_drivers.driver import Clock, Deliver, Recall, SignalNotes, SourceHealth
+from offnorm_drivers.driver import Clock, Deliver, Keeper, Recall, SignalNotes, SourceHealth
 from offnorm_drivers.modbus.decode import Decoded
 from offnorm_drivers.modbus.endpoints import endpoint_identity
 from offnorm_drivers.modbus.failures import StoppedError
@@ -183,5 +183,6 @@ def make_driver(
     clock: Clock,
     client_prefix: str,
     recall: Recall,
+    keeper: Keeper,
 ) -> ModbusDriver:
     return ModbusDriver(devices, deliver, clock)

@@ -2,10 +2,12 @@
 
 import threading
 from collections.abc import Sequence
+from functools import partial
 
 from offnorm_drivers.block import Block
+from offnorm_drivers.broker.address import broker_url
 from offnorm_drivers.broker.settings import Broker
-from offnorm_drivers.driver import Clock, Deliver, Recall, SignalNotes, SourceHealth
+from offnorm_drivers.driver import Clock, Deliver, Keeper, Notes, Recall, SignalNotes, SourceHealth
 from offnorm_drivers.mqtt.listener import Listener
 from offnorm_drivers.mqtt.settings import MqttFeed
 
@@ -20,18 +22,22 @@ class MqttDriver:
         clock: Clock,
         client_prefix: str,
         recall: Recall,
+        keeper: Keeper,
     ) -> None:
         by_broker: dict[Broker, list[MqttFeed]] = {}
         for feed in feeds:
             by_broker.setdefault(feed.source.broker, []).append(feed)
-        self._deliver = deliver
+        self._deliver, self._keeper = deliver, keeper
         self._delivering = threading.Lock()
         self._stopped = False
+        self._listeners = []
         # Numbered, because two spellings of an address may be one broker.
-        self._listeners = [
-            Listener(f"{client_prefix}-in{number}", group, self._pass_on, clock, recall)
-            for number, group in enumerate(by_broker.values(), 1)
-        ]
+        for number, (broker, group) in enumerate(by_broker.items(), 1):
+            owner = f"{number} {broker_url(broker)}"
+            pass_on, notes = partial(self._pass_on, owner), keeper.notes(owner)
+            self._listeners.append(
+                Listener(f"{client_prefix}-in{number}", group, pass_on, clock, recall, notes)
+            )
 
     def start(self) -> None:
         for listener in self._listeners:
@@ -52,10 +58,12 @@ class MqttDriver:
     def notes(self) -> list[SignalNotes]:
         return [notes for listener in self._listeners for notes in listener.notes()]
 
-    def _pass_on(self, block: Block) -> None:
+    def _pass_on(self, owner: str, blocks: list[Block], notes: Notes, deliver: bool) -> None:
         with self._delivering:
             if not self._stopped:
-                self._deliver(block)
+                with self._keeper.keeping(owner, blocks, notes, deliver):
+                    for block in blocks if deliver else ():
+                        self._deliver(block)
 
 
 make_driver = MqttDriver

@@ -5,7 +5,7 @@ from time import thread_time
 
 from offnorm_drivers.block import Block
 from offnorm_drivers.broker.packets import Message
-from offnorm_drivers.driver import Recall, recall_nothing
+from offnorm_drivers.driver import Notes, Recall, recall_nothing
 from offnorm_drivers.mqtt.settings import MqttFeed, MqttPoint
 from offnorm_drivers.mqtt.stream import Stream
 from offnorm_drivers.mqtt.taps import FeedState
@@ -14,7 +14,10 @@ from offnorm_drivers.sparkplug.topics import node_filter, parse_topic
 
 
 class Intake:
-    def __init__(self, feeds: Sequence[MqttFeed], recall: Recall = recall_nothing) -> None:
+    def __init__(
+        self, feeds: Sequence[MqttFeed], recall: Recall = recall_nothing, notes: Notes | None = None
+    ) -> None:
+        """`notes` are what `take_notes` gave before a restart."""
         self.feeds: list[FeedState] = []
         self.streams: dict[str, Stream] = {}  # by what is subscribed to
         times: list[int] = []
@@ -24,18 +27,20 @@ class Intake:
             self.feeds.append(state := FeedState(feed, stored))
             for tap in state.taps:
                 if tap.point.topic not in self.streams:
-                    self.streams[tap.point.topic] = _new_stream(tap.point)
+                    self.streams[tap.point.topic] = _new_stream(tap.point, notes or {})
                 self.streams[tap.point.topic].add(tap)
         self.last_stored = max(times, default=None)  # before this start
+        self._touched: set[str] = set()
 
     def take(self, message: Message, now: int, moment: float, queued: bool = False) -> bool:
         """Whether the topic is one of ours.
 
         `now` is the wall clock in milliseconds, and `moment` the monotonic one in seconds.
         """
-        stream = self.streams.get(message.topic) or self.streams.get(filter_of(message.topic))
-        if stream is None:
+        name = message.topic if message.topic in self.streams else filter_of(message.topic)
+        if (stream := self.streams.get(name)) is None:
             return False
+        self._touched.add(name)
         began = thread_time()
         stream.take(message, now, moment, queued)
         stream.charge(thread_time() - began)
@@ -45,15 +50,31 @@ class Intake:
         """What was taken since the last call."""
         return [block for state in self.feeds for block in state.drain(now)]
 
+    def copy_new(self, now: int) -> list[Block]:
+        """What was taken since the last call or `drain`, which will still give it."""
+        return [
+            state.gathered.copy_new(state.feed.machine, now)
+            for state in self.feeds
+            if len(state.gathered.times) > state.gathered.copied
+        ]
+
+    def note_subscribed(self, name: str) -> None:
+        self._touched.add(name)
+
+    def take_notes(self) -> Notes:
+        """By subscription, of those that may have changed since the last call."""
+        touched, self._touched = self._touched, set()
+        return {name: self.streams[name].note() for name in touched}
+
 
 def filter_of(topic: str) -> str:
     """The subscription that brings a topic."""
     return node_filter(sparkplug.node) if (sparkplug := parse_topic(topic)) else topic
 
 
-def _new_stream(point: MqttPoint) -> Stream:
+def _new_stream(point: MqttPoint, notes: Notes) -> Stream:
     if point.metric is None:
-        return Topic()
+        return Topic(notes.get(point.topic))
     from offnorm_drivers.mqtt.node import Node  # protobuf is an extra
 
     return Node(point.metric.node)

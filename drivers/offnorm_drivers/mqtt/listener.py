@@ -1,14 +1,16 @@
 """One broker's connection for sensor input, and what status says of its sources."""
 
 import logging
+import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
+from offnorm_drivers.block import Block
 from offnorm_drivers.broker.connection import Connection, Handler, Message, Session
-from offnorm_drivers.driver import Clock, Deliver, Recall, SignalNotes, SourceHealth
+from offnorm_drivers.driver import Clock, Notes, Recall, SignalNotes, SourceHealth
 from offnorm_drivers.durations import SECOND
 from offnorm_drivers.mqtt.intake import Intake, filter_of
-from offnorm_drivers.mqtt.outage import Outage
+from offnorm_drivers.mqtt.outage import Outage, Tickets
 from offnorm_drivers.mqtt.refusals import Refusal, RefusedError
 from offnorm_drivers.mqtt.settings import MqttFeed
 from offnorm_drivers.mqtt.taps import FeedState
@@ -21,11 +23,21 @@ RESUBSCRIBE_S = 30.0
 PATIENCE_S = 60.0  # with no reading, before health says why
 _MAX_WARNINGS = 5
 _MAX_UNWANTED = 10_000
+_LISTENING = "#"  # the note of when it last was, and as whom, under a name that no topic has
+_LISTENING_EVERY_S = 5.0
+
+PassOn = Callable[[list[Block], Notes, bool], None]  # to be kept, and if True also delivered
 
 
 class Listener(Handler):
     def __init__(
-        self, client_id: str, feeds: list[MqttFeed], deliver: Deliver, clock: Clock, recall: Recall
+        self,
+        client_id: str,
+        feeds: list[MqttFeed],
+        pass_on: PassOn,
+        clock: Clock,
+        recall: Recall,
+        notes: Notes,
     ) -> None:
         broker = feeds[0].source.broker
         max_age_ms = min(feed.source.max_age_ms for feed in feeds)
@@ -33,27 +45,35 @@ class Listener(Handler):
         self.connection = Connection(
             broker, client_id, self, tick_s=GATHER_S, max_retry_s=MAX_RETRY_S
         )
-        self._intake = Intake(feeds, recall)
-        self._outage = Outage(max_age_ms, broker.keepalive_s, self._intake.last_stored)
+        self._intake = Intake(feeds, recall, notes)
+        self._tickets = Tickets({key: note for key, note in notes.items() if isinstance(key, int)})
+        began = self._away_since(notes.pop(_LISTENING, None), clock(), max_age_ms)
+        self._outage = Outage(max_age_ms / SECOND, broker.keepalive_s, began)
+        topics = {key for key in notes if isinstance(key, str)}
+        pass_on([], dict.fromkeys(topics - self._intake.streams.keys()), True)
         self._broker_expires = broker.version == "5"
-        self._deliver = deliver
+        self._pass_on = pass_on
         self._clock = clock
         self._granted: set[str] = set()
         self._denied: dict[str, str] = {}
         self._unwanted: set[str] = set()
         self._connected_at = self._subscribed_at = self._flushed_at = time.monotonic()
+        self._noted_at = -math.inf
 
     def connected(self, session: Session) -> None:
-        is_stale = session.resumed and self._outage.is_too_long(self._clock(), self._broker_expires)
+        moment = time.monotonic()
+        is_stale = session.resumed and self._outage.is_too_long(moment, self._broker_expires)
         if is_stale or not self.session_expiry_s:
             # Only a clean session ends an old one, and on MQTT 3.1.1 it cannot itself last.
             self.session_expiry_s = 0 if self.session_expiry_s else self._lasting_s
-            self._outage.began = self._clock()
+            self._outage.began = moment
             session.leave()
             return
-        self._connected_at = self._subscribed_at = time.monotonic()
+        self._connected_at = self._subscribed_at = moment
         if session.resumed:
-            self._outage.resume(self._connected_at)
+            self._outage.resume(moment)
+        else:
+            self._tickets.forget()
         for topic in self._intake.streams:  # also in a resumed session, for what is retained
             self._subscribe(session, topic)
 
@@ -66,16 +86,23 @@ class Listener(Handler):
             self._denied[topic] = denial
             return
         self._granted.add(topic)
+        self._intake.note_subscribed(topic)
         if self._denied.pop(topic, None):
             log.info('%s: subscribed to "%s"', self.connection.url, topic)
 
     def message(self, session: Session, message: Message) -> None:
         now, moment = self._clock(), time.monotonic()
-        if session.leaving or not self._outage.admits(message, now, moment):
+        if session.leaving:
+            return
+        self._outage.note_heard(moment)
+        if not self._tickets.admit(message):
             return
         is_wanted = self._intake.take(message, now, moment, self._outage.catching_up)
         if not (is_wanted or message.topic in self._unwanted):
             self._drop_subscription(session, message.topic)
+
+    def acknowledging(self) -> None:
+        self._pass_on(self._intake.copy_new(self._clock()), self._take_notes(), False)
 
     def tick(self, session: Session) -> None:
         moment = time.monotonic()
@@ -94,7 +121,7 @@ class Listener(Handler):
     def disconnected(self) -> None:
         self._flush()
         if self._granted:
-            self._outage.begin(self._clock())
+            self._outage.begin(time.monotonic())
         for name in self._granted:
             self._intake.streams[name].note_disconnected()
         self._granted.clear()
@@ -127,6 +154,14 @@ class Listener(Handler):
             held = [tap.signal for tap in state.taps if tap.held]
             yield SignalNotes(state.feed.machine, state.feed.name, causes, held)
 
+    def _away_since(self, note: tuple[int, str] | None, now: int, max_age_ms: int) -> float | None:
+        listened, client_id = note or (None, self.connection.client_id)
+        if client_id != self.connection.client_id:
+            return -math.inf  # what a session of this id holds has been read under the other
+        times = filter(None, (listened, self._intake.last_stored))
+        spans = [now - at for at in times if 0 <= now - at <= max_age_ms]
+        return time.monotonic() - min(spans) / SECOND if spans else None
+
     def _subscribe(self, session: Session, topic: str) -> None:
         session.subscribe(topic, self._intake.streams[topic].qos)
 
@@ -137,12 +172,19 @@ class Listener(Handler):
             session.unsubscribe(filter_of(topic))
 
     def _flush(self) -> None:
+        now, moment = self._clock(), time.monotonic()
         if self._outage.catching_up and self._outage.began is not None:
             for state in self._intake.feeds:
-                state.spread(self._outage.began)
+                state.spread(now - round(SECOND * (moment - self._outage.began)))
         self._outage.catching_up = False
-        for block in self._intake.drain(self._clock()):
-            self._deliver(block)
+        blocks, notes = self._intake.drain(now), self._take_notes()
+        if self._granted and (blocks or moment - self._noted_at >= _LISTENING_EVERY_S):
+            notes[_LISTENING], self._noted_at = (now, self.connection.client_id), moment
+        if blocks or notes:
+            self._pass_on(blocks, notes, True)
+
+    def _take_notes(self) -> Notes:
+        return self._intake.take_notes() | self._tickets.take_notes()
 
     def _explain_gaps(self, state: FeedState, denied: dict[str, str]) -> Iterator[str]:
         long_ago = time.monotonic() - PATIENCE_S

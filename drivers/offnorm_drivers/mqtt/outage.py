@@ -1,6 +1,6 @@
 """What a broker kept for us while we were away, and from when it may be."""
 
-from array import array
+from zlib import crc32
 
 from offnorm_drivers.broker.packets import Message
 
@@ -10,41 +10,59 @@ _TICKETS_KEPT = 4096
 
 
 class Outage:
-    def __init__(self, max_age_ms: int, keepalive_s: int, last_stored: int | None) -> None:
+    """Its moments are by the monotonic clock, so that a step of the other costs no message."""
+
+    def __init__(self, max_age_s: float, keepalive_s: int, began: float | None) -> None:
         self.catching_up = False
-        self.began = last_stored  # as near as can be told
-        self._max_age_ms = max_age_ms
-        self._unnoticed_ms = 2500 * keepalive_s  # the longest that a dead link can look alive
-        self._heard: int | None = None
-        self._heard_at = self._resumed_at = 0.0
-        self._has_queue = False
-        self._marks = array("q", bytes(8 * _TICKETS_KEPT))
+        self.began = began  # as near as can be told
+        self._max_age_s = max_age_s
+        self._unnoticed_s = 2.5 * keepalive_s  # the longest that a dead link can look alive
+        self._heard_at: float | None = None
+        self._resumed_at = 0.0
 
-    def begin(self, now: int) -> None:
-        is_recent = self._heard is not None and now - self._heard <= self._unnoticed_ms
-        self.began = self._heard if is_recent else now
+    def begin(self, moment: float) -> None:
+        is_recent = self._heard_at is not None and moment - self._heard_at <= self._unnoticed_s
+        self.began = self._heard_at if is_recent else moment
 
-    def is_too_long(self, now: int, broker_expires: bool) -> bool:
+    def is_too_long(self, moment: float, broker_expires: bool) -> bool:
         """For what the broker has queued to count as fresh."""
-        return not broker_expires if self.began is None else now - self.began > self._max_age_ms
+        return not broker_expires if self.began is None else moment - self.began > self._max_age_s
 
     def resume(self, moment: float) -> None:
-        self.catching_up, self._has_queue, self._resumed_at = True, False, moment
+        self.catching_up, self._heard_at, self._resumed_at = True, None, moment
 
-    def admits(self, message: Message, now: int, moment: float) -> bool:
-        """False for a message that is sent again because its receipt was lost."""
-        self._heard, self._heard_at, self._has_queue = now, moment, True
-        if not message.ticket:
-            return True
-        slot = message.ticket % _TICKETS_KEPT
-        mark = hash((message.ticket, message.topic, message.payload))
-        before, self._marks[slot] = self._marks[slot], mark
-        return not (message.again and before == mark)
+    def note_heard(self, moment: float) -> None:
+        self._heard_at = moment
 
     def note_subscribed(self) -> None:
         """A broker begins on its queue before it answers anything."""
-        self.catching_up &= self._has_queue
+        self.catching_up &= self._heard_at is not None
 
     def has_caught_up(self, moment: float) -> bool:
-        is_quiet = self._has_queue and moment - self._heard_at >= QUIET_S
+        is_quiet = self._heard_at is not None and moment - self._heard_at >= QUIET_S
         return is_quiet or moment - self._resumed_at >= LONGEST_CATCH_UP_S
+
+
+class Tickets:
+    """Knows a message that is sent again because its receipt was lost."""
+
+    def __init__(self, marks: dict[int, int]) -> None:
+        self._marks = marks
+        self._changed: dict[int, int | None] = {}
+
+    def admit(self, message: Message) -> bool:
+        if not message.ticket:
+            return True
+        slot = message.ticket % _TICKETS_KEPT
+        mark = crc32(message.payload, crc32(message.topic.encode(), message.ticket))
+        before, self._marks[slot], self._changed[slot] = self._marks.get(slot), mark, mark
+        return not (message.again and before == mark)
+
+    def forget(self) -> None:
+        """A new session gives out the same tickets again."""
+        self._changed |= dict.fromkeys(self._marks)
+        self._marks = {}
+
+    def take_notes(self) -> dict[int, int | None]:
+        changed, self._changed = self._changed, {}
+        return changed

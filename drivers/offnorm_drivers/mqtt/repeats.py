@@ -7,6 +7,8 @@ from offnorm_drivers.mqtt.values import Reading
 COPY_WINDOW_S = 0.25
 MOST_COPIES = 4  # a longer run of equal readings is a fast sensor with a steady value
 
+RetainedNote = tuple[int | None, int | None, bool]
+
 
 class Copies:
     """Radio bridges deliver a message once for each receiver or attempt, all within a moment.
@@ -43,18 +45,21 @@ class Copies:
 
 
 class Retained:
-    """Whether a topic's retained message was published while we were away. A mark is its hash.
+    """Whether a topic's retained message was published while we were away. A mark is its CRC.
 
     A sensor that does not retain may publish over an ancient retained message, which then differs
     from the last one heard and is still no news. Subscribing again shows which kind it is.
     """
 
-    def __init__(self) -> None:
-        self.listened_before = False
+    def __init__(self, note: RetainedNote | None) -> None:
+        self.listened_before = note is not None
         self.wants_asking = False  # subscribe again, and then call `asked`
-        self._latest: int | None = None
-        self._leftover: int | None = None  # not known to have been replaced since
-        self._unchecked = self._awaited = False
+        # A leftover is a retained message that is not known to have been replaced since.
+        self._latest, self._leftover, self._unchecked = note or (None, None, False)
+        self._awaited = False
+
+    def note(self) -> RetainedNote:
+        return self._latest, self._leftover, self._unchecked
 
     def note_live(self, mark: int) -> None:
         self._latest = mark

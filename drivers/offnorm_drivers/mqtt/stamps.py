@@ -60,8 +60,10 @@ class Timeline:
         self._previous: tuple[int, Reading | None] = (-1, None)
         self._behind: tuple[int, int] | None = None  # the first stamp below the floor, and when
 
-    def admit(self, stamp: int, reading: Reading, now: int, in_fresh_batch: bool) -> None:
-        """Raises RefusedError unless this is a fresh reading."""
+    def admit(
+        self, stamp: int, reading: Reading, now: int, in_fresh_batch: bool, is_news: bool
+    ) -> None:
+        """Raises RefusedError unless this is a fresh reading, or an older one that `is_news`."""
         entry, latest = (stamp, reading), self._latest
         # A fast sensor that stamps whole seconds gives several readings one time.
         if entry == latest or (stamp != latest[0] and entry == self._previous):
@@ -70,7 +72,7 @@ class Timeline:
             self._latest, self._stored = entry, None
             raise RefusedError(Refusal.DUPLICATE)
         # A logger's batch may span more than max_age, going on from where the last one ended.
-        if not (in_fresh_batch and 0 <= self._floor < stamp <= now):
+        if not (is_news or (in_fresh_batch and 0 <= self._floor < stamp <= now)):
             check_fresh(stamp, now, self._max_age_ms)
         # The floor is too far ahead only if our clock has been set back since.
         if stamp < self._floor <= now + MAX_AHEAD_MS and not self._was_set_back(stamp, now):

@@ -42,6 +42,10 @@ class Stream:
         """Asks the broker or the sender for whatever is lacking. Called often."""
         raise NotImplementedError
 
+    def note(self) -> object:
+        """What the next process should know of it, if anything."""
+        return None
+
     def charge(self, cpu_s: float) -> None:
         """For the latest message, where it took longer than its size would say."""
         if self._price:  # or else it was refused unread

@@ -23,6 +23,7 @@ class Gathered:
     values: list[float] = field(default_factory=list)
     residues: dict[int, int] = field(default_factory=dict)  # by row
     problems: dict[int, str] = field(default_factory=dict)
+    copied: int = 0  # rows
 
     def add(self, signal: int, time: int, reading: Reading) -> None:
         value, residue, problem = reading
@@ -34,19 +35,23 @@ class Gathered:
         self.signals.append(signal)
         self.values.append(value)
 
-    def as_block(self, machine: str, now: int) -> Block:
+    def as_block(self, machine: str, now: int, start: int = 0) -> Block:
         residues = None
         if self.residues:
-            residues = np.zeros(len(self.times), np.int16)
-            residues[list(self.residues)] = list(self.residues.values())
+            rows = range(start, len(self.times))
+            residues = np.array([self.residues.get(row, 0) for row in rows], np.int16)
         return Block(
             machine,
-            np.minimum(np.array(self.times, np.int64), now),  # the clock may have been set back
-            np.array(self.signals, np.intp),
-            np.array(self.values, np.float64),
+            np.minimum(np.array(self.times[start:], np.int64), now),  # the clock may be set back
+            np.array(self.signals[start:], np.intp),
+            np.array(self.values[start:], np.float64),
             residues,
             self.problems,
         )
+
+    def copy_new(self, machine: str, now: int) -> Block:
+        start, self.copied = self.copied, len(self.times)
+        return self.as_block(machine, now, start)
 
 
 class FeedState:

@@ -1,12 +1,14 @@
 """A topic of bare or JSON payloads, and the signals that are read from it."""
 
+from zlib import crc32
+
 from offnorm_drivers.broker.packets import Message
 from offnorm_drivers.broker.session import Session
 from offnorm_drivers.mqtt.paths import Document
 from offnorm_drivers.mqtt.payload import decode_bare, decode_json
 from offnorm_drivers.mqtt.picker import UNTIMED, Picker
 from offnorm_drivers.mqtt.refusals import Refusal, RefusedError
-from offnorm_drivers.mqtt.repeats import Copies, Retained
+from offnorm_drivers.mqtt.repeats import Copies, Retained, RetainedNote
 from offnorm_drivers.mqtt.stamps import MAX_AHEAD_MS, as_time, is_fresh
 from offnorm_drivers.mqtt.stream import Stream
 from offnorm_drivers.mqtt.taps import Tap
@@ -14,9 +16,10 @@ from offnorm_drivers.mqtt.values import Reading, as_reading
 
 
 class Topic(Stream):
-    def __init__(self) -> None:
+    def __init__(self, note: tuple[RetainedNote, int | None] | None) -> None:
         super().__init__()
-        self._retained = Retained()
+        self._retained = Retained(note[0] if note else None)
+        self._last_heard = note[1] if note else None
         self._readers: list[tuple[Tap, Picker | None, Copies]] = []
         self._wants_json = False
 
@@ -27,7 +30,8 @@ class Topic(Stream):
         self._wants_json |= picker is not None
 
     def take(self, message: Message, now: int, moment: float, queued: bool) -> None:
-        mark, is_news = hash(message.payload), False
+        mark, is_news = crc32(message.payload), False
+        heard_before, self._last_heard = self._last_heard, now
         if not message.retain:
             self._retained.note_live(mark)
         else:
@@ -41,7 +45,7 @@ class Topic(Stream):
             self._refuse_whole(RefusedError(Refusal.RETAINED) if message.retain else error)
             return
         if message.retain:
-            self._take_retained(message.payload, document, is_news, now, moment)
+            self._take_retained(message.payload, document, is_news, heard_before, now, moment)
             return
         for tap, picker, copies in self._readers:
             try:
@@ -61,13 +65,22 @@ class Topic(Stream):
     def note_disconnected(self) -> None:
         self._retained.listened_before = True
 
+    def note(self) -> tuple[RetainedNote, int | None]:
+        return self._retained.note(), self._last_heard
+
     def ask(self, session: Session, topic: str, now: int, moment: float) -> None:
         if self._retained.wants_asking:
             self._retained.asked()
             session.subscribe(topic, self.qos)
 
     def _take_retained(
-        self, payload: bytes, document: Document, is_news: bool, now: int, moment: float
+        self,
+        payload: bytes,
+        document: Document,
+        is_news: bool,
+        heard_before: int | None,
+        now: int,
+        moment: float,
     ) -> None:
         """It is a reading where its own timestamp, or a change since we listened, shows its age."""
         refused = RefusedError(Refusal.RETAINED)
@@ -77,7 +90,7 @@ class Topic(Stream):
                 samples = _samples(tap, picker, payload, document)
                 reading, stamp = samples[0]
                 if stamp is not UNTIMED:
-                    _take_stamped(tap, samples, now, moment)
+                    _take_stamped(tap, samples, now, moment, heard_before if is_news else None)
                 elif is_news and reading != tap.reading:
                     tap.take(reading, now, moment)
                 else:
@@ -97,8 +110,17 @@ def _samples(
     return picker.pick(document)
 
 
-def _take_stamped(tap: Tap, samples: list[tuple[Reading, object]], now: int, moment: float) -> None:
-    """Raises RefusedError for the newest reading, and counts those of any before it."""
+def _take_stamped(
+    tap: Tap,
+    samples: list[tuple[Reading, object]],
+    now: int,
+    moment: float,
+    news_since: int | None = None,
+) -> None:
+    """Raises RefusedError for the newest reading, and counts those of any before it.
+
+    One that was taken after `news_since` counts however old it is.
+    """
     stamped = [(as_time(raw, now, tap.state.zone), reading) for reading, raw in samples]
     lead_ms, ends_fresh = 0, False
     if len(stamped) > 1:
@@ -111,7 +133,7 @@ def _take_stamped(tap: Tap, samples: list[tuple[Reading, object]], now: int, mom
         try:
             if stamp is None:
                 raise RefusedError(Refusal.BAD_TIME)
-            tap.timeline.admit(stamp, reading, now, ends_fresh)
+            tap.timeline.admit(stamp, reading, now, ends_fresh, (news_since or now) < stamp <= now)
             tap.take_stamped(reading, stamp - lead_ms, now, moment)
         except RefusedError as error:
             if row == len(stamped):

@@ -1,0 +1,254 @@
+"""Wherever a kill lands, what a broker has forgotten is judged and stored once."""
+
+import contextlib
+import shutil
+import sqlite3
+import time
+
+import numpy as np
+import pytest
+
+from offnorm import control
+from offnorm.alarms.orders import Order
+from offnorm.config.load import load_gateway
+from offnorm.daemon import spool, spool_file
+from offnorm.daemon.recorder import Recorder
+from offnorm.daemon.spool import Spool
+from offnorm.store.buffer_writer import BufferWriter
+from offnorm.store.state import StateStore
+from offnorm_drivers.block import Block
+from tests.alarms.rig import START
+from tests.faults.rig import stored_readings
+from tests.support.clock import VirtualClock
+from tests.support.daemon import Daemon
+
+SOURCE = '[sources.air]\nurl = "mqtt://127.0.0.1:1"\n'
+X = '[signals.x]\ntopic = "x"\ndetect = false\nstale_after = "1d"\n'
+Y = X.replace("x", "y")
+WATCHES = {
+    "a limit": X + "high = 0.5\n",
+    "a limit with no delay": X + 'high = 0.5\ndelay = "0s"\n',
+    "a code": X + "ok = [0]\n",
+    "a formula's limit": X + '[signals.f]\nformula = "2 * x"\nhigh = 1\n',
+}
+STEPS = (Recorder, "ingest"), (BufferWriter, "commit"), (StateStore, "commit"), (Spool, "release")
+
+
+class Killed(BaseException):
+    pass
+
+
+class Gateway:
+    """Its machine `m` hears of values as from the MQTT driver, and takes a turn each second."""
+
+    def __init__(self, folder, patches):
+        self.files, self.clock, self.patches = Daemon(folder, {}), VirtualClock(START), patches
+        self.recorder, self._step_ms = None, 0
+        self.memory = folder / "memory"
+        for place in (self.memory, self.files.data_dir):
+            place.mkdir()
+        patches.setattr(control, "_IN_MEMORY", [self.memory])
+        patches.setattr(time, "monotonic_ns", lambda: (self.clock.time - self._step_ms) * 10**6)
+
+    def settings(self, signals):
+        if signals:
+            self.files.write_machine("m", SOURCE + signals)
+        return load_gateway(self.files.config)
+
+    def start(self, signals=None, down_s=3, step_s=0):
+        self.kill()
+        self.clock.time += 1000 * (down_s + step_s)
+        self._step_ms += 1000 * step_s
+        self.spool = Spool(self.files.data_dir, self.clock)
+        self.recorder = Recorder(self.settings(signals), self.clock, self.spool)
+        self.recorder.commit_alarms()
+        return self
+
+    def kill(self):
+        if self.recorder:
+            self.recorder.close()
+            self.spool.close(for_long=False)
+        self.recorder = None
+
+    def acknowledge(self, value, signal=0):
+        block = Block(
+            "m", np.array([self.clock.time]), np.array([signal]), np.array([value], float)
+        )
+        with self.spool.keeping("air", [block], {"topic": value}, delivered=False):
+            return block
+
+    def hear(self, *values, signal=0):
+        blocks = [self.acknowledge(value, signal) for value in values]
+        with self.spool.keeping("air", blocks, {}, delivered=True):
+            pass
+        return self.turn(*blocks)
+
+    def turn(self, *blocks):
+        with self.spool.taking():
+            self.clock.time += 1000
+        for block in blocks:
+            self.recorder.ingest(block)
+        self.recorder.advance()
+        self.recorder.work()
+        self.recorder.commit_alarms()
+        return self
+
+    def wait(self, seconds=15):
+        for _ in range(seconds):
+            self.turn()
+        return self
+
+    @contextlib.contextmanager
+    def failing(self, owner, name, error):
+        def fail(*_, **__):
+            raise error
+
+        with self.patches.context() as patches, contextlib.suppress(Killed):
+            patches.setattr(owner, name, fail)
+            yield
+
+    def story(self):
+        return [event.event for event in self.files.committed("m")]
+
+    def stored(self):
+        self.recorder.commit_readings()
+        found = stored_readings(self.files.data_dir, "m")
+        return {name: [value for _, value in readings] for name, readings in found.items()}
+
+
+@pytest.fixture
+def gateway(tmp_path, monkeypatch):
+    yield (gateway := Gateway(tmp_path, monkeypatch))
+    gateway.kill()
+
+
+@pytest.mark.parametrize("step", STEPS, ids=lambda step: f"{step[0].__name__}.{step[1]}")
+@pytest.mark.parametrize("watch", WATCHES)
+def test_a_kill_at_any_step_loses_no_change_and_repeats_none(gateway, watch, step):
+    gateway.start(WATCHES[watch])
+    for value in 1, 0, 1:
+        with gateway.failing(*step, Killed):
+            gateway.hear(value).wait()
+        gateway.start().start().wait()
+    assert (gateway.story(), gateway.stored()["x"]) == (["raised", "cleared", "raised"], [1, 0, 1])
+
+
+@pytest.mark.parametrize("step", STEPS, ids=lambda step: f"{step[0].__name__}.{step[1]}")
+@pytest.mark.parametrize("seconds", range(8, 12), ids="{} s into a commit period".format)
+def test_a_fault_that_has_ended_by_the_kill_is_told_once(gateway, step, seconds):
+    gateway.start(WATCHES["a code"], down_s=0).wait(seconds)
+    with gateway.failing(*step, Killed):
+        gateway.hear(7, 0, 0, 0).wait()
+    gateway.start().wait()
+    assert (gateway.story(), gateway.stored()["x"]) == (["raised", "cleared"], [7, 0, 0, 0])
+
+
+def test_kills_do_not_make_three_readings_of_a_glitch(gateway):
+    gateway.start(WATCHES["a limit"]).hear(1)
+    gateway.start(down_s=0).start(down_s=0).start(down_s=0).turn().hear(0).wait()
+    assert gateway.story() == []
+
+
+@pytest.mark.parametrize("watch", WATCHES)
+def test_a_change_that_the_disk_refused_survives_a_kill(gateway, watch):
+    gateway.start(WATCHES[watch])
+    for value in 1, 0:
+        full = sqlite3.OperationalError("full")
+        with (
+            gateway.failing(BufferWriter, "_write", full),
+            gateway.failing(StateStore, "commit", full),
+        ):
+            gateway.hear(value).wait()
+        gateway.start().wait()
+    assert gateway.start().wait().story() == ["raised", "cleared"]
+
+
+def test_readings_follow_their_signals_through_an_edit_and_a_step_of_the_clock(gateway):
+    gateway.start(WATCHES["a limit"] + Y)
+    gateway.acknowledge(1)
+    gateway.acknowledge(5, signal=1)
+    heard = gateway.clock.time
+    gateway.start(Y + "scale = 10\n" + WATCHES["a limit"], step_s=-3600).wait()
+    assert (gateway.story(), gateway.stored()) == (
+        ["raised"],
+        {"y": [], "y (earlier)": [], "x": [1]},
+    )
+    assert stored_readings(gateway.files.data_dir, "m")["x"] == [(heard - 3_600_000, 1)]
+
+
+def test_after_a_long_time_down_a_reading_is_only_stored(gateway):
+    gateway.start(WATCHES["a limit"]).acknowledge(1)
+    gateway.start(down_s=1000).wait()
+    assert (gateway.story(), gateway.stored()) == ([], {"x": [1]})
+
+
+@pytest.mark.parametrize("ending", [b"", b"bad"])
+def test_a_record_that_is_cut_short_or_damaged_costs_no_other(gateway, ending):
+    gateway.start(X).acknowledge(1)
+    gateway.acknowledge(2)
+    (file,) = gateway.memory.glob("*/spool")
+    file.write_bytes(file.read_bytes()[:-3] + ending)
+    assert (gateway.start().stored(), gateway.spool.notes("air")) == ({"x": [1]}, {"topic": 1})
+
+
+def test_notes_do_not_fill_the_memory_between_commits(gateway):
+    gateway.patches.setattr(spool_file, "MOST_APPENDED", 1000)
+    gateway.start(X)
+    for number in range(1000):
+        with gateway.spool.keeping("air", [], {"topic": number}, delivered=True):
+            pass
+    assert next(gateway.memory.glob("*/spool")).stat().st_size < 2000
+    assert gateway.start().spool.notes("air") == {"topic": 999}
+
+
+def test_a_power_cut_keeps_notes_but_no_last_value(gateway):
+    gateway.start(X).hear(1).wait(610).kill()
+    shutil.rmtree(*gateway.memory.iterdir())
+    kept = gateway.start().spool
+    assert (list(kept.last_values()), kept.notes("air")) == ([], {"topic": 1})
+
+
+@pytest.mark.parametrize(("down_s", "story"), [(120, ["raised"]), (1000, [])])
+def test_a_formula_has_its_quiet_input_after_a_short_reboot(gateway, tmp_path, down_s, story):
+    gateway.start(X + Y + '[signals.f]\nformula = "x + y"\nhigh = 1.5\n').hear(1).wait()
+    gateway.spool.close(for_long=True)
+    assert not any(gateway.memory.iterdir())
+    (tmp_path / "boot").write_text("another")
+    gateway.patches.setattr(spool, "BOOT_ID", tmp_path / "boot")
+    gateway.start(down_s=0, step_s=down_s).hear(1, signal=1).wait()
+    assert gateway.story() == story
+
+
+def test_a_formula_does_not_take_an_input_that_is_overdue(gateway):
+    gateway.start(X.replace("1d", "30s") + Y + '[signals.f]\nformula = "x + y"\n').hear(1)
+    assert gateway.start(down_s=60).hear(1, signal=1).stored()["f"] == []
+
+
+def test_with_no_room_for_it_readings_still_flow(gateway, caplog):
+    gateway.memory.rmdir()
+    gateway.start(WATCHES["a limit"]).hear(1).wait()
+    assert (gateway.story(), caplog.text.count("want of a spool")) == (["raised"], 1)
+
+
+def test_a_changed_limit_takes_up_a_value_that_will_not_come_again(gateway):
+    gateway.start(X + "high = 2\n").hear(3).wait()
+    gateway.recorder.configure(gateway.settings(X + "high = 1\n"))
+    assert gateway.wait().story() == ["raised", "cleared", "raised"]
+
+
+def test_so_does_a_machine_that_returns_to_service_after_a_restart(gateway):
+    def order(action):
+        assert gateway.recorder.command(Order(id=action, action=action, machine="m", by="me")).ok
+
+    gateway.start(WATCHES["a limit"])
+    order("out-of-service")
+    gateway.hear(1).wait().start().wait()
+    order("in-service")
+    assert gateway.wait().story() == ["raised"]
+
+
+def test_a_value_from_before_a_start_does_not_pass_a_limit_for_running(gateway):
+    running = '[detection]\nrunning = { signal = "y", above = 0 }\n'
+    gateway.start(X + "low = 5\nonly_running = true\n" + Y + running)
+    gateway.hear(0, signal=1).hear(0).hear(1, signal=1).wait()
+    assert gateway.start().wait().story() == []
