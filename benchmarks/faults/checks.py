@@ -3,6 +3,8 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
+from benchmarks.faults.machines import NUMBERED
+
 LOST_RECORD = "Withdrawn because the gateway has lost its record"
 LOSS_NOTICES = ("state.db was deleted or replaced", "state.db is an old copy")
 
@@ -43,7 +45,10 @@ class Evidence:
 
     def note_machines(self, machines):
         for machine in machines:
-            self.excursions[machine.name, "held"] = machine.excursions
+            if machine.excursions:
+                self.excursions[machine.name, "held"] = machine.excursions
+            if not machine.at_rest:
+                self.unanswered.append(f"{machine.name} still waits for an event")
             self.served |= {(machine.name, own): values for own, values in machine.served.items()}
 
 
@@ -156,6 +161,16 @@ def only_served_values_stored(evidence):
     return found
 
 
+def no_message_stored_twice(evidence):
+    numbers = (Counter(own) for (_, name), own in evidence.stored.items() if name == NUMBERED)
+    return [
+        f"message {number:.0f} is stored {times} times"
+        for own in numbers
+        for number, times in own.items()
+        if times > 1
+    ]
+
+
 def daemon_never_exited(evidence):
     return [f"it exited with {status}" for status in evidence.exits]
 
@@ -173,6 +188,7 @@ CHECKS = (
     each_change_answered,
     each_loss_reported,
     only_served_values_stored,
+    no_message_stored_twice,
     daemon_never_exited,
     healthy_in_the_end,
 )

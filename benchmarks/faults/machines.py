@@ -5,8 +5,13 @@ import random
 
 import numpy as np
 
+from offnorm_drivers.broker.packets import Message
+
 # Far apart and of one size, so that each is a request whose reply would fit any other.
 ADDRESSES = {"swinging": 0, "held": 200, "learned": 400}
+NUMBERED = "number"
+# As status rightly says from a start until they next move.
+UNHEARD = "door: no current value of held", "hatch: no current value of held"
 LIMIT, EXCURSION = 20, 40  # above a signal's level, where its noise is 1
 
 
@@ -89,23 +94,45 @@ class Pump(Machine):
 
 
 class Door(Machine):
-    """Reports only on change, or when told to `repeat`."""
+    """Reports only on change, and says nothing twice."""
 
-    def __init__(self, name, source):
+    def __init__(self, name, source, qos, retain):
         super().__init__(name, source, ["held"])
         self.served["held"] = {0.0, 1.0}
         self.reported = None
         self.reports = 0
+        self._manner = qos, retain
 
     def config(self):
         signal = f'topic = "sensors/{self.name}"\nhigh = 0.5\ndetect = false\nstale_after = "1h"\n'
         return f"[sources.main]\n{self.source}\n[signals.held]\n{signal}"
 
-    def repeat(self):
-        self.reported = None
-
     def message(self):
         if self.reported == self._holding_high:
             return None
         self.reported, self.reports = self._holding_high, self.reports + 1
-        return str(int(self._holding_high))
+        return Message(f"sensors/{self.name}", b"%d" % self._holding_high, *self._manner)
+
+
+class Meter(Machine):
+    """Numbers its messages, so that one that is read twice shows."""
+
+    at_rest = True
+
+    def __init__(self, name, source):
+        super().__init__(name, source, [NUMBERED])
+        self.excursions = None
+
+    def config(self):
+        signal = f'topic = "sensors/{self.name}"\ndetect = false\nstale_after = "1h"\n'
+        return f"[sources.main]\n{self.source}\n[signals.{NUMBERED}]\n{signal}"
+
+    def message(self):
+        self.served[NUMBERED].add(number := len(self.served[NUMBERED]))
+        return Message(f"sensors/{self.name}", b"%d" % number, qos=1)
+
+
+def sensors_on(source):
+    """A meter and two doors. The broker queues one's changes, and only retains the other's."""
+    doors = Door("door", source, 1, retain=False), Door("hatch", source, 0, retain=True)
+    return Meter("meter", source), doors

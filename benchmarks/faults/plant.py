@@ -5,11 +5,12 @@ from contextlib import ExitStack
 
 import paho.mqtt.client as paho
 
-from benchmarks.faults.machines import ADDRESSES, Door, Pump
+from benchmarks.faults.machines import ADDRESSES, Pump, sensors_on
 from offnorm_drivers.modbus.settings import ModbusPoint
 from offnorm_drivers.simulator.server import Server
 from offnorm_drivers.simulator.unit import Unit
 from tests.support.serial import SerialPair
+from tests.support.waiting import wait_until
 
 # A lone unit is the harder case for a late reply, which then fits the very next request.
 TRANSPORTS = {"tcp": (1, 2), "rtu": (1, 2), "rtu-tcp": (1,)}
@@ -18,7 +19,7 @@ PERIOD_S = 0.05
 
 
 class Plant(ExitStack):
-    """Units on each Modbus transport, and two machines that publish over MQTT."""
+    """Units on each Modbus transport, and machines that publish over MQTT."""
 
     def __init__(self, folder, mosquitto, seed):
         super().__init__()
@@ -35,7 +36,10 @@ class Plant(ExitStack):
                 source = f'url = "{url}"\nunit_id = {unit}\n{timing}'
                 server.units[unit] = _unit(self._add(f"{transport}-{unit}", seed, source))
         self._radio = self._add("radio", seed, f'url = "{mosquitto.url}"')
-        self.door = self.machines["door"] = Door("door", f'url = "{mosquitto.url}"')
+        self._meter, self.doors = sensors_on(f'url = "{mosquitto.url}"')
+        self.machines |= {machine.name: machine for machine in (self._meter, *self.doors)}
+        self.doors_wait = True  # while the broker knows of no subscriber to keep anything for
+        self._mosquitto = mosquitto
         self._sender = paho.Client(paho.CallbackAPIVersion.VERSION2)
         self._sender.reconnect_delay_set(0.05, 0.2)
         self._sender.connect("127.0.0.1", mosquitto.open_port)
@@ -53,8 +57,17 @@ class Plant(ExitStack):
         if time.monotonic() >= self._next_message:
             self._next_message = time.monotonic() + PERIOD_S
             self.publish(self._radio.message())
-            if change := self.door.message():
-                self._sender.publish("sensors/door", change, qos=1, retain=True)
+            if self._sender.is_connected():
+                for sensor in (self._meter, *(() if self.doors_wait else self.doors)):
+                    if message := sensor.message():
+                        self._sender.publish(*message[:4])
+
+    def stop_broker(self):
+        """So that the sensors themselves lose nothing, and send nothing twice."""
+        if self._sender.is_connected():
+            self._sender.publish("elsewhere", qos=1).wait_for_publish(30)
+        self._mosquitto.stop()
+        wait_until(lambda: not self._sender.is_connected())
 
     def publish(self, payload):
         self._sender.publish("sensors/radio", payload)

@@ -18,6 +18,7 @@ import msgspec
 
 from benchmarks.faults.checks import Evidence, every_raise_cleared
 from benchmarks.faults.dealing import HOUR_S, JUNK_PAYLOADS, clock_offsets, shuffled
+from benchmarks.faults.machines import NUMBERED, UNHEARD
 from benchmarks.faults.plant import QUIET_S, TIMEOUT_S, TRANSPORTS, Plant
 from offnorm.errors import OffnormError
 from offnorm_drivers.simulator.faults import FAULTS, REPEATS
@@ -52,7 +53,8 @@ def run_faults(folder, count, seed):
 
 
 def _problems(status):
-    return [text for text in status.problems if not any(part in text for part in LINGERING)]
+    excused = LINGERING + UNHEARD
+    return [text for text in status.problems if not any(part in text for part in excused)]
 
 
 class _Run:
@@ -73,7 +75,8 @@ class _Run:
 
     def deal(self, count):
         deck = [
-            *[("SIGKILL", self._kill)] * 2,
+            ("SIGKILL", self._kill),
+            ("SIGKILL after a lone message", self._kill_after_message),
             ("SIGKILL at a commit", self._kill_at_commit),
             ("SIGHUP", self._reload),
             ("refused reload, then SIGKILL", self._refuse_reload),
@@ -92,6 +95,8 @@ class _Run:
             *[(f"cut reply, {n}", partial(self._repeat, n, "resent")) for n in TRANSPORTS],
         ]
         self._daemon.start()
+        self._until_listening()
+        self._plant.doors_wait = False
         self._pass(60, until=lambda: self.evidence.received)
         for name, fault in shuffled(deck, count, self._random):
             self._pass(self._random.uniform(0, 2 * MEAN_GAP_S))
@@ -178,7 +183,16 @@ class _Run:
 
     def _start(self):
         self._daemon.start(wait=False)  # so that the next kill may land during the start
-        self._plant.door.repeat()  # the broker counts a message as delivered before its commit
+
+    def _until_listening(self):
+        """Until the daemon has read messages of the meter that were sent from now on."""
+
+        def has_heard():
+            machines = status.machines if (status := self._status()) else ()
+            return any((m.signals[0].value or 0) > sent for m in machines if m.name == "meter")
+
+        sent = len(self._plant.machines["meter"].served[NUMBERED])
+        self._pass(30, until=has_heard, step_s=0.1)
 
     def _stop(self):
         self._pass(30, until=self._status)
@@ -192,6 +206,15 @@ class _Run:
         self._daemon.kill()
         self._note_committed()
         self._start()
+
+    def _kill_after_message(self):
+        def reports():
+            return [door.reports for door in self._plant.doors]
+
+        before = reports()
+        self._pass(3, until=lambda: reports() != before, step_s=0.005)
+        time.sleep(self._random.uniform(0, 0.4))
+        self._kill()
 
     def _kill_at_commit(self):
         def written():
@@ -247,7 +270,9 @@ class _Run:
 
     def _lose_state(self):
         """Each time it also takes the copy that the next may put back."""
+        self._plant.doors_wait = True  # the id of the session goes with state.db
         self._with_room()
+        self._until_listening()
         self._daemon.kill()
         self._note_committed()
         files = list(self._daemon.data_dir.glob("state.db*"))
@@ -260,6 +285,8 @@ class _Run:
         self._start()
         status = self._pass(30, until=self._status)
         self.evidence.note_report(alarm.message for alarm in status.alarms)
+        self._until_listening()
+        self._plant.doors_wait = False
 
     def _deny(self):
         def enforce(acl):
@@ -274,7 +301,7 @@ class _Run:
         self._last_for("acl", 1, 4, partial(enforce, ALLOW_ALL))
 
     def _restart_broker(self):
-        self._mosquitto.stop()
+        self._plant.stop_broker()
         self._last_for("broker", 0, 2, self._mosquitto.start)
 
     def _swallow(self):

@@ -20,7 +20,7 @@ def test_one_of_each_fault_against_the_real_daemon_breaks_no_promise(tmp_path):
 
 def test_a_virtual_run_breaks_no_promise_and_replays_exactly(tmp_path_factory):
     (first, _), (again, _) = (
-        virtual.run_faults(tmp_path_factory.mktemp("run"), 46, 2) for _ in "12"
+        virtual.run_faults(tmp_path_factory.mktemp("run"), 56, 2) for _ in "12"
     )
     assert broken(first) == {}
     assert first == again
@@ -39,7 +39,7 @@ def test_seeds_that_once_broke_a_promise(tmp_path, seed, count):
 
 def test_a_virtual_run_catches_a_daemon_that_overlooks_a_lost_file(tmp_path, monkeypatch):
     monkeypatch.setattr(recorder, "square", lambda *_: None)
-    assert "each_loss_reported" in broken(virtual.run_faults(tmp_path, 23, 2)[0])
+    assert "each_loss_reported" in broken(virtual.run_faults(tmp_path, 28, 2)[0])
 
 
 def event(seq, what, alarm="a", **changes):
@@ -84,6 +84,7 @@ def test_a_resend_and_a_reading_that_was_not_stored_are_no_violation():
         (checks.each_excursion_raised_once, {"excursions": {HELD: 2}}),
         (checks.only_served_values_stored, {"stored": {HELD: [1.0, 3.0], OTHER: [3.0]}}),
         (checks.only_served_values_stored, {"stored": {HELD: [1.0]}}),
+        (checks.no_message_stored_twice, {"stored": {("meter", "number"): [1.0, 2.0, 1.0]}}),
         (checks.events_in_order_with_no_gap, {"received": [CLEARED, RAISED], "refusals": 1}),
         (checks.each_loss_reported, {"losses": 1}),
         (checks.daemon_never_exited, {"exits": [1]}),

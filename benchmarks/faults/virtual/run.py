@@ -12,7 +12,8 @@ import pytest
 
 from benchmarks.faults.checks import every_raise_cleared
 from benchmarks.faults.dealing import JUNK_PAYLOADS, clock_offsets, shuffled
-from benchmarks.faults.virtual.world import KILL_POINTS, TODAY_S, World
+from benchmarks.faults.machines import UNHEARD
+from benchmarks.faults.virtual.world import KILL_POINTS, LONE_KILL_POINTS, TODAY_S, World
 from offnorm.errors import OffnormError
 from offnorm_drivers.broker.connection import Message
 from tests.faults.rig import stored_readings
@@ -44,9 +45,13 @@ class _Run:
         self._write_config()
 
     def script(self, count):
+        sensors = self._plant.broker
         deck = [
             ("kill", partial(self._kill, "now")),
-            *[(f"kill {point}", partial(self._kill, point)) for point in KILL_POINTS],
+            *[
+                (f"kill {point}", partial(self._kill, point))
+                for point in KILL_POINTS | LONE_KILL_POINTS
+            ],
             ("reload", self._reload),
             ("refused reload, then a kill", self._refuse_reload),
             ("files deleted under the daemon", self._delete_in_use),
@@ -56,6 +61,8 @@ class _Run:
             ("broker outage", partial(self._spoil_link, "down")),
             ("link swallows packets", partial(self._spoil_link, "swallows")),
             ("link drops PUBACKs", partial(self._spoil_link, "drops_receipts")),
+            ("sensors' broker outage", partial(self._spoil_link, "down", sensors)),
+            ("sensors' link drops PUBACKs", partial(self._spoil_link, "drops_receipts", sensors)),
             ("broker denies a topic", self._deny),
             ("broker limits size", self._limit_size),
             ("retained state deleted", self._delete_retained),
@@ -65,6 +72,8 @@ class _Run:
             ("cut reply, sent again", partial(self._repeat, cut=True)),
             ("dropped or corrupt reply", self._corrupt),
         ]
+        yield from self._until_listening()
+        self._plant.doors_wait = False
         yield from self._pass(60, until=lambda: self._evidence.received)
         for name, fault in shuffled(deck, count, self._random):
             yield from self._pass(self._random.randint(1, 2 * MEAN_GAP_S))
@@ -72,25 +81,26 @@ class _Run:
             yield from fault() or ()
             self.dealt[name] += 1
             if self.dealt.total() % FAULTS_TO_A_LULL == 0:
-                yield from self._lull()
+                for door in self._plant.doors:
+                    yield from self._lull(door)
         yield from self._settle()
 
-    def _lull(self):
+    def _lull(self, door):
         """A sensor that reports on change gets its event without having to say it twice."""
         yield from self._until_at_home()
-        door = self._plant.door
         reports = door.reports
 
         def answered():
-            latest = (e for e in reversed(self._evidence.committed) if e["machine"] == "door")
+            latest = (e for e in reversed(self._evidence.committed) if e["machine"] == door.name)
             last = next((e["event"] for e in latest if e["kind"] == "limit"), "cleared")
             return door.reports != reports or (last != "cleared") == door.reported
 
         yield from self._pass(SETTLE_S // 3, until=answered)
         if not answered():
             what = "raise" if door.reported else "clear"
-            self._evidence.unanswered.append(f"no {what} by fault {self.dealt.total()}")
-            door.repeat()
+            self._evidence.unanswered.append(
+                f"no {what} of {door.name} by fault {self.dealt.total()}"
+            )
 
     def _settle(self):
         yield from self._pass(SETTLE_S, until=lambda: not self._standing)
@@ -101,12 +111,12 @@ class _Run:
         yield from self._end("stop")
         self._write_config()
         self.world.clock_offset_s = 2 * TODAY_S  # so that alarms about a loss have run out
-        self._plant.door.repeat()
         yield from self._start()
         yield from self._pass(SETTLE_S, until=lambda: all(m.at_rest for m in machines))
         yield from self._pass(30)
         yield from self._pass(SETTLE_S, until=lambda: not every_raise_cleared(self._evidence))
-        self._evidence.problems += (yield from self._status()).problems
+        problems = (yield from self._status()).problems
+        self._evidence.problems += [text for text in problems if text not in UNHEARD]
         for name in ("_gateway", *self._plant.machines):
             state = self._broker.retained.get(f"offnorm/hall-a/{name}/state")
             if not state or json.loads(state)["alarms"]:
@@ -129,6 +139,10 @@ class _Run:
         yield from self._pass(SETTLE_S, until=lambda: self.world.running)
         assert self.world.running, self._evidence.exits[-1:]
 
+    def _until_listening(self):
+        yield from self._pass(SETTLE_S, until=lambda: self._plant.broker.is_heard)
+        yield from self._pass(1)
+
     def _until_at_home(self):
         self.world.disk_fails = False
         yield from self._pass(3)
@@ -150,9 +164,6 @@ class _Run:
         yield from self._pass(30, until=lambda: not self.world.running)
         if self.world.running:
             yield from self._end("now")
-        # The broker counts a message as delivered before the daemon has committed it.
-        if how not in ("stop", "now") or self.world.disk_fails:
-            self._plant.door.repeat()
 
     def _start(self):
         self.world.held_down = False
@@ -203,7 +214,9 @@ class _Run:
 
     def _lose_state(self):
         """Each time it also takes the copy that the next may put back."""
+        self._plant.doors_wait = True  # the id of the session goes with state.db
         yield from self._until_at_home()
+        yield from self._until_listening()
         yield from self._end(self._random.choice(["stop", "now"]))
         older = self._copy.read_bytes() if self._copy.exists() else None
         self._copy.unlink(missing_ok=True)
@@ -214,9 +227,10 @@ class _Run:
         if older and self._random.random() < 0.6:
             (self._data_dir / "state.db").write_bytes(older)
         self._evidence.note_loss()
-        self._plant.door.repeat()
         yield from self._start()
         self._evidence.note_report(alarm.message for alarm in (yield from self._status()).alarms)
+        yield from self._until_listening()
+        self._plant.doors_wait = False
 
     def _fail_disk(self):
         self.world.disk_fails = True
@@ -225,15 +239,16 @@ class _Run:
     def _step_clock(self):
         self.world.clock_offset_s = next(self._offsets)(self.world.clock_offset_s)
 
-    def _spoil_link(self, fault):
+    def _spoil_link(self, fault, broker=None):
         def heal():
-            setattr(self._broker, fault, False)
-            self._broker.cut()
+            setattr(broker, fault, False)
+            broker.cut()
 
-        setattr(self._broker, fault, True)
+        broker = broker or self._broker
+        setattr(broker, fault, True)
         if fault == "down":
-            self._broker.cut()
-        self._last_for(fault, 40, heal)
+            broker.cut()
+        self._last_for((broker, fault), 40, heal)
 
     def _deny(self):
         topics = ["+/event", "pump/event", "+/state", "#"]
@@ -251,7 +266,7 @@ class _Run:
         self._broker.take(Message(f"offnorm/hall-a/{machine}/state", b"", retain=True))
 
     def _publish_junk(self):
-        self._plant.passing.append(Message("sensors/radio", self._random.choice(JUNK_PAYLOADS)))
+        self._plant.broker.publish(Message("sensors/radio", self._random.choice(JUNK_PAYLOADS)))
 
     def _delay(self):
         """Past the timeout of a second and the quiet period after it, and often twice in a row."""

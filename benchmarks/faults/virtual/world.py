@@ -7,6 +7,7 @@ import secrets
 import signal
 import sqlite3
 import time
+from functools import partial
 from types import SimpleNamespace
 
 import msgspec
@@ -18,6 +19,7 @@ from offnorm import control
 from offnorm.config.load import load_gateway
 from offnorm.daemon import last_config, service, sources, upstream
 from offnorm.daemon.inbox import Inbox
+from offnorm.daemon.spool import Spool
 from offnorm.errors import OffnormError
 from offnorm.store import reserve
 from offnorm.store.outbox import Outbox
@@ -32,6 +34,11 @@ KILL_POINTS = {
     "before a commit": (StateStore, "commit"),
     "just after a commit": (Told, "committed"),
     "before events are struck off": (Outbox, "delivered"),
+    "before the spool is emptied": (Spool, "release"),
+}
+LONE_KILL_POINTS = {
+    "before a lone message is acknowledged": "on_received",
+    "just after a lone message is acknowledged": "on_acknowledged",
 }
 
 
@@ -47,7 +54,7 @@ class World:
         transport = self.random.choice(list(ENDPOINTS))
         self.plant = Plant(patches, seed, transport, lambda: self.monotonic)
         self.files = Daemon(folder, {}, '[uplink]\nurl = "mqtt://virtual"\nheartbeat = "10s"\n')
-        self.kill_point = None  # one of KILL_POINTS, or "now"
+        self.kill_point = None  # one of the kill points, or "now"
         self.disk_fails = self.held_down = self.running = False
         self.status = None  # as of the last `ask_status`
         self._seen, self._script, self._inbox, self._on_signal = set(), iter(()), None, None
@@ -71,7 +78,7 @@ class World:
 
     @property
     def standing_in(self):
-        return any(self._stand_ins.iterdir())
+        return any(not place.suffix for place in self._stand_ins.iterdir())
 
     def _live(self):
         try:
@@ -133,6 +140,12 @@ class World:
         self._watch_commits(patches)
         for point, (owner, name) in KILL_POINTS.items():
             patches.setattr(owner, name, self._deadly(point, getattr(owner, name)))
+        for point, hook in LONE_KILL_POINTS.items():
+            setattr(self.plant.broker, hook, partial(self._kill_on_change, point))
+
+    def _kill_on_change(self, point, messages):
+        if self.kill_point == point and any(m.topic == "sensors/door" for m in messages):
+            raise _Killed
 
     def _deadly(self, point, method):
         def call(*arguments, **options):
