@@ -201,8 +201,9 @@ def test_notes_do_not_fill_the_memory_between_commits(gateway):
     assert gateway.start().spool.notes("air") == {"topic": 999}
 
 
-def test_a_power_cut_keeps_notes_but_no_last_value(gateway):
-    gateway.start(X).hear(1).wait(610).kill()
+@pytest.mark.parametrize(("signals", "seconds"), [(X, 610), (WATCHES["a code"], 20)])
+def test_a_power_cut_keeps_notes_but_no_last_value(gateway, signals, seconds):
+    gateway.start(signals).hear(1).wait(seconds).kill()
     shutil.rmtree(*gateway.memory.iterdir())
     kept = gateway.start().spool
     assert (list(kept.last_values()), kept.notes("air")) == ([], {"topic": 1})

@@ -24,8 +24,8 @@ def feed(*points, broker=NOWHERE, machine="pump", **options):
 class Ear:
     """An intake on a clock of the test's own."""
 
-    def __init__(self, *points, stored=None, now=NOW, **options):
-        self.intake = Intake([feed(*points, **options)], lambda *_: stored or {})
+    def __init__(self, *points, stored=None, now=NOW, notes=None, **options):
+        self.intake = Intake([feed(*points, **options)], lambda *_: stored or {}, notes)
         self.now, self._moment, self.blocks = now, 0.0, []
         self.taps = self.intake.feeds[0].taps
 

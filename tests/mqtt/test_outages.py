@@ -148,6 +148,12 @@ def test_a_retained_value_that_was_taken_during_a_long_outage_is_read_at_its_tim
     assert ear.readings() == expected
 
 
+def test_a_path_by_place_still_knows_the_other_tags_after_a_restart():
+    first, tags = point("tags[0].v"), [{"id": "P", "v": 1}, {"id": "T", "v": 80}]
+    notes = Ear(first).hear({"tags": tags}).intake.take_notes()
+    assert Ear(first, notes=notes).hear({"tags": tags[1:]}, {"tags": tags[:1]}).values() == [1]
+
+
 def test_an_ancient_retained_value_under_a_sensor_that_does_not_retain_is_never_news(plant):
     plant.publish("99", retain=True)
     plant.start()

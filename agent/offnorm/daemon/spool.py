@@ -18,14 +18,14 @@ from msgspec import structs
 
 from offnorm.checks.rhythm import PATIENCE_MS
 from offnorm.config.settings import Machine
-from offnorm.daemon.clock import SMALLEST_STEP_MS, Every, SteadyClock, monotonic_ms
+from offnorm.daemon.clock import SMALLEST_STEP_MS, SteadyClock, monotonic_ms
 from offnorm.daemon.spool_file import Batch, Head, Mark, Packed, Record, SpoolFile, Stage
-from offnorm.times import MINUTE
+from offnorm.times import MINUTE, SECOND
 from offnorm_drivers.block import Block
 from offnorm_drivers.driver import Keeper, Notes
 
 BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
-NOTES_TO_DISK_MS = 10 * MINUTE
+NOTES_TO_DISK_MS, URGENT_NOTES_MS = 10 * MINUTE, 10 * SECOND
 
 
 class Left(NamedTuple):
@@ -41,7 +41,7 @@ class Spool(Keeper):
 
     def __init__(self, data_dir: Path, clock: SteadyClock) -> None:
         self._file, self._boot, self._lock = SpoolFile(data_dir), BOOT_ID.read_text(), Lock()
-        self._clock, self._disk_timer = clock, Every(clock)
+        self._clock, self._notes_saved, self._notes_wait_ms = clock, 0, NOTES_TO_DISK_MS
         self._signals: dict[str, list[str]] = {}
         self._notes: dict[str, Notes] = {}
         self._last: dict[str, Packed] = {}
@@ -137,8 +137,12 @@ class Spool(Keeper):
             self._passed = {stage: blocks - done for stage, blocks in self._passed.items()}
             del self._delivered[:done]
             self._rewrite()
-        if self._disk_timer.due(NOTES_TO_DISK_MS):
+        if self._clock.uptime() - self._notes_saved >= self._notes_wait_ms:
             self._save_notes()
+
+    def hurry_notes(self) -> None:
+        """An alarm hangs on them: by outdated ones, a value that changes back is no news."""
+        self._notes_wait_ms = URGENT_NOTES_MS
 
     def last_values(self) -> Iterator[Block]:
         """For each machine, the last reading of each signal that has been judged."""
@@ -194,6 +198,7 @@ class Spool(Keeper):
 
     def _save_notes(self) -> None:
         """For a power cut. Last values would be outdated by then, and are left out."""
+        self._notes_saved, self._notes_wait_ms = self._clock.uptime(), NOTES_TO_DISK_MS
         with self._lock:
             notes = {owner: dict(own) for owner, own in self._notes.items()}
         if self._in_use:

@@ -62,9 +62,11 @@ class Intake:
         self._touched.add(name)
 
     def take_notes(self) -> Notes:
-        """By subscription, of those that may have changed since the last call."""
-        touched, self._touched = self._touched, set()
-        return {name: self.streams[name].note() for name in touched}
+        """Those that may have changed since the last call."""
+        notes: Notes = {}
+        while self._touched:
+            notes |= self.streams[self._touched.pop()].take_notes()
+        return notes
 
 
 def filter_of(topic: str) -> str:
@@ -74,7 +76,7 @@ def filter_of(topic: str) -> str:
 
 def _new_stream(point: MqttPoint, notes: Notes) -> Stream:
     if point.metric is None:
-        return Topic(notes.get(point.topic))
+        return Topic(point.topic, notes)
     from offnorm_drivers.mqtt.node import Node  # protobuf is an extra
 
     return Node(point.metric.node)

@@ -49,8 +49,9 @@ class Listener(Handler):
         self._tickets = Tickets({key: note for key, note in notes.items() if isinstance(key, int)})
         began = self._away_since(notes.pop(_LISTENING, None), clock(), max_age_ms)
         self._outage = Outage(max_age_ms / SECOND, broker.keepalive_s, began)
-        topics = {key for key in notes if isinstance(key, str)}
-        pass_on([], dict.fromkeys(topics - self._intake.streams.keys()), True)
+        of_topics = (key for key in notes if isinstance(key, str))
+        outdated = (key for key in of_topics if key.partition("#")[0] not in self._intake.streams)
+        pass_on([], dict.fromkeys(outdated), True)
         self._broker_expires = broker.version == "5"
         self._pass_on = pass_on
         self._clock = clock

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 
 from offnorm_drivers.mqtt.paths import Document, Match, Place, compile_path
 from offnorm_drivers.mqtt.refusals import Refusal, RefusedError
@@ -28,7 +29,7 @@ _BY_PLACE = re.compile(r"(?:^|[.\[])-?[0-9]+[.\]]")
 
 
 class Picker:
-    def __init__(self, point: MqttPoint) -> None:
+    def __init__(self, point: MqttPoint, neighbours: Iterable[str] = ()) -> None:
         assert point.field is not None
         self._point, self._field = point, point.field
         self._values = compile_path(point.field)
@@ -38,8 +39,8 @@ class Picker:
             (path or "").startswith(_FOR_EACH_ITEM)
             for path in (point.field, point.time_field, point.quality_field)
         )
-        self._by_place = bool(_BY_PLACE.search(point.field))
-        self._neighbours: set[str] = set()  # the other tags in the longest array yet
+        self.by_place = bool(_BY_PLACE.search(point.field))
+        self._neighbours = self._noted = set(neighbours)  # the other tags in the longest array yet
 
     def pick(self, document: Document) -> list[tuple[Reading, object]]:
         """Each reading with its timestamp as sent. Raises RefusedError if there is none."""
@@ -50,7 +51,7 @@ class Picker:
             values = self._values(searched)
         if not values:
             raise RefusedError(Refusal.MISSING_FIELD)
-        if self._by_place:
+        if self.by_place:
             self._check_place(searched, values[0][0])
         stamps: list[object] | None = [UNTIMED] if len(values) == 1 else None
         if self._times:
@@ -71,6 +72,11 @@ class Picker:
             (bad(problem) if problem else as_reading(raw, self._point), stamp)
             for (_, raw), stamp, problem in zip(values, stamps, problems, strict=True)
         ]
+
+    def take_neighbours(self) -> list[str] | None:
+        """None unless they have changed since the last call."""
+        noted, self._noted = self._noted, self._neighbours
+        return None if noted is self._neighbours else list(self._neighbours)
 
     def _judge(self, values: list[Match], found: list[Match]) -> list[str | None]:
         if not found:

@@ -5,6 +5,7 @@ import math
 from offnorm_drivers.broker.client import MAX_PAYLOAD_BYTES
 from offnorm_drivers.broker.packets import Message
 from offnorm_drivers.broker.session import Session
+from offnorm_drivers.driver import Notes
 from offnorm_drivers.mqtt.refusals import MAX_RATE, Refusal, RefusedError
 from offnorm_drivers.mqtt.taps import FeedState, Tap
 
@@ -42,9 +43,9 @@ class Stream:
         """Asks the broker or the sender for whatever is lacking. Called often."""
         raise NotImplementedError
 
-    def note(self) -> object:
-        """What the next process should know of it, if anything."""
-        return None
+    def take_notes(self) -> Notes:
+        """For the next process, each under its subscription's name and anything after a `#`."""
+        return {}
 
     def charge(self, cpu_s: float) -> None:
         """For the latest message, where it took longer than its size would say."""

@@ -4,11 +4,12 @@ from zlib import crc32
 
 from offnorm_drivers.broker.packets import Message
 from offnorm_drivers.broker.session import Session
+from offnorm_drivers.driver import Notes
 from offnorm_drivers.mqtt.paths import Document
 from offnorm_drivers.mqtt.payload import decode_bare, decode_json
 from offnorm_drivers.mqtt.picker import UNTIMED, Picker
 from offnorm_drivers.mqtt.refusals import Refusal, RefusedError
-from offnorm_drivers.mqtt.repeats import Copies, Retained, RetainedNote
+from offnorm_drivers.mqtt.repeats import Copies, Retained
 from offnorm_drivers.mqtt.stamps import MAX_AHEAD_MS, as_time, is_fresh
 from offnorm_drivers.mqtt.stream import Stream
 from offnorm_drivers.mqtt.taps import Tap
@@ -16,8 +17,10 @@ from offnorm_drivers.mqtt.values import Reading, as_reading
 
 
 class Topic(Stream):
-    def __init__(self, note: tuple[RetainedNote, int | None] | None) -> None:
+    def __init__(self, name: str, notes: Notes) -> None:
         super().__init__()
+        self._name, self._notes, note = name, notes, notes.get(name)
+        self._by_place: list[tuple[str, Picker]] = []
         self._retained = Retained(note[0] if note else None)
         self._last_heard = note[1] if note else None
         self._readers: list[tuple[Tap, Picker | None, Copies]] = []
@@ -25,7 +28,10 @@ class Topic(Stream):
 
     def add(self, tap: Tap) -> None:
         super().add(tap)
-        picker = None if tap.point.field is None else Picker(tap.point)
+        key = f"{self._name}#{tap.point.field}"
+        picker = None if tap.point.field is None else Picker(tap.point, self._notes.get(key, ()))
+        if picker and picker.by_place:
+            self._by_place.append((key, picker))
         self._readers.append((tap, picker, Copies()))
         self._wants_json |= picker is not None
 
@@ -65,8 +71,12 @@ class Topic(Stream):
     def note_disconnected(self) -> None:
         self._retained.listened_before = True
 
-    def note(self) -> tuple[RetainedNote, int | None]:
-        return self._retained.note(), self._last_heard
+    def take_notes(self) -> Notes:
+        notes: Notes = {self._name: (self._retained.note(), self._last_heard)}
+        for key, picker in self._by_place:
+            if neighbours := picker.take_neighbours():
+                notes[key] = neighbours
+        return notes
 
     def ask(self, session: Session, topic: str, now: int, moment: float) -> None:
         if self._retained.wants_asking:
