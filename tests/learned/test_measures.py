@@ -34,7 +34,7 @@ CASES = {
 
 @pytest.mark.parametrize("case", CASES)
 def test_the_last_values_give_a_figure_outside_the_bounds(case):
-    events = [one for one in CASES[case]() if one.kind == "anomaly"]
+    events = [one for one in CASES[case]() if one.kind != "stuck"]
     onsets = [onset for one in events for onset in one.evidence["onsets"] if onset["measure"]]
     assert any(case in str(onset["measure"]) for onset in onsets)
     for onset in onsets:

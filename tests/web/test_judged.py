@@ -1,5 +1,6 @@
 """Real alarms of each sort, on both pages: what was judged is drawn against what it crossed."""
 
+import re
 import time
 
 import numpy as np
@@ -38,6 +39,7 @@ SORTS = {
         {"cycle": "shots"},
     ),
     "length": ("cycle", {"x": SHOTS}, {"cycle": "x"}),
+    "rate": ("readings", {"x": np.cumsum(20 + NOISE - 12 * FAULT)}, {"counter": True}),
     "angle": ("readings", {"x": (345 + NOISE + 40 * FAULT) % 360}, {"wraps_at": 360}),
 }
 
@@ -63,7 +65,9 @@ def url(request, sort, tmp_path):
         report.write(tmp_path / "report.html", Account("rig.csv", len(MINUTES)))
         yield (tmp_path / "report.html").as_uri()
         return
-    signals = modbus_machine("modbus-tcp://127.0.0.1:1", {s.name: "" for s in rig.signals})
+    signals = modbus_machine(
+        "modbus-tcp://127.0.0.1:1", {s.name: "counter = true" * s.counter for s in rig.signals}
+    )
     gateway = Daemon(tmp_path, {"rig": signals})
     times, low, high = (
         np.concatenate([getattr(one, key) for one in judged]) for key in ("times", "low", "high")
@@ -81,11 +85,14 @@ def test_the_figure_lies_past_a_drawn_bound_and_no_band_holds_the_reading(sort, 
     onset, raised = event.evidence["onsets"][0], parse_time(event.time)
     bound = onset["high"] if onset["value"] > onset["high"] else onset["low"]
     page = visit(f"{url}#alarm={event.alarm}", width=360)
-    picture, figure = page.locator(".picture"), chart(page, "x")
+    picture, figure = page.locator(".picture"), chart(page, "x").first
     expect(picture).to_contain_text(words)
     shown = [float(text) for text in picture.locator("text").all_text_contents()]
     turned = np.mod([onset["value"], bound], 360 if name == "angle" else np.inf)
-    assert shown == pytest.approx(turned, rel=0.01)
+    assert shown == pytest.approx(turned * (3600 if name == "rate" else 1), rel=0.01)
+    said = [float(number) for number in re.findall(r"-?\d+\.?\d*", onset["reason"])[-2:]]
+    assert shown == pytest.approx(said, rel=0.01)
+    expect(figure.locator("figcaption")).to_contain_text("/h" * (name == "rate"))
     allowed, bar = (picture.locator(part).bounding_box() for part in ("rect", "path.judged"))
     assert not allowed["y"] < bar["y"] + bar["height"] / 2 < allowed["y"] + allowed["height"]
     assert not scrolls_sideways(page)

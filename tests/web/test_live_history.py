@@ -114,7 +114,8 @@ def test_an_old_alarm_has_its_own_readings_or_says_that_they_are_gone(url, visit
     expect(page.locator(".remark")).to_contain_text("These readings are no longer kept")
     since, until = span_of(flow := chart(page, "flow"))
     assert since < ago(20) < until < ago(19.9)
-    assert "no longer kept" in labels(flow)
+    texts = labels(flow)
+    assert texts["no longer kept"][1] < texts["high limit 71 ↑"][0]
 
 
 def test_an_alarm_is_shown_as_it_came_to_be(url, visit):

@@ -18,14 +18,22 @@ class Measure(Struct, frozen=True, omit_defaults=True):
     what: str  # the values are, such as "means over 4m"
     units: str
     values: list[float]
-    last: int  # of them gave the figure that was judged
+    last: int  # of them gave the figure that was judged, as their median
     feature: Feature = ""  # of each cycle, where that is what was judged
     swing: bool = False  # the figures are sizes of changes, not levels
     wraps_at: float | None = None  # an angle's figures run on past it, so that they stay in order
+    per_hour: bool = False  # the words give this rate per hour, though its figures are per second
 
     @classmethod
     def of(
-        cls, track: Track, time: int, what: str, values: Floats, last: int, swing: bool = False
+        cls,
+        track: Track,
+        time: int,
+        what: str,
+        values: Floats,
+        last: int,
+        swing: bool = False,
+        per_hour: bool = False,
     ) -> Self:
         """A cycle's feature is named at the {} in `what`. The values get only the digits that a
         small picture shows, as every event carries them."""
@@ -34,5 +42,8 @@ class Measure(Struct, frozen=True, omit_defaults=True):
         digits = 3 + math.ceil(math.log10(size / width)) if 0 < width < math.inf else 9
         short = [float(f"{value:.{digits}g}") for value in known]
         what = what.format(f" of {track.subject}" if track.feature else "")
+        last = min(last, len(short))
         turn = None if swing else track.signal.wraps_at
-        return cls(format_time(time), what, track.units, short, last, track.feature, swing, turn)
+        return cls(
+            format_time(time), what, track.units, short, last, track.feature, swing, turn, per_hour
+        )

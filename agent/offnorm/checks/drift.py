@@ -179,6 +179,10 @@ class Drift(PerSignal):
         now, figures = before + shift, Figures(track, before, before + shift)
         way, load = "up" if shift > 0 else "down", " at a like load" if by_load else ""
         bound = figures.plain(before + np.copysign(tolerance, shift))
+        weeks = self.residual if by_load else self.own
+        shifts = weeks.week[signal] - weeks.reference[signal].astype(float).mean(axis=0)
+        levels = before + unit * np.roll(shifts, -(time // HALF_DAY % HALVES))
+        what = f"half-day means{{}}, taken to a like {'load' if by_load else 'time of the week'}"
         return Member(
             kind="drift",
             signal=SignalValue(
@@ -194,7 +198,7 @@ class Drift(PerSignal):
             measured=reported(track, now),
             low=reported(track, before - tolerance),
             high=reported(track, before + tolerance),
-            measure=Measure.of(track, time, "half-day means{}", week, HALVES),
+            measure=Measure.of(track, time, what, levels, HALVES, per_hour=figures.per_hour),
             gist=(way, abs(shift)),
         )
 

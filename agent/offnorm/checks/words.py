@@ -20,7 +20,8 @@ class Figures:
         gap = min(np.diff(known), default=0)
         self._digits = min(max(3, 2 + int(math.log10(size / gap))), 12) if gap else 4
         self._units, self._factor, self._turn = track.units, 1.0, track.signal.wraps_at
-        if track.is_rate and track.units.endswith("/s") and size < 1:
+        self.per_hour = bool(track.is_rate and track.units.endswith("/s") and size < 1)
+        if self.per_hour:
             self._units, self._factor = f"{track.units[:-1]}h", HOUR / SECOND
 
     def plain(self, number: float) -> str:

@@ -104,6 +104,10 @@ def _latest(seen: Sighting) -> tuple[Floats, int, int]:
     return view.baseline.ladder.means_at(view.look, seen.scale, seen.signal, place), place, time
 
 
+def _figures(track: Track, facts: _Facts, up: bool) -> Figures:
+    return Figures(track, facts.measured, facts.bounds[up], facts.expected)
+
+
 def _what(seen: Sighting, facts: _Facts) -> str:
     as_they_are = seen.view.way == Way.OWN and not seen.scale
     return "readings" if as_they_are else f"means over {_rough(facts.span)}"
@@ -113,8 +117,9 @@ def _means(seen: Sighting, track: Track, facts: _Facts) -> Measure:
     means, _, time = _latest(seen)
     values = np.array([seen.view.in_units(seen.element, seen.signal, mean) for mean in means])
     what = f"{_what(seen, facts)}{{}}{_TAKEN[seen.view.way]}"
+    figures = _figures(track, facts, seen.measured > facts.normal)
     last = 1 if seen.test < Test.HIGH else WINDOW
-    return Measure.of(track, time, what, values - facts.turns, last)
+    return Measure.of(track, time, what, values - facts.turns, last, per_hour=figures.per_hour)
 
 
 def _swings(seen: Sighting, track: Track, facts: _Facts) -> Measure:
@@ -145,7 +150,7 @@ def _erratic(seen: Sighting, track: Track, facts: _Facts) -> tuple[str, str]:
 def _off_level(seen: Sighting, track: Track, facts: _Facts, load: Load) -> tuple[str, str]:
     own, brief, up = seen.view.way == Way.OWN, seen.test < Test.HIGH, seen.measured > facts.normal
     bound = facts.bounds[up]
-    figures = Figures(track, facts.measured, bound, facts.expected)
+    figures = _figures(track, facts, up)
     shown = " to ".join(dict.fromkeys(map(figures.plain, facts.usual)))
     what = f"the median of five {_what(seen, facts)}"
     if brief:

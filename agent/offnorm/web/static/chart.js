@@ -21,22 +21,25 @@ class Chart extends Plot {
       this.everything = withBlanks(rows, this.gaps);
     }
     Object.assign(this, { rows, known, span, keptSince, marks, learning: learning?.(this.caption) });
-    const explained = marks.filter((mark) => mark.chosen && mark.measure && this.isInView(mark));
-    this.node.classList.toggle("explained", marks.some(({ chosen, measure }) => chosen && measure));
-    this.shown = withoutIdleBands(inView(this.everything, span, this.size().width), rows, marks.filter(({ onset }) => onset));
+    const withOnsets = marks.filter(({ onset }) => onset);
+    this.shown = withoutIdleBands(inView(this.everything, span, this.size().width), rows, withOnsets);
     this.points = pointsOf(this.shown);
+    this.describe(marks.filter(({ chosen, measure }) => chosen && measure));
     const column = (key) => this.points.map(({ row }) => row[key] ?? null);
     this.plot.setData([this.points.map(({ time }) => time), ...["high", "low", "max", "min"].map(column)]);
-    const [, most] = extremes(this.visible().filter((row) => !row.blank).map(countIn));
-    const judged = explained.slice(0, MOST_TOLD).map((mark) => this.judgedText(mark));
-    const idle = this.visible().some((row) => row.idle) && "no band where an alarm crossed another bound";
-    fill(this.grain, joined([...judged, idle, most > 1 && `lowest and highest of up to ${countText(most)} readings at a time`]));
   }
 
-  judgedText({ measure, value, bound }) {
-    const [figure, level] = [value, bound].map((one) => figureText(one, digitsFor([value, bound]), measure));
-    const taken = measure.last > 1 ? `Median of the last ${measure.last}` : "Last of the";
-    return el("b", `${taken} ${measure.what}: ${`${figure} ${measure.units}`.trim()}, past ${level}`);
+  /** Says what is drawn. A slow rate is named per hour, as its alarm's words name it. */
+  describe(explained) {
+    const [rows, told] = [this.visible(), explained.filter((mark) => this.isInView(mark)).slice(0, MOST_TOLD)];
+    const isSlow = this.caption.rate && this.caption.units.endsWith("/s") && rows.every((row) => !(Math.abs(row.max) >= 1));
+    this.naming = { per_hour: told.length ? told[0].measure.per_hour : isSlow };
+    this.node.classList.toggle("explained", explained.length > 0);
+    fill(this.units, unitsText({ ...this.caption, ...this.naming }));
+    const [, most] = extremes(rows.filter((row) => !row.blank).map(countIn));
+    const idle = rows.some((row) => row.idle) && "no band in an alarm that is not about it";
+    const thinned = most > 1 && `lowest and highest of up to ${countText(most)} readings at a time`;
+    fill(this.grain, joined([...told.map((mark) => el("b", crossingText(mark))), idle, thinned]));
   }
 
   options() {
@@ -63,7 +66,7 @@ class Chart extends Plot {
         bind: { dblclick: () => () => this.reader.home() },
       },
       scales: { x: { time: false, range: () => this.span }, y: { range: () => this.valueRange() } },
-      axes: [axis({ size: 28, gap: CANDIDATE_STRIP + 2, splits, values: (_, times) => times.map((time) => ticks.get(time)) }), valueAxis()],
+      axes: [axis({ size: 28, gap: CANDIDATE_STRIP + 2, splits, values: (_, times) => times.map((time) => ticks.get(time)) }), valueAxis(() => factorOf(this.naming))],
       series: [{}, edge, edge, line, line],
       bands: [
         { series: [1, 2], fill: colour("range") },
@@ -100,21 +103,17 @@ class Chart extends Plot {
     return since <= this.span[1] && ended >= this.span[0];
   }
 
-  /** The marks in view whose bound is in this chart's units. A swing's is laid about the readings of its time. */
+  /** The marks in view whose bound is in this chart's units. */
   bounded() {
-    return this.marks.filter((mark) => mark.bound != null && (mark.measure ?? mark).units === this.caption.units && this.isInView(mark)).flatMap((mark) => {
-      if (!mark.measure?.swing) return { ...mark, levels: [mark.bound], figures: [mark.value] };
-      const end = firstWhere(this.rows, (row) => row.first > judgedAt(mark));
-      const [least, most] = extremes(this.rows.slice(Math.max(end - 5, 0), end).flatMap((row) => (row.good ? [row.min, row.max] : [])));
-      const about = (size) => [(least + most + size) / 2, (least + most - size) / 2];
-      return least > most ? [] : { ...mark, levels: about(mark.bound), figures: about(mark.value) };
-    });
+    const fits = (mark) => mark.bound != null && (mark.measure ?? mark).units === this.caption.units;
+    return this.marks.filter((mark) => fits(mark) && this.isInView(mark)).flatMap((mark) => placed(mark, this.rows));
   }
 
   /** Every reading fits, and the chosen alarm's bound. The range and limits do, unless they would flatten it. */
   valueRange() {
     const rows = this.visible().filter((row) => row.good);
-    const crossed = this.bounded().filter((mark) => mark.chosen).flatMap(({ levels, figures, measure }) => (measure ? [...levels, ...figures] : levels));
+    const chosen = this.bounded().filter((mark) => mark.chosen);
+    const crossed = chosen.flatMap(({ levels, figures, measure }) => (measure ? [...levels, ...figures] : levels));
     const [least, most] = extremes([...rows.flatMap((row) => [row.min, row.max]), ...crossed]);
     const room = most - least || Math.abs(most) / 20 || 1;
     const edges = [...rows.flatMap(({ low, high }) => [low, high]), ...Object.values(this.caption.limits)];
@@ -135,7 +134,7 @@ class Chart extends Plot {
   read(row) {
     if (!row) return fill(this.readout);
     if (row.blank) return fill(this.readout, `${spanText(row.first, row.last)}  ${this.missing([row.first, row.last])}`);
-    const range = (low, high) => [...new Set([low, high].map((v) => numberText(v, 15)))].join(" to ");
+    const range = (low, high) => [...new Set([low, high].map((v) => figureText(v, this.naming.per_hour ? 7 : 15, this.naming)))].join(" to ");
     fill(
       this.readout,
       `${row.last - row.first < SECOND ? timeText(row.first) : spanText(row.first, row.last)}  `,
@@ -163,9 +162,11 @@ class Chart extends Plot {
     if (!place || ctx.measureText(text).width + 2 * inset > place.width) return;
     Object.assign(ctx, { fillStyle: colour("muted"), textAlign: "left" });
     ctx.fillText(text, place.left + inset, bbox.top + inset);
+    this.named.push({ top: bbox.top + inset, end: place.left + inset + ctx.measureText(text).width });
   }
 
   drawBehind() {
+    this.named = []; // where texts stand
     const { learning } = this;
     if (learning) {
       const [top, height] = [2 * uPlot.pxRatio, 3 * uPlot.pxRatio];
@@ -188,7 +189,6 @@ class Chart extends Plot {
     const px = uPlot.pxRatio;
     this.drawCandidates(bbox.top + bbox.height + 2 * px, (CANDIDATE_STRIP - 3) * px);
     this.drawWords();
-    this.named = []; // where the names of levels stand
     const crossed = this.bounded();
     const then = crossed.filter(({ chosen, incident }) => chosen && incident.kind === "limit");
     const today = Object.values(this.caption.limits);
@@ -232,7 +232,8 @@ class Chart extends Plot {
     const [x, ys] = [this.plot.valToPos(then, "x", true), figures.map((figure) => this.plot.valToPos(figure, "y", true))];
     const r = 4 * uPlot.pxRatio;
     const rings = ys.map((y) => `M${x - r} ${y}a${r} ${r} 0 1 0 0 -0.01`);
-    Object.assign(this.plot.ctx, { strokeStyle: tone, lineWidth: 1.5 * uPlot.pxRatio }).stroke(new Path2D(`${rings.join("")}M${x} ${ys[0]}V${ys.at(-1)}`));
+    const joinedRings = new Path2D(`${rings.join("")}M${x} ${ys[0]}V${ys.at(-1)}`);
+    Object.assign(this.plot.ctx, { strokeStyle: tone, lineWidth: 1.5 * uPlot.pxRatio }).stroke(joinedRings);
   }
 
   /** A faint tick for each, so that thousands add up to a shade and no more. */
@@ -262,7 +263,8 @@ class Chart extends Plot {
     const left = x(Math.max(since, this.span[0]));
     const arrow = y < bbox.top ? " ↑" : y > bbox.top + bbox.height ? " ↓" : "";
     const points = course || [[since, level], [until, level]];
-    const steps = points.map(([time, at], i) => (at == null ? "" : `${points[i - 1]?.[1] == null ? "M" : "L"}${x(time)} ${this.plot.valToPos(at, "y", true)}`));
+    const pen = (i) => (points[i - 1]?.[1] == null ? "M" : "L");
+    const steps = points.map(([time, at], i) => (at == null ? "" : `${pen(i)}${x(time)} ${this.plot.valToPos(at, "y", true)}`));
     this.paint(() => {
       ctx.clip(new Path2D(`M${bbox.left} ${bbox.top}h${bbox.width}v${bbox.height}H${bbox.left}`));
       Object.assign(ctx, { strokeStyle: tone, lineWidth: px }).setLineDash([6 * px, 4 * px]);

@@ -16,21 +16,22 @@ function rangeText({ low, high, measure }, units, digits) {
 }
 
 function signalFacts({ name, value, expected, ...signal }, onset, incident) {
-  const { units = "" } = onset?.measure ?? signal;
+  const units = unitsOf(onset?.measure ?? signal);
   const digits = digitsFor(onset ? [onset.value, onset.low, onset.high] : [value, expected]);
   const observed = onset ? onset.value : value;
   const usual = onset ? rangeText(onset, units, digits) : expected != null && valueText(expected, units, digits);
   const part = incident.parts.findLast((part) => part.name === name);
   const joinedLater = !onset && part && part.raised > incident.raised;
   // Later updates hold a signal against other bounds than the one that its chart marks.
-  const raise = onset && incident.parts.find((part) => part.name === name && part.onset === Date.parse(onset.raised) && part.measure?.feature === onset.measure?.feature);
+  const isOwn = (part) => part.onset === Date.parse(onset.raised) && part.measure?.feature === onset.measure?.feature;
+  const raise = onset && incident.parts.find((part) => part.name === name && isOwn(part));
   const revised = raise?.bound != null && raise.value !== onset.value;
   const raiseText = (value) => figureText(value, digitsFor([raise.value, raise.bound]), raise.measure);
   const load = Object.entries(onset?.load ?? {}).map(([condition, level]) => `${condition} ${numberText(level)}`);
   return [
     onset && fact("Began", timeText(Date.parse(onset.since))),
     joinedLater && fact("Joined", timeText(part.raised)),
-    observed != null && fact(onset?.measure?.swing ? "Swing" : "Observed", el("b", valueText(observed, units, digits))),
+    observed != null && fact(onset?.measure?.swing ? "Swing" : "Observed", el("b", `${figureText(observed, digits, onset?.measure)} ${units}`.trim())),
     usual && fact(incident.kind === "limit" ? "Limit" : onset ? "Allowed" : "Expected", usual),
     revised && fact("When raised", `${raiseText(raise.value)}, past ${raiseText(raise.bound)}`),
     load.length > 0 && fact("Load", load.join(", ")),

@@ -113,6 +113,8 @@ function drawBanner() {
 /** Lists of items with times are drawn anew in another zone. */
 const zoned = (items) => items.map((item) => ({ ...item, zone: zone.name }));
 
+const leftOut = (count, how) => count > 0 && attention(` The ${countText(count)} oldest alarms of the commonest kinds are not ${how}`);
+
 function drawPage() {
   const { overview, machine, chosen, ofDay, holders } = known;
   const { now, alarms, problems, notices, down } = overview;
@@ -127,7 +129,7 @@ function drawPage() {
   markCurrent(redrawList(nodes.machines, machines, (one) => machineRow(one, chooseMachine)), (i) => machines[i].name === machine);
   showDays(nodes.days, tallied(overview.tally), overview.tally_since, now, chooseDay);
   list.show(ofDay.incidents, "active");
-  fill(nodes.unlisted, ofDay.left_out > 0 && attention(`The ${countText(ofDay.left_out)} oldest of the commonest kinds are not listed. The journal has them.`));
+  fill(nodes.unlisted, leftOut(ofDay.left_out, "listed. The journal has them."));
   drawJournal(overview.journal);
   explanation.show(chosen);
   const own = overview.machines.find(({ name }) => name === machine);
@@ -183,12 +185,13 @@ function drawCharts() {
   trends.show({ ...state, rowsFor, known: feed.known, incidents: feed.alarms.incidents });
   Object.values(SPANS).forEach((width, i) => (presets[i].ariaCurrent = String(following && width === span[1] - span[0])));
   const charts = [...trends.charts.values()];
-  const lost = !feed.loading && charts.some((chart) => chart.gaps?.some((gap) => chart.isLost(gap))) && layout.shown.every((caption) => !rowsFor(caption).length);
+  const empty = !feed.loading && layout.shown.every((caption) => !rowsFor(caption).length);
+  const lost = empty && charts.some((chart) => chart.gaps?.some((gap) => chart.isLost(gap)));
   const remarks = { problem: feed.problem, share: feed.share, unmarked: feed.alarms.left_out, lost, still: !following && span[1] < known.overview.now };
   redraw(trends.remark, remarks, () => [
     remarks.still && ["The past, not updating ", button("", home, "Back to now")],
     lost && attention(" These readings are no longer kept."),
-    remarks.unmarked > 0 && attention(` The ${countText(remarks.unmarked)} oldest alarms of the commonest kinds are not marked. Zoom in to see them.`),
+    leftOut(remarks.unmarked, "marked. Zoom in to see them."),
     feed.problem && attention(` The charts are not current: ${feed.problem}`),
     feed.share != null && el("span.muted", ` loading ${Math.floor(100 * feed.share)}%`),
   ]);

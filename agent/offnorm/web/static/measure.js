@@ -8,11 +8,20 @@ function drawing(tag, attributes, ...children) {
   return fill(node, ...children);
 }
 
-/** An angle's figures run on past its turn, but are named within it. */
+/** As the check's words have it: an angle within its turn, and a slow rate per hour. */
 const figureText = (value, digits, measure) => {
-  const turn = value != null && measure?.wraps_at;
-  return numberText(turn ? ((value % turn) + turn) % turn : value, digits);
+  if (value == null) return numberText(value);
+  const turn = measure?.wraps_at;
+  return numberText(turn ? ((value % turn) + turn) % turn : value * factorOf(measure), digits);
 };
+const factorOf = (measure) => (measure?.per_hour ? HOUR / SECOND : 1);
+const unitsOf = ({ units = "", per_hour }) => (per_hour ? units.replace(/s$/, "h") : units);
+
+function crossingText({ measure, value, bound }) {
+  const [figure, level] = [value, bound].map((one) => figureText(one, digitsFor([value, bound]), measure));
+  const taken = measure.last > 1 ? `Median of the last ${measure.last}` : "Last of the";
+  return `${taken} ${measure.what}: ${`${figure} ${unitsOf(measure)}`.trim()}, past ${level}`;
+}
 
 /** With a `bound`, what is allowed is shaded, and a bar lies along the `last` values at the figure that was judged. */
 function picture(values, caption, { value, low, high, bound, last = 1, measure } = {}) {

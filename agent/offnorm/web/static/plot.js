@@ -16,9 +16,10 @@ function tickLabels(_plot, ticks) {
   return longest(plain) > 7 && longest(compact) < longest(plain) ? compact : plain;
 }
 
-function valueAxis() {
+/** `factor()` takes the values to the units that they are named in. */
+function valueAxis(factor = () => 1) {
   const size = (_plot, labels) => Math.max(62, 14 + 6.5 * Math.max(0, ...(labels ?? []).map((text) => text.length)));
-  return axis({ size, space: 24, values: tickLabels });
+  return axis({ size, space: 24, values: (plot, ticks) => tickLabels(plot, ticks.map((tick) => tick * factor())) });
 }
 
 function extremes(values) {
@@ -31,16 +32,17 @@ function withMargin([least, most]) {
   return [least - margin, most + margin];
 }
 
-const unitsText = ({ units, rate }) => (rate ? `rate, ${units}` : units);
+const unitsText = (caption) => (caption.rate ? `rate, ${unitsOf(caption)}` : caption.units);
 
 class Plot {
   constructor(caption) {
     this.caption = caption;
+    this.units = el("span", unitsText(caption));
     this.health = el("span.health");
     this.grain = el("span.grain");
     this.readout = el("span.readout");
     this.canvas = Object.assign(el("div.plot"), { role: "img", ariaLabel: `Chart of ${caption.name}` });
-    const title = [el("b", caption.name), el("span.muted", joined([unitsText(caption), caption.description, caption.former && "no longer in the config"]))];
+    const title = [el("b", caption.name), el("span.muted", joined([caption.units && this.units, caption.description, caption.former && "no longer in the config"]))];
     this.node = el("figure.chart", el("figcaption", title, this.health), el("div.remarks", this.grain, this.readout), this.canvas);
   }
 

@@ -92,6 +92,15 @@ function withoutIdleBands(shown, rows, marks) {
   return banded;
 }
 
+/** With the `levels` of its bound and its `figures`. A swing has two of each, about the readings of its time. */
+function placed(mark, rows) {
+  if (!mark.measure?.swing) return [{ ...mark, levels: [mark.bound], figures: [mark.value] }];
+  const end = firstWhere(rows, (row) => row.first > judgedAt(mark));
+  const [least, most] = extremes(rows.slice(Math.max(end - 5, 0), end).flatMap((row) => (row.good ? [row.min, row.max] : [])));
+  const about = (size) => [(least + most + size) / 2, (least + most - size) / 2];
+  return least > most ? [] : [{ ...mark, levels: about(mark.bound), figures: about(mark.value) }];
+}
+
 /** A bound at a load keeps its place in the band, which is known for single readings. Gives its times and levels. */
 function movedWithLoad(rows, mark, [since, until]) {
   const then = rowAt(rows, judgedAt(mark));
