@@ -222,7 +222,7 @@ class Chart extends Plot {
     const { since, ended, bound, value, levels, figures, measure, chosen, incident } = mark;
     const [tone, isLimit, then] = [colour(incident.severity), incident.kind === "limit", judgedAt(mark)];
     if (isLimit && Object.values(this.caption.limits).includes(bound)) return;
-    const margin = (chosen * (this.span[1] - this.span[0])) / 25;
+    const margin = (chosen * (this.span[1] - this.span[0])) / 10;
     const span = isLimit && chosen ? this.span : [since - margin, (isLimit ? ended : then) + margin];
     const name = isLimit ? "limit then" : measure?.swing ? "swing allowed" : "bound when raised";
     const text = chosen && `${name} ${figureText(bound, digitsFor([bound, value]), measure)}`;
