@@ -237,7 +237,17 @@ def test_a_changed_limit_takes_up_a_value_that_will_not_come_again(gateway):
     assert gateway.wait().story() == ["raised", "cleared", "raised"]
 
 
-def test_so_does_a_machine_that_returns_to_service_after_a_restart(gateway):
+def test_a_reload_does_not_undo_a_change_that_came_with_it(gateway):
+    block = gateway.start(WATCHES["a limit"]).hear(1).wait().acknowledge(0)
+    with gateway.spool.keeping("air", [block], {}, delivered=True):
+        pass
+    with gateway.spool.taking():
+        gateway.recorder.ingest(block)
+    gateway.recorder.configure(gateway.settings(WATCHES["a limit"] + Y))
+    assert gateway.wait().story() == ["raised", "cleared"]
+
+
+def test_a_last_value_serves_a_machine_that_returns_to_service_after_a_restart(gateway):
     def order(action):
         assert gateway.recorder.command(Order(id=action, action=action, machine="m", by="me")).ok
 

@@ -29,7 +29,7 @@ def test_a_virtual_run_breaks_no_promise_and_replays_exactly(tmp_path_factory):
 @pytest.mark.parametrize(
     ("seed", "count"),
     [
-        pytest.param(26, 20, id="two kills under the alarm of a sensor that reports on change"),
+        pytest.param(68, 20, id="a lone message is handed in just after a step of the clock"),
         pytest.param(72, 20, id="an old copy holds an alarm whose clear was never confirmed"),
     ],
 )

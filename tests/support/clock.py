@@ -7,5 +7,8 @@ class VirtualClock:
     def now(self):
         return self.time
 
+    def realign(self, times):
+        return times
+
     def uptime(self):
         return self.time - self._start

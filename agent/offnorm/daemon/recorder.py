@@ -127,6 +127,7 @@ class Recorder:
         return result
 
     def configure(self, gateway: Gateway) -> None:
+        self.advance(most_judged=None)  # so that the last values are the very last
         self.commit_readings()
         self.buffer.configure(gateway.machines, gateway.storage)
         now, names = self._clock.now(), {machine.name for machine in gateway.machines}

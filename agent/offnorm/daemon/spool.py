@@ -108,7 +108,8 @@ class Spool(Keeper):
     def keeping(
         self, owner: str, blocks: Sequence[Block], notes: Notes, delivered: bool
     ) -> Iterator[None]:
-        batch = Batch(owner, list(map(self._pack, blocks)), notes, delivered)
+        aligned = (replace(block, times=self._clock.realign(block.times)) for block in blocks)
+        batch = Batch(owner, list(map(self._pack, aligned)), notes, delivered)
         with self._lock:
             self._take_in(batch)
             self._append(batch)
