@@ -30,7 +30,7 @@ def test_a_virtual_run_breaks_no_promise_and_replays_exactly(tmp_path_factory):
     ("seed", "count"),
     [
         pytest.param(68, 20, id="a lone message is handed in just after a step of the clock"),
-        pytest.param(72, 20, id="an old copy holds an alarm whose clear was never confirmed"),
+        pytest.param(184, 20, id="a retained value comes back while a question about it is open"),
     ],
 )
 def test_seeds_that_once_broke_a_promise(tmp_path, seed, count):

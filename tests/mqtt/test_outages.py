@@ -148,6 +148,19 @@ def test_a_retained_value_that_was_taken_during_a_long_outage_is_read_at_its_tim
     assert ear.readings() == expected
 
 
+def test_a_retained_value_that_comes_back_is_news_though_a_question_about_it_was_lost():
+    def after_an_outage(payload):
+        ear.intake.streams["t"].note_disconnected()
+        ear.hear(payload, after=9, retain=True)
+
+    ear = Ear(point()).hear(1)
+    after_an_outage(1)
+    after_an_outage(0)
+    ear.hear(1, after=9)
+    after_an_outage(0)
+    assert ear.values() == [1, 0, 1, 0]
+
+
 def test_a_path_by_place_still_knows_the_other_tags_after_a_restart():
     first, tags = point("tags[0].v"), [{"id": "P", "v": 1}, {"id": "T", "v": 80}]
     notes = Ear(first).hear({"tags": tags}).intake.take_notes()

@@ -27,7 +27,7 @@ class Runs:
             uplink=UplinkSettings(broker=Broker(host="127.0.0.1")),
         )
 
-    def run(self, *levels):
+    def run(self, *levels, confirmed=True):
         with closing(Recorder(self.gateway, self.clock)) as recorder:
             for value in np.repeat(levels, 10):
                 self.clock.time += 1000
@@ -41,7 +41,7 @@ class Runs:
             for name in outbox.machines():
                 for queued in outbox.waiting(name, BEFORE_ALL, 100):
                     outbox.sending(queued)
-                    outbox.delivered([queued])
+                    outbox.delivered([queued] * confirmed)
 
     def remove(self, pattern):
         for file in list(self.folder.glob(pattern)):
@@ -86,6 +86,16 @@ def test_an_old_copy_is_reported_and_leaves_standing_only_what_holds(
     assert runs.standing() == (now == HIGH)
     (notice,) = runs.events("_gateway")
     assert "old copy" in notice.message
+
+
+def test_an_old_copy_does_not_revive_an_alarm_whose_clear_was_never_confirmed(tmp_path):
+    runs = Runs(tmp_path)
+    runs.run(HIGH)
+    shutil.copy(tmp_path / "state.db", tmp_path / "copy")
+    runs.run(NORMAL, confirmed=False)
+    shutil.copy(tmp_path / "copy", tmp_path / "state.db")
+    runs.run(HIGH)
+    assert runs.standing() == 1
 
 
 def test_the_record_of_what_was_told_can_itself_be_lost_or_cut_short(tmp_path):

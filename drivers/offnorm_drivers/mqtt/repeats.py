@@ -7,7 +7,8 @@ from offnorm_drivers.mqtt.values import Reading
 COPY_WINDOW_S = 0.25
 MOST_COPIES = 4  # a longer run of equal readings is a fast sensor with a steady value
 
-RetainedNote = tuple[int | None, int | None, bool]
+RetainedNote = tuple[int | None, int | None, bool, bool]
+_UNKNOWN: RetainedNote = None, None, False, False
 
 
 class Copies:
@@ -55,11 +56,11 @@ class Retained:
         self.listened_before = note is not None
         self.wants_asking = False  # subscribe again, and then call `asked`
         # A leftover is a retained message that is not known to have been replaced since.
-        self._latest, self._leftover, self._unchecked = note or (None, None, False)
+        self._latest, self._leftover, self._unchecked, self._retains = note or _UNKNOWN
         self._awaited = False
 
     def note(self) -> RetainedNote:
-        return self._latest, self._leftover, self._unchecked
+        return self._latest, self._leftover, self._unchecked, self._retains
 
     def note_live(self, mark: int) -> None:
         self._latest = mark
@@ -73,12 +74,20 @@ class Retained:
         awaited, self._awaited = self._awaited, False
         return awaited
 
-    def is_news(self, mark: int) -> bool:
+    def note_disconnected(self) -> None:
+        self.listened_before, self.wants_asking, self._awaited = True, False, False
+
+    def is_news(self, mark: int, was_asked_for: bool) -> bool:
         is_latest, is_leftover = mark == self._latest, mark == self._leftover
         if is_latest and not is_leftover:
-            self._leftover, self._unchecked = None, False
-        elif is_latest or not is_leftover:
+            self._leftover, self._unchecked, self._retains = None, False, True
+            return False
+        if was_asked_for and not is_latest:
+            self._retains = False
+        # One that retains may well have gone back to the value of the leftover.
+        is_news = self.listened_before and not is_latest and (self._retains or not is_leftover)
+        if is_news or is_latest or not is_leftover:
             self._leftover, self._unchecked = mark, True
-        if is_news := self.listened_before and not (is_latest or is_leftover):
+        if is_news:
             self._latest = mark
         return is_news

@@ -42,7 +42,7 @@ class Topic(Stream):
             self._retained.note_live(mark)
         else:
             was_asked_for = self._retained.was_asked_for()
-            if not (is_news := self._retained.is_news(mark)) and was_asked_for:
+            if not (is_news := self._retained.is_news(mark, was_asked_for)) and was_asked_for:
                 return
         try:
             self._admit(len(message.payload), moment)
@@ -69,7 +69,7 @@ class Topic(Stream):
                 tap.refuse(error)
 
     def note_disconnected(self) -> None:
-        self._retained.listened_before = True
+        self._retained.note_disconnected()
 
     def take_notes(self) -> Notes:
         notes: Notes = {self._name: (self._retained.note(), self._last_heard)}
