@@ -36,7 +36,8 @@ class Plant(ExitStack):
                 source = f'url = "{url}"\nunit_id = {unit}\n{timing}'
                 server.units[unit] = _unit(self._add(f"{transport}-{unit}", seed, source))
         self._radio = self._add("radio", seed, f'url = "{mosquitto.url}"')
-        self._meter, self.doors = sensors_on(f'url = "{mosquitto.url}"')
+        # On the port with an ACL, a restarted Mosquitto queues nothing until its client is back.
+        self._meter, self.doors = sensors_on(f'url = "mqtt://127.0.0.1:{mosquitto.open_port}"')
         self.machines |= {machine.name: machine for machine in (self._meter, *self.doors)}
         self.doors_wait = True  # while the broker knows of no subscriber to keep anything for
         self._mosquitto = mosquitto
