@@ -5,99 +5,199 @@ import numpy as np
 from benchmarks.detection.machines import Plant, Signals, parse_arguments, write_set
 
 
-def electrolyser(p: Plant) -> tuple[Signals, Signals]:
-    """A PEM stack of 120 cells, with Tafel and ohmic losses and a yield by Faraday's law."""
-    load = p.spells([0, 0.3, 0.5, 0.75, 1, 1], 1, 5) * (1 + 0.03 * p.sway(0.3))
-    on = load > 0
-    water = 24 + 2 * p.daily(16) + 1.2 * p.sway(16)
-    contact = p.fault("electrolyser contact resistance rises", 36, 68, 40, on)
-    pinhole = p.fault("electrolyser membrane pinhole", 1, 26, 4, on)
-    vent = p.fault("electrolyser vent valve passes", 0, 20, 3, on)
-    plates = p.fault("electrolyser cooler scales", 30, 64, 34, load > 0.4)
-    warmth = water + p.follow(14 * on + 24 * load**1.3 * (1 + 0.3 * plates), 0.5)
-    ohmic = 0.36 * load * np.exp(-0.011 * (warmth - 60)) * (1 + 0.2 * contact)
-    cell = 1.28 - 0.0009 * warmth + 0.045 * np.arcsinh(400 * load) + ohmic
-    crossover = 0.22 * np.exp(0.015 * (warmth - 60)) * (1 + 0.65 * pinhole) / np.maximum(load, 0.2)
-    return {"stack_a": p.sensor(2000 * load, 4, 0), "cooling_c": p.sensor(water, 0.08, 1)}, {
-        "stack_v": p.sensor(on * 120 * cell, 0.4, 1, 0.5),
-        "stack_c": p.sensor(warmth, 0.15, 1, 0.45),
-        "hydrogen_nm3h": p.sensor(on * (100.4 * load - 1.5 - 7 * vent), 0.55, 1, 0.4),
-        "h2_in_o2_pct": p.sensor(p.follow(on * crossover, 0.1) + 0.05, 0.012, 2, 0.01).clip(0),
-        "water_uscm": p.sensor(0.3 * 1.025 ** (warmth - 25), 0.01, 2, 0.02),
-    }
-
-
-def wind_turbine(p: Plant) -> tuple[Signals, Signals]:
-    """It idles under 3.5 m/s, follows the cube of the wind, and pitches once at full power."""
-    wind = np.hypot(6.5 + 3.2 * p.sway(4) + p.daily(14), 1.5) * (1 + 0.06 * p.sway(0.05))
-    air = 9 + 3 * p.daily(15) + 2.5 * p.sway(24)
-    on = p.follow(wind, 0.15) > 3.5
-    yaw = p.fault("turbine yaws off the wind", 0, 40, 4, on & (wind > 6) & (wind < 10))
-    mass = p.fault("turbine rotor unbalance", 2, 30, 6, wind > 6.5)
-    bearing = p.fault("turbine main bearing wears", 30, 66, 34, on)
-    duct = p.fault("turbine generator air duct blocked", 1, 44, 5, wind > 8)
-    offered = on * (wind / 11) ** 3 * 288 / (air + 273) * (1 - 0.15 * yaw)
-    power = np.minimum(offered, 1)
-    rotor = on * np.clip(1.65 * wind, 8, 16) / 16
-    stator = p.follow(12 * on + 62 * power**1.6 * (1 + 0.3 * duct), 0.5)
-    return {"wind_ms": p.sensor(wind, 0.06, 1), "ambient_c": p.sensor(air, 0.1, 1)}, {
-        "power_kw": p.sensor(2000 * power, 9, 0, 6),
-        "rotor_rpm": p.sensor(16 * rotor, 0.08, 1),
-        "pitch_deg": p.sensor(np.where(on, 13 * np.log(np.maximum(offered, 1)), 86), 0.25, 1),
-        "stator_c": p.sensor(air + 8 + stator, 0.25, 1, 0.8),
-        "bearing_c": p.sensor(air + 6 + p.follow(rotor * (20 + 11 * bearing), 0.8), 0.15, 1, 0.6),
-        "tower_mg": p.sensor(2 + 0.06 * wind**2 + rotor**2 * (5 + 6 * mass), 0.35, 1, 0.2).clip(0),
-    }
-
-
-def vacuum_furnace(p: Plant) -> tuple[Signals, Signals]:
-    """Its hot zone loses heat by radiation and gives off gas as it warms. It idles at 150 C."""
-    setpoint = p.follow(p.spells([150, 150, 550, 850, 1050, 1200], 3, 8), 0.6)
-    hot = setpoint > 800
-    leak = p.fault("furnace door seal leaks", 0, 22, 3)
-    shields = p.fault("furnace radiation shields tarnish", 36, 70, 26, hot)
-    element = p.fault("furnace heater element cracks", 0, 36, 3, hot)
-    probe = p.fault("furnace load thermocouple drifts", 30, 60, 34)
-    charge = p.follow(setpoint, 0.35)
-    lost = 0.012 * setpoint + 26 * ((setpoint + 273) / 1000) ** 4 * (1 + 0.13 * shields)
-    power = np.maximum(lost + 0.12 * (setpoint - charge), 0)
-    ohms = 0.02 * (1 + 0.0042 * setpoint) * (1 + 0.25 * element)
-    gas = 0.8 + 40 * np.exp(-3200 / (charge + 273)) + 1.1 * leak
-    return {"setpoint_c": setpoint.round()}, {
-        "load_c": p.sensor(charge - 20 * probe, 0.8, 0, 1.6),
-        "heater_kw": p.sensor(power, 0.6, 1, 0.4).clip(0),
-        "heater_a": p.sensor(np.sqrt(1000 * power / ohms), 6, 0, 5),
-        "vacuum_pa": p.sensor(p.follow(gas, 0.1), 0.06, 2, 0.08),
-        "jacket_c": p.sensor(22 + p.follow(0.16 * lost, 0.3), 0.12, 1, 0.4),
-    }
-
-
-def decanter(p: Plant) -> tuple[Signals, Signals]:
-    """A sludge centrifuge with two bowl speeds, in which solids settle by Stokes's law."""
-    feed = p.spells([0, 18, 24, 30, 30, 38], 1.5, 6) * (1 + 0.02 * p.sway(0.3))
-    on = feed > 0
-    bowl = on * p.spells([2600, 3100], 4, 12)
-    solids = 3 + 0.35 * p.sway(6)
-    grit = p.fault("decanter discharge packs at high feed", 2, 44, 4, feed > 27)
-    polymer = p.fault("decanter short of polymer", 0, 12, 2, on)
-    flights = p.fault("decanter scroll flights wear", 40, 72, 40, on)
-    loose = p.fault("decanter mounting works loose", 0, 8, 1, on)
-    field = (bowl / 3000) ** 2
-    held = p.follow(feed * solids / 100, 0.15)
-    escaping = np.exp(-75 * field * (1 - 0.16 * polymer) / np.maximum(feed, 10) - 1.5)
-    torque = 8 * on + 38 * field * held * (1 + 0.7 * grit * np.maximum(feed / 20 - 1, 0))
-    cake = on * (21 + 6 * field - 2.5 * held - 2.6 * flights)
-    shake = field * (3.2 + 0.6 * held) * (1 + 0.3 * loose * p.sway(0.01))
-    given = {"feed_m3h": p.sensor(feed, 0.15, 1), "bowl_rpm": p.sensor(bowl, 2, 0)}
-    return given | {"solids_pct": p.sensor(solids, 0.015, 2)}, {
-        "drive_kw": p.sensor(16 * field**1.4 + 0.9 * feed * field, 0.35, 1, 0.3),
-        "torque_pct": p.sensor(torque, 0.6, 1, 0.6),
-        "centrate_mgl": p.sensor(60 + p.follow(on * 1e4 * solids * escaping, 0.1), 14, 0, 12).clip(
-            0
+def winder(p: Plant) -> tuple[Signals, Signals]:
+    """A centre winder for film. Its roll grows in area with the web, and is changed when full."""
+    line = p.spells([0, 180, 240, 300, 300, 380], 1, 5)
+    on = line > 0
+    roll = np.sqrt(0.3**2 + (line.cumsum() / p.per_hour / 520) % 1 * (1.2**2 - 0.3**2))
+    dancer = p.fault("winder dancer sticks and slips", 0, 7, 1, on)
+    chuck = p.fault("winder chuck bearing drags", 34, 66, 30, on)
+    bar = p.fault("winder static bar fails", 0, 22, 2, on)
+    nip = p.fault("winder lay-on roller bounces at speed", 1, 40, 3, line > 270)
+    tension = on * (900 - 220 * roll) * (1 + 0.075 * dancer * p.sway(0.01))
+    rpm = line / (np.pi * roll)
+    torque = tension * roll / 2 + on * (18 + 0.05 * rpm + 48 * chuck)
+    motor = 27 + p.daily(15) + p.follow(8 * on + 2.2e-4 * torque**2, 0.7)
+    return {"line_mmin": p.sensor(line, 0.4, 0), "roll_m": p.sensor(roll, 0.001, 3)}, {
+        "tension_n": p.sensor(tension, 3.5, 0, 2),
+        "torque_nm": p.sensor(torque, 2, 0, 1.8),
+        "spindle_rpm": p.sensor(rpm, 0.5, 1),
+        "static_kv": p.sensor((line / 300) ** 0.8 * (2.2 + 1.5 * bar), 0.07, 2, 0.06),
+        "nip_mms": p.sensor(
+            (line / 200) ** 2 + nip * np.maximum(line - 220, 0) / 105, 0.05, 2, 0.03
         ),
-        "cake_pct": p.sensor(cake, 0.18, 1, 0.18),
-        "frame_mms": p.sensor(shake, 0.07, 2, 0.05),
-        "bearing_c": p.sensor(24 + p.follow(38 * field, 0.6), 0.15, 1, 0.7),
+        "motor_c": p.sensor(motor, 0.15, 1, 0.7),
+    }
+
+
+def billet_heater(p: Plant) -> tuple[Signals, Signals]:
+    """An induction coil in a resonant circuit. Thin billets couple less well than thick ones."""
+    rate = p.spells([0, 1.2, 1.6, 2, 2, 2.5], 1, 4) * (p.hour >= 5)
+    on = rate > 0
+    size = p.spells([60, 75, 90], 3, 9)
+    capacitor = p.fault("heater loses a tank capacitor", 0, 18, 1.5, on)
+    window = p.fault("heater pyrometer window clouds", 30, 62, 26, on)
+    hose = p.fault("heater coil hose kinks", 0.5, 14, 2)
+    clamp = p.fault("heater busbar clamp loosens", 6, 44, 5, rate > 1.8)
+    filling = (size / 120) ** 2
+    power = on * (235 * rate + 30) / (0.5 + 0.35 * filling)
+    copper = power * (0.46 - 0.35 * filling)
+    hertz = on * 1900 / np.sqrt((1 - 0.45 * filling) * (1 - 0.06 * capacitor))
+    water = 21 * (1 - 0.13 * hose)
+    busbar = p.follow(copper / 11 * (1 + 0.35 * clamp), 0.4)
+    return {"rate_th": p.sensor(rate, 0.004, 2), "billet_mm": size}, {
+        "power_kw": p.sensor(power, 4, 0, 3),
+        "frequency_hz": p.sensor(hertz, 3, 0, 2.5),
+        "exit_c": p.sensor(on * (1265 - 12 * rate - 0.3 * size - 70 * window), 3.5, 0, 2.5),
+        "water_m3h": p.sensor(water, 0.12, 1, 0.1),
+        "coil_water_c": p.sensor(26 + p.follow(copper / (1.163 * water), 0.08), 0.1, 1, 0.35),
+        "busbar_c": p.sensor(28 + busbar, 0.25, 1, 0.6),
+    }
+
+
+def distillation_column(p: Plant) -> tuple[Signals, Signals]:
+    """A solvent column that never stops. Its split follows Fenske, its pressure drop the vapour."""
+    feed = p.follow(p.spells([6, 8, 10, 10, 12], 3, 9), 0.2) * (1 + 0.015 * p.sway(1))
+    reflux = p.spells([1.8, 2.2, 2.7], 4, 12)
+    packing = p.fault("column packing fouls", 40, 72, 44)
+    flood = p.fault("column surges at high feed", 0, 16, 1.5, feed > 9.3)
+    spray = p.fault("column reflux distributor blocks", 2, 30, 5)
+    trap = p.fault("column reboiler trap blows through", 0, 20, 3)
+    vapour = p.follow(0.4 * feed * (reflux + 1), 0.15)
+    drop = 6 + 0.14 * vapour**2
+    surge = 0.2 * flood * np.clip(feed - 8.5, 0, 1) * p.sway(0.015)
+    drop = drop * (1 + 0.2 * packing + surge)
+    stages = 11 * (1 - 1.1 / reflux**1.4) * (1 - 0.25 * spray)
+    heavy = p.follow(100 / (1 + 2.1**stages) * (feed / 10) ** 0.4, 0.6)
+    return {"feed_th": p.sensor(feed, 0.03, 2), "reflux_ratio": reflux}, {
+        "drop_mbar": p.sensor(drop, 0.25, 1, 0.2),
+        "steam_th": p.sensor(0.24 * vapour + 0.05 * feed + 0.55 * trap, 0.025, 2, 0.02),
+        "top_c": p.sensor(64.6 + 0.5 * heavy, 0.04, 2, 0.06),
+        "bottom_c": p.sensor(p.follow(100.2 + 0.028 * drop, 0.2), 0.04, 2, 0.06),
+        "impurity_pct": p.sensor(heavy, 0.035, 2, 0.035),
+    }
+
+
+def battery_rack(p: Plant) -> tuple[Signals, Signals]:
+    """240 lithium cells that trade between random states of charge and rest in between."""
+    charge = p.follow(p.follow(p.spells([15, 30, 50, 70, 90], 1.5, 5), 0.9), 0.1)
+    amps = 2.8 * p.per_hour * np.gradient(charge)
+    amps = np.where(abs(amps) < 6, 0, amps)
+    busy = abs(amps) > 40
+    room = 22 + 1.5 * p.daily(16) + p.sway(20)
+    weld = p.fault("battery cell weld cracks", 0, 40, 2, busy)
+    weak = p.fault("battery cell discharges itself", 40, 70, 42)
+    damp = p.fault("battery insulation gets damp", 3, 20, 5)
+    supply = p.fault("battery auxiliary supply chatters", 0, 6, 1)
+    cells = room + p.follow(2 + 9e-4 * amps**2, 1.2)
+    ohms = 4.5e-4 * np.exp(-0.02 * (cells - 25))
+    rest = 3.42 + 0.0045 * charge + 2.6e-5 * charge**2
+    cell = rest + ohms * amps + p.follow(2e-4 * amps, 0.2)
+    spread = 9 + 220 / charge + abs(amps) * (0.09 + 0.2 * weld) + 13 * weak
+    insulation = 2400 * np.exp(-0.06 * (room - 22)) * (1 - 0.2 * damp)
+    given = {"current_a": p.sensor(amps, 0.4, 1), "charge_pct": p.sensor(charge, 0.03, 1)}
+    return given | {"room_c": p.sensor(room, 0.08, 1)}, {
+        "rack_v": p.sensor(240 * cell, 0.4, 1, 0.5),
+        "spread_mv": p.sensor(spread, 0.6, 0, 0.5),
+        "cells_c": p.sensor(cells, 0.1, 1, 0.3),
+        "insulation_kohm": p.sensor(insulation, 16, 0, 24),
+        "auxiliary_v": p.sensor(
+            24.2 - 0.002 * abs(amps) + 0.35 * supply * p.sway(0.01), 0.02, 2, 0.015
+        ),
+    }
+
+
+def francis_turbine(p: Plant) -> tuple[Signals, Signals]:
+    """A peaking hydro unit with an orifice law for flow and a vortex rope at part load."""
+    gate = p.spells([0, 0, 0.45, 0.6, 0.75, 0.85, 0.95], 1, 5)
+    on = gate > 0
+    gate = gate * (1 + 0.015 * p.sway(0.5))
+    head = 62 + 0.8 * p.daily(6) + 1.3 * p.sway(24)
+    rack = p.fault("hydro trash rack clogs", 28, 64, 22, gate > 0.55)
+    pin = p.fault("hydro guide vane pin shears", 0, 24, 2, on)
+    pad = p.fault("hydro thrust pad wipes", 3, 30, 5, on)
+    seal = p.fault("hydro shaft seal wears", 38, 70, 42)
+    flow = 2.5 * gate * np.sqrt(head)
+    net = head - 0.008 * flow**2 * (1 + 0.75 * rack)
+    efficiency = 0.93 - 0.6 * (gate - 0.82) ** 2 - 0.012 * pin
+    rope = np.exp(-(((gate - 0.5) / 0.13) ** 2))
+    thrust = p.follow(on * (22 + 0.7 * flow + 8 * pad), 0.6)
+    return {"gate_pct": p.sensor(100 * gate, 0.1, 1), "head_m": p.sensor(head, 0.02, 2)}, {
+        "power_mw": p.sensor(0.00981 * flow * net * efficiency, 0.035, 2, 0.03),
+        "spiral_bar": p.sensor(0.0981 * net, 0.006, 3, 0.005),
+        "runout_um": p.sensor(on * (55 + 70 * rope + 25 * gate + 40 * pin), 2.2, 0, 1.4),
+        "thrust_c": p.sensor(18 + thrust, 0.12, 1, 0.6),
+        "seal_lpm": p.sensor(0.16 * net + 14 * gate + 4.5 * seal, 0.2, 1, 0.18),
+    }
+
+
+def precipitator(p: Plant) -> tuple[Signals, Signals]:
+    """An electrostatic dust filter, with a quadratic corona law and Deutsch's collection law."""
+    gas = p.spells([0, 70, 90, 110, 110, 130], 2, 8) * (1 + 0.025 * p.sway(0.4))
+    on = gas > 0
+    inlet = p.follow(np.where(on, 125 + 0.25 * gas + 6 * p.sway(5), 70), 0.4)
+    rapper = p.fault("precipitator wires build up", 36, 68, 32, on)
+    wire = p.fault("precipitator slack wire swings", 0, 9, 1.5, on)
+    baffle = p.fault("precipitator gas bypasses at high flow", 1, 44, 4, gas > 100)
+    heater = p.fault("precipitator hopper heater fails", 0, 26, 5)
+    density = 423 / (inlet + 273)
+    volts = on * (52 * density**0.7 + 0.02 * gas) * (1 + 0.06 * wire * p.sway(0.01))
+    onset = 27 * density + 0.025 * gas + 2.8 * rapper
+    corona = 0.42 * volts * np.maximum(volts - onset, 0)
+    escaping = np.exp(-4.6 * (volts / 54) ** 0.6 * (110 / np.maximum(gas, 30)) ** 0.5)
+    dust = on * (1800 * escaping + 0.32 * baffle * np.maximum(gas - 75, 0))
+    hopper = p.follow(62 + 0.3 * inlet - 14 * heater, 0.8)
+    return {"gas_knm3h": p.sensor(gas, 0.4, 1), "inlet_c": p.sensor(inlet, 0.2, 1)}, {
+        "field_kv": p.sensor(volts, 0.2, 1, 0.15),
+        "corona_ma": p.sensor(corona, 3, 0, 2.5),
+        "dust_mgm3": p.sensor(p.follow(dust, 0.05) + 1.5, 0.6, 1, 0.5).clip(0),
+        "hopper_c": p.sensor(hopper, 0.25, 1, 0.9),
+        "outlet_c": p.sensor(p.follow(0.9 * inlet + 0.03 * gas, 0.3), 0.3, 1, 0.6),
+    }
+
+
+def uv_reactor(p: Plant) -> tuple[Signals, Signals]:
+    """It disinfects water with dimmed lamps, whose light fades by the Beer-Lambert law."""
+    flow = p.spells([0, 180, 260, 340, 340, 450], 1, 6) * (1 + 0.03 * p.sway(0.3))
+    on = flow > 0
+    clarity = 91 + 1.4 * p.sway(8)
+    level = on * (50 + 25 * np.digitize(flow, [220, 395]))
+    sleeves = p.fault("uv sleeves coat", 42, 72, 36, on)
+    ballast = p.fault("uv ballast derates at high power", 0, 36, 3, level > 60)
+    mat = p.fault("uv cabinet filter mat blocks", 8, 40, 9, on)
+    debris = p.fault("uv baffle catches debris", 0.5, 24, 3, flow > 220)
+    lamps = level / 100 - 0.2 * ballast * np.maximum(level - 50, 0) / 100
+    power = 1.2 * on + 24 * lamps
+    light = 190 * lamps**1.1 * (clarity / 100) ** 4 * (1 - 0.18 * sleeves)
+    cabinet = 23 + 0.6 * p.daily(15) + p.follow(0.7 * power * (1 + 0.6 * mat), 0.5)
+    given = {"flow_m3h": p.sensor(flow, 1.2, 0), "uvt_pct": p.sensor(clarity, 0.04, 1)}
+    return given | {"lamps_pct": level}, {
+        "intensity_wm2": p.sensor(p.follow(light, 0.03) + 0.5, 0.7, 1, 0.7).clip(0),
+        "lamps_kw": p.sensor(power, 0.07, 2, 0.05),
+        "loss_mbar": p.sensor(2.6e-4 * flow**2 * (1 + 0.25 * debris), 0.4, 1, 0.25),
+        "cabinet_c": p.sensor(cabinet, 0.12, 1, 0.55),
+    }
+
+
+def fibre_laser(p: Plant) -> tuple[Signals, Signals]:
+    """A cutting laser on two shifts. Its diodes have a threshold and weaken as they warm."""
+    shift = (p.hour >= 6) & (p.hour < 22)
+    asked = p.spells([0, 1.5, 2.5, 4, 4, 6], 0.2, 1.5) * shift
+    on = asked > 0
+    glass = p.fault("laser cover glass burns in", 5, 36, 5, asked > 2)
+    diodes = p.fault("laser pump diodes age", 40, 72, 26, on)
+    nozzle = p.fault("laser nozzle is dented", 0, 10, 1.5, on)
+    splice = p.fault("laser splice leaks light at high power", 0, 40, 2, asked > 3)
+    plate = 22 + p.follow(2.1 * asked * (1 + 0.1 * diodes), 0.15)
+    amps = on * (1.2 + 2.6 * asked * np.exp(0.004 * (plate - 25)) * (1 + 0.1 * diodes))
+    stray = 40 + 38 * asked + 26 * splice * np.maximum(asked - 2.5, 0)
+    head = 24 + 0.5 * p.daily(15) + p.follow(asked * (1.7 + 1.4 * glass), 0.2)
+    return {"power_kw": asked}, {
+        "diode_a": p.sensor(amps, 0.05, 2, 0.04),
+        "plate_c": p.sensor(plate, 0.1, 1, 0.25),
+        "head_c": p.sensor(head, 0.12, 1, 0.35),
+        "stray_mv": p.sensor(stray, 2.2, 0, 1.8),
+        "nitrogen_m3h": p.sensor(on * (18 + 5.5 * asked) * (1 - 0.15 * nozzle), 0.3, 1, 0.2),
     }
 
 
@@ -138,7 +238,8 @@ def heating_substation(p: Plant) -> tuple[Signals, Signals]:
 
 if __name__ == "__main__":
     args = parse_arguments("Write held-out machines as labelled sets.")
-    faulty = [electrolyser, wind_turbine, vacuum_furnace, decanter]
+    faulty = [winder, billet_heater, distillation_column, battery_rack]
+    faulty += [francis_turbine, precipitator, uv_reactor, fibre_laser]
     healthy = [gas_turbine, heating_substation]
     write_set(args.out / "unseen", faulty, args.seed, 60, learn_days=7, days=33)
     write_set(args.out / "unseen-seasons", healthy, args.seed, 1800, learn_days=28, days=730)
