@@ -35,6 +35,7 @@ WITHOUT: dict[str, Changes] = {
     "Waiting for a like load": {
         "anomaly.episode.LOAD_CALM_MS": 0,
         "anomaly.episode.LOAD_CALM_SHARE": 0,
+        "anomaly.episode.SLIGHT_CALM_MS": 0,
         "anomaly.episode.LONGEST_WAITS_MS": (0, 0),
     },
     "Longer calm after a relapse": {"anomaly.episode.RELAPSE": 0},

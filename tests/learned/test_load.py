@@ -223,6 +223,42 @@ def test_a_fault_at_two_loads_is_not_cleared_by_a_load_between_them():
     assert story(events) == ONCE
 
 
+@pytest.mark.parametrize(("offset", "alarms"), [(2, 1), (12, 2)])
+def test_a_slight_fault_may_hide_for_hours_and_a_plain_one_clears_sooner(offset, alarms):
+    rows = pump(2)
+    rows[FAULT, 4] += offset
+    rows[FAULT][150:360, 4] -= offset  # for seven hours
+    assert story(watch_pump(True).feed(block(rows, PERIOD))) == ONCE * alarms
+
+
+@pytest.mark.parametrize("told", [True, False])
+def test_a_signal_that_is_erratic_only_at_full_speed_is_one_alarm(told):
+    rows = pump(1)
+    rows[FAULT, 1] += 15 * (noise(2 * DAY_ROWS, seed=3)[:, 0] - 50) * (rows[FAULT, 0] > 2800)
+    assert story(watch_pump(told).feed(block(rows, PERIOD))) == ONCE
+
+
+def test_heat_that_comes_from_running_at_all_is_expected_with_its_lag():
+    rows = pump(3)
+    rows[:, 4] += 40 * lagged(rows[:, 1] > 10, 8)
+    rows[:, 0] *= rows[:, 1] > 10
+    rows[FAULT, 4] += 4
+    events = watch_pump(True).feed(block(rows, PERIOD))
+    assert story(events) == ONCE and row_of(events[0].time, PERIOD) - FAULT.start < 60
+
+
+def test_a_valve_that_first_opens_in_autumn_is_soon_learned():
+    count, period = 150 * 96, 15 * MINUTE
+    days = np.arange(count) / 96
+    outdoor = 24 - days / 7 + 3 * np.sin(2 * np.pi * days) + wander(count, 200, 1)
+    rows = np.column_stack([outdoor, 12 + lagged(outdoor, 8) / 2, (5 * (14 - outdoor)).clip(0)])
+    rows[:, :2] += (noise(count, 2) - 50) / 10
+    events = judge(rows.round(1), period, 14 * 96, conditions=("s0",))
+    anomalies = [one for one in events if one.kind == "anomaly"]
+    assert names(anomalies[0]) == ["s2"]
+    assert len(raised(anomalies)) == len(cleared(anomalies)) <= 4
+
+
 def test_a_wide_machine_finds_its_relations():
     load = wander(2600, 20, 10)[:, None]
     rows = noise(2600, 200) + load * np.random.default_rng(1).uniform(1, 3, 200)

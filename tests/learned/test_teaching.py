@@ -113,3 +113,32 @@ def test_a_lesson_that_lacks_a_signal_still_brings_the_relations_of_the_rest():
     order = LocalOrder(id="1", action="relearn", by="ana", machine="rig", lesson=lesson)
     assert "Left as before" in watch.engine.command(order, watch.now).message
     assert [names(one) for one in raised(watch.feed(block(rows, PERIOD)))] == [["flow"]]
+
+
+@pytest.mark.parametrize("conditions", [("speed",), ()])
+def test_one_signal_from_a_lesson_brings_its_relation_and_leaves_the_others(conditions):
+    story = Story(pumped, 3, lambda values, amount: values * amount, conditions)
+    assert story.go(6 * DAY, 1) == []
+    past = pump(51, 3) * [1, 0.8, 1, 1.6, 1]  # its flow is not to be learned
+    watch, named = story.watch, ("vibration",)
+    lesson = learn(
+        watch.gateway.machines[0], [block(past, PERIOD, MONDAY - 90 * DAY)], [], named, "a file"
+    )
+    order = LocalOrder(
+        id="1", action="relearn", by="ana", machine="rig", signals=named, lesson=lesson
+    )
+    assert watch.engine.command(order, watch.now).ok
+    watch.restart()
+    assert story.go(8 * HOUR, 1.6) == []
+    assert [names(one) for one in story.go(DAY, 2.4)] == [["vibration"]]
+    assert story.go(2 * DAY, 1.6) == []
+    story.rows[:, 1] *= 0.8
+    assert [names(one) for one in story.go(DAY, 1.6)] == [["flow"]]
+
+
+def test_a_signal_that_learns_afresh_is_soon_judged_against_its_load_again():
+    story = Story(pumped, 3, lambda values, amount: values * amount)
+    assert story.go(6 * DAY, 1) == [] and story.go(DAY, 1.6)
+    story.watch.order("relearn", machine="rig", signals=("vibration",))
+    assert story.go(12 * DAY, 1.6) == []
+    assert [names(one) for one in story.go(DAY, 2.2)] == [["vibration"]]

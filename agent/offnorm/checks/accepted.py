@@ -112,7 +112,7 @@ def _at_load(checks: Learned, signal: int, episode: Episode) -> tuple[float, flo
         offset, expected = level * relations.spread[signal], relations.expected[signal]
     if np.isnan(offset):
         return 0, 0
-    loaded = abs(expected) > LEAST_LOAD * relations.swing(signal)
+    loaded = abs(expected) > LEAST_LOAD * relations.swings()[signal]
     return float(SLACK * offset), float(SLACK * abs(offset / expected)) if loaded else 0
 
 

@@ -112,6 +112,12 @@ class Drift(PerSignal):
         yield "own", self.own
         yield "residual", self.residual
 
+    def begin_again(self, signals: Ints) -> None:
+        """Their first two weeks were spent at rest."""
+        if len(signals := signals[np.isnan(self.crossed[signals])]):
+            self.own.forget(signals)
+            self.residual.forget(signals)
+
     def close_half_day(
         self, half_day: int, means: Floats, noise: Floats, periods: Floats, ready: Flags, time: int
     ) -> list[News]:

@@ -27,6 +27,7 @@ from offnorm.signals.tracks import tracks_of
 from offnorm_drivers.block import Block
 
 MOST_AT_ONCE = 50_000  # readings, so that the working arrays stay small
+ZERO = 4  # times the noise, within which a condition reads 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,9 +119,11 @@ class Learned(PerSignal):
         eventful, anomalies.troubled[:] = bool(anomalies.troubled.any()), False
         self.daily.recent[troubled] = np.nan
         self.daily.wait_a_week(anomalies.weekend)
-        anomalies.weekend[:] = False
+        seasonal = anomalies.seasonal()
+        self.drift.begin_again(np.flatnonzero(anomalies.woken))
+        anomalies.weekend[:] = anomalies.woken[:] = False
         self.spoiled |= troubled
-        relations.samples.state.spoiled |= bool(troubled.any())
+        relations.samples.state.spoiled |= bool((troubled & ~seasonal).any())
         if ended is not None and ended != schedule.half_day:
             means = np.where(self.spoiled, np.nan, self.daily.close_half_day(ended))
             news = self.drift.close_half_day(
@@ -136,12 +139,18 @@ class Learned(PerSignal):
             rare = np.where(relations.declared & ~known, relations.held, np.nan)[:, None]
             self.frame.settle(np.where(known[:, None], own.ladder.scales[0].values, rare))
             relations.resolution[:], relations.patience[:] = own.resolution(), own.pace.patience
+            relations.zero[:] = np.fmax(ZERO * own.noise, relations.resolution / 2)
         relations.drifting[:] = ~np.isnan(self.drift.crossed)
         needed = anomalies.standing(at_load=True) | (
             self.drift.of_residual & ~np.isnan(self.drift.crossed)
         )
         relations.review(
-            own.pace.period, self.standing(), anomalies.lately_out(moment), needed, moment, ending
+            own.pace.period,
+            self.standing() & ~(seasonal & relations.declared),
+            anomalies.lately_out(moment),
+            needed,
+            moment,
+            ending,
         )
         anomalies.follow_refit(self.steps())
         self.room[:] = own.room()

@@ -13,7 +13,7 @@ from offnorm.checks import accepted, format_1, saved
 from offnorm.checks.accepted import Acceptance
 from offnorm.checks.anomaly.confirmation import Episodes
 from offnorm.checks.anomaly.views import Way
-from offnorm.checks.expected.features import LAGS_LAST_MS
+from offnorm.checks.expected.lags import LAGS_LAST_MS
 from offnorm.checks.expected.samples import Sampling
 from offnorm.checks.learned import Learned, Schedule
 from offnorm.checks.learned import Observer as Observer
@@ -136,14 +136,14 @@ class LearnedChecks:
         named = self._tracks_of(signals).tolist()
         rows = {at: known[at] for at in named if at in known and ready[known[at]]}
         loads = {at: row for at, row in known.items() if tracks[at].name in conditions}
-        # Relations are fitted to rows of all signals, so they come whole or not at all.
+        # Relations are fitted to rows of all signals, so they come whole or must be borrowed.
         whole = notes.sampling.conditions == conditions and all(
             at in rows or at in loads for at in np.flatnonzero(checks.anomalies.own.ready)
         )
         rows |= loads if whole else {}
         own, related = np.array(list(rows), np.int64), ("relations", "anomalies/load")
         own_only = "derive", "rates", "cycles", "schedule"
-        skipped = (*own_only, *(() if whole else related))
+        skipped = (*own_only, *(() if whole else related[:1]))
         for prefix, table in checks.tables():
             if not prefix.startswith(own_only):
                 table.forget(self._tracks_of(()) if whole and prefix.startswith(related) else own)
@@ -152,6 +152,12 @@ class LearnedChecks:
             self._load_relations(notes, arrays, rows)
         else:
             checks.relations.relearn(own)
+            teacher = LearnedChecks(self._machine, None, {}, now, None)
+            teacher._load(notes, arrays, known, ())
+            teacher._load_relations(notes, arrays, known)
+            unrelated = np.setdiff1d(own, checks.relations.borrow(teacher._checks.relations, own))
+            for _, table in checks.anomalies.load.tables():
+                table.forget(unrelated)
         checks.stuck.release(own)
         checks.drift.crossed[own] = np.nan
         # The latest readings and lags that came with them are not this machine's.
@@ -259,8 +265,8 @@ class LearnedChecks:
         relations = self._checks.relations
         lagged = {
             at: notes.lagged.index(then)
-            for at, (track, power) in enumerate(relations.lagged())
-            if (then := (rows.get(track, -1), power)) in notes.lagged
+            for at, (track, shape) in enumerate(relations.lagged())
+            if (then := (rows.get(track, -1), shape)) in notes.lagged
         }
         saved.restore(relations.samples.lags, "lags", arrays, lagged)
         relations.resume(notes.sampling)

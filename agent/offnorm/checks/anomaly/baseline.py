@@ -33,7 +33,7 @@ class Allowance:
 
     tests: Flags  # those that apply
     strictness: Floats
-    by_scale: Floats  # the same, from the finest; the last holds for the rest
+    by_scale: Floats  # the same by scale and measure; the last scale holds for the rest
     least: Floats  # margin
     least_brief: float  # the same where a mean spans less than a shift
     step: Floats  # a resolution that averages out, as a counter's does; NaN to measure it
@@ -169,10 +169,9 @@ class Baseline(PerSignal):
         )
         growth, smoothness = margins.wander(seen)
         self.doubt[signals] = np.nan_to_num(growth * smoothness, nan=1)
-        by_scale = allowance.by_scale.take(np.arange(sizes.shape[1]), mode="clip")
-        margin = margins.margins(
-            seen, allowance.crowd, allowance.strictness[signals, None] * by_scale
-        )
+        by_scale = allowance.by_scale.take(np.arange(sizes.shape[1]), 0, mode="clip")
+        strictness = allowance.strictness[signals, None, None] * by_scale
+        margin = margins.margins(seen, allowance.crowd, strictness)
         margin = np.maximum(margin[..., OF_TESTS], allowance.least[signals, None, None])
         margin = np.maximum(
             margin, (allowance.least_brief * (seen.spans < SHIFT_MS))[..., None] * BRIEF_TESTS

@@ -8,10 +8,11 @@ from offnorm.alarms.incidents import News
 from offnorm.checks.anomaly.baseline import Allowance, Baseline
 from offnorm.checks.anomaly.confirmation import Confirmation, Episodes, Watched
 from offnorm.checks.anomaly.margins import COUNTS, STRICTNESS
-from offnorm.checks.anomaly.ranges import LEVEL, widths
+from offnorm.checks.anomaly.ranges import LEVEL, MEASURES, widths
 from offnorm.checks.anomaly.scales import RATIO, Test
 from offnorm.checks.anomaly.views import View, Way
-from offnorm.checks.expected.features import LAGS_LAST_MS
+from offnorm.checks.expected.lags import LAGS_LAST_MS
+from offnorm.checks.expected.model import GAIN
 from offnorm.checks.expected.relations import Related, Relations
 from offnorm.checks.expected.residuals import Residuals
 from offnorm.checks.expected.samples import FIRST_WEEK_MS
@@ -22,14 +23,16 @@ from offnorm.signals.tracks import Track
 from offnorm.times import DAY, HOUR
 
 # Of the margin, from the finest scale: a relation is steadier than its signal, but errs briefly.
-RESIDUAL = np.array([1.1, 0.85, 0.7])
+RESIDUAL = np.array([[1.1], [0.85], [0.7]])
+ROUGH_RESIDUAL = np.array([[2], [0.6], [0.8]])  # times that with conditions, whose moves are brief
 UNDECLARED_YOUTH = 15.0
 FOLLOWER = 2.0  # times the margin, for a signal that is known to follow others
 LEAST_RESIDUAL = 2.5, 1.0  # spreads: without conditions, as partners are noisy, and with them
 BRIEF_RESIDUAL = 3.0
+LEAST_SWING = 0.05  # of what the load does to a signal: a fit may be that far off for days
 LEAST_DAILY = 0.35  # of the range of the signal's level
 LONGEST_MS = 5 * HOUR  # span; with conditions there is one scale more, and slower is drift
-FIRST_WEEK = 2.0  # times the margin more, fading over a week: a day shows little of the conditions
+FIRST_WEEK = 2.0, 6.0  # times the margin and the least margin more, fading over a week
 FRESH_MS = 7 * DAY
 DAILY_LEARN_MS = 2 * DAY
 LEAST_RATE = 0.01  # of a counter's rate: a large count has few digits left for its differences
@@ -40,6 +43,7 @@ class Anomalies(PerSignal):
     spread = Column(np.nan)  # the unit of its records at load
     troubled = Column(False)  # since the last review
     weekend = Column(False)  # it has learned one since then
+    woken = Column(False)  # the same for a season in which it works
 
     def __init__(
         self, tracks: Sequence[Track], learn_ms: int, frame: Frame, relations: Relations
@@ -78,6 +82,11 @@ class Anomalies(PerSignal):
             flags[self._positions[name]] = not at_load or episode.at_load is not None
         return flags
 
+    def seasonal(self) -> Flags:
+        """The signals whose alarm, standing or just ended, may only be their season's start."""
+        names = [name for name, one in self.episodes.standing.items() if one.seasonal]
+        return among(self._positions, names) | self.woken
+
     def follow(
         self,
         readings: Readings,
@@ -107,7 +116,7 @@ class Anomalies(PerSignal):
             confirmation.run(suspects)
             news, proposed = confirmation.news, confirmation.candidates
             np.add.at(self.proposals, readings.signals[proposed], 1)
-            self.weekend[confirmation.weekends] = True
+            self.weekend[confirmation.weekends] = self.woken[confirmation.woken] = True
             for one in news:
                 self.troubled[self._positions[one.track]] |= one.fresh
         for view in views.values():
@@ -152,28 +161,17 @@ class Anomalies(PerSignal):
         model, count = self._relations.model, len(self._tracks)
         records = self.own.ladder.ranges[0].records(np.arange(count))
         width, strictness, step = widths(records)[:, LEVEL], self._strictness, np.zeros(count)
-        by_scale = np.ones(1)
+        by_scale = np.ones((1, 1))
         if way == Way.OWN:
             if model and not self._relations.declared:
-                strictness = strictness * np.where(model.gains < 0.5, FOLLOWER, 1)
+                strictness = strictness * np.where(model.gains < GAIN, FOLLOWER, 1)
             rates = np.nan_to_num(records[:, Test.HIGH], neginf=0)
             least = LEAST_RATE * np.abs(rates) * self._rates
             step = np.where(self._rates, steps, np.nan)
         elif way == Way.LOAD:
-            by_scale = RESIDUAL
-            if not self._relations.declared:
-                youth = UNDECLARED_YOUTH / np.sqrt(np.maximum(self.load.pace.readings, 1))
-                strictness = strictness * self.own.doubt * np.exp(youth)
-            unseen = (1 - self.own.pace.age / FIRST_WEEK_MS).clip(0)
-            young = FIRST_WEEK * self._relations.declared * unseen
-            strictness = strictness * (1 + young)
-            counts = self._relations.resolution / self._relations.usual_spreads()
-            least = np.fmax(
-                LEAST_RESIDUAL[self._relations.declared]
-                * self._strictness
-                * (1 + BRIEF_RESIDUAL * young),
-                COUNTS * counts,
-            )
+            rough = (np.array(MEASURES) == Test.ROUGH) & self._relations.declared
+            by_scale = RESIDUAL * np.where(rough, ROUGH_RESIDUAL, 1)
+            strictness, least = self._allowed_at_load()
         else:
             least = np.maximum(LEAST_DAILY * width * strictness, self.own.resolution())
             least /= self._frame.unit
@@ -218,6 +216,22 @@ class Anomalies(PerSignal):
         self.episodes.standing.pop(self._tracks[signal].name, None)
         for baseline in self.baselines:
             baseline.skip(None, signal, 0)
+
+    def _allowed_at_load(self) -> tuple[Floats, Floats]:
+        """The strictness and the least margin. Both start wide: a day shows little of the load."""
+        relations, unseen = self._relations, (1 - self.own.pace.age / FIRST_WEEK_MS).clip(0)
+        least = LEAST_RESIDUAL[relations.declared] * self._strictness
+        if relations.declared:
+            young = 1 + FIRST_WEEK[0] * unseen
+            least *= 1 + FIRST_WEEK[1] * unseen
+        else:
+            youth = UNDECLARED_YOUTH / np.sqrt(np.maximum(self.load.pace.readings, 1))
+            follows = relations.model.gains < GAIN if relations.model else False
+            young = self.own.doubt ** np.where(follows, unseen, 1) * np.exp(youth)
+        spreads = relations.usual_spreads()
+        misfit = np.minimum(LEAST_SWING * relations.swings(), BRIEF_RESIDUAL * spreads)
+        floor = np.fmax(misfit, COUNTS * relations.resolution) / spreads
+        return self._strictness * young, np.fmax(least, floor)
 
     def _level_bounds(self, baseline: Baseline) -> tuple[Floats, Floats]:
         if not baseline.ladder.scales:

@@ -7,15 +7,18 @@ import numpy as np
 from msgspec import Struct
 
 from offnorm.alarms.incidents import News
+from offnorm.checks.anomaly.at_load import AtLoad
 from offnorm.checks.anomaly.baseline import Baseline
-from offnorm.checks.anomaly.episode import SHARP, Aftermath, AtLoad, Episode
+from offnorm.checks.anomaly.episode import SHARP, Aftermath, Episode
 from offnorm.checks.anomaly.explain import explain
 from offnorm.checks.anomaly.proposal import is_proposed
 from offnorm.checks.anomaly.scales import KEPT, WINDOW, Test
 from offnorm.checks.anomaly.sighting import Sighting
 from offnorm.checks.anomaly.views import KEYS, ROUGH, SPIKES, STEP, View, Way, Window, in_order
-from offnorm.checks.expected.features import LAGS_LAST_MS
+from offnorm.checks.expected.lags import LAGS_LAST_MS
+from offnorm.checks.expected.model import GAIN
 from offnorm.checks.expected.relations import Related, Relations
+from offnorm.checks.expected.samples import FIRST_WEEK_MS
 from offnorm.checks.weekend import may_be_the_weekend
 from offnorm.checks.words import as_read
 from offnorm.signals.arrays import Flags, Floats, share_of
@@ -23,7 +26,9 @@ from offnorm.signals.rows import Readings
 from offnorm.signals.tracks import Track
 from offnorm.times import DAY
 
-LIKE_LOAD = 0.1  # of the swing of what is expected
+LIKE_LOAD = 0.1, 4  # of the swing of what is expected, and at most so many spreads
+SWITCHING = 0.6  # of the record of its steps
+WIDENED = 4  # times the usual spread
 STEADY = 8  # times its usual move, for a condition
 FAR_ROUGHER = 1.6  # times its bound
 BURST_READINGS = 8
@@ -64,6 +69,7 @@ class Confirmation:
         self.news: list[News] = []
         self.candidates: list[int] = []  # places of readings at which a bound was passed
         self.weekends: list[int] = []  # signals that have learned one
+        self.woken: list[int] = []
 
     def run(self, suspects: Flags) -> None:
         standing, views = self._episodes.standing, {int(w): v for w, v in self._views.items()}
@@ -126,9 +132,15 @@ class Confirmation:
         for test, sign in _SIDES:
             if sign * window.mean() <= records[test]:  # a long window lags behind a fault's end
                 out &= ~(1 << test)
-        # A signal that switches may by chance do so within three means of five.
-        if window.least_swing() <= records[Test.ROUGH]:
-            out &= ~(1 << Test.ROUGH)
+        # A signal that switches may by chance do so within three means of five, or three moves.
+        move = window.table.tests[Test.ROUGH, window.at]
+        switches = not window.scale and move < SWITCHING * records[Test.STEP]
+        if switches or window.least_swing() <= records[Test.ROUGH]:
+            out &= ~ROUGH
+        # While its spread is widened, a residual moves with that as much as with the signal.
+        if window.view.way == Way.LOAD and (residuals := window.view.residuals):
+            spread = residuals.spread[residuals.rows[window.element], signal]
+            out &= ~(ROUGH * bool(spread > WIDENED * self._relations.usual_spreads()[signal]))
         return out
 
     def _may_have_frozen(self, signal: int, place: int) -> bool:
@@ -158,19 +170,17 @@ class Confirmation:
             return
         seen = Sighting.of(window, out)
         if view.way == Way.LOAD and relations.model and not relations.declared:
-            seen = seen.culprit(
-                relations.model.partners(window.signal), place, relations.usual_spreads()
-            )
+            seen = seen.culprit(relations.model.partners(window.signal), place)
         signal, own = seen.signal, self._baselines[Way.OWN]
         period = float(own.pace.period[signal])
         witness = (1 if seen.test < Test.HIGH else WINDOW) * window.span / period
         episode = Episode(int(self._readings.moments[place]), period, witness)
         episode.erratic = seen.test == Test.ROUGH
-        # A relation that breaks in the wake of another fault says nothing about the load.
-        alone = view.way == Way.LOAD and not self._standing.any()
-        if self._is_explained(signal, place) if relations.declared else alone:
+        episode.seasonal = self._wakes_with_the_load(signal, place)
+        if self._may_hide(seen, place):
             confirmed = 0 if seen.test == Test.ROUGH else seen.measured * seen.spread()
-            episode.at_load = AtLoad(confirmed, LIKE_LOAD * relations.swing(signal))
+            sizes = relations.swings()[signal], relations.usual_spreads()[signal]
+            episode.at_load = AtLoad(confirmed, float(np.multiply(LIKE_LOAD, sizes).min()))
         earlier = self._episodes.ended.pop(self._names[signal], None)
         episode.set_least_calm(float(own.pace.age[signal]), earlier)
         if not relations.declared:
@@ -184,6 +194,27 @@ class Confirmation:
         self._standing[signal] = True
         self._shadowed = self._shadows()
         self._tell(seen, place, sudden=signal == window.signal and self._is_sudden(window, out))
+
+    def _wakes_with_the_load(self, signal: int, place: int) -> bool:
+        """Such as a heating valve in the first autumn."""
+        own, novel = self._baselines[Way.OWN], self._relations.samples.state.novel
+        if related := self._related:
+            novel = related.novel[related.rows.places.searchsorted(place, "right")]
+        rests = (
+            own.records(signal)[0, Test.LOW] == 0 and own.noise[signal] <= own.resolution()[signal]
+        )
+        return bool(novel and rests and own.pace.age[signal] >= FIRST_WEEK_MS)
+
+    def _may_hide(self, seen: Sighting, place: int) -> bool:
+        """Whether another load could make this fault seem gone."""
+        signal, model = seen.signal, self._relations.model
+        if self._relations.declared:
+            return self._is_explained(signal, place)
+        # A relation that breaks in the wake of another fault says nothing about the load.
+        if self._standing.any() or not (model and self._baselines[Way.LOAD].ready[signal]):
+            return False
+        follows = model.gains[signal] < GAIN and self._baselines[Way.OWN].pace.age[signal] > DAY
+        return seen.view.way == Way.LOAD or bool(seen.test == Test.ROUGH and follows)
 
     def _is_sudden(self, window: Window, out: int) -> bool:
         if window.scale > 1 or window.view.way != self._relations.declared * Way.LOAD:
@@ -216,9 +247,10 @@ class Confirmation:
         age = int(self._baselines[Way.OWN].pace.age[signal])
         weekend = may_be_the_weekend(age, episode.began, moment - round(calm_ms))
         self.weekends += [signal] * weekend
+        self.woken += [signal] * episode.seasonal
         load, burst = self._baselines[Way.LOAD], episode.calm_from <= BURST_READINGS
         for baseline, dropped in self._skip(signal, place, calm_ms / 2):
-            baseline.teach(signal, dropped, weekend, burst and baseline is load)
+            baseline.teach(signal, dropped, weekend or episode.seasonal, burst and baseline is load)
 
         self._standing[signal] = False
         before, self._shadowed = self._shadowed, self._shadows()

@@ -4,6 +4,7 @@ import math
 
 from msgspec import Struct
 
+from offnorm.checks.anomaly.at_load import AtLoad
 from offnorm.checks.anomaly.scales import WINDOW, Test
 from offnorm.checks.anomaly.views import KEYS, SPIKES, STEP, Way, Window
 from offnorm.times import DAY, HOUR, MINUTE
@@ -14,6 +15,7 @@ CALM_WINDOWS = 1.7  # of the finest window that has confirmed the fault
 CALM_SHARE, LONGEST_CALM_MS = 0.05, 4 * HOUR  # of the time that it has lasted
 SHORTEST_CALM_MS = 5 * MINUTE  # less while under a day is learned
 LOAD_CALM_MS, LOAD_CALM_SHARE = 2 * HOUR, 0.4  # more where the load can hide a fault
+SLIGHT_CALM_MS = 8 * HOUR  # and more again if that fault was slight
 RELAPSE, RELAPSE_MS = 3, 30 * MINUTE  # times the calm or the pause, for a fault that was soon back
 
 SETTLED = 20  # windows, after which a test that was back must pass its bound again to hold it
@@ -23,8 +25,6 @@ STEP_HOLD = 1.3  # times the largest healthy change over as long as a step has s
 LONGEST_STEP_MS = DAY
 # For a load like the one at which the fault showed: after a glimpse of one, and with none
 LONGEST_WAITS_MS = 2 * DAY, 7 * DAY
-FAR = 200  # leeways, which bounds the loads that are kept
-GONE = 0.6  # of what was confirmed
 WORSE = 2  # times as far out as the episode has been, for a second fault
 ONSET_READINGS = 20
 LOAD_KEY = Way.LOAD * KEYS
@@ -59,32 +59,6 @@ class Step(Struct):
         return not self.undone and (self.sharp or abs(share * self.offset) > self.usual)
 
 
-class AtLoad(Struct):
-    """A fault that shows under load is not repaired because the machine idles."""
-
-    residual: float  # that was confirmed, in the signal's units; 0 where any row will do
-    leeway: float  # between two expected values at a like load
-    first: float = 0  # of the expected values at which it showed
-    loads: set[int] = set()  # all of them, in leeways from that
-    evidence: float = 0  # that it has gone, from rows at a like load
-    rows: int = 0
-
-    def follow(self, window: Window) -> None:
-        residuals, tests = window.view.residuals, window.table.tests
-        assert residuals
-        cell = residuals.rows.item(window.at), window.signal
-        expected, confirmed = residuals.expected.item(cell), self.residual or math.inf
-        share = window.mean() * residuals.spread.item(cell) / confirmed
-        level = tests.item(Test.HIGH, window.at) * residuals.spread.item(cell) / confirmed
-        self.first = self.first if self.loads else expected
-        load = round(min(max((expected - self.first) / (self.leeway or math.inf), -FAR), FAR))
-        if (share >= 1 and level >= 1) or (self.residual and not self.loads):
-            self.loads.add(load)
-        if not self.loads or self.loads & {load - 1, load, load + 1}:
-            self.evidence = max(0, self.evidence + GONE - min(share, 2))
-            self.rows = self.rows + 1 if self.evidence else 0
-
-
 class Aftermath(Struct):
     """What an episode leaves behind."""
 
@@ -101,11 +75,13 @@ class Episode(Struct):
     witness: float  # the readings in the finest window that has confirmed it
     least_calm: float = 0
     calm_share: float = CALM_SHARE
+    age: float = 0  # of the signal when it began
     readings: int = 0
     calm_from: float = 0
     confirmed: dict[int, int] = {}  # the tests that have passed their bounds, by view and scale
     holding: dict[int, int] = {}  # those of them that have not been back since
     erratic: bool = False  # it was raised as such
+    seasonal: bool = False  # it woke from a rest at 0, at a load never seen
     revise_at: float = ONSET_READINGS
     normal: float = 0  # the middle of its usual range, from which `peak` is measured
     peak: float = 0
@@ -115,7 +91,7 @@ class Episode(Struct):
     lately: list[tuple[float, float]] = []  # rows that showed it: the residual, and the expected
 
     def set_least_calm(self, age: float, earlier: Aftermath | None) -> None:
-        grown = min(age / DAY, 1)
+        self.age, grown = age, min(age / DAY, 1)
         shortest = LOAD_CALM_MS if self.at_load else SHORTEST_CALM_MS
         self.least_calm = grown * shortest / self.period
         self.calm_share = CALM_SHARE + LOAD_CALM_SHARE * grown * bool(self.at_load)
@@ -190,9 +166,11 @@ class Episode(Struct):
             return False
         if not (at_load := self.at_load):
             return True
+        calm_ms, grown = calm * self.period, min(self.age / DAY, 1)
         rows = CALM_WINDOWS / 2 * max(CALM_READINGS, self.witness) * self.period / row_ms
-        waited = calm * self.period > LONGEST_WAITS_MS[not at_load.evidence]
-        return at_load.rows >= rows or waited
+        if at_load.rows >= rows:
+            return calm_ms >= grown * SLIGHT_CALM_MS or not at_load.is_slight()
+        return calm_ms > min(LONGEST_WAITS_MS[not at_load.evidence], grown * self.age)
 
 
 def _healthy_change(window: Window, lasted: float) -> float:

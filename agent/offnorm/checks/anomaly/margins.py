@@ -83,7 +83,7 @@ def margins(seen: Experience, signals: int, strictness: Floats) -> Floats:
     half = np.fmax(seen.widths, SPIKINESS * spikes[..., None]) / 2
     noise = NOISES * seen.noise[:, None, None]
     margin = np.maximum(SHARES * half * growth * youth * chances, noise)
-    margin = np.maximum(margin * strictness[..., None], COUNTS * seen.resolution[..., None])
+    margin = np.maximum(margin * strictness, COUNTS * seen.resolution[..., None])
     margin[(seen.windows < LEAST_WINDOWS) | np.isnan(margin)] = np.inf
     margin[:, SPIKE_SCALES:, MEAN] = np.inf
     return np.asarray(np.maximum(margin, 1e-300))

@@ -8,7 +8,7 @@ import numpy as np
 
 from offnorm.checks.anomaly.scales import WINDOW, Test
 from offnorm.checks.anomaly.views import View, Way, Window
-from offnorm.signals.arrays import Floats, share_of
+from offnorm.signals.arrays import share_of
 
 _SUDDEN_FIRST = (Test.STEP, Test.HIGH, Test.LOW, Test.ROUGH, Test.SPIKE, Test.DIP)
 _LEVEL_FIRST = (Test.HIGH, Test.LOW, Test.STEP, Test.ROUGH)
@@ -43,7 +43,7 @@ class Sighting:
             self.element, self.signal, 1
         )
 
-    def culprit(self, partners: list[int], place: int, usual_spreads: Floats) -> "Sighting":
+    def culprit(self, partners: list[int], place: int) -> "Sighting":
         """A fault upsets each relation that its signal is part of, and its own the most."""
         seen, view, scale = self, self.view, self.scale
         for partner in partners if self.test != Test.ROUGH else ():
@@ -56,9 +56,5 @@ class Sighting:
             if known and np.isfinite(bound) and abs(level) > record:
                 element, blamed = part.start + known - 1, bool(abs(level) <= bound)
                 other = Sighting(view, partner, scale, element, test, level, blamed=blamed)
-                seen = max(
-                    seen,
-                    other,
-                    key=lambda one: abs(one.measured) * one.spread() / usual_spreads[one.signal],
-                )
+                seen = max(seen, other, key=lambda one: abs(one.measured))
         return seen

@@ -1,25 +1,29 @@
 """The terms from which a signal may be expected, and how unfamiliar a load is."""
 
+from itertools import combinations_with_replacement
+
 import numpy as np
 
-from offnorm.signals.arrays import Floats, Ints, share_of
-from offnorm.times import HOUR, MINUTE
+from offnorm.checks.expected.lags import LAGS_MS, blends
+from offnorm.signals.arrays import Flags, Floats, Ints, share_of
 
-LAGS_MS = np.array([2, 7, 25, 90, 320]) * MINUTE  # heat follows its cause by about these
-LAGS_LAST_MS = 3 * HOUR  # for all but the slowest
 KNOTS = 8
 CURVED = 0.8  # the merit of a curved term, which is the less safe beyond the samples
 STARTED = 0.1  # deviations above its least, at which a condition may have started the machine
+RESTING = 0.05  # of the samples, for a condition that rests at 0
+STARTING = 0.25  # deviations from that rest, within which the machine may be on or off
+JITTER = 8  # times its usual distance from that rest, within which it is still at rest
 APART = 1.5  # times the gap around nine samples in ten, for a mix of conditions that is new
+NEAR = 8  # samples
 FAMILIAR = 0.1  # deviations from the nearest sample
-_MOVING = 2  # the lag against which a load is seen to be on the move
+_MOVING = 3  # the lag against which a load is seen to be on the move
 _APART = 1e7  # deviations between inputs, where they share one sorted array
 
 
 class Features:
     """Every signal is a term as it is. The main ones also give bends, products and lags.
 
-    Rows have a column for each signal. Their lags are by row, main signal, power and lag.
+    Rows have a column for each signal. Their lags are by row, main signal, shape and lag.
     """
 
     def __init__(self, rows: Floats, lags: Floats, main: Ints, declared: bool) -> None:
@@ -36,19 +40,32 @@ class Features:
         self._sides = np.where(self._knots < share_of(own, 0.5)[:, None], -1.0, 1.0)
         if declared:
             self._idle, self._mixes = share_of(own, 0.01), np.nan_to_num(own)
+            resting = lags[:, :, -1, 0].T > 0.5
+            rests = np.where(resting & (resting.mean(axis=1) > RESTING)[:, None], own, np.nan)
+            self._rests = share_of(rests, 0.5)
+            self._jitter = JITTER * share_of(np.abs(rests - self._rests[:, None]), 0.5) + 1e-4
             gaps = np.sort(self._distances(own.T[::4]))[:, 1]
             self._apart = APART * share_of(gaps, 0.9)
-        self._pairs = np.triu_indices(len(main))
-        singles = [main.repeat(self._knots.shape[1] + declared), main.repeat(lags[0, 0].size)]
-        # The two signals behind each term, which for most are the same
-        self.inputs = np.array(
-            [np.concatenate([np.arange(rows.shape[1]), *singles, main[one]]) for one in self._pairs]
+        self._blends = blends() if declared else np.eye(len(LAGS_MS))[:, 1:]
+        bends, each = self._knots.shape[1] + declared, lags.shape[2] * self._blends.shape[1]
+        self._products = [
+            np.array(list(combinations_with_replacement(range(len(main)), degree))).T
+            for degree in range(2, 3 + declared)
+        ]
+        singles = np.concatenate([np.arange(rows.shape[1]), main.repeat(bends), main.repeat(each)])
+        # The signals behind each term, which for most are one and the same
+        self.inputs = np.hstack(
+            [np.tile(singles, (3, 1)), *(main[factors[[0, 1, -1]]] for factors in self._products)]
         )
-        lagged = np.arange(self.inputs.shape[1]) - rows.shape[1] - len(singles[0])
-        self.lagged = (lagged >= 0) & (lagged < len(singles[1]))
+        lagged = np.arange(self.inputs.shape[1]) - rows.shape[1] - len(main) * bends
+        self.lagged = (lagged >= 0) & (lagged < len(main) * each)
         self.merits = np.full(len(lagged), CURVED)
         self.merits[: rows.shape[1]] = 1
-        self.merits[self.lagged & (lagged % lags[0, 0].size < len(LAGS_MS))] = 1
+        self.merits[self.lagged & (lagged % each < self._blends.shape[1])] = 1
+        self.merits[len(singles) + self._products[0].shape[1] :] *= CURVED
+        if declared:  # or else 0 is a value like any other, which hardly a sample has
+            zeros = np.flatnonzero(self.lagged).reshape(len(main), lags.shape[2], -1)[:, -1]
+            self.merits[zeros[np.isnan(self._rests)]] = 0
         self._least, self._most = np.fmin.reduce(scaled), np.fmax.reduce(scaled)
         seen = self._places(rows, lags).ravel()
         self._seen = np.sort(np.append(seen[~np.isnan(seen)], [-np.inf, np.inf]))
@@ -59,10 +76,10 @@ class Features:
         bends = np.maximum((main[..., None] - self._knots) * self._sides, 0)
         if self._declared:  # much jumps between idle and the least load
             bends = np.dstack([bends, ((main - self._idle) / STARTED - 1).clip(0, 1)])
-        products = main[:, self._pairs[0]] * main[:, self._pairs[1]]
+        products = [main[:, factors].prod(axis=1) for factors in self._products]
         # A lag says nothing while its signal is missing.
-        lags = (lags + 0 * main[..., None, None]).reshape(len(rows), -1)
-        return np.hstack([scaled, bends.reshape(len(rows), -1), lags, products])
+        lags = (lags @ self._blends + 0 * main[..., None, None]).reshape(len(rows), -1)
+        return np.hstack([scaled, bends.reshape(len(rows), -1), lags, *products])
 
     def novelty(self, rows: Floats, lags: Floats) -> Floats:
         """For each signal, how many deviations it is from anything sampled; 0 where unknown."""
@@ -77,11 +94,24 @@ class Features:
             distance[:, self.main] = np.fmax(distance[:, self.main], beyond)
         return np.asarray(np.fmax(distance - FAMILIAR, 0))
 
+    def neighbours(self, rows: Floats) -> Ints:
+        """For each row, the samples whose conditions are nearest."""
+        main = ((rows - self._centre) / self._size)[:, self.main]
+        return self._distances(np.nan_to_num(main)).argpartition(NEAR, axis=1)[:, :NEAR]
+
     def movement(self, rows: Floats, lags: Floats) -> Floats:
         """For each signal, how many deviations it has lately moved; 0 where unknown."""
         moved = np.zeros(rows.shape)
         moved[:, self.main] = np.abs(rows[:, self.main] - lags[:, :, 0, _MOVING])
         return np.nan_to_num(moved / self._size)
+
+    def starting(self, rows: Floats) -> Flags:
+        """The conditions that are near their rest, but not at it."""
+        found = np.zeros(rows.shape, np.bool_)
+        if self._declared:
+            away = np.abs(((rows - self._centre) / self._size)[:, self.main] - self._rests)
+            found[:, self.main] = (away > self._jitter) & (away < STARTING)
+        return found
 
     def _distances(self, main: Floats) -> Floats:
         """From each row to each sample."""

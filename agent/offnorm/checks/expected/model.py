@@ -17,8 +17,12 @@ NONSENSE = 10  # ranges outside its usual one: such a sample is dropped
 BINS = 6  # of the expected value, each with its own spread
 LEAST_SPREAD = 0.4  # of the mean over the bins
 MOVING = 0.04  # of a recent move of the load, by which what is expected may be off
+UNSTARTED = 0.5  # deviations, the same while it is between rest and work
+BEYOND = 0.25  # of its distance from any sampled load, the same
 UNSURE = 1.0  # deviations, by which a lag may be off after a gap
-DOUBTFUL = 0.5  # deviations from any sampled load, beyond which a fit says ever less
+DOUBTFUL = 1.5  # deviations from any sampled load, beyond which a fit says ever less
+NEARBY = 0.4  # of the second worst error among the nearest samples, as at a switching point
+REACH = 2.0  # deviations beyond its samples, for which a term is trusted
 LEVELS = 4
 APART = 8  # times the scatter around them, for two levels
 
@@ -47,11 +51,12 @@ class Expected:
 class Model:
     def __init__(self, rows: Floats, lags: Floats, roles: Roles) -> None:
         count = rows.shape[1]
-        rows, self._declared = _without_nonsense(rows), roles.declared
+        rows = _without_nonsense(rows)
         self._features = Features(rows, lags, roles.main, roles.declared)
         self._centres, self._sizes = moments_of(self._features.of(rows, lags))
         self._terms = np.zeros((count, selection.TERMS), np.int64)
         self._weights = np.zeros((count, selection.TERMS))
+        self._trusted = np.zeros((2, count, selection.TERMS), np.float32)  # each term's range
         self._intercepts = np.full(count, np.nan)
         self._levels = np.full((count, LEVELS), np.nan)
 
@@ -71,10 +76,11 @@ class Model:
         self._levelled = np.flatnonzero(~np.isnan(self._levels[:, 0]))
         self.explains = ~np.isnan(self._intercepts) | ~np.isnan(self._levels[:, 0])
 
-        fitted = self._values(rows, lags)
+        fitted, _ = self._values(rows, lags)
         errors[:, self._levelled] = np.abs(rows - fitted)[:, self._levelled]
         self._bins, self._spreads = _binned(fitted, errors)
         self.usual_spreads = self._spreads.mean(axis=1)
+        self._misses = np.nan_to_num(errors).astype(np.float32) if roles.declared else None
         sizes, explained = np.abs(self._weights), moments_of(fitted)[1]
         self._stakes = sizes / np.maximum(sizes.sum(axis=1), 1e-300)[:, None] * explained[:, None]
         self.swings = explained
@@ -91,19 +97,23 @@ class Model:
         used = inputs[self._features.inputs].any(axis=0)[self._terms] & (self._weights != 0)
         return np.asarray(used.any(axis=1))
 
-    def expect(self, rows: Floats, lags: Floats, unsure: Flags) -> Expected:
-        """`unsure` marks the inputs whose lags may be wrong."""
-        values, novelty = self._values(rows, lags), self._features.novelty(rows, lags)
+    def expect(self, rows: Floats, lags: Floats, unsure: Flags, caution: float = 1) -> Expected:
+        """`unsure` marks the inputs whose lags may be wrong. `caution` weighs a new load."""
+        (values, unproven), novelty = self._values(rows, lags), self._features.novelty(rows, lags)
         steps = np.maximum(np.diff(self._bins), 1e-200)
         shares = ((values[..., None] - self._bins[:, :-1]) / steps).clip(0, 1)
         spreads = self._spreads[:, 0] + (shares * np.diff(self._spreads)).sum(axis=2)
         usual = spreads.copy()
-        if self._declared:  # a condition that has explained nothing so far may do so out there
-            far = novelty[:, self._features.main].max(axis=1, keepdims=True)
+        if self._misses is not None:
+            nearby = np.sort(self._misses[self._features.neighbours(rows)], axis=1)[:, -2]
+            spreads = np.maximum(spreads, NEARBY * nearby)
+            # A condition that has explained nothing so far may do so out there.
+            far = caution * novelty[:, self._features.main].max(axis=1, keepdims=True)
             spreads *= 1 + far / 2 + (far / DOUBTFUL) ** 2
-        widened = self._widening(novelty)
+        widened = self._widening(caution * BEYOND * novelty) + unproven
         familiar = ~(spreads + widened > 1.5 * usual + 1e-9)
-        spreads += widened + self._widening(MOVING * self._features.movement(rows, lags))
+        moving = MOVING * self._features.movement(rows, lags)
+        spreads += widened + self._widening(moving + UNSTARTED * self._features.starting(rows))
         spreads += self._widening(np.where(unsure, UNSURE, 0.0), self._features.lagged)
         return Expected(values, spreads, novelty, familiar)
 
@@ -143,24 +153,34 @@ class Model:
             kin = roles.families[owners[:, columns]] == roles.families[own, None, None]
             if not (allowed := ~kin.any(axis=1) | roles.declared).any():
                 continue
+            table = self._table(rows, lags)[np.ix_(whole, columns)]
             terms, self._weights[own], self._intercepts[own], missed = selection.fit(
-                self._table(rows, lags)[np.ix_(whole, columns)],
+                table,
                 rows[np.ix_(whole, own)],
                 allowed * self._features.merits[columns],
             )
             self._terms[own], errors[np.ix_(whole, own)] = columns[terms], missed
+            reach = REACH * table.std(axis=0)
+            trusted = np.array([table.min(axis=0) - reach, table.max(axis=0) + reach])
+            self._trusted[:, own] = trusted[:, terms]
         return errors
 
-    def _values(self, rows: Floats, lags: Floats) -> Floats:
+    def _values(self, rows: Floats, lags: Floats) -> tuple[Floats, Floats]:
+        """Also gives how much of each comes from terms far beyond that signal's samples."""
         table, values = self._table(rows, lags), np.tile(self._intercepts, (len(rows), 1))
-        for terms, weights in zip(self._terms.T, self._weights.T, strict=True):
+        unproven = np.zeros(values.shape)
+        for terms, weights, (low, high) in zip(
+            self._terms.T, self._weights.T, self._trusted.transpose(2, 0, 1), strict=True
+        ):
             if not weights.any():
                 break
-            values += np.where(weights != 0, table[:, terms], 0) * weights
+            used = np.where(weights != 0, table[:, terms], 0)
+            values += used * weights
+            unproven += np.abs((used - used.clip(low, high)) * weights)
         if len(own := self._levelled):
             distances = np.abs(rows[:, own, None] - self._levels[own])
             values[:, own] = self._levels[own, np.nan_to_num(distances, nan=np.inf).argmin(axis=2)]
-        return values
+        return values, unproven
 
 
 def _without_nonsense(rows: Floats) -> Floats:

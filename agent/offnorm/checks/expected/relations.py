@@ -6,10 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from offnorm.checks.expected.features import LAGS_LAST_MS, moments_of
-from offnorm.checks.expected.model import LEAST_SAMPLES, Model, Roles
+from offnorm.checks.expected.features import moments_of
+from offnorm.checks.expected.lags import LAGS_LAST_MS, SHAPES, moved
+from offnorm.checks.expected.model import GAIN, LEAST_SAMPLES, Model, Roles
 from offnorm.checks.expected.residuals import Residuals
-from offnorm.checks.expected.samples import Samples, Sampling
+from offnorm.checks.expected.samples import FIRST_WEEK_MS, Samples, Sampling
 from offnorm.config.settings import Machine
 from offnorm.signals.arrays import Column, Flags, Floats, Ints, PerSignal, among, share_of
 from offnorm.signals.frame import Frame
@@ -24,7 +25,9 @@ MAIN = 8  # signals that have lags, where no conditions are declared
 FIRST_FIT = 0.2, 0.4  # of the learning period: without conditions, and with them
 LEAST_UNDECLARED = 128  # samples
 LEAST_SPREAD = 1e-3  # of a signal's swing: even a copy of another is not held tighter
+CAUTION = 4  # times the doubt of a new load more, fading over a week
 STRANGE = 0.5  # deviations of a condition from any sample
+UPPER_QUARTILE = 1.15  # of the size of normal noise, in deviations
 SUGGESTED_GAIN, CLOSE = 0.7, 0.92
 
 
@@ -36,6 +39,7 @@ class Related:
     inputs: Floats
     expected: Floats  # NaN where it is unknown
     spread: Floats
+    novel: Flags  # the load is one that was never sampled
     residuals: Residuals | None
 
 
@@ -47,6 +51,7 @@ class Relations(PerSignal):
     unfamiliar = Column(False)
     resolution = Column(0.0)
     counts = Column(0.0)  # the same in the frame, at the latest fit
+    zero = Column(0.0)  # up to this, a reading is as good as 0
     drifting = Column(False)  # such a signal is not sampled
     unsure_until = Column(0)  # of its lags
     patience = Column(np.inf)
@@ -58,9 +63,9 @@ class Relations(PerSignal):
         self._learn_ms, self._conditions = machine.detection.learn_ms, machine.detection.conditions
         self.declared = bool(self._conditions)
         self._roles = _roles(machine, tracks)
-        self.main, self._powers = self._roles.main, np.array([1, 2] if self.declared else [1])
+        self.main, self._shapes = self._roles.main, SHAPES if self.declared else 1
         self.aligner = Aligner(len(tracks))
-        self.samples = Samples(len(tracks), len(self.main) * len(self._powers), self._learn_ms)
+        self.samples = Samples(len(tracks), len(self.main) * self._shapes, self._learn_ms)
         self.samples.state.conditions = self._conditions
         self.model = None
         # By an operator: below and above what is expected, each in units and as a share of it.
@@ -72,8 +77,8 @@ class Relations(PerSignal):
         yield "samples", self.samples.values
 
     def lagged(self) -> list[tuple[int, int]]:
-        """The signal and power behind each row of the lags."""
-        return [(int(signal), int(power)) for signal in self.main for power in self._powers]
+        """The signal and shape behind each row of the lags."""
+        return [(int(signal), shape) for signal in self.main for shape in range(self._shapes)]
 
     def resume(self, state: Sampling) -> None:
         """The model is not saved, since the same samples give the same one."""
@@ -113,7 +118,8 @@ class Relations(PerSignal):
         novel = strange = np.zeros(count, np.bool_)
         familiar = np.ones(means.shape, np.bool_)
         if self.model:
-            found = self.model.expect(framed, self._shaped(lags), unsure)
+            caution = 1 + CAUTION * max(1 - state.committed[0] / FIRST_WEEK_MS, 0)
+            found = self.model.expect(framed, self._shaped(lags), unsure, caution)
             spread = np.maximum(found.spreads, LEAST_SPREAD * self.model.swings) * self._frame.unit
             expected = self._frame.outside(found.values)
             spread, familiar = np.maximum(spread, self.resolution / 2), found.familiar
@@ -121,13 +127,13 @@ class Relations(PerSignal):
             novel = (found.novelty[:, self._roles.inputs] > 0).sum(axis=1) > (not self.declared)
             strange = (found.novelty[:, self.main].max(axis=1) > STRANGE) & self.declared
         before = np.vstack([self.expected, expected]), np.vstack([self.spread, spread])
-        tables = inputs, *before
+        tables = inputs, *before, np.append(state.novel, novel)
         if not closed:
             return Related(rows, *tables, residuals=None)
 
         state.moment, last = int(moments[closed - 1]), closed - 1
         self.expected[:], self.spread[:] = expected[last], spread[last]
-        self.unfamiliar[:] = ~familiar[last]
+        self.unfamiliar[:], state.novel = ~familiar[last], bool(novel[last])
         residuals = None
         if len(own := np.flatnonzero(rows.running[:closed])):
             credit = np.minimum(waits[own], GAP * state.span)
@@ -191,9 +197,9 @@ class Relations(PerSignal):
         spreads = self.model.usual_spreads * self._frame.unit if self.model else np.nan
         return np.asarray(np.fmax(spreads, self.resolution / 2 + 1e-300))
 
-    def swing(self, signal: int) -> float:
-        """The deviation of what is expected of a signal."""
-        return float(self.model.swings[signal] * self._frame.unit[signal]) if self.model else 0
+    def swings(self) -> Floats:
+        """The deviation of what is expected of each signal."""
+        return np.asarray((self.model.swings if self.model else 0) * self._frame.unit)
 
     def take_errors(self) -> Floats:
         """Each signal's mean residual since the last time, in its frame."""
@@ -204,14 +210,30 @@ class Relations(PerSignal):
     def relearn(self, signals: Ints) -> None:
         for _, table in self.tables():
             table.forget(signals)
-        self.samples.lags.forget(
-            np.flatnonzero(np.isin(self.main.repeat(len(self._powers)), signals))
-        )
+        self.samples.lags.forget(np.flatnonzero(np.isin(self.main.repeat(self._shapes), signals)))
         if len(signals) == len(self._names):
             self.samples.state = Sampling(self._conditions)
         else:
             self.samples.reopen()
         self._fit()
+
+    def borrow(self, teacher: "Relations", signals: Ints) -> Ints:
+        """Fill in these signals' samples as the teacher expects them at those loads, with its
+        scatter. The others' samples stay as they are. Gives those that it has a relation for."""
+        teacher.samples.state.excluded = [self._names[at] for at in signals]
+        if not (self.samples.state.kept and (model := teacher._fit())):
+            return signals[:0]
+        related = model.explains & ((model.gains < GAIN) | self.declared)
+        signals = np.intersect1d(signals, np.flatnonzero(related))
+        (rows, lags), own, other = self.samples.kept(), self._frame, teacher._frame
+        offsets, factors = other.inside(own.origin), own.unit / other.unit
+        lags = moved(self._shaped(lags), offsets[self.main], factors[self.main])
+        found = model.expect(offsets + factors * rows, lags, np.zeros(rows.shape, np.bool_))
+        scatter = np.random.default_rng(0).normal(size=rows.shape) / UPPER_QUARTILE
+        values = own.inside(other.outside(found.values + found.spreads * scatter))
+        self.samples.values.samples[signals, : len(rows)] = values.T[signals]
+        self._fit()
+        return signals
 
     def likely_conditions(self, noise: Floats) -> list[str]:
         """The few main signals that together explain the most of the others."""
@@ -257,7 +279,7 @@ class Relations(PerSignal):
         return self.model
 
     def _shaped(self, lags: Floats) -> Floats:
-        return lags.reshape(len(lags), len(self.main), len(self._powers), -1)
+        return lags.reshape(len(lags), len(self.main), self._shapes, -1)
 
     def _hold(self, means: Floats, moments: Ints, closed: int) -> tuple[Floats, Ints]:
         """Each row with every signal's latest value, and the age of that."""
@@ -283,7 +305,8 @@ class Relations(PerSignal):
 
     def _lags(self, held: Floats, waits: Ints, closed: int) -> Floats:
         main = self._frame.inside(held)[:, self.main]
-        values = (main[..., None] ** self._powers).reshape(len(held), -1)
+        idle = (np.abs(held) <= self.zero)[:, self.main] + 0 * main
+        values = np.dstack([main, main**2, idle])[..., : self._shapes].reshape(len(held), -1)
         lags = self.samples.lags.follow(values[:closed], waits[:closed]) if closed else None
         open_row = np.repeat(self.samples.lags.latest[None], len(held) - closed, axis=0)
         return open_row if lags is None else np.concatenate([lags, open_row])

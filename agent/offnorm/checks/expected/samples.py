@@ -3,11 +3,10 @@
 import numpy as np
 from msgspec import Struct
 
-from offnorm.checks.expected.features import LAGS_MS
+from offnorm.checks.expected.lags import CAPACITY, Lags
 from offnorm.signals.arrays import Column, Flags, Floats, Ints, PerSignal
 from offnorm.times import DAY, SECOND
 
-CAPACITY = 448
 FULL = 0.85
 REFERENCE_MS = 14 * DAY  # after this only new loads are sampled, so that wear is not learned
 FIRST_WEEK_MS = 7 * DAY  # after this an alarm at a strange load is likelier to be a fault
@@ -15,7 +14,6 @@ GROWTH = 0.2  # of the age, and at most a day, from one commit to the next
 NOVEL_RATE = 4  # times as many samples of a load that is new
 LEAST_NEW_ROWS = 32
 REST_MS = 4 * SECOND  # for each signal, from one commit to the next, since a wide fit is dear
-_PIECE, _FORGOTTEN = 64, 8  # rows and time constants, so that a piece's weights stay finite
 
 
 class Sampling(Struct):
@@ -30,6 +28,7 @@ class Sampling(Struct):
     ripe: int = 0
     filled: int = 0
     committed: tuple[int, int] = (0, 0)  # at what age, and after how many rows
+    novel: bool = False  # the latest row's load
     begun: bool = False  # relations are being fitted
     explains: bool = False  # the latest fit found any
     strange: set[int] = set()  # samples at a load far from any before
@@ -40,29 +39,6 @@ class Sampling(Struct):
 
 class Values(PerSignal):
     samples = Column(np.nan, CAPACITY, dtype=np.float32)
-
-
-class Lags(PerSignal):
-    """Has a row for each main signal and power."""
-
-    latest = Column(np.nan, len(LAGS_MS))
-    samples = Column(np.nan, CAPACITY, len(LAGS_MS), dtype=np.float32)
-
-    def follow(self, values: Floats, waits: Ints) -> Floats:
-        """Exponential means by row, series and lag. A series starts from its first value."""
-        if (unset := np.isnan(self.latest[:, 0])).any():
-            first = values[np.isnan(values).argmin(axis=0), np.arange(len(unset))]
-            self.latest[unset] = first[unset, None]
-        values = np.where(np.isnan(values), self.latest[:, 0], values)
-        lags = np.empty((*values.shape, len(LAGS_MS)))
-        for start in range(0, len(values), _PIECE):
-            piece = slice(start, start + _PIECE)
-            steps = np.minimum(waits[piece, None, None] / LAGS_MS, _FORGOTTEN)
-            growth = np.exp(steps.cumsum(axis=0))
-            added = (values[piece, :, None] * (-np.expm1(-steps) * growth)).cumsum(axis=0)
-            lags[piece] = (self.latest + added) / growth
-            self.latest[:] = lags[piece][-1]
-        return lags
 
 
 class Samples:

@@ -6,7 +6,7 @@ import numpy as np
 
 from offnorm.signals.arrays import Floats, Ints, share_of
 
-TERMS = 12
+TERMS = 16
 FOLDS = 4
 NEAR_BEST = 1.05  # fewer terms win if their error is within this of the least
 RIDGE = 1e-4
