@@ -244,7 +244,8 @@ def test_heat_that_comes_from_running_at_all_is_expected_with_its_lag():
     rows[:, 0] *= rows[:, 1] > 10
     rows[FAULT, 4] += 4
     events = watch_pump(True).feed(block(rows, PERIOD))
-    assert story(events) == ONCE and row_of(events[0].time, PERIOD) - FAULT.start < 60
+    assert story(events) == ONCE
+    assert row_of(events[0].time, PERIOD) - FAULT.start < 60
 
 
 def test_a_valve_that_first_opens_in_autumn_is_soon_learned():

@@ -138,7 +138,8 @@ def test_one_signal_from_a_lesson_brings_its_relation_and_leaves_the_others(cond
 
 def test_a_signal_that_learns_afresh_is_soon_judged_against_its_load_again():
     story = Story(pumped, 3, lambda values, amount: values * amount)
-    assert story.go(6 * DAY, 1) == [] and story.go(DAY, 1.6)
+    assert story.go(6 * DAY, 1) == []
+    assert story.go(DAY, 1.6)
     story.watch.order("relearn", machine="rig", signals=("vibration",))
     assert story.go(12 * DAY, 1.6) == []
     assert [names(one) for one in story.go(DAY, 2.2)] == [["vibration"]]

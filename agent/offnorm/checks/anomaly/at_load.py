@@ -7,7 +7,7 @@ from msgspec import Struct
 from offnorm.checks.anomaly.scales import Test
 from offnorm.checks.anomaly.views import Window
 
-# A share is how much of the confirmed fault a row shows.
+# A share is how much a row shows of the least fault that would be raised.
 GONE = 0.45  # of a load's share
 FAINT = 0.55  # chance alone can give a load this much
 CLEAR = 2.0  # a fault that has shown this much leaves no doubt
@@ -26,7 +26,7 @@ class Shown(Struct, array_like=True):
 class AtLoad(Struct):
     """A fault that shows under load is not repaired because the machine idles."""
 
-    residual: float  # that was confirmed, in the signal's units; 0 for an erratic signal
+    residual: float  # of that least fault, in the signal's units; 0 for an erratic signal
     leeway: float  # between two expected values at a like load
     first: float = 0  # the expected value at which it was confirmed
     loads: dict[int, Shown] = {}  # by leeways from that

@@ -178,9 +178,8 @@ class Confirmation:
         episode.erratic = seen.test == Test.ROUGH
         episode.seasonal = self._wakes_with_the_load(signal, place)
         if self._may_hide(seen, place):
-            confirmed = 0 if seen.test == Test.ROUGH else seen.measured * seen.spread()
             sizes = relations.swings()[signal], relations.usual_spreads()[signal]
-            episode.at_load = AtLoad(confirmed, float(np.multiply(LIKE_LOAD, sizes).min()))
+            episode.at_load = AtLoad(seen.least_fault(), float(np.multiply(LIKE_LOAD, sizes).min()))
         earlier = self._episodes.ended.pop(self._names[signal], None)
         episode.set_least_calm(float(own.pace.age[signal]), earlier)
         if not relations.declared:

@@ -43,6 +43,12 @@ class Sighting:
             self.element, self.signal, 1
         )
 
+    def least_fault(self) -> float:
+        """As much of it as it takes to pass the level's bound, in its units; 0 if it is erratic."""
+        bounds = self.view.baseline.ladder.ranges[self.scale].bounds[self.signal]
+        least = min(max(self.measured, -bounds.item(Test.LOW)), bounds.item(Test.HIGH))
+        return 0 if self.test == Test.ROUGH else least * self.spread()
+
     def culprit(self, partners: list[int], place: int) -> "Sighting":
         """A fault upsets each relation that its signal is part of, and its own the most."""
         seen, view, scale = self, self.view, self.scale
