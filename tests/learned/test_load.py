@@ -260,6 +260,14 @@ def test_a_valve_that_first_opens_in_autumn_is_soon_learned():
     assert len(raised(anomalies)) == len(cleared(anomalies)) <= 4
 
 
+def test_a_bit_that_is_set_at_a_load_never_seen_is_raised_each_time():
+    rows = pump(0, 14, later=1.3)
+    rows[:, 4] = 0
+    rows[FAULT][60:90, 4] = rows[12 * DAY_ROWS :][:30, 4] = 1
+    events = raised(watch_pump(True, [*PUMP[:4], "leak"]).feed(block(rows, PERIOD)))
+    assert [names(one) for one in events] == [["leak"]] * 2
+
+
 def test_a_wide_machine_finds_its_relations():
     load = wander(2600, 20, 10)[:, None]
     rows = noise(2600, 200) + load * np.random.default_rng(1).uniform(1, 3, 200)

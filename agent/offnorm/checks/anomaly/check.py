@@ -84,7 +84,7 @@ class Anomalies(PerSignal):
 
     def seasonal(self) -> Flags:
         """The signals whose alarm, standing or just ended, may only be their season's start."""
-        names = [name for name, one in self.episodes.standing.items() if one.seasonal]
+        names = [name for name, one in self.episodes.standing.items() if one.is_seasonal()]
         return among(self._positions, names) | self.woken
 
     def follow(

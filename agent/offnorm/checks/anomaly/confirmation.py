@@ -176,7 +176,7 @@ class Confirmation:
         witness = (1 if seen.test < Test.HIGH else WINDOW) * window.span / period
         episode = Episode(int(self._readings.moments[place]), period, witness)
         episode.erratic = seen.test == Test.ROUGH
-        episode.seasonal = self._wakes_with_the_load(signal, place)
+        episode.woke = set() if self._wakes_with_the_load(signal, place) else None
         if self._may_hide(seen, place):
             sizes = relations.swings()[signal], relations.usual_spreads()[signal]
             episode.at_load = AtLoad(seen.least_fault(), float(np.multiply(LIKE_LOAD, sizes).min()))
@@ -246,10 +246,12 @@ class Confirmation:
         age = int(self._baselines[Way.OWN].pace.age[signal])
         weekend = may_be_the_weekend(age, episode.began, moment - round(calm_ms))
         self.weekends += [signal] * weekend
-        self.woken += [signal] * episode.seasonal
+        self.woken += [signal] * episode.is_seasonal()
         load, burst = self._baselines[Way.LOAD], episode.calm_from <= BURST_READINGS
         for baseline, dropped in self._skip(signal, place, calm_ms / 2):
-            baseline.teach(signal, dropped, weekend or episode.seasonal, burst and baseline is load)
+            baseline.teach(
+                signal, dropped, weekend or episode.is_seasonal(), burst and baseline is load
+            )
 
         self._standing[signal] = False
         before, self._shadowed = self._shadowed, self._shadows()

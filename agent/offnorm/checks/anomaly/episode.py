@@ -30,6 +30,7 @@ ONSET_READINGS = 20
 LOAD_KEY = Way.LOAD * KEYS
 LEVELS = 1 << Test.HIGH | 1 << Test.LOW
 ROWS_KEPT = 9
+MODULATING = 4  # different values, which a fault bit never has
 
 
 class Step(Struct):
@@ -81,7 +82,7 @@ class Episode(Struct):
     confirmed: dict[int, int] = {}  # the tests that have passed their bounds, by view and scale
     holding: dict[int, int] = {}  # those of them that have not been back since
     erratic: bool = False  # it was raised as such
-    seasonal: bool = False  # it woke from a rest at 0, at a load never seen
+    woke: set[float] | None = None  # its first values, if it left a rest at 0 at a new load
     revise_at: float = ONSET_READINGS
     normal: float = 0  # the middle of its usual range, from which `peak` is measured
     peak: float = 0
@@ -124,6 +125,8 @@ class Episode(Struct):
         if stands:  # a long window says only that something was wrong since it began
             began = self.readings - WINDOW * window.span / self.period + 1
             self.calm_from = max(self.calm_from, began)
+        if self.woke is not None and not window.key and len(self.woke) < MODULATING:
+            self.woke.add(window.mean())
         if window.key == LOAD_KEY and away & LEVELS and (residuals := window.view.residuals):
             cell = residuals.rows.item(window.at), window.signal
             expected = residuals.expected.item(cell)
@@ -150,6 +153,9 @@ class Episode(Struct):
         ):
             self.peak, self.plateau = max(self.peak, latest), max(self.plateau, level)
         return worse
+
+    def is_seasonal(self) -> bool:
+        return len(self.woke or ()) >= MODULATING
 
     def revised(self) -> None:
         self.revise_at = self.readings + min(self.readings / 2, DAY / 4 / self.period)
