@@ -22,6 +22,7 @@ BEYOND = 0.25  # of its distance from any sampled load, the same
 UNSURE = 1.0  # deviations, by which a lag may be off after a gap
 DOUBTFUL = 1.5  # deviations from any sampled load, beyond which a fit says ever less
 NEARBY = 0.4  # of the second worst error among the nearest samples, as at a switching point
+MOST_MISS = 6e4  # so that it fits half precision
 REACH = 2.0  # deviations beyond its samples, for which a term is trusted
 LEVELS = 4
 APART = 8  # times the scatter around them, for two levels
@@ -54,7 +55,7 @@ class Model:
         rows = _without_nonsense(rows)
         self._features = Features(rows, lags, roles.main, roles.declared)
         self._centres, self._sizes = moments_of(self._features.of(rows, lags))
-        self._terms = np.zeros((count, selection.TERMS), np.int64)
+        self._terms = np.zeros((count, selection.TERMS), np.int32)
         self._weights = np.zeros((count, selection.TERMS))
         self._trusted = np.zeros((2, count, selection.TERMS), np.float32)  # each term's range
         self._intercepts = np.full(count, np.nan)
@@ -80,7 +81,8 @@ class Model:
         errors[:, self._levelled] = np.abs(rows - fitted)[:, self._levelled]
         self._bins, self._spreads = _binned(fitted, errors)
         self.usual_spreads = self._spreads.mean(axis=1)
-        self._misses = np.nan_to_num(errors).astype(np.float32) if roles.declared else None
+        misses = np.nan_to_num(errors / (self.usual_spreads + 1e-30)).clip(0, MOST_MISS)
+        self._misses = misses.astype(np.float16) if roles.declared else None  # in usual spreads
         sizes, explained = np.abs(self._weights), moments_of(fitted)[1]
         self._stakes = sizes / np.maximum(sizes.sum(axis=1), 1e-300)[:, None] * explained[:, None]
         self.swings = explained
@@ -106,7 +108,7 @@ class Model:
         usual = spreads.copy()
         if self._misses is not None:
             nearby = np.sort(self._misses[self._features.neighbours(rows)], axis=1)[:, -2]
-            spreads = np.maximum(spreads, NEARBY * nearby)
+            spreads = np.maximum(spreads, NEARBY * self.usual_spreads * nearby)
             # A condition that has explained nothing so far may do so out there.
             far = caution * novelty[:, self._features.main].max(axis=1, keepdims=True)
             spreads *= 1 + far / 2 + (far / DOUBTFUL) ** 2
