@@ -268,6 +268,12 @@ def test_a_bit_that_is_set_at_a_load_never_seen_is_raised_each_time():
     assert [names(one) for one in events] == [["leak"]] * 2
 
 
+def test_the_first_stop_after_a_day_of_learning_is_raised_once():
+    rows = np.vstack([pump(0, 2, speeds=(0.95, 1.0)), pump(1, 8, speeds=(0.95, 1.0, 0))])
+    rows[:, 4] = noise(len(rows))[:, 0]
+    assert story(Watch(machine(PUMP, DAY)).feed(block(rows, PERIOD))) == ONCE
+
+
 def test_a_wide_machine_finds_its_relations():
     load = wander(2600, 20, 10)[:, None]
     rows = noise(2600, 200) + load * np.random.default_rng(1).uniform(1, 3, 200)

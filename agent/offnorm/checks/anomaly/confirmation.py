@@ -19,7 +19,7 @@ from offnorm.checks.expected.lags import LAGS_LAST_MS
 from offnorm.checks.expected.model import GAIN
 from offnorm.checks.expected.relations import Related, Relations
 from offnorm.checks.expected.samples import FIRST_WEEK_MS
-from offnorm.checks.weekend import may_be_the_weekend
+from offnorm.checks.weekend import SHORTEST_STOP_MS, may_be_the_first_stop, may_be_the_weekend
 from offnorm.checks.words import as_read
 from offnorm.signals.arrays import Flags, Floats, share_of
 from offnorm.signals.rows import Readings
@@ -191,8 +191,17 @@ class Confirmation:
             episode.confirmed[window.key] = 1 << seen.test
         self._episodes.standing[self._names[signal]] = episode
         self._standing[signal] = True
+        if not relations.declared and may_be_the_first_stop(int(episode.age), self._shares(place)):
+            for one in self._episodes.standing.values():
+                one.stop = True
         self._shadowed = self._shadows()
         self._tell(seen, place, sudden=signal == window.signal and self._is_sudden(window, out))
+
+    def _shares(self, place: int) -> Floats:
+        out = np.flatnonzero(self._standing)
+        highest = self._baselines[Way.OWN].records_at(0, out)[:, Test.HIGH]
+        latest = np.array([self._recent(signal, place)[-1] for signal in out.tolist()])
+        return np.asarray(latest / np.where(highest > 0, highest, np.nan))
 
     def _wakes_with_the_load(self, signal: int, place: int) -> bool:
         """Such as a heating valve in the first autumn."""
@@ -245,6 +254,7 @@ class Confirmation:
         calm_ms = (episode.readings - episode.calm_from) * episode.period
         age = int(self._baselines[Way.OWN].pace.age[signal])
         weekend = may_be_the_weekend(age, episode.began, moment - round(calm_ms))
+        weekend |= episode.stop and episode.calm_from * episode.period >= SHORTEST_STOP_MS
         self.weekends += [signal] * weekend
         self.woken += [signal] * episode.is_seasonal()
         load, burst = self._baselines[Way.LOAD], episode.calm_from <= BURST_READINGS

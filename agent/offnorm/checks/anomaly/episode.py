@@ -82,6 +82,7 @@ class Episode(Struct):
     confirmed: dict[int, int] = {}  # the tests that have passed their bounds, by view and scale
     holding: dict[int, int] = {}  # those of them that have not been back since
     erratic: bool = False  # it was raised as such
+    stop: bool = False  # the machine seemed to stop meanwhile, for the first time
     woke: set[float] | None = None  # its first values, if it left a rest at 0 at a new load
     revise_at: float = ONSET_READINGS
     normal: float = 0  # the middle of its usual range, from which `peak` is measured
