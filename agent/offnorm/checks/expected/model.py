@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from offnorm.checks.expected import selection
 from offnorm.checks.expected.features import Features, even_ranks, moments_of
@@ -22,7 +23,7 @@ BEYOND = 0.25  # of its distance from any sampled load, the same
 UNSURE = 1.0  # deviations, by which a lag may be off after a gap
 DOUBTFUL = 1.5  # deviations from any sampled load, beyond which a fit says ever less
 NEARBY = 0.4  # of the second worst error among the nearest samples, as at a switching point
-MOST_MISS = 6e4  # so that it fits half precision
+PACKED = 4  # times its root, an error of up to 4,000 spreads fits a byte
 REACH = 2.0  # deviations beyond its samples, for which a term is trusted
 LEVELS = 4
 APART = 8  # times the scatter around them, for two levels
@@ -81,8 +82,7 @@ class Model:
         errors[:, self._levelled] = np.abs(rows - fitted)[:, self._levelled]
         self._bins, self._spreads = _binned(fitted, errors)
         self.usual_spreads = self._spreads.mean(axis=1)
-        misses = np.nan_to_num(errors / (self.usual_spreads + 1e-30)).clip(0, MOST_MISS)
-        self._misses = misses.astype(np.float16) if roles.declared else None  # in usual spreads
+        self._misses = _packed(errors / (self.usual_spreads + 1e-30)) if roles.declared else None
         sizes, explained = np.abs(self._weights), moments_of(fitted)[1]
         self._stakes = sizes / np.maximum(sizes.sum(axis=1), 1e-300)[:, None] * explained[:, None]
         self.swings = explained
@@ -108,7 +108,7 @@ class Model:
         usual = spreads.copy()
         if self._misses is not None:
             nearby = np.sort(self._misses[self._features.neighbours(rows)], axis=1)[:, -2]
-            spreads = np.maximum(spreads, NEARBY * self.usual_spreads * nearby)
+            spreads = np.maximum(spreads, NEARBY * self.usual_spreads * (nearby / PACKED) ** 2)
             # A condition that has explained nothing so far may do so out there.
             far = caution * novelty[:, self._features.main].max(axis=1, keepdims=True)
             spreads *= 1 + far / 2 + (far / DOUBTFUL) ** 2
@@ -155,17 +155,26 @@ class Model:
             kin = roles.families[owners[:, columns]] == roles.families[own, None, None]
             if not (allowed := ~kin.any(axis=1) | roles.declared).any():
                 continue
-            table = self._table(rows, lags)[np.ix_(whole, columns)]
-            terms, self._weights[own], self._intercepts[own], missed = selection.fit(
-                table,
+            terms, errors[np.ix_(whole, own)] = self._fit_alike(
+                own,
+                self._table(rows[whole], lags[whole])[:, columns],
                 rows[np.ix_(whole, own)],
                 allowed * self._features.merits[columns],
             )
-            self._terms[own], errors[np.ix_(whole, own)] = columns[terms], missed
-            reach = REACH * table.std(axis=0)
-            trusted = np.array([table.min(axis=0) - reach, table.max(axis=0) + reach])
-            self._trusted[:, own] = trusted[:, terms]
+            self._terms[own] = columns[terms]
         return errors
+
+    def _fit_alike(
+        self, own: Ints, table: Floats, targets: Floats, merits: Floats
+    ) -> tuple[Ints, Floats]:
+        """Signals that share their rows and columns. Gives their terms and their errors."""
+        terms, self._weights[own], self._intercepts[own], errors = selection.fit(
+            table, targets, merits
+        )
+        reach = REACH * table.std(axis=0)
+        trusted = np.array([table.min(axis=0) - reach, table.max(axis=0) + reach])
+        self._trusted[:, own] = trusted[:, terms]
+        return terms, errors
 
     def _values(self, rows: Floats, lags: Floats) -> tuple[Floats, Floats]:
         """Also gives how much of each comes from terms far beyond that signal's samples."""
@@ -183,6 +192,10 @@ class Model:
             distances = np.abs(rows[:, own, None] - self._levels[own])
             values[:, own] = self._levels[own, np.nan_to_num(distances, nan=np.inf).argmin(axis=2)]
         return values, unproven
+
+
+def _packed(errors: Floats) -> NDArray[np.uint8]:
+    return np.asarray(np.nan_to_num(PACKED * np.sqrt(errors)).clip(0, 255).round(), np.uint8)
 
 
 def _without_nonsense(rows: Floats) -> Floats:

@@ -10,7 +10,7 @@ TERMS = 16
 FOLDS = 4
 NEAR_BEST = 1.05  # fewer terms win if their error is within this of the least
 RIDGE = 1e-4
-AT_ONCE = 8  # targets, so that the working arrays stay small
+AT_ONCE = 6  # targets, so that the working arrays stay small
 
 Fit = tuple[Ints, Floats, Floats, Floats]
 
