@@ -1,4 +1,4 @@
-"""Fills a buffer through its writer, with nothing that version 0.1.0 lacks."""
+"""Fills a buffer through its writer, in this version or in 0.1.0."""
 
 import sys
 import time
@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from offnorm.config.load import load_gateway
+from offnorm.store import chunks
 from offnorm.store.buffer_writer import BufferWriter
-from offnorm.store.chunks import Band
 from offnorm.times import MINUTE
 from offnorm_drivers.block import Block
 
@@ -24,6 +24,22 @@ def machine_file(width, kind, poll="1s"):
         if kind != "float32":
             lines += ["scale = {}\noffset = {}".format(*SCALINGS[n % len(SCALINGS)])]
     return "\n".join(lines) + "\n"
+
+
+def _add_band(writer, block, low, high):
+    if hasattr(chunks, "Band"):  # 0.1.0
+        band = chunks.Band(int(block.times[0]), low, high, np.zeros(len(low), np.int64))
+        writer.add_band(block.machine, band)
+        return
+    from offnorm.checks.judged import Judged
+    from offnorm.daemon.bands import Bands
+
+    bands, at, nothing = Bands(), block.signals, np.zeros(len(block), np.bool_)
+    times = np.full(len(block), block.times[0])
+    np.minimum.at(low, at, block.values)
+    np.maximum.at(high, at, block.values)
+    bands.add(Judged(block.machine, times, at, block.values, low[at], high[at], nothing))
+    writer.add_ranges(block.machine, bands.take())
 
 
 def fill(config, readings, end=None):
@@ -48,11 +64,11 @@ def fill(config, readings, end=None):
             raw = random.normal(levels, noise, (len(times), width))
             rows = raw.astype("f4").astype(float) if is_float else raw.round() * scales + offsets
             times += random.integers(0, 20, len(times))
-            writer.add(Block.from_rows(machine.name, times, rows if is_float else rows.round(2)))
+            block = Block.from_rows(machine.name, times, rows if is_float else rows.round(2))
+            writer.add(block)
             if (since - start) % MINUTE == 0:
                 low, high = random.normal([levels - 4 * noise, levels + 4 * noise], noise / 10)
-                bounds = low * scales + offsets, high * scales + offsets
-                writer.add_band(machine.name, Band(since, *bounds, np.zeros(width, np.int64)))
+                _add_band(writer, block, low * scales + offsets, high * scales + offsets)
             writer.commit(since - start)
     assert writer.stored == readings
 

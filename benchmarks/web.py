@@ -16,7 +16,7 @@ from benchmarks import filling
 from benchmarks.gateway import meter
 from offnorm.alarms.events import Event
 from offnorm.alarms.findings import SignalValue
-from offnorm.checks.learned import Judged
+from offnorm.checks.judged import Judged
 from offnorm.config.settings import MEBIBYTE, Machine, Signal
 from offnorm.times import DAY, HOUR, MINUTE, SECOND, format_time
 from offnorm.web.report import Account, Report
@@ -62,7 +62,9 @@ def report(folder: Path) -> None:
     for since in range(START, START + 30 * DAY, 2 * HOUR):
         block = noise(since, 2 * HOUR, SECOND, 20)
         low, high = random.normal([[46], [54]], 0.1, (2, len(block)))
-        judged = Judged(block.times, block.signals, low, high, low < 45.8)
+        judged = Judged(
+            block.machine, block.times, block.signals, block.values, low, high, low < 45.8
+        )
         began = time.process_time()
         made.add_readings(block)
         made.observe(judged)

@@ -44,6 +44,7 @@ def block(rows, period=SECOND, start=MONDAY):
 class Watch:
     def __init__(self, watched, start=MONDAY, observer=None):
         self.gateway, self.now, self._ids = Gateway(name="g", machines=(watched,)), start, count()
+        self._observer = observer
         self.engine = Engine(self.gateway, start, "run", observer, patience_ms=400 * DAY)
 
     def feed(self, readings):
@@ -80,6 +81,7 @@ class Watch:
             self.gateway,
             self.now,
             "run",
+            self._observer,
             ledgers=ledgers,
             saved=lambda _: saved,
             patience_ms=400 * DAY,
@@ -92,8 +94,10 @@ class Watch:
     def states(self):
         return [status.state for status in self.statuses()]
 
-    def band(self):
-        return self.engine.monitors["rig"].expectation()[:2]
+
+def last_band(seen, signals):
+    """Of the last row of readings that an observer was given."""
+    return np.hstack([(one.low, one.high) for one in seen])[:, -signals:]
 
 
 def judge(rows, period=SECOND, learn_rows=1000, signals=None, start=MONDAY, **settings):

@@ -18,6 +18,7 @@ from tests.learned.rig import (
     Watch,
     block,
     judge,
+    last_band,
     machine,
     names,
     noise,
@@ -72,20 +73,20 @@ def test_the_eventful_month_has_every_kind_of_event():
 @pytest.mark.parametrize(("seed", "pieces"), [(0, 5), (4, 60)])
 def test_batching_and_restarts_change_nothing(seed, pieces, told):
     watched = replace(EVENTFUL, detection=replace(EVENTFUL.detection, conditions=("s5",) * told))
-    readings, whole = eventful(seed), Watch(watched)
-    expected = whole.feed(readings)
+    readings, whole, parts = eventful(seed), [], []
+    expected = Watch(watched, observer=whole.append).feed(readings)
     # Half the cuts fall just around events, where there is most to lose.
     rng = np.random.default_rng(seed)
     near = rng.choice([parse_time(one.time) for one in expected], pieces)
     near += rng.integers(-9, 9, pieces) * PERIOD
     cuts = readings.times.searchsorted(np.sort([*rng.choice(readings.times, pieces), *near]))
-    events, watch = [], Watch(watched)
+    events, watch = [], Watch(watched, observer=parts.append)
     for start, stop in pairwise([0, *cuts, len(readings)]):
         events += watch.feed(readings.take(slice(start, stop)))
         watch.restart()
     assert essence(events) == essence(expected)
     assert [one.message for one in events] == [one.message for one in expected]
-    np.testing.assert_allclose(watch.band(), whole.band(), rtol=1e-6)
+    np.testing.assert_allclose(last_band(parts, 8), last_band(whole, 8), rtol=1e-6)
 
 
 def test_no_event_depends_on_a_later_reading():
@@ -184,13 +185,14 @@ def test_any_readings_give_finite_findings(odd, waits, kind):
     rows[300:500, 0] = np.resize(odd, 200)
     rows[:150, 1] = np.resize(odd, 150)
     readings = Block.from_rows("rig", np.resize(waits, 600).cumsum(), rows)
-    checks = LearnedChecks(machine(2, learn=1, **kind), None, {}, 0, lambda _: None)
+    seen = []
+    checks = LearnedChecks(machine(2, learn=1, **kind), None, {}, 0, seen.append)
     for found in checks.judge(readings, np.ones(len(readings), bool)):
         numbers = [number for s in found.signals for number in (s.value, s.expected or 0)]
         traces = [number for trace in found.evidence["trace"].values() for number in trace]
         assert np.isfinite([*numbers, *traces]).all()
         assert found.since <= found.at
-    assert not np.isinf(checks.expectation()).any()
+    assert not any(np.isinf([one.low, one.high]).any() for one in seen)
 
 
 def test_a_reload_keeps_unchanged_signals_and_their_alarms():

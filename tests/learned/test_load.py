@@ -15,6 +15,7 @@ from tests.learned.rig import (
     block,
     cleared,
     judge,
+    last_band,
     machine,
     names,
     noise,
@@ -58,8 +59,8 @@ def pump(seed=0, days=11, speeds=(0.5, 0.7, 0.85, 1.0, 0.0), later=None):
     return np.array(table).T + (noise(count, 5, seed) - 50) * [3, 1, 0.1, 0.04, 0.3]
 
 
-def watch_pump(told, signals=PUMP):
-    return Watch(machine(signals, LEARNED * PERIOD, conditions=("speed",) * told))
+def watch_pump(told, signals=PUMP, **options):
+    return Watch(machine(signals, LEARNED * PERIOD, conditions=("speed",) * told), **options)
 
 
 @pytest.mark.parametrize("told", [True, False])
@@ -88,10 +89,10 @@ def test_heat_is_expected_with_its_lag():
 
 
 def test_the_words_and_the_band_follow_the_load():
-    rows = pump(later=0.85)
-    watch = watch_pump(True)
+    rows, seen = pump(later=0.85), []
+    watch = watch_pump(True, observer=seen.append)
     watch.feed(block(rows[: FAULT.start + 100], PERIOD))
-    low, high = watch.band()
+    low, high = last_band(seen, len(PUMP))
     assert np.isnan(low[0])
     assert 1.5 < low[3] < 2.0 < high[3] < 2.6
     rest = rows[FAULT.start + 100 : FAULT.stop]

@@ -64,11 +64,10 @@ def test_the_words_follow_what_still_stands():
     assert len(events) < 8
 
 
-def test_the_observer_and_the_expectation_show_the_range():
+def test_the_observer_is_shown_the_range():
     rows, seen = noise(2000, 2), []
     rows[1500:, 0] += 20
     watch = Watch(machine(2, learn=1000 * SECOND), observer=seen.append)
-    assert np.isnan(watch.band()).all()
     watch.feed(block(rows))
     low, high, proposed = (
         np.concatenate([getattr(one, name) for one in seen])
@@ -78,7 +77,7 @@ def test_the_observer_and_the_expectation_show_the_range():
     assert (low[2010:] < high[2010:]).all()
     assert (rows.ravel() > high)[3000::2].all()
     assert proposed.sum() == 1
-    low, high = watch.band()
+    low, high = low[-2:], high[-2:]
     assert ((low > 40) & (low < 48) & (high > 52) & (high < 60)).all()
 
 

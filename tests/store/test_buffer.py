@@ -12,11 +12,11 @@ from offnorm.errors import InputError
 from offnorm.export import write_csv
 from offnorm.store.buffer import BufferReader
 from offnorm.store.buffer_writer import BufferWriter
-from offnorm.store.chunks import Band
 from offnorm.times import DAY, HOUR
 from offnorm_drivers.block import Block
 from offnorm_drivers.modbus.settings import ModbusPoint
 from tests.alarms.rig import START, machine, signal
+from tests.support.bands import steady_band
 
 
 def writer(folder, names="ab", **storage):
@@ -95,13 +95,13 @@ def test_late_readings_are_merged_in_order_across_pages(tmp_path):
 def test_values_stay_with_their_signal_when_the_config_changes(tmp_path):
     store(writer(tmp_path, "ab"), [1], [(1, 2)])
     buffer = writer(tmp_path, "cb")
-    buffer.add_band("m", Band(2, np.array([1.0, 2]), np.array([3.0, 4]), np.array([0, 5])))
+    buffer.add_ranges("m", steady_band(2, [1, 2], [3, 4], [0, 5]))
     store(buffer, [2], [(3, 4)])
     assert exported(tmp_path) == ["timestamp,c,b,a", ",2,1", "3,4,"]
     with BufferReader(tmp_path) as reader:
         ranges = reader.ranges("m", [1, 2], 0, 9)
         [(backlog, _)] = reader.backlogs([machine(signal("b"))], {"m": 0})["m"]
-    assert ranges.tolist() == [(2, 1, 2, 4, 5)]
+    assert ranges[["time", "signal", "low", "high", "candidates"]].tolist() == [(2, 1, 2, 4, 5)]
     assert backlog.values.tolist() == [2, 4]
 
 

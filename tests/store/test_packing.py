@@ -9,11 +9,12 @@ import pytest
 from offnorm.config.settings import MEBIBYTE, Storage
 from offnorm.store import packing
 from offnorm.store.buffer import LATEST, BufferReader
-from offnorm.store.chunks import Band, Kind
+from offnorm.store.chunks import Kind
 from offnorm.times import DAY, HOUR, MINUTE, SECOND
 from offnorm_drivers.block import Block
 from tests.alarms.rig import START, machine, signal
 from tests.store.test_buffer import exported, store, writer
+from tests.support.bands import steady_band
 
 
 @pytest.fixture
@@ -34,7 +35,7 @@ def poll(buffer, width, commits, since=0):
         times = START + (10 * commit + np.arange(10)) * SECOND + random.integers(0, 20, 10)
         if commit % 6 == 0:
             low, high = random.normal([levels - 4, levels + 4], 0.1) / divisors
-            buffer.add_band("m", Band(times[0], low, high, np.zeros(width, np.int64)))
+            buffer.add_ranges("m", steady_band(times[0], low, high))
         rows = np.rint(random.normal(levels, 1, (10, width))) / divisors
         store(buffer, times, rows, uptime=(commit + 1) * 10 * SECOND)
 
@@ -54,7 +55,7 @@ def test_the_whole_file_takes_little_for_a_scaled_reading(tmp_path, width, commi
 def test_a_backlog_begins_at_its_commit_within_a_pack(tmp_path):
     buffer, ids = writer(tmp_path, "a"), []
     for commit in range(10):
-        buffer.add_band("m", Band(commit, np.zeros(1), np.ones(1), np.zeros(1, np.int64)))
+        buffer.add_ranges("m", steady_band(commit, [0], [1]))
         if commit == 5:
             buffer.commit(0)
         store(buffer, [100 - commit], [[commit]])  # a step back in time ends a page

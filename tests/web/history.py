@@ -5,7 +5,7 @@ import numpy as np
 
 from offnorm.alarms.events import Alarm, Event
 from offnorm.alarms.findings import SignalValue
-from offnorm.checks.learned import Judged
+from offnorm.checks.judged import Judged
 from offnorm.config.settings import Detection, Machine, Signal
 from offnorm.times import HOUR, format_time, parse_time
 
@@ -22,7 +22,9 @@ def judged(block, low, high):
     """Candidates are the readings outside the range."""
     ones = np.ones(len(block))
     outside = (block.values < low) | (block.values > high)
-    return Judged(block.times, block.signals, ones * low, ones * high, outside)
+    return Judged(
+        block.machine, block.times, block.signals, block.values, ones * low, ones * high, outside
+    )
 
 
 def event(time, name="raised", alarm="a1", signal="flow", **fields):

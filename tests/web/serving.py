@@ -31,7 +31,7 @@ def store(data_dir, machine, blocks, bands=(), storage=Storage()):  # noqa: B008
         writer.add(block)
         writer.commit(0)
     for band in bands:
-        writer.add_band(machine.name, band)
+        writer.add_ranges(machine.name, band)
         writer.commit(0)
     writer.close()
 

@@ -70,15 +70,6 @@ def test_shortening_numbers_keeps_what_tells_them_apart(values):
     assert piece(buckets, Buckets(), 0, False).max == pytest.approx(values, rel=1e-13, abs=0)
 
 
-def test_a_sampled_range_holds_for_a_while_only():
-    readings, ranges = Buckets(), Buckets()
-    readings.add(samples([0, 20, 30, 40], [5] * 4), 10)
-    ranges.add(samples([10], [6], [3]), 10)
-    drawn = piece(readings, ranges, 0, False, hold_ms=20)
-    np.testing.assert_array_equal(drawn.high, [math.nan, 6, 6, math.nan])
-    assert sum(drawn.candidates) == 3
-
-
 def test_a_counter_is_drawn_as_its_rate_and_as_its_count_with_the_limit():
     counter = Signal(
         name="parts", units="pcs", counter=True, counter_wrap=1000, limits=Limits(high=9)

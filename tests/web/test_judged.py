@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from offnorm.store.chunks import Band
+from offnorm.daemon.bands import Bands
 from offnorm.times import DAY, MINUTE, parse_time
 from offnorm.web.report import Account, Report
 from tests.learned.rig import Watch, block, machine, noise
@@ -69,12 +69,10 @@ def url(request, sort, tmp_path):
         "modbus-tcp://127.0.0.1:1", {s.name: "counter = true" * s.counter for s in rig.signals}
     )
     gateway = Daemon(tmp_path, {"rig": signals})
-    times, low, high = (
-        np.concatenate([getattr(one, key) for one in judged]) for key in ("times", "low", "high")
-    )
-    near = parse_time(events[0].time) + MINUTE * np.arange(-20, 20)
-    bands = [Band(t, low[times == t], high[times == t], 0 * times[times == t]) for t in near]
-    store(gateway.data_dir, rig, [readings], bands)
+    bands = Bands()
+    for one in judged:
+        bands.add(one)
+    store(gateway.data_dir, rig, [readings], [bands.take()])
     store_alarms(gateway.data_dir, [events])
     with web(gateway.config) as url:
         yield url

@@ -4,10 +4,10 @@ import pytest
 from offnorm.config.settings import Signal
 from offnorm.store import packing
 from offnorm.store.buffer import BufferReader
-from offnorm.store.chunks import Band
 from offnorm.times import HOUR, MINUTE, SECOND
 from offnorm.web import stored
 from offnorm_drivers.block import Block
+from tests.support.bands import steady_band
 from tests.web.history import START, machine
 from tests.web.serving import store
 
@@ -21,10 +21,7 @@ def buffer(tmp_path):
     rows[31_234, 0] = 99
     block = Block.from_rows("pump", START + np.arange(ROWS) * SECOND, rows)
     blocks = [block.take(slice(at, at + 10_000)) for at in range(0, len(block), 10_000)]
-    bands = [
-        Band(START + n * MINUTE, np.array([40.0 + n, 2]), np.array([60.0, 4]), np.array([n + 1, 0]))
-        for n in range(3)
-    ]
+    bands = [steady_band(START + n * MINUTE, [40 + n, 2], [60, 4], [n + 1, 0]) for n in range(3)]
     store(tmp_path, PUMP, blocks, bands)
     with BufferReader(tmp_path) as reader:
         yield reader
@@ -50,7 +47,7 @@ def pieces(buffer, signals, *span):
     return [piece for _, piece in stored.read_portion(buffer, "pump", signals, *span).pieces]
 
 
-def test_a_view_between_two_samples_has_the_earlier_range_and_a_rate_from_its_start(buffer):
+def test_a_view_within_a_stretch_has_its_range_and_a_rate_from_its_start(buffer):
     since = START + 70 * SECOND
     flow, rate, count = pieces(buffer, PUMP.signals, since, since + 5000, 5)
     assert (list(flow.low), list(flow.candidates)) == ([41] * 5, [0] * 5)

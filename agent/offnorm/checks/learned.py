@@ -5,8 +5,7 @@ signal has given enough new ones, and at each new half-day. Between two reviews 
 judged against the same figures, so many can be judged at once and no finding depends on batching.
 """
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 
 import numpy as np
 from msgspec import Struct, field
@@ -16,10 +15,11 @@ from offnorm.alarms.incidents import Incidents, News
 from offnorm.checks.anomaly.check import Anomalies
 from offnorm.checks.drift import Drift
 from offnorm.checks.expected.daily import HALF_DAY, Daily
-from offnorm.checks.expected.relations import Related, Relations
+from offnorm.checks.expected.relations import Relations
+from offnorm.checks.judged import Observer, judged
 from offnorm.checks.stuck import Stuck
 from offnorm.config.settings import Machine
-from offnorm.signals.arrays import Column, Flags, Floats, Ints, PerSignal, Series
+from offnorm.signals.arrays import Column, Flags, Floats, PerSignal, Series
 from offnorm.signals.derive import Deriver
 from offnorm.signals.frame import Frame
 from offnorm.signals.rows import Readings
@@ -28,20 +28,6 @@ from offnorm_drivers.block import Block
 
 MOST_AT_ONCE = 50_000  # readings, so that the working arrays stay small
 ZERO = 4  # times the noise, within which a condition reads 0
-
-
-@dataclass(frozen=True, slots=True)
-class Judged:
-    """For reports and charts: parallel arrays with an element per reading."""
-
-    times: Ints
-    signals: Ints
-    low: Floats  # NaN while there is no expectation
-    high: Floats
-    candidate: Flags  # proposed by the tree
-
-
-Observer = Callable[[Judged], None]
 
 
 class Schedule(Struct):
@@ -58,11 +44,11 @@ class Learned(PerSignal):
     def __init__(self, machine: Machine) -> None:
         self.tracks = tracks = tracks_of(machine)
         super().__init__(len(tracks))
-        self.schedule, self._signals = Schedule(), len(machine.signals)
+        self.schedule = Schedule()
         self.deriver, self.frame = Deriver(machine, tracks), Frame(len(tracks))
         self.relations = Relations(machine, tracks, self.frame)
-        judged = np.array([track.judged for track in tracks], np.bool_)
-        self.daily = Daily(judged & (not self.relations.declared), self.frame)
+        watched = np.array([track.judged for track in tracks], np.bool_)
+        self.daily = Daily(watched & (not self.relations.declared), self.frame)
         self.anomalies = Anomalies(tracks, machine.detection.learn_ms, self.frame, self.relations)
         self.stuck = Stuck(tracks, self.anomalies.own.pace)
         self.drift = Drift(tracks, self.frame, self.relations)
@@ -106,7 +92,7 @@ class Learned(PerSignal):
                 )
             count = self._until_review(readings)
             piece, readings = readings.take(slice(count)), readings.take(slice(count, None))
-            news = self._judge(piece, observer, judging)
+            news = self._judge(block, piece, observer, judging)
             findings += schedule.incidents.follow(news, piece.times, piece.moments)
             schedule.moment = int(piece.moments[-1])
         return findings
@@ -180,7 +166,9 @@ class Learned(PerSignal):
         self.room -= counts
         return count
 
-    def _judge(self, piece: Readings, observer: Observer | None, judging: bool) -> list[News]:
+    def _judge(
+        self, block: Block, piece: Readings, observer: Observer | None, judging: bool
+    ) -> list[News]:
         places = np.flatnonzero(piece.running)
         series = Series.grouped(
             piece.signals[places], piece.values[places], piece.times[places], places
@@ -200,23 +188,6 @@ class Learned(PerSignal):
             piece, series, related, self.daily.follow(live), self.stuck.limit / 4, judging
         )
         if observer:
-            observer(self._judged(piece, related, proposed))
+            band = self.anomalies.band(piece, related)
+            observer(judged(block, self.tracks, piece, band, proposed))
         return found + news
-
-    def _judged(self, piece: Readings, related: Related | None, proposed: list[int]) -> Judged:
-        relations, rows = self.relations, np.zeros(len(piece), np.int64)
-        expected, spread = relations.expected[None], relations.spread[None]
-        if related:
-            expected, spread, rows = related.expected, related.spread, related.rows.of_readings + 1
-        low, high = (side[rows, piece.signals] for side in self.anomalies.band(expected, spread))
-        for at, track in enumerate(self.tracks):
-            if turn := track.signal.wraps_at:  # the band goes round with the reading
-                own = piece.signals == at
-                turns = piece.values[own] // turn * turn
-                low[own], high[own] = low[own] - turns, high[own] - turns
-        candidates = np.zeros(len(piece), np.bool_)
-        candidates[proposed] = True
-        shown = piece.running & (piece.signals < self._signals)
-        return Judged(
-            piece.times[shown], piece.signals[shown], low[shown], high[shown], candidates[shown]
-        )

@@ -11,7 +11,6 @@ import sqlite3
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
-from weakref import WeakKeyDictionary
 
 import msgspec
 import numpy as np
@@ -20,7 +19,9 @@ from numpy.typing import NDArray
 from offnorm.alarms.events import Alarm
 from offnorm.alarms.ledger import Booking, Changes, booking_of
 from offnorm.alarms.orders import Order, OrderResult, outcome_id
+from offnorm.checks.judged import Judged
 from offnorm.config.settings import Gateway, Machine
+from offnorm.daemon.bands import Bands
 from offnorm.daemon.catch_up import CatchUp
 from offnorm.daemon.clock import Every, SteadyClock
 from offnorm.daemon.config_journal import journal_config
@@ -28,22 +29,19 @@ from offnorm.daemon.set_aside import SetAside
 from offnorm.daemon.spool import Left, Spool
 from offnorm.daemon.tutor import Tutor
 from offnorm.engine.engine import NOTICE_MS, Engine
-from offnorm.engine.monitor import Monitor
 from offnorm.engine.saved import SavedMachine
 from offnorm.errors import OffnormError
 from offnorm.store.buffer_writer import BufferWriter
-from offnorm.store.chunks import Band
 from offnorm.store.database import is_damage
 from offnorm.store.squaring import square
 from offnorm.store.state import Checkpoint, StateStore
-from offnorm.times import HOUR, MINUTE, SECOND, parse_time
+from offnorm.times import HOUR, SECOND, parse_time
 from offnorm_drivers.block import Block
 
 log = logging.getLogger(__name__)
 
 CHECKPOINT_MS = 2 * HOUR
 CHECKPOINT_RETRY_MS = 30 * SECOND
-BAND_MS = MINUTE
 URGENT_EVERY_MS = SECOND  # at most, so that a sensor that flickers cannot wear out the flash
 MOST_UNCOMMITTED = 10_000
 MOST_JUDGED = 10  # machines in a turn, so that a limit never waits for hundreds
@@ -54,9 +52,9 @@ class Recorder:
         self.problem: str | None = None  # why alarms cannot be committed
         self.uncommitted = Changes()
         self._gateway, self._clock = gateway, clock
-        self._commit_timer, self._band_timer = Every(clock), Every(clock)
+        self._commit_timer = Every(clock)
         self._checkpoint_due: dict[str, int] = {}  # in uptime; a machine not listed is due now
-        self._candidates = WeakKeyDictionary[Monitor, NDArray[np.int64]]()
+        self._bands: dict[str, Bands] = {}
         self._catch_up, self._tutor = CatchUp(gateway.data_dir), Tutor(gateway.data_dir)
         self.baselines_problem: str | None = None
         self._events_dropped = self._next_urgent = 0
@@ -87,8 +85,15 @@ class Recorder:
         run_id = secrets.token_hex(8)
         self.began = clock.now()  # from which the engine expects readings
         self.engine = Engine(
-            gateway, self.began, run_id, ledgers=ledgers, saved=self._saved, past=self._past
+            gateway,
+            self.began,
+            run_id,
+            self._observe,
+            ledgers=ledgers,
+            saved=self._saved,
+            past=self._past,
         )
+        self._bands = {name: Bands() for name in self.engine.monitors}
         for name in self.engine.removed():
             if checkpoint := self.state.checkpoint(name):
                 self._set_aside.keep_removed(name, SavedMachine(*checkpoint[1:]), clock.now())
@@ -128,12 +133,15 @@ class Recorder:
 
     def configure(self, gateway: Gateway) -> None:
         self.advance(most_judged=None)  # so that the last values are the very last
+        self._hand_over_bands(self._bands)
+        self._bands = {}  # until the engine and the buffer agree on the signals' positions
         self.commit_readings()
         self.buffer.configure(gateway.machines, gateway.storage)
         now, names = self._clock.now(), {machine.name for machine in gateway.machines}
         for name in self.engine.monitors.keys() - names:
             self._set_aside.keep_removed(name, self.engine.monitors[name].save(now), now)
         self.engine.configure(gateway, now, partial(self._set_aside.carry_over, now=now))
+        self._bands = {name: Bands() for name in names}
         self._catch_up.plan(self.engine.monitors, self.buffer.last_chunk, self._clock.now())
         self._spool.configure(gateway.machines)
         self._hold_last_values()
@@ -156,9 +164,8 @@ class Recorder:
                 f"{self._events_lost} events have been lost for want of room to "
                 "queue them; restore the link to the broker and check the disk.",
             )
-        if self._band_timer.due(BAND_MS):
-            self._sample_bands()
         if self._commit_timer.due(self._gateway.storage.commit_every_ms) or self.buffer.full:
+            self._hand_over_bands(self._bands, self._clock.now())
             self.commit_readings()
             self.state.reserve.refill()
 
@@ -186,6 +193,7 @@ class Recorder:
         if urgent:
             self._next_urgent = uptime + URGENT_EVERY_MS
         if routine or changes.decided or urgent:
+            self._hand_over_bands(self._bands if final else changes.decided & self._bands.keys())
             self.commit_readings(synced=urgent)
             self._collect()
         # Decisions go in one transaction with their baselines; the rest one by one.
@@ -314,13 +322,14 @@ class Recorder:
         self._events_dropped = 0
         return True
 
-    def _sample_bands(self) -> None:
-        for name, monitor in self.engine.monitors.items():
-            low, high, candidates = monitor.expectation()
-            new = np.maximum(candidates - self._candidates.get(monitor, candidates), 0)
-            self._candidates[monitor] = candidates.copy()
-            if not np.isnan(low).all():
-                self.buffer.add_band(name, Band(self._clock.now(), low, high, new))
+    def _observe(self, judged: Judged) -> None:
+        name = judged.machine
+        if name in self._bands and not self.engine.monitors[name].recovering:  # or it is a repeat
+            self._bands[name].add(judged)
+
+    def _hand_over_bands(self, machines: Iterable[str], now: int | None = None) -> None:
+        for name in machines:
+            self.buffer.add_ranges(name, self._bands[name].take(now))
 
     def _notice(self, key: str, message: str) -> None:
         self.engine.report_trouble(key, message, self._clock.now(), NOTICE_MS)

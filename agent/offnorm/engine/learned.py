@@ -15,14 +15,12 @@ from offnorm.checks.anomaly.confirmation import Episodes
 from offnorm.checks.anomaly.views import Way
 from offnorm.checks.expected.lags import LAGS_LAST_MS
 from offnorm.checks.expected.samples import Sampling
+from offnorm.checks.judged import Observer as Observer
 from offnorm.checks.learned import Learned, Schedule
-from offnorm.checks.learned import Observer as Observer
 from offnorm.config.settings import Machine
-from offnorm.signals.arrays import Array, Floats, Ints, among
+from offnorm.signals.arrays import Array, Ints, among
 from offnorm.signals.arrays import Flags as Flags
 from offnorm_drivers.block import Block
-
-Expectation = tuple[Floats, Floats, Ints]
 
 
 class Notes(Struct):
@@ -105,12 +103,6 @@ class LearnedChecks:
             elif relations.unfamiliar[at]:
                 remarks[at] = "at a load never seen before, so an alarm needs more evidence"
         return remarks
-
-    def expectation(self) -> Expectation:
-        """The range in which each signal is expected now, and its candidates so far."""
-        checks, count = self._checks, len(self._machine.signals)
-        low, high = checks.anomalies.band(checks.relations.expected, checks.relations.spread)
-        return low[:count], high[:count], checks.anomalies.proposals[:count].copy()
 
     def likely_conditions(self) -> list[str]:
         return self._checks.relations.likely_conditions(self._checks.anomalies.own.noise)

@@ -22,7 +22,7 @@ from offnorm.checks.rhythm import PERIODS, SHORTEST_WAIT_MS
 from offnorm.checks.run_signs import RunSigns
 from offnorm.checks.silence import SavedSilence, SilenceWatch
 from offnorm.engine.baselines import as_stored, completed
-from offnorm.engine.learned import Expectation, LearnedChecks, Observer
+from offnorm.engine.learned import LearnedChecks, Observer
 from offnorm.engine.recovery import Recovery, stored_arrivals
 from offnorm.engine.saved import SavedMachine, SavedStages, decode_stages, encode_stages
 from offnorm.engine.signal_states import SignalStates
@@ -307,12 +307,6 @@ class Monitor:
         for stage in (self._run, self._formulas, *checks):
             if stage:
                 stage.shift(step)
-
-    def expectation(self) -> Expectation:
-        low, high, candidates = self._learned.expectation()
-        if self._recovery or self._forgotten or self._run.phase(self._advanced_to) < Phase.RUNNING:
-            low = high = np.full(len(low), np.nan)
-        return low, high, candidates
 
     def likely_conditions(self) -> list[str]:
         return self._learned.likely_conditions()

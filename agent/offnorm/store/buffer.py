@@ -122,13 +122,14 @@ class BufferReader:
                     yield page.take(slice(final))
 
     def ranges(self, machine: str, signals: Collection[int], since: int, until: int) -> Table:
-        """What was expected of some signals, in order of time."""
+        """What was expected of some signals, in the stretches that reach into a span, in order."""
         places, tables = self._places(machine, signals), []
-        for entry in self._find(machine, since, until, Kind.OLD_READINGS):
+        earliest = since - old_chunks.BAND_HOLDS_MS
+        for entry in self._find(machine, earliest, until, Kind.OLD_READINGS):
             if (table := self._load(entry, _ranges)) is not None:
                 tables.append(_renumbered(table, "signal", places[entry.layout]))
         table = chunks.joined(tables, RANGES)
-        (inside,) = np.nonzero((table["time"] >= since) & (table["time"] <= until))
+        (inside,) = np.nonzero((table["time"] + table["span"] >= since) & (table["time"] <= until))
         return table.take(inside[table["time"][inside].argsort(kind="stable")])
 
     def summaries(
@@ -287,7 +288,7 @@ def _commits(machine: str, entry: _Entry, body: Body) -> list[tuple[int, Block]]
 
 def _ranges(entry: _Entry, body: Body) -> Table | None:
     if entry.kind == Kind.OLD_BAND:
-        return old_chunks.decode_band(entry.first, body[:]).ranges()
+        return old_chunks.decode_band(entry.first, body[:])
     return decode_table(part, RANGES) if (part := part_of(body, Part.RANGES)) else None
 
 

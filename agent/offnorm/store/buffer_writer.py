@@ -11,7 +11,7 @@ from sqlite_utils import Database
 from offnorm.config.settings import Machine, Storage
 from offnorm.status import BufferStatus
 from offnorm.store import chunks
-from offnorm.store.chunks import Band, Table
+from offnorm.store.chunks import RANGES, Table
 from offnorm.store.database import (
     close_for_readers,
     is_damage,
@@ -68,8 +68,10 @@ class BufferWriter:
             self._blocks.setdefault(block.machine, []).append(block)
             self._waiting += len(block)
 
-    def add_band(self, machine: str, band: Band) -> None:
-        self._ranges[machine] = band.ranges()
+    def add_ranges(self, machine: str, ranges: Table) -> None:
+        if len(ranges):
+            waiting = self._ranges.get(machine, ranges[:0])
+            self._ranges[machine] = chunks.joined([waiting, ranges], RANGES)
 
     def commit(self, uptime_ms: int, synced: bool = False) -> None:
         """Write what is waiting and apply retention. `uptime_ms` counts from this run's start."""

@@ -3,7 +3,6 @@
 import struct
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, Protocol
 
@@ -20,8 +19,14 @@ FILE_NAME = "readings.db"
 SUMMARY_MS = 5 * MINUTE  # that a bucket of a summary spans; static/feed.js asks in such steps
 
 Table = NDArray[Any]
+# The band over a stretch of `span` ms: within `low` to `high`, and no further from any reading
+# than `below` and `above`, of which one is negative where the readings lay outside it.
 RANGES = np.dtype(
-    [("time", "<i8"), ("signal", "<i4"), ("low", "<f4"), ("high", "<f4"), ("candidates", "<i4")]
+    [
+        *[("time", "<i8"), ("span", "<i4"), ("signal", "<i4")],
+        *[(name, "<f4") for name in ("low", "high", "below", "above")],
+        ("candidates", "<i4"),
+    ]
 )
 BUCKETS = np.dtype(
     [
@@ -96,20 +101,6 @@ class Column(msgspec.Struct, frozen=True, array_like=True):
         if self.units and other.units:
             return self.units == other.units
         return self.scaling == other.scaling or None in (self.scaling, other.scaling)
-
-
-@dataclass(frozen=True, slots=True)
-class Band:
-    """The range that was expected of each signal at one time, NaN where there was none."""
-
-    time: int
-    low: NDArray[np.floating]
-    high: NDArray[np.floating]
-    candidates: NDArray[np.int64]  # since the band before
-
-    def ranges(self) -> Table:
-        signals = np.arange(len(self.low))
-        return table_of(RANGES, [self.time, signals, self.low, self.high, self.candidates])
 
 
 def columns_of(machine: Machine) -> tuple[Column, ...]:

@@ -7,10 +7,12 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from offnorm.store.chunks import Band
+from offnorm.store.chunks import RANGES, Table, table_of
 from offnorm.store.coding import from_planes
+from offnorm.times import SECOND
 from offnorm_drivers.block import Block
 
+BAND_HOLDS_MS = 150 * SECOND  # it was sampled about once a minute
 _ARRAYS = msgspec.msgpack.Decoder(list[tuple[str, bytes]])
 
 
@@ -22,8 +24,10 @@ def decode_block(machine: str, body: bytes) -> Block:
     )
 
 
-def decode_band(time: int, body: bytes) -> Band:
-    return Band(time, *_arrays(body))
+def decode_band(time: int, body: bytes) -> Table:
+    low, high, candidates = _arrays(body)
+    signals = np.arange(len(low))
+    return table_of(RANGES, [time, BAND_HOLDS_MS, signals, low, high, np.inf, np.inf, candidates])
 
 
 def _arrays(body: bytes) -> list[NDArray[Any]]:

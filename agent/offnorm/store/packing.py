@@ -133,6 +133,6 @@ def _chunk(
     kind: Kind, block: Block | None, ranges: Table | None, parts: dict[Part, bytes]
 ) -> Chunk:
     times = [block.times] if block else []
-    times += [] if ranges is None else [ranges["time"]]
+    times += [] if ranges is None else [ranges["time"], ranges["time"] + ranges["span"]]
     first, last = min(own.min() for own in times), max(own.max() for own in times)
     return Chunk(kind, int(first), int(last), chunks.body_of(parts))

@@ -12,7 +12,7 @@ from offnorm.times import MINUTE, SECOND
 
 LARGEST_LOG_BYTES = 8 * MEBIBYTE
 # What a noisy signal takes in the file, until it has been measured.
-_WHOLE_NUMBER_BYTES, _FLOAT_BYTES, _RANGE_BYTES = 0.7, 2.7, 6
+_WHOLE_NUMBER_BYTES, _FLOAT_BYTES, _RANGE_BYTES = 0.7, 2.7, 10
 
 
 class Disk(NamedTuple):
@@ -53,7 +53,7 @@ def expected_bytes_per_ms(machine: Machine) -> float:
     return sum(
         (_WHOLE_NUMBER_BYTES if s.point and s.point.reach else _FLOAT_BYTES)
         / (s.period_ms or SECOND)
-        + _RANGE_BYTES * s.detect / MINUTE
+        + _RANGE_BYTES * s.detect / max(s.period_ms or 0, MINUTE)
         for s in machine.signals
     )
 

@@ -58,22 +58,25 @@ class Piece(Struct, frozen=True, kw_only=True):
     words: list[str | None] | None = None
 
 
-def piece(readings: Buckets, ranges: Buckets, chart: int, paired: bool, hold_ms: int = 0) -> Piece:
-    """`hold_ms` carries a sampled range on to later readings."""
+def piece(
+    readings: Buckets, ranges: Buckets, chart: int, paired: bool, offsets: Buckets | None = None
+) -> Piece:
+    """`offsets` narrows ranges that are envelopes: it has how far they reached from a reading."""
     read, expected = readings.of(chart), ranges.of(chart)
-    low, high = np.full((2, len(read.first)), np.nan)
+    low, high = _envelope(read, expected)
+    if offsets:
+        below, above = _envelope(read, offsets.of(chart))
+        low, high = np.maximum(low, read.low + below), np.minimum(high, read.high + above)
+        crossed = low > high  # by readings that came too late to be judged
+        low[crossed] = high[crossed] = np.nan
     candidates = np.zeros(len(read.first), np.int64)
-    if len(read.first) and len(expected.first):
-        before = np.searchsorted(expected.first, read.first, "right") - 1
-        holds = (before >= 0) & (read.first <= expected.last[before] + hold_ms)
-        low[holds], high[holds] = expected.low[before[holds]], expected.high[before[holds]]
+    if len(read.first):
         rows = np.maximum(np.searchsorted(read.first, expected.first, "right") - 1, 0)
-        inside = (expected.first >= read.first[rows]) & (expected.first <= read.last[rows])
-        np.fmin.at(low, rows[inside], expected.low[inside])
-        np.fmax.at(high, rows[inside], expected.high[inside])
         np.add.at(candidates, rows, expected.flags)
-    digits = _digits_needed(read.high)
-    exact = max(digits, _DIGITS)
+    exact = max(_digits_needed(read.high), _DIGITS)
+    with np.errstate(all="ignore"):  # to a thousandth of the band's width
+        needed = np.ceil(np.log10(np.fmax(abs(low), abs(high)) / (high - low))) + 4
+    digits = np.fmin(needed, exact)
     return Piece(
         first=read.first,
         last=read.last,
@@ -82,10 +85,24 @@ def piece(readings: Buckets, ranges: Buckets, chart: int, paired: bool, hold_ms:
         opening=_rounded(read.opening, exact) if paired else None,
         good=read.known,
         bad=read.flags,
-        low=_rounded(low, digits - 1),
-        high=_rounded(high, digits - 1),
+        low=_rounded(low, digits),
+        high=_rounded(high, digits),
         candidates=candidates,
     )
+
+
+def _envelope(read: Rows, expected: Rows) -> tuple[Floats, Floats]:
+    """For each bucket of readings, that of the ranges which hold at its start or begin in it."""
+    low, high = np.full((2, len(read.first)), np.nan)
+    if len(read.first) and len(expected.first):
+        before = np.searchsorted(expected.first, read.first, "right") - 1
+        holds = (before >= 0) & (read.first <= expected.last[before])
+        low[holds], high[holds] = expected.low[before[holds]], expected.high[before[holds]]
+        rows = np.maximum(np.searchsorted(read.first, expected.first, "right") - 1, 0)
+        inside = (expected.first >= read.first[rows]) & (expected.first <= read.last[rows])
+        np.fmin.at(low, rows[inside], expected.low[inside])
+        np.fmax.at(high, rows[inside], expected.high[inside])
+    return low, high
 
 
 def _digits_needed(values: Floats) -> int:
@@ -97,7 +114,7 @@ def _digits_needed(values: Floats) -> int:
     return int(np.clip(4 + np.log10(upper / (upper - lower)), 6, 15))
 
 
-def _rounded(values: Floats, digits: int) -> Floats:
+def _rounded(values: Floats, digits: int | Floats) -> Floats:
     """Seventeen digits for each value would make a page three times the size."""
     with np.errstate(all="ignore"):
         scale = 10.0 ** np.maximum(digits - 1 - np.floor(np.log10(np.abs(values))), 0)

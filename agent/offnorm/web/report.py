@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from offnorm.alarms.events import Event
 from offnorm.alarms.findings import LEARNED_KINDS
-from offnorm.checks.learned import Judged
+from offnorm.checks.judged import Judged
 from offnorm.config.settings import Machine
 from offnorm.signals.charts import Charts
 from offnorm.times import format_duration

@@ -9,10 +9,10 @@ from msgspec import Struct
 
 from offnorm.config.settings import Signal
 from offnorm.errors import InputError
-from offnorm.signals.charts import Charts, Rows, Samples, cell_of
+from offnorm.signals.charts import Charts, Floats, Rows, cell_of
 from offnorm.store.buffer import BufferReader
 from offnorm.store.chunks import BUCKETS, SUMMARY_MS, Table
-from offnorm.times import DAY, HOUR, MINUTE, SECOND
+from offnorm.times import DAY, HOUR, MINUTE
 from offnorm.web.buckets import Buckets, Piece, piece
 from offnorm.web.signals import Caption, captions, chart_of, worded
 
@@ -21,7 +21,6 @@ MOST_BUCKETS = 5000
 READING_TIME_S = 0.25
 _LONGEST_PORTION = 100 * DAY
 _SLICE = 12 * HOUR  # that is looked up at a time
-_RANGE_HOLDS = 150 * SECOND  # the daemon samples the expected range about once a minute
 _COUNTER_LEAD = 15 * MINUTE  # a rate needs the reading before, and this is how far back to look
 
 Wanted = Mapping[int, Signal]  # by position
@@ -47,7 +46,7 @@ def read_portion(
     stored = {column.name: at for at, column in enumerate(buffer.columns(machine))}
     # A signal with nothing stored gets a position that no reading has.
     wanted = {stored.get(s.name, len(stored) + spare): s for spare, s in enumerate(signals)}
-    readings, ranges = Buckets(), Buckets()
+    readings, ranges, offsets = Buckets(), Buckets(), Buckets()
     deadline, late = time.monotonic() + READING_TIME_S, False
     for start, end in _slices(since, until):
         for rows, reached in _stretches(buffer, machine, wanted, start, end, step):
@@ -55,14 +54,16 @@ def read_portion(
             if late := time.monotonic() > deadline:
                 until = end = reached
                 break
-        expected = buffer.ranges(machine, wanted, start - _RANGE_HOLDS * (start == since), end - 1)
-        ranges.add(_ranges(expected, Charts(wanted), since), step)
+        table = buffer.ranges(machine, wanted, start, end - 1)
+        table = table if start == since else table[table["time"] >= start]
+        ranges.extend(_ranges(table, wanted, table["low"], table["high"], since, step))
+        offsets.extend(_ranges(table, wanted, -table["below"], table["above"], since, step))
         if late:
             break
     pieces = [
         (
             caption,
-            worded(piece(readings, ranges, chart_of(at, caption), True, _RANGE_HOLDS), signal),
+            worded(piece(readings, ranges, chart_of(at, caption), True, offsets), signal),
         )
         for at, signal in wanted.items()
         for caption in captions(signal)
@@ -113,7 +114,11 @@ def _lead(counter: Signal) -> int:
     return 3 * counter.period_ms if counter.period_ms else _COUNTER_LEAD
 
 
-def _ranges(table: Table, charts: Charts, since: int) -> Samples:
-    low, high = table["low"].astype(np.float64), table["high"].astype(np.float64)
-    candidates = np.where(table["time"] >= since, table["candidates"], 0)
-    return charts.ranges(table["time"], table["signal"], low, high, candidates)
+def _ranges(table: Table, wanted: Wanted, low: Floats, high: Floats, since: int, step: int) -> Rows:
+    """Stretches are merged only where they end in the bucket in which they begin."""
+    first, last = table["time"], table["time"] + table["span"]
+    candidates = np.where(first >= since, table["candidates"], 0)
+    charts = Charts(wanted).ranges(first, table["signal"], low, high, candidates).charts
+    cells = np.where(first // step == last // step, cell_of(first, step), -first)
+    low, high = low.astype(np.float64), high.astype(np.float64)
+    return Rows(charts, cells, first, last, low, low, high, 0 * candidates, candidates).merged()

@@ -39,7 +39,6 @@ LEAST_RATE = 0.01  # of a counter's rate: a large count has few digits left for 
 
 
 class Anomalies(PerSignal):
-    proposals = Column(0)
     spread = Column(np.nan)  # the unit of its records at load
     troubled = Column(False)  # since the last review
     weekend = Column(False)  # it has learned one since then
@@ -115,7 +114,6 @@ class Anomalies(PerSignal):
             confirmation = Confirmation(watched, readings, related, views)
             confirmation.run(suspects)
             news, proposed = confirmation.news, confirmation.candidates
-            np.add.at(self.proposals, readings.signals[proposed], 1)
             self.weekend[confirmation.weekends] = self.woken[confirmation.woken] = True
             for one in news:
                 self.troubled[self._positions[one.track]] |= one.fresh
@@ -190,14 +188,19 @@ class Anomalies(PerSignal):
             ),
         )
 
-    def band(self, expected: Floats, spread: Floats) -> tuple[Floats, Floats]:
-        """Where the level of each signal is allowed, given what is expected of it."""
-        low, high = self._level_bounds(self.own)
-        if not self.load.ladder.scales:
-            return low + 0 * np.nan_to_num(expected), high + 0 * np.nan_to_num(expected)
-        sides = zip(self._relations.band(expected), self._level_bounds(self.load), strict=True)
-        below, above = (side + spread * bound for side, bound in sides)
-        below, above = (np.where(self.own.ready, side, np.nan) for side in (below, above))
+    def band(self, readings: Readings, related: Related | None) -> tuple[Floats, Floats]:
+        """Where each reading is allowed. A relation judges a row's mean, so its part of the band
+        moves with the readings of the row: all lie outside it if their mean does, or none."""
+        signals = readings.signals
+        low, high = (side[signals] for side in self._level_bounds(self.own))
+        if not (related and self.load.ladder.scales):
+            return low, high
+        spread = np.where(self.own.ready, related.spread[1:], np.nan)
+        cells = related.rows.of_readings, signals
+        within = np.nan_to_num(readings.values - related.rows.means[cells])
+        expected = self._relations.band(related.expected[1:])
+        sides = zip(expected, self._level_bounds(self.load), strict=True)
+        below, above = ((side + spread * bound)[cells] + within for side, bound in sides)
         if self._relations.declared:
             return np.where(np.isnan(below), low, below), np.where(np.isnan(above), high, above)
         overlap = ~((below >= high) | (above <= low))

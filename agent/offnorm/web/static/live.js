@@ -54,7 +54,7 @@ function zoom([since, until]) {
 const presets = Object.entries(SPANS).map(([text, span]) => button("", () => follow(span), text));
 const home = () => go({ ...NOW, day: null });
 const explain = (incident) => incident.alarm !== view.alarm && chooseAlarm(incident);
-const trends = new Trends({ zoom, home, explain, find: findSignal }, presets, ", sampled each minute");
+const trends = new Trends({ zoom, home, explain, find: findSignal }, presets);
 const list = new AlarmList(chooseAlarm, ({ machine, raised }) => `${clockText(raised)} ${machine}`);
 const explanation = new Explanation({ list, trends, close: () => go(NOW), unended: "still active", extra: idFact });
 const feed = new Feed(drawCharts);

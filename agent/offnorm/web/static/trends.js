@@ -26,7 +26,7 @@ function isAbout(caption, kind, hasRate) {
 
 class Trends {
   /** `reader` has `zoom(span)`, `home()`, `explain(incident)` and `find(text)`. */
-  constructor(reader, presets, aboutRange = "") {
+  constructor(reader, presets) {
     Object.assign(this, { reader, charts: new Map(), span: el("span.span"), remark: el("span.remark") });
     Object.assign(this, { list: el("div.charts"), empty: el("p.muted"), pager: el("div.pager") });
     this.filter = Object.assign(labelled(el("input"), "Find a signal"), { type: "search", placeholder: "Find a signal" });
@@ -40,7 +40,7 @@ class Trends {
     ];
     const meanings = {
       line: "readings",
-      range: `expected range of the median of 5 readings${aboutRange}`,
+      range: "expected range, for a median of five",
       limit: "fixed limit",
       bound: "bound crossed",
       judged: "figure judged",
