@@ -29,7 +29,7 @@ class MachineStatus(Struct, frozen=True, kw_only=True):
     shelf: Shelf | None = None
     shelved_signals: dict[str, Shelf] = {}
     out_of_service: OutOfService | None = None
-    advice: str | None = None  # on settings that seem not to fit what is being read
+    advice: str | None = None  # on settings that do not fit the readings, or on its being out
 
 
 class UplinkStatus(Struct, frozen=True, kw_only=True):

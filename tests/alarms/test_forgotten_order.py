@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 from offnorm.checks.forgotten_order import ForgottenOrder, SavedRunning
+from offnorm.config.settings import Detection, Running
 from offnorm.times import HOUR, MINUTE
 from offnorm_drivers.block import Block
-from tests.alarms.rig import START, Rig, machine, signal
+from tests.alarms.rig import BAD, Rig, machine, signal
 
 PERIOD = 10 * MINUTE
 HOURS, DAYS = HOUR // PERIOD, 24 * HOUR // PERIOD
@@ -65,29 +66,72 @@ def hours_after(rig, readings):
 
 
 @pytest.mark.parametrize(
-    ("names", "units", "ran", "outdoors"),
+    ("names", "units", "ran", "hours", "words"),
     [
-        ("speed current vibration flow bearing ambient stopped", True, 1, 15),
-        ("speed oil level ambient", False, 1, 15),
-        ("current ambient oil", False, 0, 3),
-        ("vibration bearing", True, 0, 25),
-        ("bearing ambient oil level", True, 1, 3),
+        ("speed current vibration flow bearing ambient stopped", True, 1, 1, "to have run"),
+        ("speed oil level ambient", False, 1, 8, "switched on"),
+        ("current ambient oil", False, 0, 8, "switched on"),
+        ("vibration bearing", True, 0, 8, "switched on"),
     ],
 )
-def test_three_weeks_at_rest_raise_nothing_and_the_return_to_work_does(names, units, ran, outdoors):
-    spells = (ran, DAYS), (0, 21 * DAYS), (1, 8 * HOURS)
-    rig = overhaul(names, spells, units=units, outdoors=outdoors)
+def test_three_weeks_at_rest_raise_nothing_and_the_return_to_work_does(
+    names, units, ran, hours, words
+):
+    rig = overhaul(names, [(ran, DAYS), (0, 21 * DAYS), (1, 12 * HOURS)], units=units)
     (delay,) = hours_after(rig, 22 * DAYS)
-    assert 1 <= delay <= 3
-    assert "seems to have run" in rig.events[0].message
+    assert hours <= delay <= hours + 2
+    assert words in rig.events[0].message
 
 
-def test_a_machine_that_never_stops_shows_it_by_its_units():
-    rig = overhaul("current oil level", [(1, DAYS), (1, 3 * HOURS), (0, 2 * HOURS)])
+def test_a_machine_that_never_stops_shows_it_by_its_shaft():
+    rig = overhaul("speed oil level", [(1, DAYS), (1, 3 * HOURS), (0, 2 * HOURS)])
     assert (rig.story("out_of_service"), hours_after(rig, DAYS)) == (["raised", "cleared"], [1, 4])
 
 
-@pytest.mark.parametrize(("names", "on"), [("ambient oil level", 1), ("wind chilled", 0)])
+def steady(units, before, *spells, **settings):
+    """Each spell of the overhaul is a row that is held, and for how many hours."""
+    signals = (
+        signal(f"s{at}", units=one, period_ms=PERIOD, detect=False) for at, one in enumerate(units)
+    )
+    rig = Rig(machine(*signals, **settings))
+    for at, (row, hours) in enumerate([(before, 6), *spells]):
+        if at == 1:
+            rig.answer = rig.order("out-of-service").message
+        for _ in range(hours * HOURS):
+            rig.engine.ingest(Block.from_rows("m", np.array([rig.now]), np.array([row], float)))
+            rig.jump(PERIOD // 1000)
+    return rig
+
+
+@pytest.mark.parametrize(
+    ("units", "idle"),
+    [(["A", "kW"], [4.2, 1.8]), (["l/min", "mm/s", "A"], [6, 1.3, 9]), (["rpm", "V"], [12, 400])],
+)
+def test_a_standby_is_never_said_to_run(units, idle):
+    rig = steady(units, idle, (idle, 29 * 24))
+    assert hours_after(rig, 6 * HOURS) == [28 * 24]
+    assert "have not shown whether it is in use" in rig.events[0].message
+
+
+def test_power_that_returns_to_a_standing_shaft_raises_nothing():
+    idle = [0, 4.2, 400, 3]
+    assert steady(["rpm", "A", "V", "bar"], idle, ([0] * 4, 24), (idle, 48)).events == []
+
+
+def test_an_isolated_machine_that_is_heard_again_at_work_is_an_alarm():
+    rig = steady(["A", "°C"], [41, 62], ([BAD, BAD], 48), ([41, 62], 10))
+    assert "switched on" in rig.events[0].message
+    assert "No signal proves whether it runs" in rig.answer
+
+
+def test_a_running_signal_that_is_never_read_again_does_not_mute_it_for_good():
+    detection = Detection(running=Running(signal="s0", above=5))
+    rig = steady(["Hz", "A"], [50, 41], ([BAD, 41], 29 * 24), detection=detection)
+    assert hours_after(rig, 6 * HOURS) == [28 * 24]
+    assert "1h in a day with s0 above 5, and a reminder after 28d" in rig.answer
+
+
+@pytest.mark.parametrize(("names", "on"), [("bearing ambient oil level", 1), ("wind chilled", 0)])
 def test_where_nothing_can_tell_a_reminder_comes_after_four_weeks_and_claims_nothing(names, on):
     rig = overhaul(names, [(1, DAYS), (on, 29 * DAYS)], outdoors=4)
     assert hours_after(rig, DAYS) == [28 * 24]
@@ -102,12 +146,7 @@ def test_a_machine_that_is_seen_to_rest_needs_no_reminder():
 
 
 def test_a_machine_that_runs_far_more_gently_after_its_repair_is_not_taken_to_rest():
-    rig = Rig(machine(signal(units="mm/s", period_ms=HOUR, detect=False)))
-    for at, value in enumerate([30] * 5 + [0.05] * 24 + [1.2] * 24 * 29):
-        if at == 5:
-            rig.order("out-of-service")
-        rig.engine.ingest(Block.from_rows("m", np.array([START + at * HOUR]), np.array([[value]])))
-        rig.jump(3600)
+    rig = steady(["mm/s"], [30], ([0.05], 24), ([1.2], 29 * 24))
     assert rig.story("out_of_service") == ["raised"]
 
 

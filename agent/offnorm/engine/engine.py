@@ -279,7 +279,8 @@ class Engine:
             monitor.end_recovery(now)
         self.ingest(held)
         self._changes.decided.add(old.machine.name)
-        return f"{name} is {state}{'; nothing on it is watched' if leaving else ''}."
+        rest = f"; nothing on it is watched. {monitor.safeguard()}" if leaving else "."
+        return f"{name} is {state}{rest}"
 
 
 def _brief(text: str) -> str:

@@ -15,7 +15,7 @@ from offnorm.alarms.book import Book
 from offnorm.alarms.findings import LEARNED_KINDS, Finding, Kind
 from offnorm.checks import false_stop
 from offnorm.checks.code import CodeWatch
-from offnorm.checks.forgotten_order import ForgottenOrder, SavedRunning
+from offnorm.checks.forgotten_order import ForgottenOrder, SavedRunning, safeguard
 from offnorm.checks.limit_watch import LimitWatch
 from offnorm.checks.no_data import LostLink
 from offnorm.checks.rhythm import PERIODS, SHORTEST_WAIT_MS
@@ -80,7 +80,7 @@ class Monitor:
             self._formulas = Formulas(machine, latest, self._silence.was_silent)
         self.readings_at_stake = False  # a crash would lose an alarm or a clear with them
         self._stop = false_stop.StopWatch(machine, book.standing("stuck"), stages.stop, now)
-        self._signs = RunSigns(machine, stages.signs, bool(book.ledger.out_of_service))
+        self._signs = RunSigns(machine, stages.signs)
         self._recovery = Recovery(machine, stages, now) if saved else None
         self._held: Block | None = None  # until the recovery has ended
         self._advanced_to = now - 1
@@ -99,6 +99,11 @@ class Monitor:
     def out_of_service(self) -> bool:
         """Then readings only tell the status, and whether it runs."""
         return self._forgotten is not None
+
+    def safeguard(self) -> str | None:
+        """While it is out of service, how a forgotten order would come to light."""
+        has_running = bool(self.machine.detection.running)
+        return safeguard(self._signs.witnesses(), has_running) if self._forgotten else None
 
     def save(self, now: int) -> SavedMachine:
         """It holds every reading ingested or, while recovering, every stored one given so far."""
@@ -249,7 +254,7 @@ class Monitor:
     def advance(self, now: int, judge: bool = True) -> None:
         """Without `judge`, the learned checks' turn is put off unless another event is due."""
         if now // MINUTE != self._advanced_to // MINUTE:
-            self._signs.follow(now, self._current_values())
+            self._signs.follow(now, self._current_values(), self.out_of_service)
         if self._forgotten:
             self._advance_out_of_service(self._forgotten, now)
             return
