@@ -184,7 +184,7 @@ def read_history(
                 raise UnreadableError("--sheet: this is no workbook")
             text = TextFile(file, options.encoding)
             if text.size > LARGEST_FILE:
-                raise UnreadableError(f"larger than {LARGEST_FILE >> 30} GiB; replay it in parts")
+                raise UnreadableError(f"larger than {LARGEST_FILE >> 30} GiB; split it into parts")
             history = History(text, sheet, stack.enter_context(temporary_file()), options, progress)
         except UnreadableError as error:
             raise InputError(f"{path}: {error}") from None

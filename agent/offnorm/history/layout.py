@@ -261,8 +261,8 @@ def _no_time(rows: Rows, has_clock: bool) -> UnreadableError:
     if has_clock:
         return UnreadableError("the times have no date; export the date too", line)
     return UnreadableError(
-        f"no column holds a date and time in {listed(row)}; replay needs a CSV with times such "
-        "as 2024-03-01 12:00:00, or --separator, --time-column and --time-unit to find them",
+        f"no column holds a date and time in {listed(row)}; it must be a table with times such "
+        "as 2024-03-01 12:00:00, which --separator, --time-column and --time-unit help to find",
         line,
     )
 

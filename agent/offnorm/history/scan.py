@@ -204,7 +204,7 @@ class Scan:
         names = self._header_rows[0]
         time_name = names[at] if (at := self._layout.time.columns[0]) < len(names) else ""
         if len(set(cells) & set(names) - {""}) > 1 or (time_name and time_name in cells[:-1]):
-            raise UnreadableError("the columns change here; replay each part on its own", line)
+            raise UnreadableError("the columns change here; give each part a file of its own", line)
         return False
 
     def _refuse_heavy_loss(self) -> None:
