@@ -149,3 +149,19 @@ def test_an_old_sqlite_is_refused_with_the_reason(folder, monkeypatch):
     monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 26, 0))
     result = check(folder.machine(PLC + floats(1)))
     assert (result.exit_code, "needs SQLite 3.27 or newer" in result.stderr) == (2, True)
+
+
+def test_codes_bits_and_a_formulas_limits_are_listed(folder):
+    folder.machine(
+        PLC
+        + '[signals.code]\naddress = 0\ncodes = { 0 = "well", 0x2310 = "overcurrent" }\n'
+        + "[signals.word]\naddress = 1\nok = [1]\n"
+        + 'bits = { 5 = { text = "oil low", severity = "warning" } }\n'
+        + '[signals.twice]\nformula = "code * 2"\nunits = "bar"\nwarn_high = 4\nhigh = 7\n'
+    )
+    shown, report = check(folder).stdout, json.loads(check(folder, "--json").stdout)
+    assert "code alarms on overcurrent (code 0x2310), critical; any other code but 0," in shown
+    assert "word alarms on oil low (bit 5), warning; any other set bit but 1, critical" in shown
+    assert "twice = code * 2; bar; warn_high 4, high 7" in shown
+    assert report["codes"][1]["faults"] == {"5": {"text": "oil low", "severity": "warning"}}
+    assert report["formulas"][0]["high"] == 7

@@ -30,6 +30,11 @@ class SavedCode(Struct):
     count: int = 0  # readings since then
 
 
+def code_severity(machine: Machine, signal: Signal) -> Severity:
+    """Of the faults that have none of their own."""
+    return signal.severity or machine.severity or DEFAULT_SEVERITY["code"]
+
+
 class _Code:
     def __init__(self, signal: Signal, codes: Codes, severity: Severity) -> None:
         self.signal, self._codes, self._severity = signal, codes, severity
@@ -136,9 +141,8 @@ class CodeWatch:
         now: int,
     ) -> None:
         """Nothing was read between `since` and `now`."""
-        fallback = machine.severity or DEFAULT_SEVERITY["code"]
         self._codes = {
-            position: _Code(signal, signal.codes, signal.severity or fallback)
+            position: _Code(signal, signal.codes, code_severity(machine, signal))
             for position, signal in enumerate(machine.signals)
             if signal.codes
         }

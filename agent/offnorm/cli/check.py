@@ -3,14 +3,16 @@ from pathlib import Path
 
 import click
 
+from offnorm.checks.code import code_severity
 from offnorm.cli.common import config_option, json_option, print_json, print_output, printable
 from offnorm.config.cautions import cautions
 from offnorm.config.load import files_read, load_gateway
-from offnorm.config.read_plan import read_plan
-from offnorm.config.settings import Gateway
+from offnorm.config.read_plan import planned_signals, read_plan
+from offnorm.config.settings import Codes, Gateway, Severity
 from offnorm.engine.baselines import SET_ASIDE_MS, dropped
 from offnorm.engine.saved import decode_stages
 from offnorm.errors import InputError, OffnormError
+from offnorm.signals.codes import in_words
 from offnorm.store.database import require_sqlite
 from offnorm.store.history import AlarmHistory
 from offnorm.store.room import expected_outlook
@@ -76,16 +78,36 @@ def _report(gateway: Gateway, config_dir: Path, warnings: list[str]) -> dict[str
         "uplink": broker_url(gateway.uplink.broker) if gateway.uplink else None,
         "buffer": expected_outlook(gateway),
         "machines": [machine.name for machine in gateway.machines],
+        "formulas": [
+            {"machine": machine.name, "signal": s.name, "formula": s.formula.text}
+            | (s.limits.levels() if s.limits else {})
+            for machine in gateway.machines
+            for s in machine.signals
+            if s.formula
+        ],
+        "codes": [
+            {"machine": machine.name, "signal": s.name}
+            | {"bits": s.codes.bits, "ok": s.codes.ok, "faults": s.codes.faults}
+            for machine in gateway.machines
+            for s in machine.signals
+            if s.codes
+        ],
         **read_plan(gateway).data,
     }
 
 
 def _print_plan(gateway: Gateway) -> None:
     print_output(read_plan(gateway).output)
+    plan = planned_signals(gateway)
     for machine in gateway.machines:
-        for signal in machine.signals:
+        for signal, planned in zip(machine.signals, plan[machine.name], strict=True):
             if signal.formula:
-                click.echo(printable(f"{machine.name}: {signal.name} = {signal.formula.text}"))
+                _, units, limits = planned.value_cells()
+                text = "; ".join(filter(None, (signal.formula.text, units, limits)))
+                click.echo(printable(f"{machine.name}: {signal.name} = {text}"))
+            if signal.codes:
+                text = _faults(signal.codes, code_severity(machine, signal))
+                click.echo(printable(f"{machine.name}: {signal.name} {text}"))
     if gateway.uplink:
         topic = f"offnorm/{gateway.name}/<machine>/event"
         click.echo(f"Alarms go to {broker_url(gateway.uplink.broker)}, on {topic}")
@@ -97,3 +119,14 @@ def _print_plan(gateway: Gateway) -> None:
         f"The config of {gateway.name} is valid: {signals} signal(s) of "
         f"{len(gateway.machines)} machine(s), hash {gateway.config_hash}"
     )
+
+
+def _faults(codes: Codes, severity: Severity) -> str:
+    what, ok = "set bit" if codes.bits else "code", ", ".join(map(str, codes.ok))
+    named = [
+        f"{in_words(codes, 1 << number if codes.bits else number)}, {fault.severity or severity}"
+        for number, fault in codes.faults.items()
+        if number not in codes.ok
+    ]
+    rest = f"any {'other ' * bool(named)}{what}{f' but {ok}' * bool(ok)}, {severity}"
+    return f"alarms on {'; '.join([*named, rest])}"
