@@ -79,6 +79,36 @@ def test_a_value_that_never_stops_growing_is_told_a_bounded_number_of_times():
     assert rig.story("limit").count("updated") == MOST_UPDATES
 
 
+@pytest.mark.parametrize("period_ms", [1000, None])
+def test_a_value_that_eases_is_told_and_so_is_its_return(period_ms):
+    settings = {"limits": Limits(high=7.1), "period_ms": period_ms, "stale_after_ms": 10**9}
+    rig = Rig(machine(signal(detect=False, **settings)))
+    for value, seconds in ((30, 10), (8, 70), (28, 30)):
+        rig.feed([value] * (seconds if period_ms else 1))
+        rig.wait(0 if period_ms else seconds)
+        assert rig.state().alarms[0].signals[0].value == value
+        rig.restart()
+    assert rig.events[1].message == "t is 8, above its high limit of 7.1; the worst so far is 30."
+    assert len(rig.events) == 3
+
+
+def test_a_swinging_value_is_seldom_told_and_leaves_room_for_a_new_worst():
+    rig = Rig(machine(limited(high=7.1)))
+    rig.feed(([30] * 300 + [8] * 300) * 10)
+    assert rig.story("limit").count("updated") == 4
+    rig.feed([90] * 30)
+    assert rig.state().alarms[0].signals[0].value == 90
+
+
+def test_a_value_that_is_no_longer_the_latest_has_its_time():
+    rig = Rig(machine(limited(high=7.1)))
+    rig.feed([7.5] * 3 + [7.3] * 100)
+    rig.order("ack", alarm=rig.events[0].alarm)
+    raised, acknowledged = rig.events
+    assert raised.time == raised.as_of == acknowledged.as_of != acknowledged.time
+    assert rig.state().alarms[0].told.startswith(f"As of {raised.time}: t is 7.5, above")
+
+
 def test_the_end_of_a_shelf_says_what_is_true_now():
     rig = Rig(machine(limited(high=7.1)))
     rig.order("shelve", duration_ms=60_000, limits=True)

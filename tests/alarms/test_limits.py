@@ -45,10 +45,10 @@ def test_hovering_at_the_limit_does_not_chatter(period, story):
 def test_the_deadband_holds_the_alarm():
     rig = rig_with(high=70, deadband=5)
     rig.feed([80] * 3 + [66] * 600)
-    assert rig.story("limit") == ["raised"]
+    assert rig.state().alarms[0].message.startswith("t is 66 degC, back within its high limit")
     rig.feed([65] * 3)
-    assert rig.story("limit") == ["raised", "cleared"]
-    assert rig.events[0].alarm == rig.events[1].alarm
+    assert rig.story("limit") == ["raised", "updated", "cleared"]
+    assert rig.events[0].alarm == rig.events[2].alarm
 
 
 def test_a_normal_value_inside_the_default_deadband_clears_in_the_end():

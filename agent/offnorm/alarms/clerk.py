@@ -65,6 +65,7 @@ class Clerk:
         return replace(
             alarm,
             message=finding.message,
+            as_of=format_time(finding.at),
             signals=self.priorities.described(finding.signals),
             severity=self.priorities.severity(finding),
             action=self.priorities.action(finding),
@@ -74,7 +75,7 @@ class Clerk:
 
     def update(self, entry: Booking, finding: Finding, now: int) -> None:
         old, new = entry.alarm, self.saying(entry.alarm, finding)
-        if new == old:
+        if replace(new, as_of=old.as_of) == old:
             return
         spread = {s.name for s in new.signals} - {s.name for s in old.signals}
         if spread or finding.anew or is_graver(new.severity, old.severity):
@@ -86,8 +87,8 @@ class Clerk:
     def end(self, entry: Booking, finding: Finding, now: int) -> None:
         if entry.announced:  # or the record is all that shows what was wrong
             entry.evidence = finding.evidence or entry.evidence
-            signals = self.priorities.described(finding.signals) or entry.alarm.signals
-            entry.alarm = replace(entry.alarm, signals=signals)
+            if signals := self.priorities.described(finding.signals):
+                entry.alarm = replace(entry.alarm, signals=signals, as_of=format_time(finding.at))
         self.clear(entry, finding.message, now)
 
     def clear(self, entry: Booking, message: str, now: int) -> None:
@@ -147,6 +148,7 @@ class Clerk:
                 common_cause=alarm.common_cause,
                 time=format_time(now),
                 since=alarm.since,
+                as_of=alarm.as_of,
                 signals=alarm.signals,
                 evidence=entry.evidence,
                 by=order.by if order else None,

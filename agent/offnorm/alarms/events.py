@@ -28,6 +28,7 @@ class Event(Struct, frozen=True, kw_only=True):
     common_cause: str | None = None
     time: str
     since: str
+    as_of: str | None = None  # when the values in `signals` held
     signals: tuple[SignalValue, ...]
     evidence: Evidence
     by: str | None = None  # who gave the order behind this event, and why
@@ -46,6 +47,7 @@ class Alarm(Struct, frozen=True, kw_only=True):
     common_cause: str | None = None
     since: str
     raised: str
+    as_of: str | None = None  # when the values in `signals` held
     cleared: str | None = None
     acknowledged: str | None = None
     acknowledged_by: str | None = None
@@ -61,10 +63,12 @@ class Alarm(Struct, frozen=True, kw_only=True):
 
     @property
     def told(self) -> str:
-        """Its message, with what the config says of its machine and first signal."""
+        """Its message, dated, with what the config says of its machine and first signal."""
         described = [self.description, *(signal.description for signal in self.signals[:1])]
         about = "; ".join(filter(None, described))
-        return f"{self.message} [{about}]" if about else self.message
+        dated = self.signals and not self.cleared
+        message = f"As of {self.as_of or self.raised}: {self.message}" if dated else self.message
+        return f"{message} [{about}]" if about else message
 
 
 class HeldAlarm(Alarm, frozen=True, kw_only=True):

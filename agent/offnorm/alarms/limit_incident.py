@@ -66,6 +66,7 @@ def as_one(limits: Passed, priorities: Priorities) -> Finding:
     explained = list({limit.key: limit for limit in [*shown[:EXPLAINED], worst]}.values())
     return replace(
         shown[0],
+        at=min(limit.at for limit in shown),
         since=first.since,
         message=_sentence(_name(first), shown, worst) if now else _ending(first, shown),
         signals=tuple(limit.signals[0] for limit in shown),

@@ -96,5 +96,5 @@ def safeguard(witnesses: Sequence[str], has_running: bool) -> str:
     doubt = "" if witnesses else "No signal proves whether it runs; set `running` for that. "
     return (
         f"{doubt}In case the order is forgotten, an alarm comes after {', or '.join(causes)}, and "
-        f"a reminder after {format_duration(UNSURE_MS)} of readings that show neither work nor rest."
+        f"a reminder after {format_duration(UNSURE_MS)} of readings that cannot tell."
     )

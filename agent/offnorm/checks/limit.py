@@ -82,7 +82,8 @@ class Limit:
     def stand(self, value: float, now: int) -> None:
         """Its alarm stands, and has said this value."""
         excess = self._excess(value)
-        self.state.clearing, self.state.worsening = True, Worsening(excess, now, excess)
+        self.state.clearing = True
+        self.state.worsening = Worsening(excess, now, excess, shown=excess)
 
     @property
     def awaits_no_reading(self) -> bool:
@@ -102,6 +103,7 @@ class Limit:
         if told and (worsening := state.worsening):
             worsening.told, worsening.due = max(worsening.told, told.told), None
             worsening.worst = max(worsening.worst, told.worst)
+            worsening.shown, worsening.move_due = told.shown, None
         state.worsening = state.worsening or told
         if now < since:
             self.shift(now - since)
@@ -145,7 +147,7 @@ class Limit:
             state.due = heard + left
         if state.worsening and not muted:
             state.worsening.follow(excess, self._scale, heard, _next_reading_ms(state))
-        return self._update(heard)
+        return self._update(heard, fresh=True)
 
     def hold(self, trace: Sequence[float], now: int) -> Finding | None:
         """`trace` ends with a sensor's last word, which this may or may not have read."""
@@ -158,6 +160,8 @@ class Limit:
     def miss(self, time: int) -> None:
         """A bad reading must neither confirm nor clear, so it stops the timer."""
         self.state.due = None
+        if self.state.worsening:
+            self.state.worsening.move_due = None
         if self.state.unknown_from is None:
             self.state.unknown_from = time
 
@@ -181,7 +185,7 @@ class Limit:
 
     def expire(self, now: int) -> Finding | None:
         if (due := self.state.due) is None:
-            return self._update(now)
+            return self._update(now, fresh=False)
         due = max(due, self.state.held_until or due)
         return self._change(due) if due <= now else None
 
@@ -245,10 +249,16 @@ class Limit:
         state.clearing, state.worsening = False, None
         return cleared
 
-    def _update(self, now: int) -> Finding | None:
-        if not (worsening := self.state.worsening) or (due := worsening.due) is None or due > now:
+    def _update(self, now: int, fresh: bool) -> Finding | None:
+        """Only a `fresh` reading, or one that still holds, tells that the value has moved."""
+        if not (worsening := self.state.worsening):
             return None
-        worsening.tell(self._scale, due)
+        if (moved := worsening.move_due) and not self._holds_value:
+            moved = max(moved, now) if fresh else None
+        due = min(filter(None, (worsening.due, moved)), default=now + 1)
+        if due > now:
+            return None
+        worsening.tell(self._excess(self.state.trace[-1]), self._scale, due)
         return self._finding("updated", due)
 
     def _finding(self, change: Change, time: int) -> Finding:

@@ -1,11 +1,12 @@
-"""When a value that is beyond its limit has grown so much worse that its alarm must say so."""
+"""When a value that is beyond its limit has worsened or eased so far that its alarm must say so."""
 
 from msgspec import Struct
 
-from offnorm.times import SECOND
+from offnorm.times import MINUTE, SECOND
 
-MOST_UPDATES = 12
+MOST_UPDATES = 12  # for a new worst value, and as many for other moves
 SPACING_MS = 20 * SECOND
+EASED_MS = MINUTE  # doubles with each move, so that a swinging value soon goes untold
 FAR_SHARE = 0.1  # of the limit; the excess must double as well
 NOTABLE_SHARE = 0.1  # of the excess, for saying where a rise has ended
 
@@ -19,6 +20,9 @@ class Worsening(Struct):
     updates: int = 0
     rising: bool = False  # when last told, so where it levels off is still to be said
     due: int | None = None
+    shown: float = 0  # the present value in its latest words, where `told` is the worst
+    moves: int = 0
+    move_due: int | None = None
 
     def follow(self, excess: float, scale: float, heard: int, next_reading_ms: int) -> None:
         record, self.worst = excess > self.worst, max(excess, self.worst)
@@ -28,16 +32,31 @@ class Worsening(Struct):
             self.due = max(heard, self.told_at + SPACING_MS)
         elif self.rising and record and self.worst > self.told * (1 + NOTABLE_SHARE):
             self.due = heard + max(SPACING_MS, next_reading_ms)
+        low, high = sorted((excess, self.shown))
+        if low < self.told and _are_far(low, high, scale) and self.moves < MOST_UPDATES:
+            due = heard + (SPACING_MS if excess > self.shown else EASED_MS * 2**self.moves)
+            self.move_due = min(self.move_due or due, due)
+        else:
+            self.move_due = None
 
-    def tell(self, scale: float, time: int) -> None:
-        self.rising = self._is_far(scale)
-        self.told, self.told_at, self.due = self.worst, time, None
-        self.updates += 1
+    def tell(self, excess: float, scale: float, time: int) -> None:
+        if self.due is not None and self.due <= time:
+            self.rising, self.updates = self._is_far(scale), self.updates + 1
+        else:
+            self.moves += 1
+        self.told, self.told_at, self.shown = self.worst, time, excess
+        self.due = self.move_due = None
 
     def shift(self, step: int) -> None:
         self.told_at += step
         if self.due is not None:
             self.due += step
+        if self.move_due is not None:
+            self.move_due += step
 
     def _is_far(self, scale: float) -> bool:
-        return self.worst - self.told >= max(self.told, FAR_SHARE * scale)
+        return _are_far(self.told, self.worst, scale)
+
+
+def _are_far(low: float, high: float, scale: float) -> bool:
+    return high > low and high - low >= max(low, FAR_SHARE * scale)

@@ -18,9 +18,10 @@ PAYLOADS = {
     "order": RemoteOrder,
     "result": Answer,
 }
-_TIMES = ("time", "since", "raised", "cleared", "acknowledged", "until", "started")
+_TIMES = ("time", "since", "as_of", "raised", "cleared", "acknowledged", "until", "started")
 # Version 0.1.0 does not send these, and one set of schemas must serve a fleet of both.
 _ADDED = (
+    "as_of",
     "stopped",
     "description",
     "common_cause",

@@ -77,6 +77,8 @@ def _alarm_metrics(
             "Message": _text(first.message if first else ""),
             "Since": _time(first.since if first else None),
         }
+        if kind == "limit":  # whose message has a reading, in the present tense
+            details["As Of"] = _time(first.as_of if first else None)
         metrics |= {f"Alarms/{kind}/{name}": value for name, value in details.items()}
     return metrics
 

@@ -35,7 +35,7 @@ function activeAlarmRow(alarm, choose) {
   const row = alarmRow(alarm, () => choose(alarm), alarm.machine, "");
   row.classList.toggle("past", alarm.shelved);
   if (alarm.action) row.append(el("span.message", el("b", "Action: "), alarm.action));
-  row.append(el("span.muted", joined([stampText(alarm.raised), acknowledged, alarm.verdict && `found ${alarm.verdict}`, alarm.shelved && "shelved"])), el("span.message.muted", alarm.alarm));
+  row.append(el("span.muted", joined([stampText(alarm.raised), alarm.as_of > alarm.raised && `values as of ${stampText(alarm.as_of)}`, acknowledged, alarm.verdict && `found ${alarm.verdict}`, alarm.shelved && "shelved"])), el("span.message.muted", alarm.alarm));
   return row;
 }
 
