@@ -66,7 +66,7 @@ def test_the_expected_ranges_are_kept(gateway):
 
 def test_after_a_rollback_it_would_find_its_readings_as_it_left_them(gateway):
     def as_it_sees(folder, mode):
-        queries = "PRAGMA user_version", "SELECT sql FROM sqlite_master"
+        queries = "PRAGMA user_version", "SELECT sql FROM sqlite_master WHERE name != 'losses'"
         with closing(sqlite3.connect(f"file:{folder}/data/readings.db?{mode}", uri=True)) as db:
             own = db.execute("SELECT * FROM chunks WHERE band IN (0, 1)").fetchall()
             return own, [db.execute(query).fetchall() for query in queries]

@@ -23,16 +23,19 @@ def web(config, port=0):
             assert process.stderr.read() == ""
 
 
-def store(data_dir, machine, blocks, bands=(), storage=Storage()):  # noqa: B008
+def store(data_dir, machine, blocks, bands=(), storage=Storage(), alarms=()):  # noqa: B008
     data_dir.mkdir(exist_ok=True)
     writer = BufferWriter(data_dir, storage)
     writer.configure([machine], storage)
+    for time in alarms:
+        writer.retention.keep_around(machine.name, time)
     for block in blocks:
         writer.add(block)
         writer.commit(0)
     for band in bands:
         writer.add_ranges(machine.name, band)
         writer.commit(0)
+    writer.commit(0)
     writer.close()
 
 

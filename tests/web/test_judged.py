@@ -39,6 +39,11 @@ SORTS = {
         {"cycle": "shots"},
     ),
     "length": ("cycle", {"x": SHOTS}, {"cycle": "x"}),
+    "share": (
+        "share of each cycle",
+        {"x": 1.0 * (2 + (NOISE[MINUTES // 10] > 0) + 5 * FAULT > MINUTES % 10)},
+        {"cycle": "x"},
+    ),
     "rate": ("readings", {"x": np.cumsum(20 + NOISE - 12 * FAULT)}, {"counter": True}),
     "angle": ("readings", {"x": (345 + NOISE + 40 * FAULT) % 360}, {"wraps_at": 360}),
 }
@@ -68,6 +73,8 @@ def url(request, sort, tmp_path):
     signals = modbus_machine(
         "modbus-tcp://127.0.0.1:1", {s.name: "counter = true" * s.counter for s in rig.signals}
     )
+    if cycle := rig.detection.cycle:
+        signals += f'[detection]\ncycle = "{cycle}"\n'
     gateway = Daemon(tmp_path, {"rig": signals})
     bands = Bands()
     for one in judged:
@@ -99,13 +106,16 @@ def test_the_figure_lies_past_a_drawn_bound_and_no_band_holds_the_reading(sort, 
     low, high = band_at(figure, raised)
     assert low is None or not low <= reading <= high
     expect(figure.locator(".grain")).to_contain_text(words)
-    assert (low is None) == ("no band" in figure.inner_text() or name == "length")
+    assert (low is None) == ("no band" in figure.inner_text() or name in ("length", "share"))
 
     levels = dashed_levels(figure, parse_time(onset["measure"]["time"]))
     if name == "swing":
         assert np.ptp(levels) == pytest.approx(bound)
-    elif name != "length":  # that is in seconds, and the chart has the count
+    else:
         assert levels == pytest.approx([bound])
+    if name in ("length", "share"):
+        cycles = [least for at, least, _ in drawn(figure) if at <= raised][-5:]
+        assert cycles == pytest.approx(onset["measure"]["values"][-5:], rel=0.01)
     if name == "load":
         later = raised + 2 * MINUTE
         (moved,), speed = dashed_levels(figure, later), SPEED[(later - START) // MINUTE]

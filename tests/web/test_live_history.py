@@ -81,6 +81,9 @@ def url(tmp_path_factory):
     }
     gateway = Daemon(tmp_path_factory.mktemp("past"), machines)
     bar, kilopascal = (Signal(name="head", units=units) for units in ("bar", "kPa"))
+    aged = Block.from_rows("pump", np.arange(ago(21), ago(19), MINUTE), np.ones((2880, 1)))
+    store(gateway.data_dir, machine("flow"), [aged])
+    store(gateway.data_dir, machine("flow"), [], storage=Storage(keep_ms=-1))
     for settings, since, until, row in [
         (machine("old_flow", bar), 13, 7, [11, 3]),
         (machine("load", name="mill"), 13, 7, [22]),
@@ -98,6 +101,10 @@ def url(tmp_path_factory):
 def levels(figure):
     wait_until(lambda: any(least is not None for _, least, _ in drawn(figure)), "readings")
     return {least for _, least, _ in drawn(figure)} - {None}
+
+
+def hatched(figure):
+    return {text for text in labels(figure) if text.startswith("no ")}
 
 
 def test_an_old_alarm_has_its_own_readings_or_says_that_they_are_gone(url, visit):
@@ -207,6 +214,13 @@ def test_readings_that_a_full_buffer_dropped_are_no_longer_kept(tmp_path, visit)
         page.goto(f"{url}#alarm=kept")
         levels(chart(page, "flow"))
         expect(page.locator(".remark")).not_to_contain_text("no longer kept")
+        for days, texts in [
+            ((2.2, 2.1), {"no longer kept"}),  # with no alarm in it
+            ((20, 19), {"no readings"}),  # before there were any
+            ((4, 2), {"no readings", "no longer kept"}),
+        ]:
+            page.goto(f"{url}#machine=pump&span={'_'.join(format_time(ago(d)) for d in days)}")
+            wait_until(lambda texts=texts: hatched(chart(page, "flow")) == texts, f"{texts}")
 
 
 def test_a_crowded_span_says_what_is_left_out_and_one_kind_hides_no_other(tmp_path, visit):

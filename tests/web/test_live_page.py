@@ -5,7 +5,7 @@ import numpy as np
 from playwright.sync_api import expect
 
 from offnorm.store.state import StateStore
-from offnorm.times import DAY, MINUTE, format_time
+from offnorm.times import DAY, MINUTE
 from offnorm_drivers.block import Block
 from offnorm_drivers.simulator.machines import FAN, SimulatedMachine
 from offnorm_drivers.simulator.server import Server
@@ -101,13 +101,13 @@ def test_the_page_follows_a_gateway_through_an_alarm_a_shelf_a_reload_and_its_de
 
 
 def test_an_alarm_under_a_shelf_is_in_the_journal_and_a_new_one_comes_forward(tmp_path, visit):
-    """Also, the broker takes the gateway's login but no message, and the buffer is small."""
+    """Also, the broker takes the gateway's login but no message."""
     fan = SimulatedMachine(FAN, seed=1)
     spares = "".join(f"[signals.s{n}]\naddress = 0\n" for n in range(39))
     last = "[signals.vibration]\naddress = 4\ntype = 'float32'\nhigh = 4.5\n"
     with Server({1: fan.unit}) as plc, Mosquitto(tmp_path, acl="topic read #\n") as broker:
         machines = {"fan": modbus_machine(plc.url, {}) + spares + last}
-        gateway = f'{QUICK_COMMITS}max_size = "1MiB"\n[uplink]\nurl = "{broker.url}"\n'
+        gateway = f'{QUICK_COMMITS}[uplink]\nurl = "{broker.url}"\n'
         with Daemon(tmp_path, machines, gateway) as daemon, web(daemon.config) as url:
             page = visit(url)
             soon_says(page, ".tile.warning", "unwell")
@@ -125,10 +125,6 @@ def test_an_alarm_under_a_shelf_is_in_the_journal_and_a_new_one_comes_forward(tm
             assert float(page.locator(".signal dd b").inner_text()) > 4.5
             lead_up = page.locator(".picture").get_attribute("title").split(", ")
             assert float(lead_up[0]) < 4.5 < float(lead_up[-1])
-
-            since = time.time_ns() // 1_000_000 - 2 * DAY
-            page.goto(f"{url}#machine=fan&span={format_time(since)}_{format_time(since + MINUTE)}")
-            soon_says(page, ".remark", "no longer kept")
 
 
 def test_two_weeks_arrive_in_portions_and_a_lost_server_is_announced(tmp_path, visit):

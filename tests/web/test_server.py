@@ -80,7 +80,7 @@ def test_it_answers_nothing_without_its_token_which_is_never_logged(gateway, ser
         ("&signal=flow&step=1e3", "step must be a whole number"),
         ("&signal=flow&step=0", "1 to 5000 steps"),
         ("&signal=flwo&step=1", 'pump has no signal "flwo"'),
-        ("&step=1" + "&signal=flow" * 22, "1 to 21 signals"),
+        ("&step=1" + "&signal=flow" * 23, "1 to 22 signals"),
     ],
 )
 def test_a_bad_question_is_told_the_cause(gateway, server, query, cause):

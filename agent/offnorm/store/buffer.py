@@ -17,6 +17,7 @@ from offnorm.store import chunks, old_chunks
 from offnorm.store.chunks import BUCKETS, COMMITS, RANGES, Body, Column, Kind, Part, Table, part_of
 from offnorm.store.coding import decode_fresh, decode_packed, decode_table
 from offnorm.store.database import open_for_reading
+from offnorm.store.losses import Span, losses
 from offnorm_drivers.block import Block
 
 log = logging.getLogger(__name__)
@@ -131,6 +132,9 @@ class BufferReader:
         table = chunks.joined(tables, RANGES)
         (inside,) = np.nonzero((table["time"] + table["span"] >= since) & (table["time"] <= until))
         return table.take(inside[table["time"][inside].argsort(kind="stable")])
+
+    def losses(self, machine: str, since: int, until: int) -> list[Span]:
+        return losses(self._db, machine, since, until)
 
     def summaries(
         self, machine: str, signals: Collection[int], rates: Collection[int], since: int, until: int

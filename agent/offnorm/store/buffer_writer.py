@@ -20,6 +20,7 @@ from offnorm.store.database import (
     set_aside,
 )
 from offnorm.store.files import Home, file_identity
+from offnorm.store.losses import Span, begin_noting, note_loss
 from offnorm.store.packing import PACK_READINGS, Chunk, Commit, Packer
 from offnorm.store.retention import MOST_DELETED_AT_ONCE, Retention
 from offnorm.store.room import Disk, Room
@@ -50,6 +51,7 @@ class BufferWriter:
         self._packers: dict[str, Packer] = {}
         self._blocks: dict[str, list[Block]] = {}
         self._ranges: dict[str, Table] = {}
+        self._unwritten: dict[str, Span] = {}
         self._waiting = 0
         self._earlier_uptime = self._uptime = 0
         self._room: Room | None = None
@@ -102,9 +104,12 @@ class BufferWriter:
                 self.close()
                 self.set_aside_as = set_aside(self._path)
         if written:
-            self.stored += self._waiting
+            self.stored, self._unwritten = self.stored + self._waiting, {}
         else:
             self.dropped += self._waiting
+            for machine, blocks in self._blocks.items():
+                first, _ = self._unwritten.get(machine, (int(blocks[0].times.min()), 0))
+                self._unwritten[machine] = first, int(blocks[-1].times.max())
         self._blocks, self._ranges, self._waiting = {}, {}, 0
 
     def outlook(self) -> BufferStatus | None:
@@ -150,10 +155,13 @@ class BufferWriter:
         with db.atomic():
             if not self._packers:
                 self._register_layouts(db)
+                begin_noting(db, self.last_chunk)
                 db.execute(
                     f"PRAGMA wal_autocheckpoint = {max(1, log_bytes // page_bytes)}"
                 ).fetchall()
                 db.execute(f"PRAGMA journal_size_limit = {log_bytes}").fetchall()
+            for machine, span in self._unwritten.items():
+                note_loss(db, machine, self.last_chunk, self.last_chunk, span)
             rows = self._new_rows(db, uptime)
             incoming = sum(len(row[-1]) for row in rows) // page_bytes + 1
             self.retention.retire(db, uptime - self._storage.keep_ms, budget - incoming)

@@ -3,10 +3,12 @@
 from array import array
 from bisect import bisect_left
 from collections import defaultdict
+from typing import cast
 
 from sqlite_utils import Database
 
 from offnorm.store.database import pragma
+from offnorm.store.losses import note_loss
 from offnorm.times import HOUR, MINUTE
 
 MOST_DELETED_AT_ONCE = 2000  # chunks, so that a shorter retention never stalls polling
@@ -15,6 +17,8 @@ SPARED_SHARE = 0.2  # of the room for readings
 MOST_SPARED = 50_000  # chunks, since each start looks through them
 MOST_MOMENTS = 20_000  # of a machine
 _ROW_BYTES = 80  # that a chunk takes beside its body
+
+_Chunk = tuple[int, int, int, str, int, int]
 
 
 class Retention:
@@ -34,16 +38,17 @@ class Retention:
     def rewind(self) -> None:
         """Call for another file, or after a transaction has failed."""
         self.passed = self._spared = self._spared_bytes = 0
+        self._last_spared: dict[str, int] = {}  # by machine
         self.oldest_uptime: int | None = None  # from which the readings have no hole
 
     def retire(self, db: Database, least_uptime: int, most_pages: int) -> None:
         room = SPARED_SHARE * most_pages * pragma(db, "page_size")
         for _ in range(MOST_DELETED_AT_ONCE):
             if self._spared and (self._spared_bytes > room or self._spared > MOST_SPARED):
-                query = "SELECT id, length(body) FROM chunks ORDER BY id LIMIT 1"
-                chunk, size = db.execute(query).fetchone()
+                chunk, size, _, machine, first, last = cast(_Chunk, self._next(db, 0))
                 self._count(-1, size)
-            elif not (oldest := self._next(db)):
+                after = 0
+            elif not (oldest := self._next(db, self.passed)):
                 return
             else:
                 chunk, size, uptime, machine, first, last = oldest
@@ -54,14 +59,18 @@ class Retention:
                 self.passed = chunk
                 if self._is_near_an_alarm(machine, first, last):
                     self._count(1, size)
+                    self._last_spared[machine] = chunk
                     continue
+                after = self._last_spared.get(machine, 0)
             db.execute("DELETE FROM chunks WHERE id = ?", [chunk])
+            if machine:
+                note_loss(db, machine, after, chunk, (first, last))
 
-    def _next(self, db: Database) -> tuple[int, int, int, str, int, int] | None:
-        row: tuple[int, int, int, str, int, int] | None = db.execute(
+    def _next(self, db: Database, after: int) -> _Chunk | None:
+        row: _Chunk | None = db.execute(
             "SELECT chunks.id, length(body), uptime, machine, first, last FROM chunks"
             " LEFT JOIN layouts ON layouts.id = layout WHERE chunks.id > ? ORDER BY 1 LIMIT 1",
-            [self.passed],
+            [after],
         ).fetchone()
         return row
 

@@ -45,6 +45,7 @@ class Part(Struct, kw_only=True):
     bound: float | None = None  # the one that `value` crossed
     measure: Measure | None = None  # what `value` is, without the values that gave it
     at_load: bool = False  # so that the bound moves with the load
+    mean: float | None = None  # of the readings for whose load `value` and `bound` are given
 
 
 class Incident(Struct, kw_only=True):
@@ -128,6 +129,8 @@ class Incident(Struct, kw_only=True):
         units |= {signal.name: signal.units for signal in stage.signals}
         onsets = (stage.evidence or {}).get("onsets", ())
         parts = [_onset_part(onset, units.get(onset["name"], ""), stage.time) for onset in onsets]
+        means = {signal.name: signal.value for signal in stage.signals}
+        parts = [replace(p, mean=means.get(p.name)) if p.at_load else p for p in parts]
         explained = {part.name for part in parts}
         since, raised = (stage.time, stage.time) if self.stages else (self.since, self.raised)
         return parts + [

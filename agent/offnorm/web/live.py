@@ -125,13 +125,30 @@ class LiveView:
         return [m for m, own in names.items() if any(text.lower() in n.lower() for n in own)]
 
     def charts(
-        self, machine: str, since: int, until: int, step: int, names: Sequence[str]
+        self,
+        machine: str,
+        since: int,
+        until: int,
+        step: int,
+        names: Sequence[str],
+        cycles: bool = False,
     ) -> Portion:
-        known = self._signals(machine)
+        """With `cycles`, also the charts of the machine's cycles, which take longer to read."""
+        known, detection = self._signals(machine), self._machine(machine).detection
+        if cycles := cycles and bool(detection.cycle):
+            needed = detection.cycle, detection.running.signal if detection.running else None
+            names = list(dict.fromkeys([*names, *filter(None, needed)]))
         if unknown := [name for name in names if name not in known]:
             raise InputError(f'{machine} has no signal "{unknown[0]}"')
         with BufferReader(self._data_dir) as buffer:
-            return read_portion(buffer, machine, [known[n] for n in names], since, until, step)
+            signals = [known[name] for name in names]
+            return read_portion(
+                buffer, machine, signals, since, until, step, detection if cycles else None
+            )
+
+    def losses(self, machine: str, since: int, until: int) -> list[tuple[int, int]]:
+        with BufferReader(self._data_dir) as buffer:
+            return buffer.losses(machine, since, until)
 
     def alarms(self, machine: str | None, since: int, until: int) -> Outlines:
         with AlarmHistory(self._data_dir) as history:

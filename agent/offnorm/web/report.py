@@ -14,6 +14,7 @@ from offnorm.signals.charts import Charts
 from offnorm.times import format_duration
 from offnorm.web.buckets import Piece, piece
 from offnorm.web.closeups import Closeups
+from offnorm.web.cycles import CycleCharts
 from offnorm.web.incidents import Incident, Incidents, TallyRow
 from offnorm.web.page import build_page
 from offnorm.web.signals import Caption, captions, chart_of, worded
@@ -67,7 +68,8 @@ class Report:
             for at, signal in enumerate(machine.signals)
             for caption in captions(signal, machine.detection)
         }
-        self._charts = Charts(dict(enumerate(machine.signals)))
+        signals, detection = dict(enumerate(machine.signals)), machine.detection
+        self._charts = CycleCharts(signals, detection) if detection.cycle else Charts(signals)
         count = min(max(_TOTAL_BUCKETS // len(self._captions), _FEWEST_BUCKETS), _MOST_BUCKETS)
         widest = (last_ms - first_ms) // count
         self._readings, self._ranges = Closeups(widest), Closeups(widest)
@@ -105,7 +107,7 @@ class Report:
         traces, paired = [], bool(self._machine.detection.conditions)
         for chart, caption in self._captions.items():
             own, judged = piece(readings, ranges, chart, paired), int(ranges.of(chart).known.sum())
-            own = worded(own, self._machine.signals[self._machine.position(caption.name)])
+            own = worded(own, self._machine.signals[self._machine.position(caption.name)], caption)
             learning = self._learning(own) if caption.judged else None
             traces.append(Trace(caption=caption, piece=own, judged=judged, learning=learning))
         return ReportData(

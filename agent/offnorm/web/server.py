@@ -64,6 +64,7 @@ class WebServer(ThreadingHTTPServer):
             "/api/signals": lambda query: view.captions(query.text("machine")),
             "/api/alarm": lambda query: view.incident(query.text("id")),
             "/api/alarms": lambda query: view.alarms(query.optional("machine"), *query.span()),
+            "/api/losses": lambda query: view.losses(query.text("machine"), *query.span()),
             "/api/find": lambda query: view.find(query.text("text")),
             "/api/charts": self._charts,
         }
@@ -82,7 +83,11 @@ class WebServer(ThreadingHTTPServer):
     def _charts(self, query: _Query) -> object:
         with self._reading:  # however many pages are open, the daemon keeps the other cores
             return self._view.charts(
-                query.text("machine"), *query.span(), query.number("step"), query.all("signal")
+                query.text("machine"),
+                *query.span(),
+                query.number("step"),
+                query.all("signal"),
+                bool(query.all("cycles")),
             )
 
 

@@ -11,12 +11,15 @@ from offnorm.config.settings import Detection, Signal
 from offnorm.signals.charts import shown_as_rate
 from offnorm.signals.codes import in_words
 from offnorm.signals.counters import rate_units
+from offnorm.signals.tracks import OF_TRIGGER, Feature, Track
 from offnorm.web.buckets import Piece
+from offnorm.web.cycles import feature_chart
 
 
 class Caption(Struct, frozen=True, kw_only=True):
     name: str
     rate: bool = False
+    feature: Feature = ""  # of the cycles that it starts
     units: str = ""
     description: str | None = None
     limits: dict[str, float] = {}  # by their keys, such as "warn_high"
@@ -40,16 +43,28 @@ def captions(signal: Signal, detection: Detection | None = None) -> list[Caption
         period=signal.period_ms,
         stale_after=signal.stale_after_ms,
     )
+    features = [
+        Caption(
+            name=signal.name,
+            feature=feature,
+            units=units,
+            description=Track(signal, feature, units, True).subject,
+            judged=False,
+            period=signal.period_ms,
+        )
+        for feature, units in OF_TRIGGER.items()
+        if is_cycle
+    ]
     if not shown_as_rate(signal):
-        return [own]
+        return [*features, own]
     units = rate_units(signal.units)[0]
     rate = replace(own, rate=True, units=units, limits={}, judged=not own.role)
-    return [rate, own]
+    return [*features, rate, own]
 
 
-def worded(drawn: Piece, signal: Signal) -> Piece:
+def worded(drawn: Piece, signal: Signal, caption: Caption) -> Piece:
     """With what each bucket's code means, where it holds only one."""
-    if not signal.codes:
+    if caption.feature or not signal.codes:
         return drawn
     steady = np.where(drawn.min == drawn.max, drawn.min, np.nan).tolist()
     words = {code: in_words(signal.codes, code) for code in set(steady) if not math.isnan(code)}
@@ -57,4 +72,4 @@ def worded(drawn: Piece, signal: Signal) -> Piece:
 
 
 def chart_of(position: int, caption: Caption) -> int:
-    return 2 * position + caption.rate
+    return feature_chart(caption.feature) if caption.feature else 2 * position + caption.rate

@@ -7,21 +7,23 @@ from itertools import pairwise
 import numpy as np
 from msgspec import Struct
 
-from offnorm.config.settings import Signal
+from offnorm.config.settings import Detection, Signal
 from offnorm.errors import InputError
 from offnorm.signals.charts import Charts, Floats, Rows, cell_of
 from offnorm.store.buffer import BufferReader
 from offnorm.store.chunks import BUCKETS, SUMMARY_MS, Table
 from offnorm.times import DAY, HOUR, MINUTE
 from offnorm.web.buckets import Buckets, Piece, piece
+from offnorm.web.cycles import CycleCharts
 from offnorm.web.signals import Caption, captions, chart_of, worded
 
-MOST_SIGNALS = 21  # a page of charts, and what they are drawn against
+MOST_SIGNALS = 22  # a page of charts, what they are drawn against, and what says that it runs
 MOST_BUCKETS = 5000
 READING_TIME_S = 0.25
 _LONGEST_PORTION = 100 * DAY
 _SLICE = 12 * HOUR  # that is looked up at a time
 _COUNTER_LEAD = 15 * MINUTE  # a rate needs the reading before, and this is how far back to look
+_CYCLE_LEADS = [MINUTE << 2 * n for n in range(7)]  # the same for a cycle's start, up to three days
 
 Wanted = Mapping[int, Signal]  # by position
 
@@ -34,8 +36,15 @@ class Portion(Struct, frozen=True):
 
 
 def read_portion(
-    buffer: BufferReader, machine: str, signals: Sequence[Signal], since: int, until: int, step: int
+    buffer: BufferReader,
+    machine: str,
+    signals: Sequence[Signal],
+    since: int,
+    until: int,
+    step: int,
+    cycles: Detection | None = None,
 ) -> Portion:
+    """With `cycles`, the signals include its trigger and its running signal."""
     if not 0 < len(signals) <= MOST_SIGNALS:
         raise InputError(f"ask for 1 to {MOST_SIGNALS} signals at once")
     if step < 1 or not 0 < until - since <= step * MOST_BUCKETS:
@@ -49,7 +58,7 @@ def read_portion(
     readings, ranges, offsets = Buckets(), Buckets(), Buckets()
     deadline, late = time.monotonic() + READING_TIME_S, False
     for start, end in _slices(since, until):
-        for rows, reached in _stretches(buffer, machine, wanted, start, end, step):
+        for rows, reached in _stretches(buffer, machine, wanted, start, end, step, cycles):
             readings.extend(rows)
             if late := time.monotonic() > deadline:
                 until = end = reached
@@ -63,10 +72,10 @@ def read_portion(
     pieces = [
         (
             caption,
-            worded(piece(readings, ranges, chart_of(at, caption), True, offsets), signal),
+            worded(piece(readings, ranges, chart_of(at, caption), True, offsets), signal, caption),
         )
         for at, signal in wanted.items()
-        for caption in captions(signal)
+        for caption in captions(signal, cycles)
     ]
     return Portion(until, pieces)
 
@@ -76,11 +85,17 @@ def _slices(since: int, until: int) -> Iterator[tuple[int, int]]:
 
 
 def _stretches(
-    buffer: BufferReader, machine: str, wanted: Wanted, since: int, until: int, step: int
+    buffer: BufferReader,
+    machine: str,
+    wanted: Wanted,
+    since: int,
+    until: int,
+    step: int,
+    cycles: Detection | None,
 ) -> Iterator[tuple[Rows, int]]:
     """Buckets in order, each lot with the time that it reaches. Summaries serve where they can."""
-    if step < SUMMARY_MS:
-        yield from _from_readings(buffer, machine, wanted, since, until, step)
+    if step < SUMMARY_MS or cycles:
+        yield from _from_readings(buffer, machine, wanted, since, until, step, cycles)
         return
     table, lacking = buffer.summaries(machine, wanted, Charts(wanted).counters, since, until - 1)
     # A summary's buckets are no use where the span cuts them, or other readings fall among them.
@@ -100,10 +115,18 @@ def _stretches(
 
 
 def _from_readings(
-    buffer: BufferReader, machine: str, wanted: Wanted, since: int, until: int, step: int
+    buffer: BufferReader,
+    machine: str,
+    wanted: Wanted,
+    since: int,
+    until: int,
+    step: int,
+    cycles: Detection | None = None,
 ) -> Iterator[tuple[Rows, int]]:
-    charts = Charts(wanted)
+    charts = CycleCharts(wanted, cycles) if cycles else Charts(wanted)
     lead = max((_lead(wanted[at]) for at in charts.counters), default=0)
+    if isinstance(charts, CycleCharts):
+        lead = max(lead, _cycle_lead(buffer, machine, charts.trigger, since))
     for block in buffer.blocks(machine, since - lead, until - 1):
         samples = charts.readings(block.take(np.isin(block.signals, list(wanted))))
         if (reached := int(block.times[-1]) + 1) > since:
@@ -112,6 +135,16 @@ def _from_readings(
 
 def _lead(counter: Signal) -> int:
     return 3 * counter.period_ms if counter.period_ms else _COUNTER_LEAD
+
+
+def _cycle_lead(buffer: BufferReader, machine: str, trigger: int, since: int) -> int:
+    """Far enough back to take in the start of the cycle that is under way."""
+    for lead in _CYCLE_LEADS:
+        pages = buffer.blocks(machine, since - lead, since - 1)
+        values = np.concatenate([[], *(page.values[page.signals == trigger] for page in pages)])
+        if (np.diff(values[~np.isnan(values)]) > 0).any():
+            return lead
+    return 0
 
 
 def _ranges(table: Table, wanted: Wanted, low: Floats, high: Floats, since: int, step: int) -> Rows:

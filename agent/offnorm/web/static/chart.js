@@ -14,13 +14,13 @@ class Chart extends Plot {
   }
 
   /** `known` is the span whose readings have been loaded: only there can a gap be told. */
-  show({ rowsFor, known, span, keptSince, learning }, marks) {
+  show({ rowsFor, known, span, losses = [], learning }, marks) {
     const rows = rowsFor(this.caption);
-    if (rows !== this.rows || String(known) !== String(this.known)) {
-      this.gaps = known[1] > known[0] ? gapsIn(rows, ...known, this.caption) : [];
+    if (rows !== this.rows || String([known, losses]) !== String([this.known, this.losses])) {
+      this.gaps = known[1] > known[0] ? gapsIn(rows, ...known, this.caption, losses) : [];
       this.everything = withBlanks(rows, this.gaps);
     }
-    Object.assign(this, { rows, known, span, keptSince, marks, learning: learning?.(this.caption) });
+    Object.assign(this, { rows, known, span, losses, marks, learning: learning?.(this.caption) });
     const withOnsets = marks.filter(({ onset }) => onset);
     this.shown = withoutIdleBands(inView(this.everything, span, this.size().width), rows, withOnsets);
     this.points = pointsOf(this.shown);
@@ -105,7 +105,7 @@ class Chart extends Plot {
 
   /** The marks in view whose bound is in this chart's units. */
   bounded() {
-    const fits = (mark) => mark.bound != null && (mark.measure ?? mark).units === this.caption.units;
+    const fits = (mark) => mark.bound != null && (mark.measure ?? mark).units === this.caption.units && !(this.caption.role === "cycle" && mark.measure?.feature);
     return this.marks.filter((mark) => fits(mark) && this.isInView(mark)).flatMap((mark) => placed(mark, this.rows));
   }
 
@@ -121,19 +121,13 @@ class Chart extends Plot {
     return least > most ? [0, 1] : withMargin(extremes([least, most, ...near]));
   }
 
-  /** A full buffer drops readings before their time, which shows where an alarm is known to have had some. */
-  isLost([from, to]) {
-    const hadSome = ({ value, since, raised, incident }) => value != null && incident.kind !== "no_data" && from < since && raised < to;
-    return from < this.keptSince || (this.keptSince != null && this.marks.some(hadSome));
-  }
-
-  missing(gap) {
-    return this.isLost(gap) ? "no longer kept" : "no readings";
+  missing({ lost }) {
+    return lost ? "no longer kept" : this.caption.feature ? "no cycle ended" : "no readings";
   }
 
   read(row) {
     if (!row) return fill(this.readout);
-    if (row.blank) return fill(this.readout, `${spanText(row.first, row.last)}  ${this.missing([row.first, row.last])}`);
+    if (row.blank) return fill(this.readout, `${spanText(row.first, row.last)}  ${this.missing(row)}`);
     const range = (low, high) => [...new Set([low, high].map((v) => figureText(v, this.naming.per_hour ? 7 : 15, this.naming)))].join(" to ");
     fill(
       this.readout,
@@ -181,7 +175,7 @@ class Chart extends Plot {
       this.shade(raised, ended, tone, { top: 0, height: 5 * uPlot.pxRatio, least: 4 });
     }
     const stripes = this.plot.ctx.createPattern(hatching(), "repeat");
-    for (const gap of this.gaps) this.label(this.missing(gap), this.shade(...gap, stripes));
+    for (const gap of this.gaps) this.label(this.missing(gap), this.shade(gap.first, gap.last, stripes));
   }
 
   drawInFront() {

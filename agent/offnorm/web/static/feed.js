@@ -19,7 +19,7 @@ async function ask(path, query, ...signals) {
 class Feed {
   /** `changed()` is called whenever more has arrived. */
   constructor(changed) {
-    Object.assign(this, { changed, series: new Map(), known: [0, 0], alarms: NO_ALARMS, problem: null });
+    Object.assign(this, { changed, series: new Map(), known: [0, 0], alarms: NO_ALARMS, losses: [], problem: null });
   }
 
   rowsFor(caption) {
@@ -32,15 +32,17 @@ class Feed {
     const least = Math.ceil((span[1] - span[0]) / (basis ? BUCKETS_IN_OVERLAYS : BUCKETS_IN_VIEW));
     const step = least > SUMMARY_STEP / 2 ? Math.ceil(least / SUMMARY_STEP) * SUMMARY_STEP : least;
     const subject = JSON.stringify([machine, step, captions.map((caption) => JSON.stringify(caption)).sort()]);
-    if (machine !== this.machine) Object.assign(this, { series: new Map(), alarms: NO_ALARMS });
+    if (machine !== this.machine) Object.assign(this, { series: new Map(), alarms: NO_ALARMS, losses: [] });
     const goesOn = subject === this.subject && span[0] >= this.known[0] && span[0] <= this.known[1];
     if (goesOn && this.loading) return;
     if (!goesOn) this.known = [span[0], span[0]];
     Object.assign(this, { machine, subject });
-    this.load([...new Set(captions.map(({ name }) => name))], span, step, settled);
+    this.load(captions, span, step, settled);
   }
 
-  async load(names, [start, end], step, settled) {
+  async load(captions, [start, end], step, settled) {
+    const names = [...new Set(captions.map(({ name }) => name))];
+    const cycles = captions.some(({ feature }) => feature) || null;
     this.loading?.abort();
     const { signal } = (this.loading = new AbortController());
     const { machine } = this;
@@ -49,8 +51,9 @@ class Feed {
     let since = Math.floor(Math.max(this.known[1], start) / step) * step;
     try {
       this.alarms = await ask("alarms", { machine, since: start, until: end }, signal);
+      if (names.length) this.losses = await ask("losses", { machine, since: start, until: end }, signal);
       while (since < until && names.length) {
-        const query = [...Object.entries({ machine, since, until, step }), ...names.map((name) => ["signal", name])];
+        const query = [...Object.entries({ machine, since, until, step, cycles }), ...names.map((name) => ["signal", name])];
         const portion = await ask("charts", query, signal);
         for (const [caption, piece] of portion.pieces) {
           this.series.set(chartKey(caption), withPiece(this.rowsFor(caption), piece, since, portion.until).filter(near));

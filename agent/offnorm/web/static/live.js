@@ -159,17 +159,20 @@ function chartState() {
   const { overview, machine, chosen, captions, view } = known;
   const { now } = overview;
   const own = (alarms) => alarms.filter((alarm) => alarm.machine === machine);
-  const asked = namesIn(chosen ? [chosen] : own(list.incidents));
+  const explained = chosen ? [chosen] : own(list.incidents);
+  const asked = namesIn(explained);
   const troubled = [...own(overview.alarms).flatMap(({ signals }) => signals), ...overview.signals.filter(({ state }) => UNHEALTHY.includes(state))];
   const offered = captions.filter(({ name, former }) => !former || asked.includes(name) || view.find || captions.every((one) => one.former));
-  const period = Math.max(captions.find(({ name }) => name === asked[0])?.period ?? MINUTE, 10 * SECOND);
+  const layout = trends.layOut(offered, explained, troubled.map(({ name }) => name));
+  const first = layout.found.find(({ name }) => name === asked[0]);
+  const cycle = chosen && first?.feature ? (chosen.parts[0].raised - chosen.parts[0].since) / 3 : 0; // an alarm takes about three
+  const period = Math.max(first?.period ?? MINUTE, cycle, 10 * SECOND);
   const past = view.span ?? (view.last ? null : chosen ? onsetSpan(chosen.since, chosen.raised, period) : view.day);
   const width = Math.max(Math.min(view.last ?? HOUR, 3650 * DAY), SHORTEST_SPAN);
   const span = (past ?? [now - width, now]).map(Math.round);
   return {
-    layout: trends.layOut(offered, [...asked, ...troubled.map(({ name }) => name)]),
+    layout,
     bounds: [Math.min(now - Math.max(overview.keep, 30 * DAY), span[0] - (span[1] - span[0])), now],
-    keptSince: now - overview.keep,
     following: !past,
     emptyBecause: machine === GATEWAY ? "This alarm is about the gateway itself." : !captions.length && "No readings of it are kept.",
     span,
@@ -182,11 +185,11 @@ function drawCharts() {
   const state = chartState();
   const { span, following, layout } = state;
   const rowsFor = (caption) => feed.rowsFor(caption);
-  trends.show({ ...state, rowsFor, known: feed.known, incidents: feed.alarms.incidents });
+  trends.show({ ...state, rowsFor, known: feed.known, losses: feed.losses, incidents: feed.alarms.incidents });
   Object.values(SPANS).forEach((width, i) => (presets[i].ariaCurrent = String(following && width === span[1] - span[0])));
   const charts = [...trends.charts.values()];
   const empty = !feed.loading && layout.shown.every((caption) => !rowsFor(caption).length);
-  const lost = empty && charts.some((chart) => chart.gaps?.some((gap) => chart.isLost(gap)));
+  const lost = empty && charts.some((chart) => chart.gaps?.some((gap) => gap.lost));
   const remarks = { problem: feed.problem, share: feed.share, unmarked: feed.alarms.left_out, lost, still: !following && span[1] < known.overview.now };
   redraw(trends.remark, remarks, () => [
     remarks.still && ["The past, not updating ", button("", home, "Back to now")],
@@ -197,7 +200,7 @@ function drawCharts() {
   ]);
   const signals = new Map(known.overview.signals.map((signal) => [signal.name, signal]));
   for (const { caption, health } of charts) {
-    const shown = !caption.rate && signalHealth(signals.get(caption.name));
+    const shown = !caption.rate && !caption.feature && signalHealth(signals.get(caption.name));
     fill(health, shown && [!following && "now ", shown]);
   }
 }

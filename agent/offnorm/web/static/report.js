@@ -50,11 +50,12 @@ function draw() {
   explanation.show(chosen);
   // Silence says least about a signal, so what only fell silent does not come first for that.
   const alarmed = chosen ? [chosen] : list.incidents.toSorted((a, b) => (a.kind === "no_data") - (b.kind === "no_data"));
-  const first = chosen && captions.find(({ name }) => name === chosen.parts[0]?.name);
+  const layout = trends.layOut(captions, alarmed);
+  const first = chosen && layout.found.find(({ name }) => name === chosen.parts[0]?.name);
   const period = first ? usualPeriod(rowsFor(first)) : MINUTE;
   const span = view.span ?? (chosen && onsetSpan(chosen.since, chosen.raised, period)) ?? view.day ?? everything;
   trends.show({
-    layout: trends.layOut(captions, namesIn(alarmed)),
+    layout,
     span: span === view.day ? span : fitted(span, everything),
     bounds: everything,
     known: everything,
@@ -72,6 +73,8 @@ const readingsIn = ({ piece }) => sum(piece.good) + sum(piece.bad);
 const items = (lines) => lines.map((text) => el("li", text));
 
 function judgedText(trace) {
+  if (trace.caption.feature) return null;
+  if (trace.caption.role === "cycle") return "starts each cycle";
   if (!trace.caption.judged) return "not judged against a baseline";
   return trace.judged ? `${shareText(trace.judged, readingsIn(trace))} judged` : attention("never judged");
 }
@@ -81,7 +84,7 @@ function answer(question, headline, ...details) {
 }
 
 function howItWasRead() {
-  const signals = captions.filter(({ rate }) => !rate).length;
+  const signals = new Set(captions.map(({ name }) => name)).size;
   const headline = `${counted(account.rows, "row")} of ${counted(signals, "signal")}`;
   const notes = el("details.notes", el("summary", "How it was read"), el("ul", items(account.notes)));
   return answer("The file", headline, notice(account.doubts) || el("p.muted", "Nothing was left out."), notes);

@@ -2,7 +2,7 @@
 
 const PERIODS_IN_A_GAP = 5;
 
-const chartKey = ({ name, rate }) => `${rate ? "rate" : "value"} ${name}`;
+const chartKey = ({ name, rate, feature }) => `${feature || (rate ? "rate" : "value")} ${name}`;
 const countIn = (row) => row.good + row.bad;
 
 function rowsOf(piece) {
@@ -21,19 +21,34 @@ function usualPeriod(rows) {
   return pauses.sort((a, b) => a - b)[pauses.length >> 1] ?? MINUTE;
 }
 
-/** The spans between `since` and `until` in which good readings are missing. */
-function gapsIn(rows, since, until, { stale_after, period }) {
+/** The spans between `since` and `until` in which good readings are missing. Those among the `losses` are `lost`. */
+function gapsIn(rows, since, until, { stale_after, period }, losses) {
   const good = rows.filter((row) => row.good && row.last >= since && row.first <= until);
-  if (!good.length && until - since > (period ?? 0)) return [[since, until]];
   const longest = stale_after ?? PERIODS_IN_A_GAP * Math.max(usualPeriod(rows), period ?? 0);
   const starts = [since, ...good.map((row) => row.last)];
   const ends = [...good.map((row) => row.first), until];
-  return starts.map((start, i) => [start, ends[i]]).filter(([from, to]) => to - from > longest);
+  const gaps = starts.map((start, i) => [start, ends[i]]).filter(([from, to]) => to - from > (good.length ? longest : (period ?? 0)));
+  return gaps.flatMap((gap) => partsOfGap(gap, losses, longest));
+}
+
+/** What is left beside a loss is a gap of its own only if it is `longest` and more. */
+function partsOfGap([first, last], losses, longest) {
+  const parts = [];
+  const add = (end, lost) => {
+    parts.push({ first, last: end, lost, blank: true });
+    first = end;
+  };
+  for (const [from, to] of losses) {
+    if (from >= last || to <= first || first === last) continue;
+    if (from - first > longest) add(from, false);
+    add(last - to > longest ? to : last, true);
+  }
+  if (first < last) add(last, false);
+  return parts;
 }
 
 /** The rows with a blank in each gap, so that no line is drawn across it. */
-function withBlanks(rows, gaps) {
-  const blanks = gaps.map(([first, last]) => ({ first, last, blank: true }));
+function withBlanks(rows, blanks) {
   const parts = [];
   let at = 0;
   for (const row of rows) {
@@ -107,8 +122,10 @@ function movedWithLoad(rows, mark, [since, until]) {
   // A far wider band is that of a load which explains nothing.
   const isKnown = (row) => row && countIn(row) === 1 && row.high > row.low && row.high - row.low < 3 * (then.high - then.low);
   if (!mark.at_load || mark.measure?.feature || !isKnown(then)) return null;
-  const share = (mark.bound - then.low) / (then.high - then.low);
-  return placesIn(rows, since, until).map((i) => [rows[i].first, isKnown(rows[i]) ? rows[i].low + share * (rows[i].high - rows[i].low) : null]);
+  // The bound is that of the mean of several readings, and the band has moved with each of them.
+  const share = (mark.bound + then.min - (mark.mean ?? then.min) - then.low) / (then.high - then.low);
+  const level = (row) => (row === then ? mark.bound : isKnown(row) ? row.low + share * (row.high - row.low) : null);
+  return placesIn(rows, since, until).map((i) => [rows[i].first, level(rows[i])]);
 }
 
 /** By bisection. The length, if there is none. */

@@ -20,7 +20,8 @@ function fitted([since, until], [earliest, latest]) {
 const namesIn = (incidents) => incidents.flatMap(({ parts }) => parts.toSorted((a, b) => a.since - b.since).map(({ name }) => name));
 
 /** A counter's baseline is about its rate, and its limits are about its count. */
-function isAbout(caption, kind, hasRate) {
+function isAbout(caption, { measure, incident: { kind } }, hasRate) {
+  if (caption.feature) return caption.feature === measure?.feature;
   return kind === "no_data" || caption.rate === (hasRate && LEARNED_KINDS.includes(kind));
 }
 
@@ -85,14 +86,20 @@ class Trends {
     this.zoom(...span.map((edge) => pivot + factor * (edge - pivot)));
   }
 
-  /** The captions that the view's search and page ask for. Those named in `leading` come first. */
-  layOut(captions, leading) {
+  /**
+   * The captions that the view's search and page ask for. Those of the `incidents` come first, and then the `troubled`.
+   * A feature of the cycles is charted only for an incident about it.
+   */
+  layOut(offered, incidents, troubled = []) {
+    const features = new Set(incidents.flatMap(({ parts }) => parts.map(({ measure }) => measure?.feature)));
+    const captions = offered.filter(({ feature }) => !feature || features.has(feature));
+    const leading = [...namesIn(incidents), ...troubled];
     const wanted = (view.find ?? "").trim().toLowerCase();
     const ranks = new Map([...new Set(leading)].map((name, rank) => [name, rank]));
     const place = ({ name }) => ranks.get(name) ?? ranks.size;
     const found = captions.filter(({ name }) => name.toLowerCase().includes(wanted)).sort((a, b) => place(a) - place(b));
     const page = Math.min(view.page ?? 0, Math.max(Math.ceil(found.length / CHARTS_PER_PAGE) - 1, 0));
-    const bases = basesOf(captions);
+    const bases = basesOf(captions.filter(({ feature }) => !feature));
     const basis = bases.find(({ key }) => key === view.against);
     return { found, page, bases, basis, shown: found.slice(page * CHARTS_PER_PAGE, (page + 1) * CHARTS_PER_PAGE) };
   }
@@ -126,7 +133,7 @@ class Trends {
       const { caption } = chart;
       chart.printing = this.printing;
       chart.resize();
-      chart.show(state, (byName.get(caption.name) ?? []).filter(({ incident }) => isAbout(caption, incident.kind, rates.has(caption.name))));
+      chart.show(state, (byName.get(caption.name) ?? []).filter((mark) => isAbout(caption, mark, rates.has(caption.name))));
     }
   }
 
