@@ -1,7 +1,7 @@
 """The form in which readings travel."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -58,6 +58,23 @@ class Block:
         residues = None if self.residues is None else self.residues[chosen]
         times, signals, values = self.times[chosen], self.signals[chosen], self.values[chosen]
         return type(self)(self.machine, times, signals, values, residues, self.problems)
+
+    def spread(self, since: int, untimed: Collection[int]) -> Self:
+        """Moves these signals' readings back over the outage that held them up.
+
+        All at one moment, they would look like a glitch to a limit and a leap to a counter. They
+        keep their order, or a formula would see values side by side that never were.
+        """
+        rows, times = np.isin(self.signals, list(untimed)), self.times.copy()
+        steps, step, in_step = [], 1, set[int]()
+        for signal in self.signals[rows].tolist():
+            if signal in in_step:
+                step, in_step = step + 1, set()
+            in_step.add(signal)
+            steps.append(step)
+        if steps and (span := times[rows][-1] - since) > 0:
+            times[rows] = since + span * np.array(steps) // step
+        return replace(self, times=times)
 
     def latest(self) -> Self:
         """Each signal's last reading."""

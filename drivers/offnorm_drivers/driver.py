@@ -22,17 +22,23 @@ def recall_nothing(machine: str, signals: Collection[int], within_ms: int) -> La
 
 
 class Keeper:
-    """Saves from a kill what a driver cannot read a second time. This one keeps nothing."""
+    """Saves from a crash what a driver cannot read a second time. This one keeps nothing."""
 
     def notes(self, owner: str) -> Notes:
         """All that this owner has noted, also before a restart."""
         return {}
 
     def keeping(
-        self, owner: str, blocks: Sequence["Block"], notes: Notes, delivered: bool
+        self,
+        owner: str,
+        blocks: Sequence["Block"],
+        notes: Notes,
+        delivered: bool,
+        queued_since: int | None = None,
     ) -> AbstractContextManager[None]:
         """On entry both are safe, or neither. With `delivered`, deliver the blocks inside it:
-        they take the place of all that the owner had kept ahead of delivery.
+        they take the place of all that the owner had kept ahead of delivery. `queued_since` is
+        for blocks that are still to be spread over an outage.
         """
         return nullcontext()
 

@@ -1,6 +1,7 @@
-"""Wherever a kill lands, what a broker has forgotten is judged and stored once."""
+"""Wherever a kill or a power cut lands, what a broker has forgotten is judged once."""
 
 import contextlib
+import os
 import shutil
 import sqlite3
 import time
@@ -31,6 +32,7 @@ WATCHES = {
     "a code": X + "ok = [0]\n",
     "a formula's limit": X + '[signals.f]\nformula = "2 * x"\nhigh = 1\n',
 }
+FORMULA = X + Y + '[signals.f]\nformula = "x + y"\nhigh = 1.8\n'
 STEPS = (Recorder, "ingest"), (BufferWriter, "commit"), (StateStore, "commit"), (Spool, "release")
 
 
@@ -57,12 +59,18 @@ class Gateway:
 
     def start(self, signals=None, down_s=3, step_s=0):
         self.kill()
-        self.clock.time += 1000 * (down_s + step_s)
-        self._step_ms += 1000 * step_s
+        self.clock.time += 1000 * down_s
+        self.step_clock(step_s)
         self.spool = Spool(self.files.data_dir, self.clock)
         self.recorder = Recorder(self.settings(signals), self.clock, self.spool)
         self.recorder.commit_alarms()
         return self
+
+    def step_clock(self, step_s):
+        self.clock.time += 1000 * step_s
+        self._step_ms += 1000 * step_s
+        if self.recorder:
+            self.recorder.engine.clock_stepped(1000 * step_s, self.clock.time)
 
     def kill(self):
         if self.recorder:
@@ -70,11 +78,21 @@ class Gateway:
             self.spool.close(for_long=False)
         self.recorder = None
 
-    def acknowledge(self, value, signal=0):
+    def cut_power(self, down_s=60):
+        """Plain files keep all that was written, so the fault run has to catch a missing sync."""
+        self.kill()
+        for place in list(self.memory.iterdir()):
+            shutil.rmtree(place)
+        boot = self.memory.with_name("boot")
+        boot.write_text(f"{self.spool} {self.clock.time}")
+        self.patches.setattr(spool, "BOOT_ID", boot)
+        return self.start(down_s=0, step_s=down_s)
+
+    def acknowledge(self, value, signal=0, queued_since=None):
         block = Block(
             "m", np.array([self.clock.time]), np.array([signal]), np.array([value], float)
         )
-        with self.spool.keeping("air", [block], {"topic": value}, delivered=False):
+        with self.spool.keeping("air", [block], {"topic": value}, False, queued_since):
             return block
 
     def hear(self, *values, signal=0):
@@ -176,10 +194,20 @@ def test_readings_follow_their_signals_through_an_edit_and_a_step_of_the_clock(g
     assert stored_readings(gateway.files.data_dir, "m")["x"] == [(heard - 3_600_000, 1)]
 
 
-def test_after_a_long_time_down_a_reading_is_only_stored(gateway):
-    gateway.start(WATCHES["a limit"]).acknowledge(1)
+@pytest.mark.parametrize(("stale_after", "story"), [("10m", []), ("1d", ["raised"])])
+def test_after_a_long_time_down_a_reading_counts_unless_it_is_overdue(gateway, stale_after, story):
+    gateway.start(WATCHES["a limit"].replace("1d", stale_after)).acknowledge(1)
     gateway.start(down_s=1000).wait()
-    assert (gateway.story(), gateway.stored()) == ([], {"x": [1]})
+    assert (gateway.story(), gateway.stored()) == (story, {"x": [1]})
+
+
+def test_a_queue_that_a_kill_interrupts_is_spread_over_its_outage(gateway):
+    now = gateway.start(X).clock.time
+    for value in range(4):
+        gateway.acknowledge(value, queued_since=now - 40_000)
+    gateway.start(Y + X, step_s=100).stored()
+    readings = stored_readings(gateway.files.data_dir, "m")["x"]
+    assert readings == [(now + 70_000 + 10_000 * value, value) for value in range(4)]
 
 
 @pytest.mark.parametrize("ending", [b"", b"bad"])
@@ -201,23 +229,79 @@ def test_notes_do_not_fill_the_memory_between_commits(gateway):
     assert gateway.start().spool.notes("air") == {"topic": 999}
 
 
-@pytest.mark.parametrize(("signals", "seconds"), [(X, 610), (WATCHES["a code"], 20)])
-def test_a_power_cut_keeps_notes_but_no_last_value(gateway, signals, seconds):
-    gateway.start(signals).hear(1).wait(seconds).kill()
-    shutil.rmtree(*gateway.memory.iterdir())
-    kept = gateway.start().spool
+@pytest.mark.parametrize("step", STEPS, ids=lambda step: f"{step[0].__name__}.{step[1]}")
+@pytest.mark.parametrize("watch", WATCHES)
+def test_a_power_cut_at_any_step_loses_no_change_and_repeats_none(gateway, watch, step):
+    gateway.start(WATCHES[watch])
+    for value in 1, 0, 1:
+        with gateway.failing(*step, Killed):
+            gateway.hear(value).wait()
+        gateway.cut_power().cut_power().wait()
+    assert gateway.story() == ["raised", "cleared", "raised"]
+
+
+@pytest.mark.parametrize("step", STEPS, ids=lambda step: f"{step[0].__name__}.{step[1]}")
+def test_a_fault_that_has_ended_by_a_power_cut_is_told_once(gateway, step):
+    gateway.start(WATCHES["a code"])
+    with gateway.failing(*step, Killed):
+        gateway.hear(7, 0, 0, 0).wait()
+    assert gateway.cut_power().wait().story() == ["raised", "cleared"]
+
+
+def test_a_power_cut_keeps_notes_but_no_value_that_may_have_changed_unsynced(gateway):
+    kept = gateway.start(X).hear(1).wait(70).cut_power().spool
     assert (list(kept.last_values()), kept.notes("air")) == ([], {"topic": 1})
 
 
-@pytest.mark.parametrize(("down_s", "story"), [(120, ["raised"]), (1000, [])])
-def test_a_formula_has_its_quiet_input_after_a_short_reboot(gateway, tmp_path, down_s, story):
-    gateway.start(X + Y + '[signals.f]\nformula = "x + y"\nhigh = 1.5\n').hear(1).wait()
-    gateway.spool.close(for_long=True)
-    assert not any(gateway.memory.iterdir())
-    (tmp_path / "boot").write_text("another")
-    gateway.patches.setattr(spool, "BOOT_ID", tmp_path / "boot")
-    gateway.start(down_s=0, step_s=down_s).hear(1, signal=1).wait()
-    assert gateway.story() == story
+@pytest.mark.parametrize("stopped", [False, True])
+@pytest.mark.parametrize(
+    ("down_s", "story"), [(120, ["raised"]), (7200, ["raised"]), (-7200, ["raised"]), (90_000, [])]
+)
+def test_a_formula_has_its_quiet_input_after_a_reboot(gateway, stopped, down_s, story):
+    gateway.start(FORMULA).hear(0.2).wait().hear(0.9)
+    gateway.spool.close(for_long=stopped)
+    assert any(gateway.memory.iterdir()) != stopped
+    assert gateway.cut_power(down_s).hear(1, signal=1).wait().story() == story
+
+
+def test_a_step_of_the_clock_does_not_make_a_value_overdue_after_a_power_cut(gateway):
+    gateway.start(FORMULA).hear(1).wait()
+    gateway.step_clock(90_000)
+    assert gateway.wait(10).cut_power().hear(1, signal=1).wait().story() == ["raised"]
+
+
+@pytest.mark.parametrize(
+    ("signals", "values", "most"),
+    [
+        pytest.param(WATCHES["a limit"], lambda n: n % 7 / 20, 2, id="within a limit"),
+        pytest.param(
+            X + "bits = { 0 = 'trip' }\nok = [1]\n", lambda n: n % 2 * 2, 2, id="life bit"
+        ),
+        pytest.param(FORMULA, lambda n: n / 1000, 12, id="a formula's input"),
+        pytest.param(WATCHES["a limit"], lambda n: n % 2, 120, id="flickering"),
+    ],
+)
+def test_steady_traffic_is_not_synced_message_by_message(gateway, signals, values, most):
+    """Of 600 messages in two minutes, once the first burst has been spent."""
+    gateway.start(signals).hear(*map(values, range(50))).wait(2)
+    syncs = []
+    gateway.patches.setattr(os, "fsync", syncs.append)
+    for first in range(50, 650, 5):
+        gateway.hear(*map(values, range(first, first + 5)))
+    assert 0 < len(syncs) <= most
+
+
+def test_a_signal_that_flickers_costs_another_no_sync(gateway):
+    gateway.start(X + 'high = 0.5\ndelay = "1h"\n' + Y + "ok = [0]\n")
+    for _ in range(30):
+        gateway.hear(*[0, 1] * 5)
+    gateway.acknowledge(7, signal=1)
+    assert gateway.cut_power().wait().story() == ["raised"]
+
+
+def test_the_last_value_of_a_busy_input_is_synced_with_the_next_commit(gateway):
+    gateway.start(FORMULA).hear(*np.linspace(0.1, 0.9, 50).tolist()).wait(10)
+    assert gateway.cut_power().hear(1, signal=1).wait().story() == ["raised"]
 
 
 def test_a_formula_does_not_take_an_input_that_is_overdue(gateway):

@@ -203,8 +203,8 @@ class Recorder:
         for name in routine:
             if name not in decided:
                 self._commit(Changes(), [name])
-        if urgent or committed.events:
-            self._spool.hurry_notes()
+        if committed.events:
+            self._spool.sync_if_due()
         if self._spool_outdated:
             self._spool_outdated = False
             self._spool.release()

@@ -1,9 +1,10 @@
-"""The spool's records, and the file in memory that they are appended to."""
+"""The spool's records, and the two files that they are appended to."""
 
 import logging
+import os
 import shutil
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, Literal
@@ -20,7 +21,7 @@ from offnorm_drivers.driver import Notes
 log = logging.getLogger(__name__)
 
 FILE_NAME = "spool"
-MOST_APPENDED = 16 << 20  # bytes
+MOST_APPENDED, MOST_APPENDED_ON_DISK = 16 << 20, 1 << 20  # bytes
 _FRAME = struct.Struct("<II")  # a record's length and CRC
 
 Stage = Literal["stored", "judged"]
@@ -34,14 +35,8 @@ class Packed(Struct, array_like=True):
     values: bytes
     residues: bytes | None
     backfill: bool
-
-
-class Head(Struct, tag=True, array_like=True):
-    boot: str
-    time: int
-    notes: dict[str, Notes]
-    signals: dict[str, list[str]] = {}  # by machine and position
-    last: list[Packed] = []
+    queued_since: int | None  # a broker has held them up, and they are not yet spread out
+    at_stake: bool  # an alarm may hang on one
 
 
 class Batch(Struct, tag=True, array_like=True):
@@ -59,37 +54,47 @@ class Mark(Struct, tag=True, array_like=True):
     count: int = -1
 
 
-Record = Head | Batch | Mark
+class Snapshot(Struct, tag=True, array_like=True):
+    """In place of all earlier records, except that it adds to their notes and signals."""
+
+    boot: str
+    epoch: int
+    notes: dict[str, Notes]
+    signals: dict[str, list[str]]  # by machine and position
+    last: list[Packed]
+    delivered: list[Packed]
+    early: dict[str, list[Packed]]
+    marks: list[Mark]
 
 
-class SpoolFile:
-    """It has a copy in the data folder, which is read only if the one in memory is gone."""
+Record = Snapshot | Batch | Mark
 
-    def __init__(self, data_dir: Path) -> None:
+
+class MemoryFile:
+    """It outlives the process. Whichever way it fails, readings go on."""
+
+    def __init__(self, data_dir: Path, whole: Callable[[], Snapshot]) -> None:
         self._places = [place.with_suffix(".spool") for place in stand_in_places(data_dir)]
-        self._on_disk = data_dir / FILE_NAME
+        self._whole = whole
         self._file: BinaryIO | None = None
         self._appended, self._failed = 0, False
 
     def read(self) -> list[tuple[int, Record]]:
-        """Each record, with when it was written by the monotonic clock."""
-        paths = [place / FILE_NAME for place in self._places if trusted(place)]
-        return next(filter(None, (list(_decoded(path)) for path in (*paths, self._on_disk))), [])
+        found = (list(_decoded(place / FILE_NAME)) for place in self._places if trusted(place))
+        return next(filter(None, found), [])
 
-    def append(self, record: Record) -> bool:
-        """False if it is to be rewritten instead."""
-        if self._file is None or self._appended > MOST_APPENDED:
-            return self._failed
-        content = _encoded([record])
-        self._appended += len(content)
-        try:
-            return self._file.write(content) == len(content)
-        except OSError:
-            return False
+    def append(self, record: Record) -> None:
+        if self._file and self._appended <= MOST_APPENDED:
+            self._appended += len(content := _encoded(record))
+            with suppress(OSError):
+                if self._file.write(content) == len(content):
+                    return
+        if not self._failed:
+            self.rewrite()
 
-    def rewrite(self, records: Iterable[Record]) -> None:
+    def rewrite(self) -> None:
         self.close()
-        content, why = _encoded(records), "its folder is someone else's"
+        content, why = _encoded(self._whole()), "its folder is someone else's"
         for place in self._places:
             try:
                 with suppress(FileExistsError):
@@ -106,26 +111,56 @@ class SpoolFile:
             log.warning("a kill would lose sensors' last messages, for want of a spool: %s", why)
         self._failed = True
 
-    def write_to_disk(self, records: Iterable[Record], leave_memory: bool) -> None:
-        with suppress(OSError):
-            self._on_disk.unlink(missing_ok=True)  # better none than an outdated one
-            replace_file(self._on_disk, _encoded(records))
-            for place in filter(trusted, self._places) if leave_memory else ():
-                shutil.rmtree(place)
-
     def close(self) -> None:
         if self._file:
             self._file.close()
         self._file = None
 
+    def remove(self) -> None:
+        for place in filter(trusted, self._places):
+            shutil.rmtree(place, ignore_errors=True)
 
-def _encoded(records: Iterable[Record]) -> bytes:
-    bodies = (msgspec.msgpack.encode((monotonic_ms(), record)) for record in records)
-    return b"".join(_FRAME.pack(len(body), crc32(body)) + body for body in bodies)
+
+class DiskFile:
+    """It outlives the power. Each write is synced, and says whether it worked."""
+
+    def __init__(self, data_dir: Path) -> None:
+        self._path, self._room = data_dir / FILE_NAME, 0
+
+    def read(self) -> list[tuple[int, Record]]:
+        return list(_decoded(self._path))
+
+    def append(self, record: Snapshot) -> bool:
+        """If not, it is to be rewritten."""
+        self._room -= len(content := _encoded(record))
+        if self._room > 0:
+            with suppress(OSError), self._path.open("r+b") as file:
+                file.seek(0, os.SEEK_END)
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+                return True
+        return False
+
+    def rewrite(self, record: Snapshot) -> bool:
+        try:
+            replace_file(self._path, _encoded(record))
+        except OSError:
+            self._room = 0
+            with suppress(OSError):
+                self._path.unlink()  # better none than an outdated one
+            return False
+        self._room = MOST_APPENDED_ON_DISK
+        return True
+
+
+def _encoded(record: Record) -> bytes:
+    body = msgspec.msgpack.encode((monotonic_ms(), record))
+    return _FRAME.pack(len(body), crc32(body)) + body
 
 
 def _decoded(path: Path) -> Iterator[tuple[int, Record]]:
-    """Up to a record that is damaged, or that a kill has cut short."""
+    """Each with when it was written by the monotonic clock, up to one that is cut or damaged."""
     with suppress(OSError, struct.error, msgspec.DecodeError):
         rest, decoder = memoryview(path.read_bytes()), msgspec.msgpack.Decoder(tuple[int, Record])
         while True:

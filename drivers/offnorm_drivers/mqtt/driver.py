@@ -58,10 +58,12 @@ class MqttDriver:
     def notes(self) -> list[SignalNotes]:
         return [notes for listener in self._listeners for notes in listener.notes()]
 
-    def _pass_on(self, owner: str, blocks: list[Block], notes: Notes, deliver: bool) -> None:
+    def _pass_on(
+        self, owner: str, blocks: list[Block], notes: Notes, deliver: bool, since: int | None
+    ) -> None:
         with self._delivering:
             if not self._stopped:
-                with self._keeper.keeping(owner, blocks, notes, deliver):
+                with self._keeper.keeping(owner, blocks, notes, deliver, since):
                     for block in blocks if deliver else ():
                         self._deliver(block)
 

@@ -46,9 +46,9 @@ class Intake:
         stream.charge(thread_time() - began)
         return True
 
-    def drain(self, now: int) -> list[Block]:
+    def drain(self, now: int, queued_since: int | None = None) -> list[Block]:
         """What was taken since the last call."""
-        return [block for state in self.feeds for block in state.drain(now)]
+        return [block for state in self.feeds for block in state.drain(now, queued_since)]
 
     def copy_new(self, now: int) -> list[Block]:
         """What was taken since the last call or `drain`, which will still give it."""

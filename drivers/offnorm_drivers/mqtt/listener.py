@@ -26,7 +26,7 @@ _MAX_UNWANTED = 10_000
 _LISTENING = "#"  # the note of when it last was, and as whom, under a name that no topic has
 _LISTENING_EVERY_S = 5.0
 
-PassOn = Callable[[list[Block], Notes, bool], None]  # to be kept, and if True also delivered
+PassOn = Callable[[list[Block], Notes, bool, int | None], None]  # as for `Keeper.keeping`
 
 
 class Listener(Handler):
@@ -51,7 +51,7 @@ class Listener(Handler):
         self._outage = Outage(max_age_ms / SECOND, broker.keepalive_s, began)
         of_topics = (key for key in notes if isinstance(key, str))
         outdated = (key for key in of_topics if key.partition("#")[0] not in self._intake.streams)
-        pass_on([], dict.fromkeys(outdated), True)
+        pass_on([], dict.fromkeys(outdated), True, None)
         self._broker_expires = broker.version == "5"
         self._pass_on = pass_on
         self._clock = clock
@@ -103,7 +103,9 @@ class Listener(Handler):
             self._drop_subscription(session, message.topic)
 
     def acknowledging(self) -> None:
-        self._pass_on(self._intake.copy_new(self._clock()), self._take_notes(), False)
+        now = self._clock()
+        since = self._outage.queued_since(now, time.monotonic())
+        self._pass_on(self._intake.copy_new(now), self._take_notes(), False, since)
 
     def tick(self, session: Session) -> None:
         moment = time.monotonic()
@@ -174,15 +176,12 @@ class Listener(Handler):
 
     def _flush(self) -> None:
         now, moment = self._clock(), time.monotonic()
-        if self._outage.catching_up and self._outage.began is not None:
-            for state in self._intake.feeds:
-                state.spread(now - round(SECOND * (moment - self._outage.began)))
-        self._outage.catching_up = False
-        blocks, notes = self._intake.drain(now), self._take_notes()
+        blocks = self._intake.drain(now, self._outage.queued_since(now, moment))
+        self._outage.catching_up, notes = False, self._take_notes()
         if self._granted and (blocks or moment - self._noted_at >= _LISTENING_EVERY_S):
             notes[_LISTENING], self._noted_at = (now, self.connection.client_id), moment
         if blocks or notes:
-            self._pass_on(blocks, notes, True)
+            self._pass_on(blocks, notes, True, None)
 
     def _take_notes(self) -> Notes:
         return self._intake.take_notes() | self._tickets.take_notes()

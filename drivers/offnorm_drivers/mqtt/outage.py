@@ -3,6 +3,7 @@
 from zlib import crc32
 
 from offnorm_drivers.broker.packets import Message
+from offnorm_drivers.durations import SECOND
 
 QUIET_S = 0.2  # after this long without a message, the broker's queue is empty
 LONGEST_CATCH_UP_S = 2.0
@@ -37,6 +38,12 @@ class Outage:
     def note_subscribed(self) -> None:
         """A broker begins on its queue before it answers anything."""
         self.catching_up &= self._heard_at is not None
+
+    def queued_since(self, now: int, moment: float) -> int | None:
+        """By the wall clock, from when what arrives now may be, if it was held up."""
+        if not self.catching_up or self.began is None:
+            return None
+        return now - round(SECOND * (moment - self.began))
 
     def has_caught_up(self, moment: float) -> bool:
         is_quiet = self._heard_at is not None and moment - self._heard_at >= QUIET_S

@@ -1,7 +1,6 @@
 """Each signal's and each source's side of the intake: what was taken, and what was refused."""
 
 import math
-from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -68,29 +67,19 @@ class FeedState:
 
             self.zone = find_zone(feed.source.timezone)
 
-    def drain(self, now: int) -> list[Block]:
+    def drain(self, now: int, queued_since: int | None) -> list[Block]:
         blocks = []
         if self.gathered.times:
-            blocks.append(self.gathered.as_block(self.feed.machine, now))
+            block = self.gathered.as_block(self.feed.machine, now)
+            if queued_since is not None:
+                untimed = [at for at, point in self.feed.points.items() if not point.is_timed]
+                block = block.spread(queued_since, untimed)
+            blocks.append(block)
             self.gathered = Gathered()
         if self.backfill.times:
             blocks.append(replace(self.backfill.as_block(self.feed.machine, now), backfill=True))
             self.backfill = Gathered()
         return blocks
-
-    def spread(self, since: int) -> None:
-        """Moves readings with no time of their own back over the outage that held them up.
-
-        All at one moment, they would look like a glitch to a limit and a leap to a counter.
-        """
-        times, rows_of = self.gathered.times, defaultdict(list)
-        for row, signal in enumerate(self.gathered.signals):
-            rows_of[signal].append(row)
-        for signal, rows in rows_of.items():
-            point, end = self.feed.points[signal], times[rows[-1]]
-            if point.time_field is None and point.metric is None and since < end:
-                for count, row in enumerate(rows, 1):
-                    times[row] = since + (end - since) * count // len(rows)
 
 
 class Tap:
