@@ -43,7 +43,7 @@ class _Code:
         self._value: Number | None = None
         self._faults: dict[Number, Fault] = {}
         self._seen: set[Number] = set()
-        self._told_at = self._updates = 0
+        self._told_at = self._updates = self._lag = 0
 
     def stand(self, alarm: Alarm) -> None:
         shown = alarm.signals[0].value or 0.0
@@ -81,6 +81,14 @@ class _Code:
             state.due = heard
         else:
             state.due = max(heard, state.since + self._wait())
+
+    def catch_up(self, time: int, heard: int) -> Finding | None:
+        """Before a reading. Between two that were held up, more time has passed than it seems."""
+        state, passed, self._lag = self.state, self._lag - (heard - time), heard - time
+        if passed <= 0 or state.due is None:
+            return None
+        state.since, state.due = state.since - passed, max(heard, state.due - passed)
+        return self.expire(heard)
 
     def expire(self, now: int) -> Finding | None:
         if (due := self.state.due) is None or due > now:
@@ -170,22 +178,22 @@ class CodeWatch:
         if not self._codes:
             return False
         at_stake = False
-        for position, value, time in self._readings(block, heard):
+        for position, value, time, when in self._readings(block, heard):
             code = self._codes[position]
             self._unheard.discard(position)
-            found, due = [code.expire(time - 1)], code.state.due
+            found, due = [code.expire(when - 1), code.catch_up(time, when)], code.state.due
             if value is None:
                 code.state.due = None  # a bad reading neither confirms nor clears
             else:
-                code.read(value, time)
-                found.append(code.expire(time))
+                code.read(value, when)
+                found.append(code.expire(when))
             self._findings += filter(None, found)
             at_stake |= code.signal.period_ms is None and code.state.due != due
         return at_stake
 
     def recall(self, stored: Block) -> None:
         """These came after it was saved, and before a crash."""
-        for position, value, time in self._readings(stored, stored.times):
+        for position, value, time, _ in self._readings(stored, stored.times):
             code = self._codes[position]
             if position in self._unheard and code.signal.period_ms is None and value is not None:
                 code.read(value, time)
@@ -203,11 +211,12 @@ class CodeWatch:
         for code in self._codes.values():
             code.shift(step)
 
-    def _readings(self, block: Block, times: Times) -> list[tuple[int, Number | None, int]]:
+    def _readings(self, block: Block, heard: Times) -> list[tuple[int, Number | None, int, int]]:
         own = np.flatnonzero(np.isin(block.signals, self._positions))
         residues = [0] * len(own) if block.residues is None else block.residues[own].tolist()
         values = [
             int(value) + residue if value.is_integer() else value if value == value else None
             for value, residue in zip(block.values[own].tolist(), residues, strict=True)
         ]
-        return list(zip(block.signals[own].tolist(), values, times[own].tolist(), strict=True))
+        times = block.times[own].tolist(), heard[own].tolist()
+        return list(zip(block.signals[own].tolist(), values, *times, strict=True))

@@ -45,6 +45,8 @@ class SavedLimit(Struct):
     level: float
     clearing: bool  # whether these readings were followed in order to clear, or to raise
     due: int | None = None  # when that happens if no reading says otherwise
+    own_due: int = 0  # the same, for readings that were held up
+    came_late: bool = False  # the latest did
     beyond: Streak = field(default_factory=Streak)
     inside: Streak = field(default_factory=Streak)
     clear: Streak = field(default_factory=Streak)
@@ -144,7 +146,7 @@ class Limit:
         if left is not None and left <= 0 and heard >= (state.held_until or heard):
             return self._change(heard)
         if left is not None and (self._holds_value or not state.clearing):
-            state.due = heard + left
+            state.due, state.own_due, state.came_late = heard + left, time + left, heard > time
         if state.worsening and not muted:
             state.worsening.follow(excess, self._scale, heard, _next_reading_ms(state))
         return self._update(heard, fresh=True)
@@ -189,6 +191,13 @@ class Limit:
         due = max(due, self.state.held_until or due)
         return self._change(due) if due <= now else None
 
+    def catch_up(self, time: int, heard: int) -> Finding | None:
+        """Before a reading: had it and the last come on time, the timer may have run out."""
+        state = self.state
+        was_held_up = self.awaits_no_reading and (state.came_late or heard > time)
+        is_over = state.own_due < time and heard >= (state.held_until or heard)
+        return self._change(heard) if was_held_up and is_over else None
+
     def present(self, now: int) -> Finding | None:
         """Its standing alarm, in the words of the latest reading."""
         return self._finding("updated", now) if self.state.clearing and self.state.trace else None
@@ -198,6 +207,7 @@ class Limit:
         if state.worsening:
             state.worsening.shift(step)
         state.latest += step
+        state.own_due += step
         for streak in (state.beyond, state.inside, state.clear):
             streak.since += step
         if state.unknown_from is not None:

@@ -20,7 +20,7 @@ from offnorm.signals.coasting import Coasting, SavedCoasting
 from offnorm.signals.running import Phase, Phases, Times, is_running
 from offnorm_drivers.block import Block
 
-RunNews = tuple[int, bool]  # when the running signal was heard, and whether it said stopped
+RunNews = tuple[int, int, bool]  # when the running signal was heard and taken, and if it is stopped
 
 
 class SavedLimits(Struct, frozen=True):
@@ -50,7 +50,7 @@ class LimitWatch:
         self._running = machine.position(running.signal) if running and self._gated.any() else None
         self._coasting, self._lead_up = Coasting(SavedCoasting()), LeadUp(count, self._sides)
         self._limits = {limit.key: limit for sides in self._sides.values() for limit in sides}
-        self._order = {key: place for place, key in enumerate(self._limits)}
+        self._order = {limit.key: at for at, sides in self._sides.items() for limit in sides}
         self._findings: list[Finding] = []
         for key, alarm in standing.items():
             if (limit := self._limits.get(key)) and limit.state.level == alarm.signals[0].expected:
@@ -93,14 +93,15 @@ class LimitWatch:
         signals, values = block.signals, block.values
         beyond = (values > self._high[signals]) | (values < self._low[signals])
         muted = self._gated[signals] & ~is_running(phases)
-        speeds = np.empty(0, np.intp)
+        speeds, paced = np.empty(0, np.intp), heard
         if self._running is not None:
             speeds = np.flatnonzero((signals == self._running) & ~np.isnan(values))
-            self._coasting.add(heard[speeds], values[speeds])
+            paced = _paced(block.times, heard, speeds)
+            self._coasting.add(paced[speeds], values[speeds])
         for position in self._busy.union(signals[beyond & ~muted].tolist()):
-            own = signals == position
-            readings = _rows(block.times[own], heard[own], values[own], muted[own])
-            news = _rows(heard[speeds], phases[speeds] == Phase.STOPPED)
+            own, when = signals == position, paced if self._gated[position] else heard
+            readings = _rows(block.times[own], when[own], values[own], muted[own])
+            news = _rows(paced[speeds], block.times[speeds], phases[speeds] == Phase.STOPPED)
             self._follow(position, readings, deque(news if self._gated[position] else ()))
         self._lead_up.add(block)
         return self._lone_timers() != timers
@@ -152,7 +153,7 @@ class LimitWatch:
                 found += self._tell(sides, news.popleft())
             if good := not math.isnan(value):
                 trace.append(value)
-            found += _expire(sides, heard - 1)
+            found += _due_before(sides, time, heard)
             if good:
                 read = [limit.read(time, heard, trace, muted, coasting) for limit in sides]
                 found += _with_fallbacks(sides, read)
@@ -167,8 +168,8 @@ class LimitWatch:
             self._busy.add(position)
 
     def _tell(self, sides: list[Limit], news: RunNews) -> list[Finding | None]:
-        heard, stopped = news
-        found: list[Finding | None] = [*_expire(sides, heard - 1)]
+        heard, time, stopped = news
+        found: list[Finding | None] = [*_due_before(sides, time, heard)]
         for limit in sides:
             if stopped:
                 found.append(limit.stop(heard))
@@ -177,8 +178,24 @@ class LimitWatch:
         return found
 
 
+def _paced(times: Times, heard: Times, speeds: NDArray[np.intp]) -> Times:
+    """Speeds that were heard at once get their spacing back, as does what was heard with them."""
+    if not len(speeds):
+        return heard
+    when = np.maximum.accumulate(heard[speeds])
+    first = speeds.take(when.searchsorted(heard), mode="clip")
+    last = speeds[when.searchsorted(heard, "right") - 1]
+    earlier = np.clip(times[last] - times, 0, abs(times[last] - times[first]) + 1)
+    return np.where(heard[last] == heard, heard - earlier, heard)
+
+
 def _expire(sides: list[Limit], now: int) -> list[Finding]:
     return _with_fallbacks(sides, [limit.expire(now) for limit in sides])
+
+
+def _due_before(sides: list[Limit], time: int, heard: int) -> list[Finding]:
+    found = [limit.expire(heard - 1) or limit.catch_up(time, heard) for limit in sides]
+    return _with_fallbacks(sides, found)
 
 
 def _with_fallbacks(sides: list[Limit], found: list[Finding | None]) -> list[Finding]:

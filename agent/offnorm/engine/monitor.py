@@ -191,7 +191,9 @@ class Monitor:
     def ingest(self, block: Block, arrivals: Times | None) -> Block:
         heard = block.times
         if arrivals is not None:
-            heard = np.where(arrivals - heard > ON_TIME_MS, arrivals, np.minimum(heard, arrivals))
+            # One that is on time must not overtake a late one that came before it.
+            late = np.maximum.accumulate(arrivals * (arrivals - heard > ON_TIME_MS))
+            heard = np.maximum(late, np.minimum(heard, arrivals))
         self._silence.ingest(block, heard)
         if self._held:
             self._held = self._held.take(~np.isin(self._held.signals, block.signals))

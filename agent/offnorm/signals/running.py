@@ -100,7 +100,9 @@ class RunState:
                 start_heard[rest] += lost
                 start_own[rest] += lost
 
-        latest = times.searchsorted(heard, "right")
+        # Complex numbers sort as pairs: what was heard together goes by its own times.
+        pairs = heard + 1j * block.times
+        latest = np.maximum.accumulate(pairs[own]).searchsorted(pairs, "right")
         phases = np.where(on[latest], Phase.RUNNING, Phase.STOPPED).astype(np.int8)
         if settle:
             running_for = np.minimum(heard - start_heard[latest], block.times - start_own[latest])

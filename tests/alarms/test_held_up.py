@@ -1,0 +1,117 @@
+"""Readings that a broker or a logger has held up, and that arrive together."""
+
+import numpy as np
+import pytest
+
+from offnorm.config.settings import Codes, Detection, Formula, Limits, Running
+from offnorm_drivers.block import Block
+from tests.alarms.rig import Rig, machine, signal
+
+
+def lone(name, **settings):
+    return signal(name, period_ms=None, detect=False, stale_after_ms=86_400_000, **settings)
+
+
+def formula(text, *inputs, **settings):
+    return lone("f", formula=Formula(text=text, inputs=inputs), **settings)
+
+
+def arrive(rig, *readings, untimed=False):
+    """Each is how many seconds old it is, a signal's position and a value."""
+    rig.wait(100)
+    ages, signals, values = np.array(readings, float).T
+    block = Block("m", rig.now - (1000 * ages).astype(int), signals.astype(np.intp), values)
+    if untimed:
+        block = block.spread(rig.now - 90_000, {0, 1})
+    rig.engine.ingest(block, np.full(len(block), rig.now))
+    rig.wait(30)
+    return [event.event for event in rig.events]
+
+
+HIGH = Limits(high=0.5)
+WATCHES = {
+    "a limit": [lone("x", limits=HIGH)],
+    "a limit beside a formula": [lone("x", limits=HIGH), formula("x", "x")],
+    "a formula's limit": [lone("x"), formula("x", "x", limits=HIGH)],
+    "a code with a delay": [lone("x", codes=Codes(delay_ms=5000))],
+}
+
+
+@pytest.mark.parametrize("watch", WATCHES)
+@pytest.mark.parametrize(
+    ("readings", "story"),
+    [
+        ({60: 0, 0.2: 1}, ["raised"]),
+        ({60: 1, 30: 0}, ["raised", "cleared"]),
+        ({60: 1, 0.2: 0}, ["raised", "cleared"]),
+        ({60: 1, 58: 0}, []),
+        ({60: 1, 40: 0, 20: 1}, ["raised", "cleared", "raised"]),
+        ({60: 1, 40: 0, 39: 1}, ["raised"]),
+    ],
+    ids=str,
+)
+def test_they_tell_the_same_story_as_if_they_had_come_on_time(watch, readings, story):
+    rig = Rig(machine(*WATCHES[watch]))
+    assert arrive(rig, *((age, 0, value) for age, value in readings.items())) == story
+
+
+@pytest.mark.parametrize(("age", "story"), [(110, ["raised", "cleared"]), (0, [])])
+def test_a_delay_that_a_restart_interrupts_goes_by_a_queued_reading(age, story):
+    """One that is on time may follow others that were lost."""
+    rig = Rig(machine(*WATCHES["a limit"]))
+    rig.feed([1])
+    rig.restart(downtime=30)
+    rig.engine.ingest(
+        Block.from_rows("m", np.array([rig.now - 100 * age]), np.zeros((1, 1))), np.array([rig.now])
+    )
+    rig.wait(30)
+    assert rig.story("limit") == story
+
+
+def test_a_formula_sees_no_values_side_by_side_that_never_were():
+    pump, valve = 0, 1
+    closed_in = formula("pump > valve", "pump", "valve", codes=Codes())
+    rig = Rig(machine(lone("pump"), lone("valve"), closed_in))
+    rig.feed([[1, 1]])
+    assert arrive(rig, (0, pump, 0), (0, valve, 0), (0, valve, 1), untimed=True) == []
+
+
+@pytest.mark.parametrize(
+    ("pressures", "story"), [((9, 0), []), ((0, 0), ["raised", "cleared"])], ids=str
+)
+@pytest.mark.parametrize("runs_again", [False, True])
+def test_each_is_judged_by_whether_the_machine_ran_then(pressures, story, runs_again):
+    low = lone("pressure", limits=Limits(low=5, only_running=True))
+    rig = Rig(machine(lone("on"), low, detection=Detection(running=Running(signal="on", above=0))))
+    rig.feed([[1, 9]])
+    running = [(age, 1, pressures[0]) for age in range(90, 80, -1)]
+    stopped = [(70, 0, 0), *((age, 1, pressures[1]) for age in range(69, 60, -1))]
+    again = [(30, 1, 9), (20, 0, 1)] * runs_again
+    assert arrive(rig, *running, *stopped, *again) == story
+
+
+def test_a_warning_and_its_limit_are_one_alarm_each_time():
+    rig = Rig(machine(lone("x", limits=Limits(warn_high=1, high=2))))
+    story = arrive(rig, (90, 0, 3), (70, 0, 0), (50, 0, 1.5), (40, 0, 3), (20, 0, 0), (2, 0, 0))
+    assert [event for event in story if event != "updated"] == ["raised", "cleared"] * 2
+
+
+def test_a_clock_that_lags_shortens_no_delay():
+    rig = Rig(machine(*WATCHES["a limit"]))
+    rig.feed([0, 1, 1, 0, 0], lag=30)
+    rig.wait(30)
+    assert rig.events == []
+
+
+@pytest.mark.parametrize(("loss_s", "story"), [(0, []), (20, ["raised", "cleared"])])
+def test_a_coast_down_is_no_alarm_but_a_loss_before_it_is(loss_s, story):
+    low = lone("pressure", limits=Limits(low=7, only_running=True))
+    running = Detection(running=Running(signal="speed", above=100))
+    rig = Rig(machine(lone("speed"), low, detection=running))
+    rig.feed([[1500, 9]] * 50)
+    speeds = [1500] * 30 + list(range(1500, 0, -50)) + [0] * 10 + [1500] * 10
+    readings = []
+    for second, speed in enumerate(speeds):
+        pressure = 0 if 30 - loss_s <= second < 30 else 9 * speed / 1500
+        readings += (90 - second, 0, speed), (90 - second, 1, pressure)
+    assert [event for event in arrive(rig, *readings) if event != "updated"] == story
