@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from itertools import groupby
 
 from benchmarks.faults.machines import NUMBERED
 
@@ -23,6 +24,7 @@ class Evidence:
     served: dict[tuple[str, str], set[float]] = field(default_factory=dict)
     stored: dict[tuple[str, str], list[float]] = field(default_factory=dict)
     excursions: dict[tuple[str, str], int] = field(default_factory=dict)  # each held until raised
+    numbered_times: dict[float, int] = field(default_factory=dict)  # sent a second apart
     unanswered: list[str] = field(default_factory=list)  # changes that led to no event
     exits: list[int | str] = field(
         default_factory=list
@@ -171,6 +173,12 @@ def no_message_stored_twice(evidence):
     ]
 
 
+def queues_spread_out(evidence):
+    times = (time for _, time in sorted(evidence.numbered_times.items()))
+    runs = ((time, len(list(same))) for time, same in groupby(times))
+    return [f"{count} messages are stored at {time}" for time, count in runs if count > 2]
+
+
 def daemon_never_exited(evidence):
     return [f"it exited with {status}" for status in evidence.exits]
 
@@ -189,6 +197,7 @@ CHECKS = (
     each_loss_reported,
     only_served_values_stored,
     no_message_stored_twice,
+    queues_spread_out,
     daemon_never_exited,
     healthy_in_the_end,
 )

@@ -11,7 +11,7 @@ from offnorm_drivers.broker.packets import Message
 ADDRESSES = {"swinging": 0, "held": 200, "learned": 400}
 NUMBERED = "number"
 # As status rightly says from a start until they next move.
-UNHEARD = "door: no current value of held", "hatch: no current value of held"
+UNHEARD = tuple(f"{name}: no current value of " for name in ("door", "hatch", "guard"))
 LIMIT, EXCURSION = 20, 40  # above a signal's level, where its noise is 1
 
 
@@ -112,6 +112,27 @@ class Door(Machine):
             return None
         self.reported, self.reports = self._holding_high, self.reports + 1
         return Message(f"sensors/{self.name}", b"%d" % self._holding_high, *self._manner)
+
+
+class Guard(Door):
+    """Its alarm is on a formula, whose other input speaks only once."""
+
+    def __init__(self, name, source):
+        super().__init__(name, source, 1, retain=False)
+        self._armed = False
+
+    def config(self):
+        lone = 'detect = false\nstale_after = "1d"\n'
+        return (
+            f"[sources.main]\n{self.source}\n"
+            f'[signals.contact]\ntopic = "sensors/{self.name}"\n{lone}'
+            f'[signals.armed]\ntopic = "sensors/{self.name}/armed"\n{lone}'
+            '[signals.held]\nformula = "contact * armed"\nhigh = 0.5\ndetect = false\n'
+        )
+
+    def message(self):
+        armed, self._armed = self._armed, True
+        return super().message() if armed else Message(f"sensors/{self.name}/armed", b"1", qos=1)
 
 
 class Meter(Machine):

@@ -86,6 +86,7 @@ def test_a_resend_and_a_reading_that_was_not_stored_are_no_violation():
         (checks.only_served_values_stored, {"stored": {HELD: [1.0]}}),
         (checks.no_message_stored_twice, {"stored": {("meter", "number"): [1.0, 2.0, 1.0]}}),
         (checks.events_in_order_with_no_gap, {"received": [CLEARED, RAISED], "refusals": 1}),
+        (checks.queues_spread_out, {"numbered_times": {1: 5, 2: 5, 3: 5}}),
         (checks.each_loss_reported, {"losses": 1}),
         (checks.daemon_never_exited, {"exits": [1]}),
         (checks.healthy_in_the_end, {"problems": ["uplink: not connected"]}),

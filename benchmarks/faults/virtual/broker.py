@@ -10,14 +10,28 @@ from offnorm_drivers.broker.connection import CONNECTING, Message
 WINDOW = 20
 
 
-class Broker:
-    """Set the faults at any time."""
+class Hub:
+    """What every played broker has. Set the faults at any time."""
 
+    def __init__(self):
+        self.down = self.drops_receipts = False
+        self.retained, self.connections = {}, []
+
+    def tick(self):
+        for connection in self.connections:
+            connection.converse()
+
+    def cut(self):
+        for connection in self.connections:
+            connection.hang_up()
+
+
+class Broker(Hub):
     def __init__(self, on_event):
-        self.down = self.swallows = self.drops_receipts = False
+        super().__init__()
+        self.swallows = False
         self.denied = None  # a topic filter
         self.size_limit = None  # which it does not announce
-        self.retained, self.connections = {}, []
         self._on_event = on_event
 
     def connection(self, _settings, client_id, handler, **_timing):
@@ -36,14 +50,6 @@ class Broker:
         for session in (c.session for c in self.connections if c.session not in (None, sender)):
             session.offer(message._replace(retain=False))
         return None
-
-    def tick(self):
-        for connection in self.connections:
-            connection.converse()
-
-    def cut(self):
-        for connection in self.connections:
-            connection.hang_up()
 
     def forget_clients(self):
         """Their process has died, so their wills are sent and no handler hears of it."""

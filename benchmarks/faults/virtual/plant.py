@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from benchmarks.faults.machines import ADDRESSES, Pump, sensors_on
+from benchmarks.faults.machines import ADDRESSES, Guard, Pump, sensors_on
 from benchmarks.faults.virtual.sensors import SensorBroker
 from offnorm_drivers.block import Block
 from offnorm_drivers.broker.connection import Message
@@ -22,7 +22,8 @@ class Plant:
         self._clock = clock
         self._pump = Pump("pump", 'url = "modbus-tcp://plc"', 1, seed, clock, PERIOD_S)
         self._radio = Pump("radio", SENSORS, 2, seed, clock, PERIOD_S)
-        self._meter, self.doors = sensors_on(SENSORS)
+        self._meter, doors = sensors_on(SENSORS)
+        self.doors = *doors, Guard("guard", SENSORS)
         self.machines = {m.name: m for m in (self._pump, self._radio, self._meter, *self.doors)}
         self.doors_wait = True  # while the broker knows of no subscriber to keep anything for
         self.broker = SensorBroker()

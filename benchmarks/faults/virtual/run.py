@@ -12,8 +12,15 @@ import pytest
 
 from benchmarks.faults.checks import every_raise_cleared
 from benchmarks.faults.dealing import JUNK_PAYLOADS, clock_offsets, shuffled
-from benchmarks.faults.machines import UNHEARD
-from benchmarks.faults.virtual.world import KILL_POINTS, LONE_KILL_POINTS, TODAY_S, World
+from benchmarks.faults.machines import NUMBERED, UNHEARD
+from benchmarks.faults.virtual.world import (
+    CATCHING_UP,
+    JUST_ACKNOWLEDGED,
+    KILL_POINTS,
+    LONE_KILL_POINTS,
+    TODAY_S,
+    World,
+)
 from offnorm.errors import OffnormError
 from offnorm_drivers.broker.connection import Message
 from tests.faults.rig import stored_readings
@@ -52,6 +59,9 @@ class _Run:
                 (f"kill {point}", partial(self._kill, point))
                 for point in KILL_POINTS | LONE_KILL_POINTS
             ],
+            (f"kill {CATCHING_UP}", self._kill_in_catch_up),
+            ("power cut", self._cut_power),
+            (f"power cut {JUST_ACKNOWLEDGED}", partial(self._cut_power, JUST_ACKNOWLEDGED)),
             ("reload", self._reload),
             ("refused reload, then a kill", self._refuse_reload),
             ("files deleted under the daemon", self._delete_in_use),
@@ -116,7 +126,7 @@ class _Run:
         yield from self._pass(30)
         yield from self._pass(SETTLE_S, until=lambda: not every_raise_cleared(self._evidence))
         problems = (yield from self._status()).problems
-        self._evidence.problems += [text for text in problems if text not in UNHEARD]
+        self._evidence.problems += [text for text in problems if not text.startswith(UNHEARD)]
         for name in ("_gateway", *self._plant.machines):
             state = self._broker.retained.get(f"offnorm/hall-a/{name}/state")
             if not state or json.loads(state)["alarms"]:
@@ -182,10 +192,27 @@ class _Run:
                 for own, readings in stored_readings(self._data_dir, name).items():
                     values = self._evidence.stored.setdefault((name, own), [])
                     values += [value for _, value in readings]
+                    if own == NUMBERED:
+                        self._evidence.numbered_times |= {value: time for time, value in readings}
 
     def _kill(self, point):
         yield from self._end(point)
         yield from self._pass(self._random.randint(0, 8))
+        yield from self._start()
+
+    def _kill_in_catch_up(self):
+        yield from self._until_listening()
+        self._spoil_link("down", self._plant.broker)
+        yield from self._kill(CATCHING_UP)
+
+    def _cut_power(self, point=None):
+        """The brokers have their own supply. What a stand-in holds is lost by design."""
+        yield from self._until_at_home()
+        self.world.power.flush()
+        yield from self._pass(self._random.randint(0, 30))
+        yield from self._end(point or self._random.choice(["now", *KILL_POINTS, *LONE_KILL_POINTS]))
+        self.world.power.cut()
+        yield from self._pass(self._random.randint(0, 90))
         yield from self._start()
 
     def _reload(self):

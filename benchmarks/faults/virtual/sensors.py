@@ -3,13 +3,13 @@
 import itertools
 from collections import defaultdict
 
+from benchmarks.faults.virtual.broker import Hub
 from offnorm_drivers.broker.connection import CONNECTING, Message
 
 
-class SensorBroker:
+class SensorBroker(Hub):
     def __init__(self):
-        self.down = self.drops_receipts = False
-        self.connections, self.retained = [], {}
+        super().__init__()
         self.sessions = defaultdict(_Kept)  # by client id
         self.on_received = lambda _messages: None  # before their receipts arrive
         self.on_acknowledged = lambda _messages: None
@@ -24,14 +24,6 @@ class SensorBroker:
             if message.topic in kept.topics:
                 ticket = next(kept.tickets) if message.qos else 0
                 kept.queue.append(message._replace(retain=False, ticket=ticket))
-
-    def tick(self):
-        for connection in self.connections:
-            connection.converse()
-
-    def cut(self):
-        for connection in self.connections:
-            connection.hang_up()
 
     @property
     def is_heard(self):

@@ -7,6 +7,7 @@ import secrets
 import signal
 import sqlite3
 import time
+from collections import Counter
 from functools import partial
 from types import SimpleNamespace
 
@@ -15,6 +16,7 @@ import msgspec
 from benchmarks.faults.checks import Evidence
 from benchmarks.faults.virtual.broker import Broker
 from benchmarks.faults.virtual.plant import Plant
+from benchmarks.faults.virtual.power import Power
 from offnorm import control
 from offnorm.config.load import load_gateway
 from offnorm.daemon import last_config, service, sources, upstream
@@ -36,10 +38,12 @@ KILL_POINTS = {
     "before events are struck off": (Outbox, "delivered"),
     "before the spool is emptied": (Spool, "release"),
 }
+JUST_ACKNOWLEDGED = "just after a lone message is acknowledged"
 LONE_KILL_POINTS = {
     "before a lone message is acknowledged": "on_received",
-    "just after a lone message is acknowledged": "on_acknowledged",
+    JUST_ACKNOWLEDGED: "on_acknowledged",
 }
+CATCHING_UP = "as the broker's queue comes in"
 
 
 class _Killed(BaseException):
@@ -60,6 +64,7 @@ class World:
         self._seen, self._script, self._inbox, self._on_signal = set(), iter(()), None, None
         self._stand_ins = folder / "memory"
         self._stand_ins.mkdir()
+        self.power = Power(patches, folder, self.files.data_dir, self._stand_ins)
         self._patch(patches, random.Random(f"{seed} ids"))
 
     def play(self, script):
@@ -144,7 +149,9 @@ class World:
             setattr(self.plant.broker, hook, partial(self._kill_on_change, point))
 
     def _kill_on_change(self, point, messages):
-        if self.kill_point == point and any(m.topic == "sensors/door" for m in messages):
+        topics = Counter(message.topic for message in messages if message.ticket)
+        is_queue = topics.pop("sensors/meter", 0) > 1 and point == JUST_ACKNOWLEDGED
+        if (self.kill_point == point and topics) or (self.kill_point == CATCHING_UP and is_queue):
             raise _Killed
 
     def _deadly(self, point, method):
