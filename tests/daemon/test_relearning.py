@@ -1,6 +1,6 @@
 """Learning at once from the buffer, in a child process, and from a file."""
 
-from contextlib import closing
+from contextlib import closing, nullcontext
 
 import numpy as np
 import pytest
@@ -8,6 +8,7 @@ import pytest
 from offnorm.alarms.orders import LocalOrder, Order
 from offnorm.config.load import load_gateway
 from offnorm.daemon.recorder import Recorder
+from offnorm.errors import InputError
 from offnorm.history.history import read_history
 from offnorm.history.options import ReadOptions
 from offnorm.teaching.from_file import learn_from_file
@@ -115,3 +116,19 @@ def test_the_command_reads_a_file_as_replay_does_and_its_lesson_survives_a_kill(
         daemon.kill()
     with closing(Recorder(load_gateway(daemon.config), VirtualClock(START))) as recorder:
         assert recorder.engine.monitors["pump"].states().learning() == [False]
+
+
+@pytest.mark.parametrize(
+    ("own", "theirs", "refused"),
+    [
+        *(("A", "mA", True), ("degC", "°F", True), ("bar", "psi", True), ("m3/h", "l/s", True)),
+        *(("degC", "°C", False), ("m3/h", "m³/h", False), ("rpm", "1/min", False)),
+    ],
+)
+def test_a_file_in_other_units_is_not_learned(gateway, tmp_path, own, theirs, refused):
+    machine = ConfigFolder(tmp_path).machine(f'{PLC}{SIGNAL}units = "{own}"').load().machines[0]
+    path = export(tmp_path / "a.csv", noise(900))
+    path.write_text(path.read_text().replace(";T", f";T [{theirs}]"))
+    refusal = pytest.raises(InputError, match=f"is in {theirs}, but t is in {own}")
+    with read_history(path, ReadOptions()) as file, refusal if refused else nullcontext():
+        assert learn_from_file(file, "a.csv", tmp_path, machine, ()).meanings

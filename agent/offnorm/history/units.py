@@ -1,5 +1,6 @@
 """Units that differ only in size, as where a dashboard writes 970 W and then 1.08 kW."""
 
+import unicodedata
 from collections import Counter
 
 _PREFIXES = {"n": 1e-9, "μ": 1e-6, "u": 1e-6, "m": 1e-3, "": 1, "k": 1e3, "M": 1e6, "G": 1e9}
@@ -17,6 +18,20 @@ _SIZES: dict[str, tuple[str, float]] = {
     **{unit: ("", 1000**power) for power, unit in enumerate(("", "K", "Mil", "Bil"))},
     "k": ("", 1000),
 }
+# Each is another unit than the rest, and than any of the above.
+_OTHERS = "c f psi inhg hp gpm cfm m3/h m3/min m3/s l/h l/min l/s kg/h kg/s t/h mm/s in/s rpm ft in"
+
+
+def differ(one: str, other: str) -> bool:
+    """Whether they are known to be different units, and not two spellings of one."""
+    if one in _SIZES and other in _SIZES:
+        return bool(one and other) and _SIZES[one] != _SIZES[other]
+    known = (unit and (unit in _SIZES or _plain(unit) in _OTHERS.split()) for unit in (one, other))
+    return all(known) and _plain(one) != _plain(other)
+
+
+def _plain(unit: str) -> str:
+    return unicodedata.normalize("NFKC", unit).lower().removeprefix("deg").strip("° ")
 
 
 def converted(value: float, written: str, wanted: str) -> float | None:
