@@ -153,6 +153,17 @@ def test_a_doubted_stop_survives_a_restart_and_can_be_accepted():
     assert rig.story("stuck") == ["raised", "cleared"]
 
 
+@pytest.mark.parametrize("between", [(), ((1, 1450, 2.5),)])
+def test_accepting_a_stop_can_be_undone(between):
+    rig = Rig(plant())
+    rig.feed(spells((1, 1450, 2.5), (1, 0, 12)), period=60)
+    assert "as real" in rig.order("accept", alarm=rig.events[0].alarm).message
+    rig.feed(spells((1, 0, 12), *between), period=60)
+    assert rig.order("accept", alarm=rig.events[0].alarm, undo=True).ok
+    rig.feed(spells((1, 0, 12)), period=60)
+    assert rig.story("stuck") == ["raised", "acknowledged", "cleared", "raised"]
+
+
 def test_a_standby_that_has_not_been_learned_is_told_as_such():
     rig = Rig(PUMP)
     rig.feed([(1450, 4)] * 5 + [(0, 0)])

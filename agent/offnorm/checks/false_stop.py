@@ -125,6 +125,13 @@ class StopWatch:
         self._progress.accepted = True
         return [self._finding("cleared", now, "The stop is accepted as real.")]
 
+    def undo_accept(self) -> None:
+        if not self._running:
+            return
+        if not self._progress.accepted:  # that stop is over, and cannot be told from the others
+            self._figures["lowest"][:] = self._figures["highest"][:] = np.nan
+        self._progress.accepted = False
+
     def shift(self, step: int) -> None:
         if self._running and self._progress.window is not None:
             self._progress.window += step

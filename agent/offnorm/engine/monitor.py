@@ -290,14 +290,17 @@ class Monitor:
         self._renew(signals, now)
 
     def accept(self, kind: Kind, key: str, now: int) -> None:
-        self._teach(lambda: self._learned.accept(kind, key, now), now)
+        if (kind, key) == ("stuck", false_stop.KEY):
+            self._teach(lambda: self._stop.relearn((), now), now)
+        else:
+            self._teach(lambda: self._learned.accept(kind, key, now), now)
 
     def undo_accept(self, kind: Kind, key: str, now: int) -> None:
         self._teach(list, now)
-        self._learned.undo_accept(kind, key)
-
-    def accept_stop(self, now: int) -> None:
-        self._teach(lambda: self._stop.relearn((), now), now)
+        if (kind, key) == ("stuck", false_stop.KEY):
+            self._stop.undo_accept()
+        else:
+            self._learned.undo_accept(kind, key)
 
     def baselines(self) -> bytes:
         return self._learned.save()

@@ -39,14 +39,13 @@ def accept(monitor: Monitor, order: Order, now: int) -> str:
         )
     if not entry.alarm.acknowledged:
         book.acknowledge(entry, order, now)
-    if (entry.alarm.kind, entry.key) == ("stuck", false_stop.KEY):
-        monitor.accept_stop(now)
-        return f"Accepted the stop of {order.machine} as real, and stops like it."
     signals = name_list([signal.name for signal in entry.alarm.signals])
     monitor.accept(entry.alarm.kind, entry.key, now)
     accepted[name] = entry.alarm.kind, entry.key
     if len(accepted) > UNDOABLE:
         del accepted[next(iter(accepted))]
+    if accepted[name] == ("stuck", false_stop.KEY):
+        return f"Accepted the stop of {order.machine} as real, and stops like it."
     return f"Accepted {name}: the present behaviour of {signals} is normal too."
 
 
