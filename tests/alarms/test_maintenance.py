@@ -66,6 +66,7 @@ def test_a_three_week_overhaul_with_test_runs_raises_nothing():
         rig.restart()
         rig.jump(86_400)
     assert len(rig.events) == 2
+    rig.order("out-of-service")
     assert rig.state().out_of_service.reason == "new impeller"
     monitor = rig.engine.monitors["m"]
     assert (monitor.states().counts(), monitor.states().unwell()) == ({"stopped": 2}, [])

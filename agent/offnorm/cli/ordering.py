@@ -16,7 +16,7 @@ from offnorm.cli.common import config_option, json_option, print_json, printable
 from offnorm.cli.desk import broker_options, take_broker
 from offnorm.config.load import load_data_dir
 from offnorm.control import give_order
-from offnorm.errors import InputError
+from offnorm.errors import InputError, OffnormError
 from offnorm.times import SECOND
 from offnorm_drivers.broker.settings import Broker
 from offnorm_drivers.keys import values
@@ -64,9 +64,17 @@ def send(
 
 
 def _send_here(data_dir: Path, order: Order) -> OrderResult:
-    while (result := give_order(data_dir, order)).pending:
+    result = give_order(data_dir, order)
+    while result.pending:
         _say_begun(result)
         time.sleep(0.5)
+        try:
+            result = give_order(data_dir, order)
+        except OffnormError:
+            raise OffnormError(
+                "The daemon no longer answers. The order stands, and begins again after a "
+                "restart; `offnorm alarms --journal` will have its outcome."
+            ) from None
     return result
 
 

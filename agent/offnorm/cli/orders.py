@@ -11,7 +11,11 @@ from offnorm.cli.ordering import order_options, send
 
 @click.command()
 @click.argument("alarm")
-@click.option("--verdict", type=click.Choice(get_args(Verdict)), help="What it turned out to be.")
+@click.option(
+    "--verdict",
+    type=click.Choice(get_args(Verdict), case_sensitive=False),
+    help="What it turned out to be.",
+)
 @order_options
 def ack(**options: Any) -> None:
     """Acknowledge an ALARM by its id. It stays active until its cause is gone.

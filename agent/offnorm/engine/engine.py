@@ -271,8 +271,8 @@ class Engine:
         saved, held = old.hand_over(now)
         state = "out of service" if leaving else "back in service"
         old.book.withdraw_all(f"the machine is {state}", now)
-        since = ledger.out_of_service.since if ledger.out_of_service else format_time(now)
-        out = OutOfService(since=since, by=order.by, reason=order.reason)
+        out = ledger.out_of_service or OutOfService(since=format_time(now), by="", reason="")
+        out = replace(out, by=order.by, reason=order.reason or out.reason)
         ledger.out_of_service = out if leaving else None
         monitor = self._watch(old.machine, saved, now)
         if monitor.recovering:
