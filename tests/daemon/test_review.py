@@ -12,12 +12,13 @@ from offnorm.alarms.figures import LINES_SENT, added
 from offnorm.alarms.findings import SignalValue
 from offnorm.alarms.summary import MONTH_MS, Census, rates, summarise
 from offnorm.cli import main
+from offnorm.config.settings import Limits
 from offnorm.daemon.recorder import Recorder
 from offnorm.store.buffer import BufferReader
 from offnorm.store.history import AlarmHistory
 from offnorm.times import DAY, HOUR, MINUTE, SECOND, format_time
 from offnorm_drivers.block import Block
-from tests.alarms.rig import START
+from tests.alarms.rig import START, Rig, machine, signal
 from tests.config.folders import PLC, ConfigFolder
 from tests.store.test_buffer import store, writer
 from tests.support.clock import VirtualClock
@@ -50,6 +51,15 @@ def test_the_summary_counts_time_verdicts_chatter_and_floods():
         *((0.47, True), (12, False), (0.02, True)),
         *((1, False), (1, True), (0, True)),
     ]
+
+
+def test_what_a_shelf_held_back_is_listed_but_is_no_load_on_the_operator():
+    rig = Rig(machine(signal(limits=Limits(high=1), detect=False)))
+    rig.feed([2] * 3)
+    rig.order("shelve", signals=("t",), duration_ms=HOUR)
+    rig.feed(([0] * 3 + [2] * 3) * 20)
+    report = summarise(list(rig.alarms.values()), START - DAY, rig.now)
+    assert (report.alarms, [rate.value for rate in report.rates]) == (21, [1, 1, 0, 1, 0, 100])
 
 
 def test_a_new_gateways_rate_is_over_its_own_days_and_a_fleets_adds_up():

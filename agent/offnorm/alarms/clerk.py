@@ -125,7 +125,9 @@ class Clerk:
     ) -> None:
         alarm, gravest = entry.alarm, _at_its_gravest(entry)
         entry.gravest, entry.gravest_message = gravest.severity, gravest.message
-        held = alarm.shelved and HeldAlarm(**asdict(alarm), evidence=entry.evidence)
+        held = alarm.shelved and HeldAlarm(
+            **asdict(alarm), evidence=entry.evidence, announced=entry.announced
+        )
         self.changes.alarms[alarm.alarm] = held or alarm
         self.touch()
         if event is None:

@@ -66,8 +66,7 @@ class Alarm(Struct, frozen=True, kw_only=True):
         """Its message, dated, with what the config says of its machine and first signal."""
         described = [self.description, *(signal.description for signal in self.signals[:1])]
         about = "; ".join(filter(None, described))
-        dated = self.signals and not self.cleared
-        message = f"As of {self.as_of or self.raised}: {self.message}" if dated else self.message
+        message = f"As of {self.as_of or self.raised}: " * (not self.cleared) + self.message
         return f"{message} [{about}]" if about else message
 
 
@@ -75,6 +74,7 @@ class HeldAlarm(Alarm, frozen=True, kw_only=True):
     """The record of an alarm whose events a shelf held back, with what they would have shown."""
 
     evidence: Evidence | None = None
+    announced: bool = True  # before the shelf
 
 
 class Shelf(Struct, frozen=True, kw_only=True):

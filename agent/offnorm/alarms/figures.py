@@ -35,7 +35,7 @@ class Figures(Struct, frozen=True, kw_only=True):
     time: str
     span_ms: Count
     lines: tuple[Line, ...]  # the most alarms first
-    severities: dict[Severity, Count]
+    severities: dict[Severity, Count]  # these three leave out what a shelf held back
     peak: Count  # the most raised within 10 minutes
     floods: Count  # periods of 10 minutes with more than 10
 

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 
 from msgspec import Struct
-from msgspec.structs import asdict
 
 from offnorm.alarms.events import Alarm, Event, OutOfService
 from offnorm.alarms.findings import Evidence, Finding, Kind
@@ -39,9 +38,8 @@ class Booking(Struct):
 
 def booking_of(record: Alarm, announced: bool) -> Booking:
     """Of an alarm that only the history still holds."""
-    fields = asdict(record)
-    evidence = fields.pop("evidence", None)
-    return Booking(Alarm(**fields), "", evidence or {}, announced)
+    alarm = Alarm(**{name: getattr(record, name) for name in Alarm.__struct_fields__})
+    return Booking(alarm, "", getattr(record, "evidence", None) or {}, announced)
 
 
 class Shelving(Struct):

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
-from offnorm.alarms.events import Alarm
+from offnorm.alarms.events import Alarm, HeldAlarm
 from offnorm.alarms.figures import Figures, Line, added, by_machine, most_first
 from offnorm.alarms.findings import Kind
 from offnorm.config.settings import SEVERITIES, Severity
@@ -55,14 +55,14 @@ class Census:
         self._since, self._now = since, now
         self.raises: defaultdict[Origin, list[int]] = defaultdict(list)
         self._counts: defaultdict[Origin, Counter[str]] = defaultdict(Counter)
-        self._severities = Counter[Severity]()
+        self._severities, self._announced = Counter[Severity](), list[int]()
         for alarm in alarms:
             if alarm.kind != "test":
                 self._add(alarm)
 
     def figures(self, watching_since: int | None) -> Figures:
         """Rates are over the time for which the gateway has been there, and at least a day."""
-        times = sorted(time for own in self.raises.values() for time in own)
+        times = sorted(self._announced)
         began = min([self._since if watching_since is None else watching_since, *times[:1]])
         periods = Counter(time // FLOOD_MS for time in times)
         return Figures(
@@ -82,8 +82,10 @@ class Census:
         counts["stale"] += _is_stale(alarm, self._now)
         if raised >= self._since:
             self.raises[origin].append(raised)
-            self._severities[alarm.severity] += 1
             counts[alarm.verdict or "unjudged"] += 1
+            if not isinstance(alarm, HeldAlarm) or alarm.announced:  # the rest loaded no operator
+                self._severities[alarm.severity] += 1
+                self._announced.append(raised)
 
     def _line(self, origin: Origin) -> Line:
         counts, raises = self._counts[origin], self.raises.get(origin, [])
@@ -127,16 +129,17 @@ def rates(gateways: Sequence[Figures]) -> list[Rate]:
     """As if one operator had all their alarms. Peaks and floods are each gateway's own."""
     total = added(line for figures in gateways for line in figures.lines)
     spans = [(figures, max(figures.span_ms, 1)) for figures in gateways]
-    daily = sum(added(figures.lines).alarms * DAY / span for figures, span in spans)
+    daily = sum(sum(figures.severities.values()) * DAY / span for figures, span in spans)
     flooded = sum(figures.floods * FLOOD_MS / span for figures, span in spans)
     critical = sum(figures.severities.get(SEVERITIES[-1], 0) for figures in gateways)
+    announced = sum(sum(figures.severities.values()) for figures in gateways)
     measures = (
         ("alarms a day", daily, 150),
         ("most alarms in 10 minutes", max((f.peak for f in gateways), default=0), FLOOD_RAISES),
         ("% of the time in flood", 100 * min(flooded, 1), 1),
         ("chattering signals", total.chattering, 0),
         ("stale alarms", total.stale, 4),
-        ("% of alarms that are critical", 100 * critical / max(total.alarms, 1), 5),
+        ("% of alarms that are critical", 100 * critical / max(announced, 1), 5),
     )
     return [Rate(name, round(value, 2), most, value <= most) for name, value, most in measures]
 

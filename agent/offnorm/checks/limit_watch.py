@@ -126,7 +126,8 @@ class LimitWatch:
         return sorted(findings, key=lambda found: (found.at, self._order.get(found.key, -1)))
 
     def present(self, now: int) -> list[Finding]:
-        return list(filter(None, (limit.present(now) for limit in self._limits.values())))
+        limits = self._limits.values()  # each as of its latest reading, which may be old
+        return list(filter(None, (one.present(min(now, one.state.latest)) for one in limits)))
 
     def shift(self, step: int) -> None:
         self._coasting.shift(step)

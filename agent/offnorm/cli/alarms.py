@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from offnorm.alarms import summary
-from offnorm.alarms.events import Alarm
+from offnorm.alarms.events import Alarm, HeldAlarm
 from offnorm.cli.common import config_option, duration, json_option, now_ms, print_json, print_table
 from offnorm.cli.review import false_share, print_lines, print_rates
 from offnorm.config.load import load_data_dir
@@ -49,13 +49,16 @@ def command(
     with AlarmHistory(data_dir) as history:
         if machine and machine not in (known := history.machines()):
             raise InputError(f'There is no machine "{machine}"; try {", ".join(known)}.')
-        alarms = history.alarms(machine, since, active=active or None)
+        alarms = [] if summarise else history.alarms(machine, since, active=active or None)
+        records = (
+            history.records(HeldAlarm, since, now + LONGEST_SPAN_MS, machine) if summarise else []
+        )
         entries = history.journal(machine=machine, since=since) if journal else []
         watching_since = history.watching_since()
     if not is_running(data_dir):
         click.echo("The daemon is not running, so nothing is being watched now.", err=True)
     if summarise:
-        report = summary.summarise(alarms, since, now, watching_since)
+        report = summary.summarise(records, since, now, watching_since)
         (print_json if as_json else _print_summary)(report)
     elif as_json:
         print_json(entries if journal else alarms)

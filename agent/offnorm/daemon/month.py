@@ -5,7 +5,7 @@ import sqlite3
 
 import msgspec
 
-from offnorm.alarms.figures import Figures
+from offnorm.alarms.figures import Figures, added
 from offnorm.alarms.summary import MONTH_MS, Census
 from offnorm.store.state import StateStore
 from offnorm.store.state_schema import WATCHING_SINCE
@@ -37,6 +37,6 @@ class Month:
             log.debug("cannot count the month's alarms: %s", error)
             return False
         figures = census.figures(int(began) if began else None)
-        self._wait = min(WAIT_PER_ALARM_MS * sum(figures.severities.values()), LONGEST_WAIT_MS)
+        self._wait = min(WAIT_PER_ALARM_MS * added(figures.lines).alarms, LONGEST_WAIT_MS)
         self.figures = figures.shortened()
         return True

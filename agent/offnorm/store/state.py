@@ -124,11 +124,11 @@ class StateStore:
         return msgspec.json.decode(row[0], type=HeldAlarm) if row else None
 
     @contextmanager
-    def alarms_since(self, since: int) -> Iterator[Iterator[Alarm]]:
+    def alarms_since(self, since: int) -> Iterator[Iterator[HeldAlarm]]:
         """Those that stood at that time or later, read as they are taken."""
         query = "SELECT body FROM alarms WHERE cleared IS NULL OR cleared >= ?"
         with self._lock, closing(self._db.execute(query, [since])) as rows:
-            yield (msgspec.json.decode(body, type=Alarm) for (body,) in rows)
+            yield (msgspec.json.decode(body, type=HeldAlarm) for (body,) in rows)
 
     def find_events(self, alarms: Collection[str], name: EventName) -> dict[str, Event]:
         """By alarm, the latest such event that the history still holds."""
