@@ -390,3 +390,11 @@ def test_a_thousand_signals_come_a_page_at_a_time_with_the_alarmed_first(tmp_pat
     expect(names.first).to_have_text("tag-19")
     page.get_by_role("searchbox").fill("TAG-999")
     expect(names).to_have_text(["tag-999"])
+
+
+def test_a_time_of_slower_polling_is_no_outage(tmp_path, visit):
+    seconds = np.r_[0:1800:60, 2400:3000:60, 3000:4000]
+    report = Report(machine("flow"), START, START + 3999 * SECOND)
+    report.add_readings(Block.from_rows("pump", START + seconds * SECOND, np.ones((1040, 1))))
+    points = drawn(chart(visit(written(report, tmp_path)), "flow"))
+    assert [time - START for time, least, _ in points if least is None] == [1_740_000, 2_400_000]

@@ -175,7 +175,10 @@ class Chart extends Plot {
       this.shade(raised, ended, tone, { top: 0, height: 5 * uPlot.pxRatio, least: 4 });
     }
     const stripes = this.plot.ctx.createPattern(hatching(), "repeat");
-    for (const gap of this.gaps) this.label(this.missing(gap), this.shade(gap.first, gap.last, stripes));
+    this.gaps.forEach((gap, i) => {
+      if (this.gaps[i - 1]?.last === gap.first && this.gaps[i - 1].lost !== gap.lost) this.shade(gap.first, gap.first, colour("envelope"));
+      this.label(this.missing(gap), this.shade(gap.first, gap.last, stripes));
+    });
   }
 
   drawInFront() {

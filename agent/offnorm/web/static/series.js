@@ -1,6 +1,7 @@
 // One chart's buckets, as buckets.py makes them, and the points that are drawn for them.
 
 const PERIODS_IN_A_GAP = 5;
+const PAUSES_IN_A_RHYTHM = 5;
 
 const chartKey = ({ name, rate, feature }) => `${feature || (rate ? "rate" : "value")} ${name}`;
 const countIn = (row) => row.good + row.bad;
@@ -27,8 +28,21 @@ function gapsIn(rows, since, until, { stale_after, period }, losses) {
   const longest = stale_after ?? PERIODS_IN_A_GAP * Math.max(usualPeriod(rows), period ?? 0);
   const starts = [since, ...good.map((row) => row.last)];
   const ends = [...good.map((row) => row.first), until];
-  const gaps = starts.map((start, i) => [start, ends[i]]).filter(([from, to]) => to - from > (good.length ? longest : (period ?? 0)));
-  return gaps.flatMap((gap) => partsOfGap(gap, losses, longest));
+  const pauses = starts.map((start, i) => ends[i] - start);
+  const isSlower = (i) => !stale_after && [good[i - 1], good[i]].some((row) => row?.good === 1) && isRegular(pauses, i);
+  const isGap = (i) => (good.length ? pauses[i] > longest && !isSlower(i) : pauses[i] > (period ?? 0));
+  return starts.flatMap((start, i) => (isGap(i) ? partsOfGap([start, ends[i]], losses, longest) : []));
+}
+
+/** As one of a run of equal pauses is, from a time when the signal was read more slowly. A span's end cuts one short. */
+function isRegular(pauses, at) {
+  if (at === 0 || at === pauses.length - 1) {
+    const inner = at ? at - 1 : 1;
+    return pauses.length > 2 && pauses[at] < pauses[inner] && isRegular(pauses, inner);
+  }
+  const isLike = (i) => Math.abs(pauses[i] - pauses[at]) < pauses[at] / 20;
+  const reach = (way) => Array.from({ length: PAUSES_IN_A_RHYTHM }).findIndex((_, n) => n === PAUSES_IN_A_RHYTHM - 1 || !isLike(at + way * (n + 1)));
+  return reach(-1) + 1 + reach(1) >= PAUSES_IN_A_RHYTHM;
 }
 
 /** What is left beside a loss is a gap of its own only if it is `longest` and more. */
