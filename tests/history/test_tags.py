@@ -264,3 +264,44 @@ def test_the_id_of_one_device_changes_nothing(read):
 def test_a_clock_set_back_does_not_make_a_state_a_tag(read):
     _, *rows = column([f"{n},{'Auto' if n % 7 else 'Manual'}" for n in range(40)], ",")
     assert len(read(["time,heat,control", *rows[:30], *rows[10:]]).values("heat")) == 60
+
+
+def in_turns(header, row):
+    """Two series, each with times of its own."""
+    return [header, *column([row.format(n=n, which=1 + n % 2) for n in range(20)], ",")[1:]]
+
+
+@pytest.mark.parametrize("own", ["{n}", "a{n}f-9c"])
+def test_a_rows_own_id_is_no_label(read, own):
+    found = read(in_turns("time,id,tag,value", own + ",T{which},{n}"))
+    assert {name: len(found.values(name)) for name in found.units} == {"T1": 10, "T2": 10}
+
+
+@pytest.mark.parametrize("header", ["time,channel,value", "time,serial,heat"])
+@pytest.mark.parametrize("grouped", [False, True])
+def test_numbered_series_with_times_of_their_own_stay_apart(read, header, grouped):
+    header, *rows = in_turns(header, "{which},{n}")
+    found = read([header, *(rows[::2] + rows[1::2] if grouped else rows)])
+    assert list(map(found.values, found.units)) == [[*range(0, 20, 2)], [*range(1, 20, 2)]]
+
+
+def test_numbers_that_go_round_under_any_other_name_are_pointed_out(read):
+    lines = in_turns("time,pump,heat", "{which},{n}")
+    assert 'Assumed: "pump" is a signal' in read(lines).notes
+    assert len(read(lines, tag_column="pump").values("1")) == 10
+
+
+def test_a_tables_column_of_verdicts_is_used_or_named(read):
+    rows = [f"{n},{n != 3}" for n in range(6)]
+    assert read(["time,heat,valid", *column(rows, ",")[1:]]).values("heat")[2:5] == [2, None, 4]
+    rows = [f"{n},{9 * (n == 3)}" for n in range(6)]
+    lines = ["time,heat,heat_qc", *column(rows, ",")[1:]]
+    assert 'Not taken for a quality: "heat_qc"' in read(lines).notes
+    assert read(lines, good_qualities=("0",)).values("heat")[2:5] == [2, None, 4]
+
+
+@pytest.mark.parametrize("name", ["sensor", "serial number"])
+def test_noise_or_a_count_under_such_a_name_is_a_signal(read, name):
+    numbers = random.Random(0).choices(range(5), k=60) if name == "sensor" else range(7, 67)
+    lines = [f"time,{name},heat", *column([f"{n},1" for n in numbers], ",")[1:]]
+    assert read(lines).values(name) == list(numbers)

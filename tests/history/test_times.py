@@ -259,3 +259,13 @@ def test_milliseconds_may_stand_apart_and_be_damaged(read):
     rows[0] = rows[0].replace("250.0", "#N/A")
     found = read(["time,x,Millitm", *rows])
     assert found.readings == [(time + 250 * (time > TIMES[0]), "x", 7) for time in TIMES]
+
+
+def test_a_zones_abbreviation_in_the_columns_name_is_not_passed_over(read):
+    rows = ["2026-01-05 10:00,1", "2026-01-05 10:01,2"]
+    assert (
+        read(["Time (CET),x", *rows]).times("x")[0]
+        == read(["Time,x", *rows]).times("x")[0] - 3_600_000
+    )
+    with pytest.raises(InputError, match=r'"IST" is unknown or means several places'):
+        read(["Time IST,x", *rows])

@@ -2,7 +2,16 @@
 
 from offnorm.history.layout import Layout
 from offnorm.history.problems import UnreadableError
-from offnorm.history.roles import REMARK, Roles, changes, is_value_name, takes_turns, tells_apart
+from offnorm.history.roles import (
+    REMARK,
+    Roles,
+    changes,
+    goes_round,
+    is_value_name,
+    may_name_series,
+    takes_turns,
+    tells_apart,
+)
 from offnorm.history.scan import Scan
 from offnorm.history.survey import Survey
 from offnorm.history.timeline import Arrangement
@@ -52,7 +61,13 @@ def overlooked_label(layout: Layout, roles: Roles, scan: Scan, order: Arrangemen
         if at in numeric:
             # As many different numbers as there are rows to a time: they number the machines.
             few = len(set(cells)) * len(set(times)) <= 1.1 * len(times)
-            if few and all(map(str.isdecimal, cells)) and tells_apart(cells, times):
+            apart = few and tells_apart(cells, times)
+            # With times of their own, only the name tells that from a state or a step.
+            blocks = (
+                in_blocks and 0 < fresh_starts >= len(set(cells)) - 1 and _starts_over(order, rows)
+            )
+            apart |= may_name_series(names[at]) and (goes_round(cells) or blocks)
+            if apart and all(map(str.isdecimal, cells)):
                 return at
             continue
         held = {word for tag in tags for word in column.words(tag)}

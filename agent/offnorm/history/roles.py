@@ -1,6 +1,7 @@
 """What each column is for: times, values, the key that tells series apart, or quality."""
 
 import re
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -24,6 +25,7 @@ _OWNER = re.compile(
     r"(machine|asset|device|equipment|turbine|station|site|host|measurement|maschine|anlage)"
     r"(name|id|no|nr|number)?"
 )
+_MAY_OWN = re.compile(r"(serial|slave|unit|meter|inverter|logger|address|id)(id|no|nr|number)?")
 _VALUE = re.compile(
     r"(var|tag|num|numeric|raw|v|float|real|double|int|mess)?(value|val|wert|valeur|valor)|reading"
 )
@@ -129,7 +131,7 @@ def find_roles(layout: Layout, options: ReadOptions, labels: Sequence[int]) -> R
         tag_names_values=names_signals and (one_value or has_state),
         units=next((at for at in key[:-1] if _UNITS.fullmatch(fold(names[at]))), None),
         qualities={at: _judged(at, names, values, len(verdicts)) for at in verdicts},
-        doubted_qualities=[at for at in free if quality_word(names[at]) not in ("", *_WEAK_WORDS)],
+        doubted_qualities=[at for at in free if _is_named_like_a_quality(at, names, free)],
         row_numbers=numbering,
         unused=unused,
         ignored_tags=frozenset(unwanted | _MARKS),
@@ -138,6 +140,10 @@ def find_roles(layout: Layout, options: ReadOptions, labels: Sequence[int]) -> R
 
 def _names_machines(name: str) -> bool:
     return bool(_OWNER.fullmatch(fold(name))) and not _TAG.fullmatch(fold(name))
+
+
+def may_name_series(name: str) -> bool:
+    return any(pattern.fullmatch(fold(name)) for pattern in (_OWNER, _TAG, _MAY_OWN))
 
 
 def _repeats_the_time(name: str, cells: Sequence[str]) -> bool:
@@ -202,6 +208,10 @@ def _find_labels(layout: Layout, tag: int, free: list[int]) -> list[int]:
         named = _OWNER.fullmatch(name) or _TAG.fullmatch(name)
         if is_value_name(names[at]) or not any(cells):
             return False
+        unique = len(set(cells)) == len(cells) >= 2 * len(set(sample[tag]))
+        needed = named or len(set(keys)) < 0.9 * len(keys)
+        if (unique or _numbers_the_rows(name, cells)) and not needed:
+            return False  # each row's own, as a database's id is
         if _is_text(cells):
             if REMARK.search(name):
                 return tells_apart(cells, keys)
@@ -212,8 +222,9 @@ def _find_labels(layout: Layout, tag: int, free: list[int]) -> list[int]:
             return False
         # A measured number, such as a battery's charge, neither has such a name nor goes round.
         own = [cell for cell, (_, name) in zip(cells, keys, strict=True) if name == keys[0][1]]
-        goes_round = takes_turns(own) and own[len(set(own)) :] == own[: -len(set(own))]
-        return bool(named or _NUMBERED.fullmatch(name)) or goes_round or tells_apart(cells, keys)
+        return (
+            bool(named or _NUMBERED.fullmatch(name)) or goes_round(own) or tells_apart(cells, keys)
+        )
 
     return list(filter(is_label, free))
 
@@ -227,6 +238,12 @@ def takes_turns(cells: Sequence[str]) -> bool:
     return (
         "" not in cells and 2 * len(set(cells)) <= len(cells) and changes(cells) >= 0.7 * len(cells)
     )
+
+
+def goes_round(cells: Sequence[str]) -> bool:
+    """Whether they take turns in one order, as noise does not. A turn may be missed."""
+    usual = {one: count for (one, _), count in reversed(Counter(pairwise(cells)).most_common())}
+    return takes_turns(cells) and sum(usual.values()) >= 0.85 * (len(cells) - 1)
 
 
 def tells_apart(cells: Sequence[str], keys: Sequence[Hashable]) -> bool:
@@ -249,7 +266,7 @@ def _find_qualities(
 
     def is_quality(name: str, cells: Sequence[str]) -> bool:
         if not (match := _QUALITY.fullmatch(fold(name))):
-            return one_value and _is_flag(name, cells)
+            return _is_flag(name, cells) and (one_value or fold(name) != "good")  # as a part may be
         stem, word, codes = match[1], match[2], set(map(code_of, set(cells)))
         if word == "sts" and not stem:  # FactoryTalk's letter beside a value, blank if good
             return all(not code or (len(code) == 1 and code.isalpha()) for code in codes)
@@ -276,6 +293,13 @@ def _find_qualities(
 def quality_word(name: str) -> str:
     """Columns that share it share their codes."""
     return match[2] if (match := _QUALITY.fullmatch(fold(name))) else ""
+
+
+def _is_named_like_a_quality(at: int, names: list[str], free: list[int]) -> bool:
+    """A lone "Q" is a flow, but "level_q" beside "level" is not."""
+    if not (match := _QUALITY.fullmatch(fold(names[at]))):
+        return False
+    return match[2] not in _WEAK_WORDS or bool(match[1] and _named_by(match[1], names, free))
 
 
 def _is_flag(name: str, cells: Sequence[str]) -> bool:

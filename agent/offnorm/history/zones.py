@@ -23,6 +23,9 @@ from offnorm_drivers.zones import find_zone, fixed_offset
 _EPOCH = datetime(1970, 1, 1)
 _SLOT = 15 * MINUTE  # clocks change on the quarter hour
 _IN_NAME = re.compile(r"(?<![a-z])(?:UTC|GMT)(?: ?[+-]\d\d?(?::?\d\d)?)?(?![a-z])", re.IGNORECASE)
+_ABBREVIATION = re.compile(
+    r"(?<![A-Za-z])(?:(?:[ACEMP]|AK|NZ|A[CEW])[SD]T|[CEW]ES?T|MES?Z|[BIJK]ST|MSK|SGT|HKT)(?![A-Za-z])"
+)
 _IN_DETAILS = re.compile(
     rf"(?:\b(?:{ZONE_NAME})[\t:=]+|\btime(?:stamp)?s (?:are )?in (?=UTC|GMT))\s*([^\t]+)",
     re.IGNORECASE,
@@ -48,7 +51,7 @@ def _stated_zone(layout: Layout, days: Sequence[Day]) -> str | None:
         if match := _IN_DETAILS.search("\t".join(row)):
             zone = PLACE.search(match[1]) or _IN_NAME.fullmatch(match[1].strip(" .)"))
             return zone[0] if zone else match[1].strip()
-    return None
+    return match[0] if (match := _ABBREVIATION.search(name)) else None
 
 
 class Zone:
