@@ -14,6 +14,7 @@ from installer.hand_back import hand_back
 from installer.host import acting_as, say
 
 _FILES = ("state.db-wal", "state.db", "told.jsonl")
+_SPOOL = "spool"
 
 
 class Spare:
@@ -26,7 +27,7 @@ class Spare:
     def take(self) -> None:
         if self._data.is_dir():
             with self._as_owner():
-                _copy(self._data, self._copy)
+                _copy(self._data, self._copy, _SPOOL)
 
     def put_back(self, has_uplink: bool) -> None:
         """It can be repeated after a power cut."""
@@ -40,13 +41,24 @@ class Spare:
                 hand_back(draft / "state.db", self._failed / "state.db", has_uplink)
             except (sqlite3.Error, ValueError, LookupError) as error:
                 say(f"Alarms are as before the upgrade, as the later ones cannot be read: {error}")
-            for name in ("state.db-shm", "spool", *_FILES):
+            for name in ("state.db-shm", *_FILES):
                 if (draft / name).exists():
                     (draft / name).replace(self._data / name)
                 else:
                     (self._data / name).unlink(missing_ok=True)
             draft.rmdir()
         say(f"The new version's own state is in {self._failed}, which you may delete.")
+
+    def hand_back_spool(self, run_dir: Path) -> None:
+        """A version that had one takes up what the failed one had acknowledged.
+
+        Beside a version that has none it would grow outdated, and the next try would trust it.
+        """
+        if not (self._copy / _SPOOL).exists() and self._data.is_dir():
+            with self._as_owner():
+                (self._data / _SPOOL).unlink(missing_ok=True)
+            for place in run_dir.glob("*.spool"):
+                shutil.rmtree(place, ignore_errors=True)
 
     def readings_format(self) -> int:
         """0 if there is no such database."""
@@ -78,11 +90,11 @@ class Spare:
             os.umask(umask)
 
 
-def _copy(source: Path, target: Path) -> None:
+def _copy(source: Path, target: Path, *more: str) -> None:
     target.mkdir(exist_ok=True)
-    for name in ("state.db-shm", *_FILES):
+    for name in ("state.db-shm", *_FILES, *more):
         (target / name).unlink(missing_ok=True)
-    for name in _FILES:
+    for name in (*_FILES, *more):
         if (source / name).exists():
             shutil.copyfile(source / name, target / name)
     os.sync()

@@ -4,7 +4,6 @@ The file `upgrade.json` exists for as long as there is one, so an upgrade outlas
 """
 
 import json
-import shutil
 import signal
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -79,8 +78,7 @@ class Upgrade(NamedTuple):
         if host.current() == self.release:
             host.systemctl("stop", "offnorm")
             spare.put_back(self.has_uplink)
-            for spool in host.root.glob("run/offnorm/*.spool"):  # the next try would trust it
-                shutil.rmtree(spool, ignore_errors=True)
+            spare.hand_back_spool(host.root / "run/offnorm")
             if spare.readings_format() > self.readings_format > 0:
                 spare.set_readings_aside()
         host.switch_to(self.previous)
