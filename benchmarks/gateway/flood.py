@@ -45,6 +45,17 @@ def plain(seconds, qos=0):
     return Load(machines, messages, RATE, qos=qos)
 
 
+def watched(seconds):
+    """Each signal has a limit that it keeps within, and one in ten feeds a formula."""
+    load = plain(seconds, qos=1)
+    formulas = "".join(
+        f'[signals.f{n}]\nformula = "s{n} - s{n + 1}"\ndetect = false\n'
+        for n in range(0, SIGNALS, 20)
+    )
+    limited = {m: text.replace("field", "high = 1e6\nfield") for m, text in load.machines.items()}
+    return load._replace(machines={name: text + formulas for name, text in limited.items()})
+
+
 def tags(seconds):
     """As from an OPC gateway, in a new order each time, with each tag's own time and quality."""
     keys = {"field": "v", "time_field": "t", "quality_field": "q"}
@@ -76,6 +87,7 @@ def large(seconds, filler):
 LOADS = {
     "plain fields": plain,
     "plain fields at QoS 1": lambda seconds: plain(seconds, qos=1),
+    "the same with limits and formulas": watched,
     "100 tags by id": tags,
     "248 KB of numbers": lambda seconds: large(seconds, "1.5"),
     "248 KB of nan": lambda seconds: large(seconds, "nan"),
