@@ -270,9 +270,7 @@ class _Run:
 
     def _lose_state(self):
         """Each time it also takes the copy that the next may put back."""
-        self._plant.doors_wait = True  # the id of the session goes with state.db
         self._with_room()
-        self._until_listening()
         self._daemon.kill()
         self._note_committed()
         files = list(self._daemon.data_dir.glob("state.db*"))
@@ -285,8 +283,6 @@ class _Run:
         self._start()
         status = self._pass(30, until=self._status)
         self.evidence.note_report(alarm.message for alarm in status.alarms)
-        self._until_listening()
-        self._plant.doors_wait = False
 
     def _deny(self):
         def enforce(acl):

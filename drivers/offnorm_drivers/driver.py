@@ -15,6 +15,9 @@ Latest = Mapping[int, tuple[int, float]]  # the time and value of a reading, by 
 # Of a machine's signals, the latest stored readings that are at most so many milliseconds old.
 Recall = Callable[[str, Collection[int], int], Latest]
 Notes = dict[Any, Any]  # of numbers, texts and lists of them. A note that is set to None is deleted
+# The note of when its owner last listened, and as whom. A keeper carries its moment, in seconds of
+# the monotonic clock, over a reboot.
+LISTENED = "#"
 
 
 def recall_nothing(machine: str, signals: Collection[int], within_ms: int) -> Latest:

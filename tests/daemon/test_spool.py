@@ -18,6 +18,7 @@ from offnorm.daemon.spool import Spool
 from offnorm.store.buffer_writer import BufferWriter
 from offnorm.store.state import StateStore
 from offnorm_drivers.block import Block
+from offnorm_drivers.driver import LISTENED
 from tests.alarms.rig import START
 from tests.faults.rig import stored_readings
 from tests.support.clock import VirtualClock
@@ -262,6 +263,15 @@ def test_a_formula_has_its_quiet_input_after_a_reboot(gateway, stopped, down_s, 
     gateway.spool.close(for_long=stopped)
     assert any(gateway.memory.iterdir()) != stopped
     assert gateway.cut_power(down_s).hear(1, signal=1).wait().story() == story
+
+
+@pytest.mark.parametrize(("down_s", "away_s"), [(120, 190), (-7200, 57)])
+def test_a_driver_learns_how_long_the_power_was_off(gateway, down_s, away_s):
+    gateway.start(X)
+    with gateway.spool.keeping("air", [], {LISTENED: (time.monotonic_ns() / 1e9, "me")}, True):
+        pass
+    moment, _ = gateway.wait(70).cut_power(down_s).spool.notes("air")[LISTENED]
+    assert time.monotonic_ns() / 1e9 - moment == pytest.approx(away_s, abs=10 * (down_s < 0) + 0.01)
 
 
 def test_a_step_of_the_clock_does_not_make_a_value_overdue_after_a_power_cut(gateway):

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from offnorm_drivers.broker.packets import Message
-from offnorm_drivers.mqtt import listener
+from offnorm_drivers.mqtt import listener, outage
 from offnorm_drivers.mqtt.outage import Tickets
 from tests.mqtt.feeds import NOW, Ear, feed, point
 from tests.mqtt.running import LOG_SUBSCRIPTIONS, Running, wait_subscribed
@@ -90,12 +90,52 @@ def test_a_step_of_the_clock_does_not_make_an_outage_long(plant):
 
 
 @VERSIONS
-def test_messages_of_an_outage_longer_than_max_age_are_not(plant, version):
+@pytest.mark.parametrize(("seconds", "expected"), [(3600, [8, 9]), (90_000, [])])
+def test_messages_of_a_long_outage_are_read_for_a_day(plant, version, seconds, expected):
     plant.start(version)
-    plant.miss("8", "9", seconds=301)
-    assert plant.values() == []
+    plant.miss("8", "9", seconds=seconds)
+    assert plant.values() == expected
     plant.miss("3")
-    assert plant.values() == [3]
+    assert plant.values() == [*expected, 3]
+
+
+@VERSIONS
+@pytest.mark.parametrize(("retain", "expected"), [(False, [1]), (True, [1, 9])])
+def test_an_old_queue_that_is_full_is_dropped_but_for_what_is_retained(
+    plant, version, retain, expected, monkeypatch
+):
+    monkeypatch.setattr(outage, "FULL_QUEUE", 30)
+    plant.start(version)
+    plant.publish("1")
+    assert plant.values() == [1]
+    plant.miss(*"9" * 40, seconds=301, retain=retain)
+    wait_until(lambda: plant.running.health().counts["connects"] >= 3)
+    time.sleep(0.3)
+    assert plant.values() == expected
+
+
+def test_a_quiet_sensors_change_is_kept_from_such_a_queue():
+    intake = Ear(point(topic="busy"), point(topic="door")).intake
+    for value in range(10):
+        intake.take(Message("door" if value == 4 else "busy", b"%d" % value), NOW, 0, NOW - 9)
+    intake.drop_busy_signals()
+    assert intake.drain(NOW)[0].values.tolist() == [4]
+
+
+def test_a_queued_reading_is_not_late_if_it_was_taken_during_the_outage():
+    intake = Ear(point("v", time_field="at")).intake
+    for age_s in 4000, 3000, 2000:
+        payload = b'{"v": %d, "at": %d}' % (age_s, NOW - 1000 * age_s)
+        intake.take(Message("t", payload), NOW, 0, queued_since=NOW - 3_600_000)
+    assert intake.drain(NOW)[0].values.tolist() == [3000, 2000]
+
+
+@pytest.mark.parametrize(("round_trip_s", "over"), [(0.001, True), (0.4, False)])
+def test_a_slow_link_has_time_for_the_next_window_of_the_queue(round_trip_s, over):
+    away = outage.Outage(300, 60, began=0)
+    away.resume(100, round_trip_s)
+    away.note_heard(103)
+    assert (away.has_caught_up(103.5), away.has_caught_up(105)) == (over, True)
 
 
 @pytest.mark.parametrize(

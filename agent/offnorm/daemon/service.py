@@ -21,7 +21,7 @@ from offnorm.daemon.recorder import Recorder
 from offnorm.daemon.settings_reader import read_settings
 from offnorm.daemon.sources import Sources
 from offnorm.daemon.spool import Spool
-from offnorm.daemon.upstream import Upstream
+from offnorm.daemon.upstream import Upstream, instance_of
 from offnorm.engine.engine import NOTICE_MS
 from offnorm.errors import InputError, OffnormError
 from offnorm.status import Status, Vitals
@@ -93,7 +93,8 @@ class Daemon:
         self._upstream = Upstream(self._recorder, self._inbox.order, self._clock.now)
         self._first_uplink = self._upstream.prepare(gateway)
         # The same at each start, so that a broker keeps sensors' messages meanwhile.
-        client_prefix = f"offnorm-{gateway.name}-{self._upstream.instance[:6]}"
+        self._spool.identity = self._spool.identity or self._recorder.state.identity
+        client_prefix = f"offnorm-{gateway.name}-{instance_of(self._spool.identity)[:6]}"
         self._sources = Sources(self._inbox.deliver, self._clock.now, client_prefix, self._spool)
         self._keep_config()
         self._control = ControlServer(gateway.data_dir, self._inbox)

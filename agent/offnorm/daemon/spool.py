@@ -25,7 +25,7 @@ from offnorm.daemon.spool_file import Batch, DiskFile, Mark, MemoryFile, Packed,
 from offnorm.daemon.stakes import Stake, Stakes
 from offnorm.times import MINUTE, SECOND
 from offnorm_drivers.block import Block
-from offnorm_drivers.driver import Keeper, Notes
+from offnorm_drivers.driver import LISTENED, Keeper, Notes
 
 BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 SYNC_EVERY_MS = MINUTE  # at least, so that a driver knows about when the power failed
@@ -46,6 +46,7 @@ class Spool(Keeper):
         self._memory, self._disk = MemoryFile(data_dir, self._snapshot), DiskFile(data_dir)
         self._clock, self._boot, self._lock = clock, BOOT_ID.read_text(), Lock()
         self._stakes = Stakes([])
+        self.identity = ""  # for a broker to know us by. It outlasts the loss of state.db
         self._signals: dict[str, list[str]] = {}
         self._notes: dict[str, Notes] = {}
         self._last: list[Packed] = []
@@ -183,7 +184,7 @@ class Spool(Keeper):
                         self._take_in(Batch(owner, [], notes, False))
                     self._signals |= record.signals
                     self._last, self._delivered = record.last, record.delivered
-                    self._early = record.early
+                    self._early, self.identity = record.early, record.identity
                     boot, epoch, marks = record.boot, record.epoch, record.marks
                 case Batch():
                     self._take_in(record)
@@ -195,8 +196,12 @@ class Spool(Keeper):
             return monotonic_ms() - written
         # Only the wall clock has gone on. One with no battery may even be behind.
         down_ms = self._clock.now() - epoch - written
+        shift = self._epoch() - epoch - min(down_ms, 0)
         for one in chain(self._last, self._delivered, *self._early.values()):
-            one.epoch += self._epoch() - epoch - min(down_ms, 0)
+            one.epoch += shift
+        for notes in self._notes.values():
+            if note := notes.get(LISTENED):
+                notes[LISTENED] = note[0] - shift / SECOND, note[1]
         return down_ms
 
     def _move_to(self, machines: Sequence[Machine]) -> None:
@@ -251,7 +256,7 @@ class Spool(Keeper):
     def _snapshot(self) -> Snapshot:
         marks = [Mark(stage, blocks) for stage, blocks in self._passed.items()]
         readings = self._last, self._delivered, self._early
-        return Snapshot(self._boot, self._epoch(), self._notes, self._signals, *readings, marks)
+        return Snapshot(*self._origin(), self._notes, self._signals, *readings, marks)
 
     def _sync(self, anew: bool = False) -> None:
         """Only what alarms need: watched signals' last values, and a change that awaits judging."""
@@ -267,13 +272,14 @@ class Spool(Keeper):
         ]
         judged, passed = self._passed["judged"] - first, max(self._passed.values()) - first
         marks = [Mark("judged", judged, count), Mark("stored", passed)] if unjudged else []
-        news = Snapshot(
-            self._boot, self._epoch(), self._unsynced_notes, {}, last, unjudged, early, marks
-        )
+        news = Snapshot(*self._origin(), self._unsynced_notes, {}, last, unjudged, early, marks)
         whole = structs.replace(news, notes=self._notes, signals=self._signals)
         done = (not anew and self._disk.append(news)) or self._disk.rewrite(whole)
         self._unsynced_notes, self._disk_is_behind = {}, not done
         self._synced_at, self._synced_epoch = self._clock.uptime(), news.epoch
+
+    def _origin(self) -> tuple[str, str, int]:
+        return self.identity, self._boot, self._epoch()
 
     def _moment(self) -> float:
         return self._clock.uptime() / SECOND

@@ -57,6 +57,7 @@ class Mark(Struct, tag=True, array_like=True):
 class Snapshot(Struct, tag=True, array_like=True):
     """In place of all earlier records, except that it adds to their notes and signals."""
 
+    identity: str
     boot: str
     epoch: int
     notes: dict[str, Notes]

@@ -26,7 +26,7 @@ OLD_NAME_FIRST_S = 3.0  # so that an alarm's clear under it comes before its rai
 class Upstream:
     def __init__(self, recorder: Recorder, submit: Submit, clock: Clock) -> None:
         self._recorder, self._submit, self._clock = recorder, submit, clock
-        self.instance = _instance(recorder.state.identity)
+        self.instance = instance_of(recorder.state.identity)
         self._uplink: Uplink | None = None
         self._month = Month(recorder.state)
         self._farewells = Farewells(recorder.state.told, self.instance, clock, self._is_own)
@@ -111,7 +111,7 @@ class Upstream:
             uplink.set_state(msgspec.structs.replace(engine.books[name].state(), month=month))
 
 
-def _instance(identity: str) -> str:
+def instance_of(identity: str) -> str:
     """Differs between gateways even where one was cloned from the other's disk."""
     machine_id = Path("/etc/machine-id")
     host = machine_id.read_text() if machine_id.exists() else ""

@@ -241,9 +241,7 @@ class _Run:
 
     def _lose_state(self):
         """Each time it also takes the copy that the next may put back."""
-        self._plant.doors_wait = True  # the id of the session goes with state.db
         yield from self._until_at_home()
-        yield from self._until_listening()
         yield from self._end(self._random.choice(["stop", "now"]))
         older = self._copy.read_bytes() if self._copy.exists() else None
         self._copy.unlink(missing_ok=True)
@@ -256,8 +254,6 @@ class _Run:
         self._evidence.note_loss()
         yield from self._start()
         self._evidence.note_report(alarm.message for alarm in (yield from self._status()).alarms)
-        yield from self._until_listening()
-        self._plant.doors_wait = False
 
     def _fail_disk(self):
         self.world.disk_fails = True

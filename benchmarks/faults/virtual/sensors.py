@@ -39,7 +39,7 @@ class _Kept:
 class _Connection:
     """It is its own session too."""
 
-    url = "mqtt://sensors"
+    url, round_trip_s = "mqtt://sensors", 0
 
     def __init__(self, broker, client_id, handler):
         self.problem, self.connects = CONNECTING, 0

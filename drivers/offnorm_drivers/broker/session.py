@@ -90,6 +90,7 @@ class Session:
     def __init__(self, broker: Broker, client_id: str, handler: Handler, proven: bool) -> None:
         self.accepted = False
         self.resumed = False  # the broker had kept this client's subscriptions and messages
+        self.round_trip_s = 0.0  # as the CONNECT took
         self.ended: str | None = None  # why, in plain words
         self.will: Message | None = None
         self.unanswered = False  # the broker hung up on the CONNECT without a word
@@ -104,6 +105,7 @@ class Session:
         self._unacknowledged: list[int] = []
         self._subscribing: dict[int, str] = {}
         self._answer_due = 0.0  # of the CONNECT, then of the oldest unacknowledged message
+        self._dialled_at = 0.0
         self._socket_error = ""
         self._arrivals: deque[Message | Callable[[], None]] = deque()
         lasting = handler.session_expiry_s > 0
@@ -177,6 +179,7 @@ class Session:
         client.on_socket_open = opened
         options = self._connect_options() if broker.version == "5" else {}
         client.connect(broker.host, broker.port, broker.keepalive_s, **options)
+        self._dialled_at = time.monotonic()
         self._expect_answer(CONNECT_TIMEOUT_S)
 
     def turn(self, waker: socket.socket, timeout_s: float) -> None:
@@ -270,6 +273,7 @@ class Session:
             self.abandon(refusal)
             return
         self.accepted, self.resumed = True, connack.resumed
+        self.round_trip_s = time.monotonic() - self._dialled_at
         self._client.on_log = None
         self._window = min(WINDOW, connack.window or WINDOW)
         self.max_packet_bytes = connack.max_packet_bytes or _LARGEST_PACKET

@@ -32,7 +32,9 @@ class Intake:
         self.last_stored = max(times, default=None)  # before this start
         self._touched: set[str] = set()
 
-    def take(self, message: Message, now: int, moment: float, queued: bool = False) -> bool:
+    def take(
+        self, message: Message, now: int, moment: float, queued_since: int | None = None
+    ) -> bool:
         """Whether the topic is one of ours.
 
         `now` is the wall clock in milliseconds, and `moment` the monotonic one in seconds.
@@ -42,13 +44,20 @@ class Intake:
             return False
         self._touched.add(name)
         began = thread_time()
-        stream.take(message, now, moment, queued)
+        stream.take(message, now, moment, queued_since)
         stream.charge(thread_time() - began)
         return True
 
     def drain(self, now: int, queued_since: int | None = None) -> list[Block]:
         """What was taken since the last call."""
         return [block for state in self.feeds for block in state.drain(now, queued_since)]
+
+    def drop_busy_signals(self) -> None:
+        """As if their readings since the last `drain` had never come. They will report again."""
+        for state in self.feeds:
+            for tap in state.drop_busy_signals():
+                self.streams[tap.point.topic].forget()
+                self._touched.add(tap.point.topic)
 
     def copy_new(self, now: int) -> list[Block]:
         """What was taken since the last call or `drain`, which will still give it."""

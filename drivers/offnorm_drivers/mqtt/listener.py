@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator
 
 from offnorm_drivers.block import Block
 from offnorm_drivers.broker.connection import Connection, Handler, Message, Session
-from offnorm_drivers.driver import Clock, Notes, Recall, SignalNotes, SourceHealth
+from offnorm_drivers.driver import LISTENED, Clock, Notes, Recall, SignalNotes, SourceHealth
 from offnorm_drivers.durations import SECOND
 from offnorm_drivers.mqtt.intake import Intake, filter_of
-from offnorm_drivers.mqtt.outage import Outage, Tickets
+from offnorm_drivers.mqtt.outage import LASTING_S, Outage, Tickets
 from offnorm_drivers.mqtt.refusals import Refusal, RefusedError
 from offnorm_drivers.mqtt.settings import MqttFeed
 from offnorm_drivers.mqtt.taps import FeedState
@@ -23,7 +23,6 @@ RESUBSCRIBE_S = 30.0
 PATIENCE_S = 60.0  # with no reading, before health says why
 _MAX_WARNINGS = 5
 _MAX_UNWANTED = 10_000
-_LISTENING = "#"  # the note of when it last was, and as whom, under a name that no topic has
 _LISTENING_EVERY_S = 5.0
 
 PassOn = Callable[[list[Block], Notes, bool, int | None], None]  # as for `Keeper.keeping`
@@ -41,13 +40,13 @@ class Listener(Handler):
     ) -> None:
         broker = feeds[0].source.broker
         max_age_ms = min(feed.source.max_age_ms for feed in feeds)
-        self.session_expiry_s = self._lasting_s = max_age_ms // SECOND
+        self.session_expiry_s = self._lasting_s = max(LASTING_S, max_age_ms // SECOND)
         self.connection = Connection(
             broker, client_id, self, tick_s=GATHER_S, max_retry_s=MAX_RETRY_S
         )
         self._intake = Intake(feeds, recall, notes)
         self._tickets = Tickets({key: note for key, note in notes.items() if isinstance(key, int)})
-        began = self._away_since(notes.pop(_LISTENING, None), clock(), max_age_ms)
+        began = self._away_since(notes.pop(LISTENED, None), clock())
         self._outage = Outage(max_age_ms / SECOND, broker.keepalive_s, began)
         of_topics = (key for key in notes if isinstance(key, str))
         outdated = (key for key in of_topics if key.partition("#")[0] not in self._intake.streams)
@@ -63,16 +62,13 @@ class Listener(Handler):
 
     def connected(self, session: Session) -> None:
         moment = time.monotonic()
-        is_stale = session.resumed and self._outage.is_too_long(moment, self._broker_expires)
-        if is_stale or not self.session_expiry_s:
-            # Only a clean session ends an old one, and on MQTT 3.1.1 it cannot itself last.
-            self.session_expiry_s = 0 if self.session_expiry_s else self._lasting_s
-            self._outage.began = moment
-            session.leave()
+        is_stale = self._outage.is_too_long(moment, self._lasting_s, self._broker_expires)
+        if (session.resumed and is_stale) or not self.session_expiry_s:
+            self._start_afresh(session, moment)
             return
         self._connected_at = self._subscribed_at = moment
         if session.resumed:
-            self._outage.resume(moment)
+            self._outage.resume(moment, session.round_trip_s)
         else:
             self._tickets.forget()
         for topic in self._intake.streams:  # also in a resumed session, for what is retained
@@ -96,9 +92,16 @@ class Listener(Handler):
         if session.leaving:
             return
         self._outage.note_heard(moment)
+        if self._outage.has_overflowed:
+            log.warning("%s: the rest of its queue is too old to trust", self.connection.url)
+            self._intake.drop_busy_signals()
+            self._tickets.forget()
+            self._flush()
+            self._start_afresh(session, moment)
+            return
         if not self._tickets.admit(message):
             return
-        is_wanted = self._intake.take(message, now, moment, self._outage.catching_up)
+        is_wanted = self._intake.take(message, now, moment, self._outage.queued_since(now, moment))
         if not (is_wanted or message.topic in self._unwanted):
             self._drop_subscription(session, message.topic)
 
@@ -157,13 +160,20 @@ class Listener(Handler):
             held = [tap.signal for tap in state.taps if tap.held]
             yield SignalNotes(state.feed.machine, state.feed.name, causes, held)
 
-    def _away_since(self, note: tuple[int, str] | None, now: int, max_age_ms: int) -> float | None:
+    def _away_since(self, note: tuple[float, str] | None, now: int) -> float | None:
         listened, client_id = note or (None, self.connection.client_id)
         if client_id != self.connection.client_id:
             return -math.inf  # what a session of this id holds has been read under the other
-        times = filter(None, (listened, self._intake.last_stored))
-        spans = [now - at for at in times if 0 <= now - at <= max_age_ms]
-        return time.monotonic() - min(spans) / SECOND if spans else None
+        moments = [] if listened is None else [listened]
+        if (stored := self._intake.last_stored) and stored <= now:
+            moments.append(time.monotonic() - (now - stored) / SECOND)
+        return max(moments, default=None)
+
+    def _start_afresh(self, session: Session, moment: float) -> None:
+        """Only a clean session ends an old one, and on MQTT 3.1.1 it cannot itself last."""
+        self.session_expiry_s = 0 if self.session_expiry_s else self._lasting_s
+        self._outage.began = moment
+        session.leave()
 
     def _subscribe(self, session: Session, topic: str) -> None:
         session.subscribe(topic, self._intake.streams[topic].qos)
@@ -179,7 +189,7 @@ class Listener(Handler):
         blocks = self._intake.drain(now, self._outage.queued_since(now, moment))
         self._outage.catching_up, notes = False, self._take_notes()
         if self._granted and (blocks or moment - self._noted_at >= _LISTENING_EVERY_S):
-            notes[_LISTENING], self._noted_at = (now, self.connection.client_id), moment
+            notes[LISTENED], self._noted_at = (moment, self.connection.client_id), moment
         if blocks or notes:
             self._pass_on(blocks, notes, True, None)
 

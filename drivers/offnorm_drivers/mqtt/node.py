@@ -148,7 +148,7 @@ class Node(Stream):
             self._asked_at, self._wait_s = moment, FIRST_REBIRTH_WAIT_S if is_first else doubled
             session.publish(Message(node_topic(self._name, "NCMD"), codec.rebirth_request(now)))
 
-    def take(self, message: Message, now: int, moment: float, queued: bool) -> None:
+    def take(self, message: Message, now: int, moment: float, queued_since: int | None) -> None:
         if (topic := parse_topic(message.topic)) is None or topic.kind == "CMD":
             return
         if message.retain:  # against the standard, and of any age

@@ -3,10 +3,13 @@
 from zlib import crc32
 
 from offnorm_drivers.broker.packets import Message
-from offnorm_drivers.durations import SECOND
+from offnorm_drivers.broker.session import WINDOW
+from offnorm_drivers.durations import DAY, SECOND
 
+LASTING_S = DAY // SECOND  # the session, since a sensor that reports on change says nothing twice
+FULL_QUEUE = 1000  # messages; the usual brokers keep no more
 QUIET_S = 0.2  # after this long without a message, the broker's queue is empty
-LONGEST_CATCH_UP_S = 2.0
+SHORT_CATCH_UP_S, LONGEST_CATCH_UP_S = 2.0, 20.0  # on a fast link, and on the slowest
 _TICKETS_KEPT = 4096
 
 
@@ -19,35 +22,48 @@ class Outage:
         self._max_age_s = max_age_s
         self._unnoticed_s = 2.5 * keepalive_s  # the longest that a dead link can look alive
         self._heard_at: float | None = None
-        self._resumed_at = 0.0
+        self._resumed_at = self._round_trip_s = 0.0
+        self._queued = 0
 
     def begin(self, moment: float) -> None:
         is_recent = self._heard_at is not None and moment - self._heard_at <= self._unnoticed_s
         self.began = self._heard_at if is_recent else moment
 
-    def is_too_long(self, moment: float, broker_expires: bool) -> bool:
-        """For what the broker has queued to count as fresh."""
-        return not broker_expires if self.began is None else moment - self.began > self._max_age_s
+    def is_too_long(self, moment: float, lasting_s: int, broker_expires: bool) -> bool:
+        """For the session to be taken up again."""
+        return not broker_expires if self.began is None else moment - self.began > lasting_s
 
-    def resume(self, moment: float) -> None:
+    def resume(self, moment: float, round_trip_s: float) -> None:
         self.catching_up, self._heard_at, self._resumed_at = True, None, moment
+        self._round_trip_s, self._queued = round_trip_s, 0
 
     def note_heard(self, moment: float) -> None:
         self._heard_at = moment
+        self._queued += 1
 
     def note_subscribed(self) -> None:
         """A broker begins on its queue before it answers anything."""
         self.catching_up &= self._heard_at is not None
 
     def queued_since(self, now: int, moment: float) -> int | None:
-        """By the wall clock, from when what arrives now may be, if it was held up."""
-        if not self.catching_up or self.began is None:
+        """By the wall clock, from when what arrives now may be. None unless it was held up."""
+        if not self.catching_up:
             return None
-        return now - round(SECOND * (moment - self.began))
+        return now if self.began is None else now - round(SECOND * (moment - self.began))
+
+    @property
+    def has_overflowed(self) -> bool:
+        """A full queue takes no more, so after a long outage even its end may be far from fresh."""
+        if not self.catching_up or self._queued < FULL_QUEUE:
+            return False
+        return self.began is None or self._resumed_at - self.began > self._max_age_s
 
     def has_caught_up(self, moment: float) -> bool:
-        is_quiet = self._heard_at is not None and moment - self._heard_at >= QUIET_S
-        return is_quiet or moment - self._resumed_at >= LONGEST_CATCH_UP_S
+        """A broker may send only a window's worth for each round trip."""
+        quiet_s = QUIET_S + 2 * self._round_trip_s
+        longest_s = SHORT_CATCH_UP_S + FULL_QUEUE / WINDOW * self._round_trip_s
+        is_quiet = self._heard_at is not None and moment - self._heard_at >= quiet_s
+        return is_quiet or moment - self._resumed_at >= min(longest_s, LONGEST_CATCH_UP_S)
 
 
 class Tickets:

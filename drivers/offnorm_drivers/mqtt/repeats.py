@@ -67,6 +67,9 @@ class Retained:
         if self._unchecked and mark != self._leftover:
             self._unchecked, self.wants_asking = False, True
 
+    def forget(self) -> None:
+        self._latest = None
+
     def asked(self) -> None:
         self.wants_asking, self._awaited = False, True
 

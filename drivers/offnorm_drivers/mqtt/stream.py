@@ -31,8 +31,8 @@ class Stream:
         if tap.state not in self.feeds:
             self.feeds.append(tap.state)
 
-    def take(self, message: Message, now: int, moment: float, queued: bool) -> None:
-        """`queued` messages were held up by an outage."""
+    def take(self, message: Message, now: int, moment: float, queued_since: int | None) -> None:
+        """`queued_since` is the start of the outage that has held it up, if one has."""
         raise NotImplementedError
 
     def note_disconnected(self) -> None:
@@ -42,6 +42,9 @@ class Stream:
     def ask(self, session: Session, topic: str, now: int, moment: float) -> None:
         """Asks the broker or the sender for whatever is lacking. Called often."""
         raise NotImplementedError
+
+    def forget(self) -> None:
+        """Its latest messages have been dropped, so one that is retained is news."""
 
     def take_notes(self) -> Notes:
         """For the next process, each under its subscription's name and anything after a `#`."""

@@ -1,6 +1,7 @@
 """Each signal's and each source's side of the intake: what was taken, and what was refused."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -11,6 +12,8 @@ from offnorm_drivers.mqtt.refusals import FAULTS, Refusal, RefusedError
 from offnorm_drivers.mqtt.settings import MqttFeed, MqttPoint
 from offnorm_drivers.mqtt.stamps import Timeline
 from offnorm_drivers.mqtt.values import Reading
+
+FEW_READINGS = 3  # of a signal in a full queue, as from a sensor that reports on change
 
 
 @dataclass(slots=True)
@@ -80,6 +83,18 @@ class FeedState:
             blocks.append(replace(self.backfill.as_block(self.feed.machine, now), backfill=True))
             self.backfill = Gathered()
         return blocks
+
+    def drop_busy_signals(self) -> list["Tap"]:
+        old, self.gathered = self.gathered, Gathered(problems=self.gathered.problems)
+        counts = Counter(old.signals)
+        for row, signal in enumerate(old.signals):
+            if counts[signal] <= FEW_READINGS:
+                reading = Reading(old.values[row], old.residues.get(row, 0))
+                self.gathered.add(signal, old.times[row], reading)
+        busy = [tap for tap in self.taps if counts[tap.signal] > FEW_READINGS]
+        for tap in busy:
+            tap.reading, tap.timeline = None, Timeline(self.feed.source.max_age_ms)
+        return busy
 
 
 class Tap:

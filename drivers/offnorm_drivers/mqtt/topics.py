@@ -35,7 +35,7 @@ class Topic(Stream):
         self._readers.append((tap, picker, Copies()))
         self._wants_json |= picker is not None
 
-    def take(self, message: Message, now: int, moment: float, queued: bool) -> None:
+    def take(self, message: Message, now: int, moment: float, queued_since: int | None) -> None:
         mark, is_news = crc32(message.payload), False
         heard_before, self._last_heard = self._last_heard, now
         if not message.retain:
@@ -58,8 +58,8 @@ class Topic(Stream):
                 samples = _samples(tap, picker, message.payload, document)
                 reading, stamp = samples[0]
                 if stamp is not UNTIMED:
-                    _take_stamped(tap, samples, now, moment)
-                elif times := copies.sift(reading, now, moment, queued):
+                    _take_stamped(tap, samples, now, moment, queued_since)
+                elif times := copies.sift(reading, now, moment, queued_since is not None):
                     tap.state.counts[Refusal.DUPLICATE] -= len(times) - 1
                     for time in times:
                         tap.take(reading, time, moment)
@@ -70,6 +70,9 @@ class Topic(Stream):
 
     def note_disconnected(self) -> None:
         self._retained.note_disconnected()
+
+    def forget(self) -> None:
+        self._retained.forget()
 
     def take_notes(self) -> Notes:
         notes: Notes = {self._name: (self._retained.note(), self._last_heard)}
