@@ -277,10 +277,13 @@ def test_a_rows_own_id_is_no_label(read, own):
     assert {name: len(found.values(name)) for name in found.units} == {"T1": 10, "T2": 10}
 
 
-@pytest.mark.parametrize("header", ["time,channel,value", "time,serial,heat"])
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [("time,channel,value", "{which},{n}"), ("time,serial,heat", "{which}.0,{n}")],
+)
 @pytest.mark.parametrize("grouped", [False, True])
-def test_numbered_series_with_times_of_their_own_stay_apart(read, header, grouped):
-    header, *rows = in_turns(header, "{which},{n}")
+def test_numbered_series_with_times_of_their_own_stay_apart(read, header, row, grouped):
+    header, *rows = in_turns(header, row)
     found = read([header, *(rows[::2] + rows[1::2] if grouped else rows)])
     assert list(map(found.values, found.units)) == [[*range(0, 20, 2)], [*range(1, 20, 2)]]
 

@@ -61,13 +61,13 @@ def overlooked_label(layout: Layout, roles: Roles, scan: Scan, order: Arrangemen
         if at in numeric:
             # As many different numbers as there are rows to a time: they number the machines.
             few = len(set(cells)) * len(set(times)) <= 1.1 * len(times)
-            apart = few and tells_apart(cells, times)
+            if few and all(map(str.isdecimal, cells)) and tells_apart(cells, times):
+                return at
             # With times of their own, only the name tells that from a state or a step.
             blocks = (
                 in_blocks and 0 < fresh_starts >= len(set(cells)) - 1 and _starts_over(order, rows)
             )
-            apart |= may_name_series(names[at]) and (goes_round(cells) or blocks)
-            if apart and all(map(str.isdecimal, cells)):
+            if may_name_series(names[at]) and (blocks or goes_round(list(filter(None, cells)))):
                 return at
             continue
         held = {word for tag in tags for word in column.words(tag)}
