@@ -77,12 +77,16 @@ def test_each_reading_is_drawn_on_the_side_of_the_band_on_which_it_was(tmp_path,
         np.testing.assert_allclose(drawn.high, high, atol=0.1)
 
 
-def test_a_flickering_signal_takes_a_bounded_number_of_rows():
-    bands, ones = Bands(), np.ones(600)
+@pytest.mark.parametrize("moves", [False, True])
+def test_a_flickering_signal_takes_few_rows_and_has_no_band_rather_than_a_wrong_one(moves):
+    bands, ticks = Bands(), np.arange(600)
     for second in range(60):
-        times, values = MONDAY + second * SECOND + np.arange(600), 2.0 * (np.arange(600) % 2)
-        bands.add(Judged("rig", times, 0 * times, values, -ones, ones, ones < 0))
-    assert len(bands.take()) == MOST_STRETCHES
+        middle, times = 10.0 * second * moves + 0 * ticks, MONDAY + second * SECOND + ticks
+        values = middle + 2 * (ticks % 2)
+        bands.add(Judged("rig", times, 0 * ticks, values, middle - 1, middle + 1, ticks < 0))
+    rows = bands.take()
+    assert len(rows) == MOST_STRETCHES - moves
+    assert (rows["high"] == 1).all()
 
 
 @pytest.mark.parametrize("least", [0, -180])

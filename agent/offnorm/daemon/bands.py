@@ -15,6 +15,7 @@ from offnorm.times import MINUTE
 
 MOST_STRETCHES = 10  # of a signal in a minute; the last takes in all that are left
 _OFFSET_BITS = 8  # finer than a pixel, and the rest would not compress
+_EXPONENTS = 1100  # added to that of any float, it is positive
 _SIGNAL, _MINUTE, _SIDE, _CANDIDATES, _EXTENTS = range(5)
 
 
@@ -23,14 +24,18 @@ class Bands:
 
     def __init__(self) -> None:
         # A column per stretch. Each least is negated, so that merging takes only maxima.
-        self._stretches = np.empty((_EXTENTS + 6, 0))
+        self._stretches = np.empty((_EXTENTS + 9, 0))
 
     def add(self, judged: Judged) -> None:
         times, low, high = judged.times, judged.low, judged.high
         below, above = judged.values - low, high - judged.values
-        side = (below < 0) + 2 * (above < 0) + 4 * np.isnan(low) + 8 * np.isnan(high)
+        # Outside the band, where a reader looks closely, its width is followed to a factor of two.
+        width = np.frexp(high - low)[1] + _EXPONENTS
+        side = ((below < 0) - 1 * (above < 0)) * width + np.isnan(low) / 2 + np.isnan(high) / 4
         keys = judged.signals, times // MINUTE, side, judged.candidate
-        new = np.array([*keys, -times, times, -low, high, below, above])
+        new = np.array(
+            [*keys, -times, times, low, -high, (below < 0) | (above < 0), -low, high, below, above]
+        )
         table = np.hstack([self._stretches, new])
         table = table.take(grouped(table[_SIGNAL].astype(np.intp)), axis=1)
         changes = np.ones((_CANDIDATES, table.shape[1]), np.bool_)
@@ -45,13 +50,13 @@ class Bands:
         """With `now`, the stretches of that minute stay, since they may grow."""
         stays: Flags = self._stretches[_MINUTE] == (np.nan if now is None else now // MINUTE)
         ended, self._stretches = self._stretches[:, ~stays], self._stretches[:, stays]
-        ended = ended[:, ~np.isnan(ended[-2:]).all(axis=0) | (ended[_CANDIDATES] > 0)]
-        first, last, low, high = ended[_EXTENTS:-2]
-        below, above = _rounded_up(ended[-2:], _OFFSET_BITS)
-        envelopes = -_rounded_up(low), _rounded_up(high), below, above
-        return table_of(
-            RANGES, [-first, first + last, ended[_SIGNAL], *envelopes, ended[_CANDIDATES]]
-        )
+        first, last, inner_low, inner_high, any_out, low, high, below, above = ended[_EXTENTS:]
+        # Where a band moved and the readings flickered, no envelope has each on its side.
+        moved = (inner_low > -low) | (inner_high > -high)
+        ended[-4:, moved & (any_out > 0) & ~(below < 0) & ~(above < 0)] = np.nan
+        envelopes = -_rounded_up(low), _rounded_up(high), *_rounded_up(ended[-2:], _OFFSET_BITS)
+        columns = [-first, first + last, ended[_SIGNAL], *envelopes, ended[_CANDIDATES]]
+        return table_of(RANGES, columns)[~np.isnan(np.fmax(low, high)) | (ended[_CANDIDATES] > 0)]
 
 
 def _rounded_up(values: Floats, bits: int = 24) -> Floats:

@@ -217,10 +217,11 @@ class Chart extends Plot {
   /** A limit held throughout its alarm. A learned bound is known as it was crossed, and moves with any load. */
   drawCrossed(mark) {
     const { since, ended, bound, value, levels, figures, measure, chosen, incident } = mark;
-    const [tone, isLimit, then] = [colour(incident.severity), incident.kind === "limit", judgedAt(mark)];
+    const [tone, isLimit, then] = [colour(incident.severity), incident.kind === "limit", ringedAt(mark, this.rows)];
     if (isLimit && Object.values(this.caption.limits).includes(bound)) return;
     const margin = (chosen * (this.span[1] - this.span[0])) / 10;
-    const span = isLimit && chosen ? this.span : [since - margin, (isLimit ? ended : then) + margin];
+    const learned = mark.at_load ? [then - margin / 5, then + margin / 5] : [since - margin, then + margin];
+    const span = !isLimit ? learned : chosen ? this.span : [since, ended];
     const name = isLimit ? "limit then" : measure?.swing ? "swing allowed" : "bound when raised";
     const text = chosen && `${name} ${figureText(bound, digitsFor([bound, value]), measure)}`;
     const course = !measure?.swing && movedWithLoad(this.rows, mark, [Math.max(since, this.span[0]), Math.min(ended, this.span[1])]);

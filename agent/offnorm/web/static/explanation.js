@@ -25,7 +25,7 @@ function signalFacts({ name, value, expected, ...signal }, onset, incident) {
   // Later updates hold a signal against other bounds than the one that its chart marks.
   const isOwn = (part) => part.onset === Date.parse(onset.raised) && part.measure?.feature === onset.measure?.feature;
   const raise = onset && incident.parts.find((part) => part.name === name && isOwn(part));
-  const revised = raise?.bound != null && raise.value !== onset.value;
+  const revised = raise?.bound != null && (raise.value !== onset.value || ![onset.low, onset.high].includes(raise.bound));
   const raiseText = (value) => figureText(value, digitsFor([raise.value, raise.bound]), raise.measure);
   const load = Object.entries(onset?.load ?? {}).map(([condition, level]) => `${condition} ${numberText(level)}`);
   return [
@@ -36,6 +36,10 @@ function signalFacts({ name, value, expected, ...signal }, onset, incident) {
     revised && fact("When raised", `${raiseText(raise.value)}, past ${raiseText(raise.bound)}`),
     load.length > 0 && fact("Load", load.join(", ")),
   ].filter(Boolean);
+}
+
+function pastLimit({ value, expected: bound }) {
+  return value == null || bound == null || value === bound ? {} : { value, bound, [value > bound ? "high" : "low"]: bound };
 }
 
 function signalRows(stage, incident, zoomTo) {
@@ -53,7 +57,7 @@ function signalRows(stage, incident, zoomTo) {
       "li.signal",
       el("div.who", el("b", signal.name), signal.description && el("span.muted", signal.description), onset && !onset.standing && el("span.muted", "back to normal"), show),
       el("dl", signalFacts(signal, onset, incident)),
-      onset?.measure ? measurePicture(onset) : picture(traces.get(signal.name) ?? [], "Latest readings"),
+      onset?.measure ? measurePicture(onset) : picture(traces.get(signal.name) ?? [], "Latest readings", incident.kind === "limit" ? pastLimit(signal) : {}),
       onset && el("p.reason", onset.reason),
     );
   });

@@ -1,6 +1,7 @@
 // One chart's buckets, as buckets.py makes them, and the points that are drawn for them.
 
 const PERIODS_IN_A_GAP = 5;
+const LONGEST_MEAN = 15 * SECOND; // of readings that are judged together against a load
 const PAUSES_IN_A_RHYTHM = 5;
 
 const chartKey = ({ name, rate, feature }) => `${feature || (rate ? "rate" : "value")} ${name}`;
@@ -99,6 +100,15 @@ function inView(rows, [since, until], pixels) {
 const rowAt = (rows, time) => rows[firstWhere(rows, (row) => row.first > time) - 1];
 const judgedAt = ({ measure, raised }) => (measure ? Date.parse(measure.time) : raised);
 
+/** Of the readings that were judged as one mean, the nearest to it: there the figures of that mean hold. */
+function ringedAt(mark, rows) {
+  const then = judgedAt(mark);
+  if (mark.mean == null || mark.measure?.feature) return then;
+  const singles = placesIn(rows, then - LONGEST_MEAN + 1, then).map((i) => rows[i]).filter((row) => row.good === 1 && !row.bad);
+  const off = (row) => Math.abs(row.min - mark.mean);
+  return singles.reverse().toSorted((a, b) => off(a) - off(b))[0]?.first ?? then;
+}
+
 /** The places of the rows between two times. */
 function placesIn(rows, since, until) {
   const [start, end] = [firstWhere(rows, (row) => row.last >= since), firstWhere(rows, (row) => row.first > until)];
@@ -132,7 +142,7 @@ function placed(mark, rows) {
 
 /** A bound at a load keeps its place in the band, which is known for single readings. Gives its times and levels. */
 function movedWithLoad(rows, mark, [since, until]) {
-  const then = rowAt(rows, judgedAt(mark));
+  const then = rowAt(rows, ringedAt(mark, rows));
   // A far wider band is that of a load which explains nothing.
   const isKnown = (row) => row && countIn(row) === 1 && row.high > row.low && row.high - row.low < 3 * (then.high - then.low);
   if (!mark.at_load || mark.measure?.feature || !isKnown(then)) return null;
