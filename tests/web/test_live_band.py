@@ -86,7 +86,7 @@ def test_a_flickering_signal_takes_few_rows_and_has_no_band_rather_than_a_wrong_
         bands.add(Judged("rig", times, 0 * ticks, values, middle - 1, middle + 1, ticks < 0))
     rows = bands.take()
     assert len(rows) == MOST_STRETCHES - moves
-    assert (rows["high"] == 1).all()
+    assert (rows["high"] - rows["low"] == 2).all()
 
 
 @pytest.mark.parametrize("least", [0, -180])

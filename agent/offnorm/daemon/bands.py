@@ -14,6 +14,7 @@ from offnorm.store.chunks import RANGES, Table, table_of
 from offnorm.times import MINUTE
 
 MOST_STRETCHES = 10  # of a signal in a minute; the last takes in all that are left
+_MOST_AT_ONCE = 2000  # readings, so that the working arrays stay small
 _OFFSET_BITS = 8  # finer than a pixel, and the rest would not compress
 _EXPONENTS = 1100  # added to that of any float, it is positive
 _SIGNAL, _MINUTE, _SIDE, _CANDIDATES, _EXTENTS = range(5)
@@ -27,12 +28,16 @@ class Bands:
         self._stretches = np.empty((_EXTENTS + 9, 0))
 
     def add(self, judged: Judged) -> None:
-        times, low, high = judged.times, judged.low, judged.high
-        below, above = judged.values - low, high - judged.values
+        for start in range(0, len(judged.times), _MOST_AT_ONCE):
+            self._add(judged, slice(start, start + _MOST_AT_ONCE))
+
+    def _add(self, judged: Judged, part: slice) -> None:
+        times, low, high = judged.times[part], judged.low[part], judged.high[part]
+        below, above = judged.values[part] - low, high - judged.values[part]
         # Outside the band, where a reader looks closely, its width is followed to a factor of two.
         width = np.frexp(high - low)[1] + _EXPONENTS
         side = ((below < 0) - 1 * (above < 0)) * width + np.isnan(low) / 2 + np.isnan(high) / 4
-        keys = judged.signals, times // MINUTE, side, judged.candidate
+        keys = judged.signals[part], times // MINUTE, side, judged.candidate[part]
         new = np.array(
             [*keys, -times, times, low, -high, (below < 0) | (above < 0), -low, high, below, above]
         )
@@ -56,7 +61,8 @@ class Bands:
         ended[-4:, moved & (any_out > 0) & ~(below < 0) & ~(above < 0)] = np.nan
         envelopes = -_rounded_up(low), _rounded_up(high), *_rounded_up(ended[-2:], _OFFSET_BITS)
         columns = [-first, first + last, ended[_SIGNAL], *envelopes, ended[_CANDIDATES]]
-        return table_of(RANGES, columns)[~np.isnan(np.fmax(low, high)) | (ended[_CANDIDATES] > 0)]
+        worth_keeping = ~np.isnan(np.fmax(low, high)) | (ended[_CANDIDATES] > 0)
+        return table_of(RANGES, columns).compress(worth_keeping)
 
 
 def _rounded_up(values: Floats, bits: int = 24) -> Floats:
