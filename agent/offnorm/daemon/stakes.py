@@ -6,13 +6,11 @@ signal that changes too often to sync each time has to wait for the next commit.
 
 import math
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from enum import IntEnum
-from functools import partial
 
 from offnorm.checks.limit import DELAY_MS
-from offnorm.config.settings import Codes, Machine
+from offnorm.config.settings import Codes, Limits, Machine, Signal
 from offnorm.signals.codes import faults_in
 from offnorm.times import SECOND
 from offnorm.uplink.allowance import Allowance
@@ -22,8 +20,10 @@ BURST = 20  # changes of one signal
 CROSSING_EVERY_S = DELAY_MS / SECOND  # slower ones raise alarms, each of which is a sync anyway
 INPUT_EVERY_S = 10  # for all of the formulas' inputs together
 GATEWAY_BURST, GATEWAY_PER_S = 100, 1
+CONTACT = 0, 1  # an input with these values is allowed as much as a limit
+_UNHEARD = object()
 
-Gist = Callable[[float], object]  # of a good reading, all that an alarm can tell
+Levels = tuple[float, ...]
 
 
 class Stake(IntEnum):
@@ -32,18 +32,28 @@ class Stake(IntEnum):
     NOW = 2
 
 
-class _Watch:
-    __slots__ = ("_allowance", "_gist", "_latest")
+class _Watch(Allowance):
+    """For a change in all that an alarm can tell of a reading: its faults, its place among
+    levels, or with neither its value.
+    """
 
-    def __init__(self, gist: Gist, every_s: float) -> None:
-        self._gist, self._allowance = gist, Allowance(BURST, 1 / every_s, strict=True)
-        self._latest: object = self  # which no reading is like
+    __slots__ = ("_by", "_latest")
+
+    def __init__(self, by: Codes | Levels | None, every_s: float = CROSSING_EVERY_S) -> None:
+        super().__init__(BURST, 1 / every_s, strict=True)
+        self._by = by
+        self._latest: object = _UNHEARD
 
     def weigh(self, value: float, moment: float) -> Stake:
         before, self._latest = self._latest, None if math.isnan(value) else self._gist(value)
         if before == self._latest:
             return Stake.NONE
-        return Stake.NOW if self._allowance.take(moment) else Stake.SOON
+        return Stake.NOW if self.take(moment) else Stake.SOON
+
+    def _gist(self, value: float) -> object:
+        if isinstance(by := self._by, tuple):  # being at a level is a place too
+            return bisect_left(by, value) + bisect_right(by, value)
+        return faults_in(by, value).keys() if by else value
 
 
 class Stakes:
@@ -51,14 +61,18 @@ class Stakes:
 
     def __init__(self, machines: Sequence[Machine]) -> None:
         self._allowance = Allowance(GATEWAY_BURST, GATEWAY_PER_S)
-        self._watches: dict[str, dict[int, list[_Watch]]] = defaultdict(lambda: defaultdict(list))
-        inputs = {(machine.name, at) for machine in machines for at in _inputs(machine)}
-        for name, at in inputs:
-            any_change = _Watch(float, INPUT_EVERY_S * len(inputs))
-            self._watches[name][at] += any_change, _Watch(_contact, CROSSING_EVERY_S)
+        inputs = {machine.name: _inputs(machine) for machine in machines}
+        input_every_s = INPUT_EVERY_S * sum(map(len, inputs.values()))
+        self._watches: dict[str, dict[int, tuple[_Watch, ...]]] = {}
         for machine in machines:
-            for at, gist in _gists(machine):
-                self._watches[machine.name][at].append(_Watch(gist, CROSSING_EVERY_S))
+            own = self._watches[machine.name] = {}
+            for at, signal in enumerate(machine.signals):
+                if signal.period_ms is None and not signal.formula:
+                    watches = [_Watch(by) for by in (signal.codes, _levels(machine, signal)) if by]
+                    if at in inputs[machine.name]:
+                        watches += _Watch(CONTACT), _Watch(None, input_every_s)
+                    if watches:
+                        own[at] = tuple(watches)
 
     def watched(self, machine: str) -> list[int]:
         return list(self._watches.get(machine, ()))
@@ -83,29 +97,9 @@ def _inputs(machine: Machine) -> set[int]:
     return {at for at in origins if machine.signals[at].period_ms is None}
 
 
-def _gists(machine: Machine) -> Iterator[tuple[int, Gist]]:
-    running = machine.detection.running
-    for at, signal in enumerate(machine.signals):
-        if signal.period_ms is not None or signal.formula:
-            continue
-        levels = [running.above] if running and running.signal == signal.name else []
-        for name, level in signal.limits.levels().items() if signal.limits else ():
-            deadband = (signal.limits and signal.limits.deadband) or 0
-            levels += level, level - deadband if "high" in name else level + deadband
-        if levels:
-            yield at, partial(_place, sorted(levels))
-        if signal.codes:
-            yield at, partial(_faults, signal.codes)
-
-
-def _place(levels: list[float], value: float) -> int:
-    """Being at a level is a place too."""
-    return bisect_left(levels, value) + bisect_right(levels, value)
-
-
-def _contact(value: float) -> float:
-    return value if value in (0, 1) else math.inf
-
-
-def _faults(codes: Codes, value: float) -> object:
-    return faults_in(codes, value).keys()
+def _levels(machine: Machine, signal: Signal) -> Levels:
+    running, limits = machine.detection.running, signal.limits or Limits()
+    levels = {running.above} if running and running.signal == signal.name else set()
+    for name, level in limits.levels().items():
+        levels |= {level, level + (limits.deadband or 0) * (-1 if "high" in name else 1)}
+    return tuple(sorted(levels))
