@@ -115,3 +115,21 @@ def test_a_coast_down_is_no_alarm_but_a_loss_before_it_is(loss_s, story):
         pressure = 0 if 30 - loss_s <= second < 30 else 9 * speed / 1500
         readings += (90 - second, 0, speed), (90 - second, 1, pressure)
     assert [event for event in arrive(rig, *readings) if event != "updated"] == story
+
+
+@pytest.mark.parametrize(("vouched", "story"), [([0, 1], ["raised"]), ([0], [])])
+@pytest.mark.parametrize("through_formula", [False, True])
+def test_a_value_that_its_source_vouches_for_passes_a_limit_at_a_start(
+    vouched, story, through_formula
+):
+    """A pressure that never comes up. Any other sensor may only be slow to report."""
+    low = Limits(low=5, only_running=True)
+    watched = [signal("pressure", period_ms=None, limits=None if through_formula else low)]
+    watched += [formula("pressure", "pressure", limits=low)] * through_formula
+    running = Detection(running=Running(signal="on", above=0, settle_ms=20_000))
+    rig = Rig(machine(signal("on", period_ms=None), *watched, detection=running))
+    rig.feed([[0, 0]])
+    rig.engine.monitors["m"].report_source("", None, held=vouched)
+    assert arrive(rig, (8, 0, 1)) == story
+    rig.wait(60)
+    assert rig.story("limit") == story

@@ -116,6 +116,12 @@ class LimitWatch:
             if limit.busy:
                 self._busy.add(position)
 
+    def take_standing(self, values: NDArray[np.float64], now: int) -> None:
+        """The machine runs, and these still hold, though they may be from before its start."""
+        beyond = self._gated & ((values > self._high) | (values < self._low))
+        for position in set(np.flatnonzero(beyond).tolist()) - self._busy:
+            self.hold(position, float(values[position]), True, now)
+
     def advance(self, now: int) -> list[Finding]:
         """All that has been found by `now`, each at its time by the gateway's clock."""
         if not (self._busy or self._findings):

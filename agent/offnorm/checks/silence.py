@@ -149,6 +149,15 @@ class SilenceWatch:
         waits = self._rhythm.waits(last.signals, last.times, np.zeros(len(last), bool))
         return last.take((now - last.times < waits) & ~self._silent[last.signals])
 
+    def vouched_values(self) -> NDArray[np.float64] | None:
+        """NaN where no source says that the last value still holds, or None if none does."""
+        if not any(self._source_held.values()):
+            return None
+        held = self._held & ~self._silent
+        for position, origins in self._origins.items():
+            held[position] = held[origins].all()
+        return np.where(held & ~self._bad, self.last_value, np.nan)
+
     def excuse(self, span_ms: int) -> None:
         """For so long the gateway was not listening."""
         self._waiting_from[~self._silent] += span_ms

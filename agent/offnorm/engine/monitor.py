@@ -263,6 +263,9 @@ class Monitor:
         prompt = self._limits.advance(now) + self._codes.advance(now) + self._stop.advance(now)
         due = [(found.at, found) for found in prompt]
         if now // SECOND != self._advanced_to // SECOND:
+            values = self._silence.vouched_values()
+            if values is not None and self._run.phase(now) == Phase.RUNNING:
+                self._limits.take_standing(values, now)
             # A source's problem can shorten a wait so that it has long been over.
             earliest = self._advanced_to - ON_TIME_MS
             due += [(max(found.at, earliest), found) for found in self._silence.advance(now)]
