@@ -202,6 +202,16 @@ def test_after_a_long_time_down_a_reading_counts_unless_it_is_overdue(gateway, s
     assert (gateway.story(), gateway.stored()) == (story, {"x": [1]})
 
 
+def test_a_reading_that_is_handed_in_just_after_a_step_of_the_clock_is_not_overdue(gateway):
+    gateway.start(WATCHES["a limit"])
+    before = Block("m", np.array([gateway.clock.time]), np.array([0]), np.array([1.0]))
+    gateway.step_clock(90_000)
+    gateway.clock.realign = lambda times: times + 90_000_000
+    with gateway.spool.keeping("air", [before], {}, delivered=False):
+        pass
+    assert gateway.start(down_s=1000).wait().story() == ["raised"]
+
+
 def test_a_queue_that_a_kill_interrupts_is_spread_over_its_outage(gateway):
     now = gateway.start(X).clock.time
     for value in range(4):

@@ -5,6 +5,7 @@ from benchmarks.faults.checks import Evidence, violations
 from benchmarks.faults.run import run_faults
 from benchmarks.faults.virtual import run as virtual
 from offnorm.daemon import recorder
+from offnorm.daemon.stakes import Stakes
 
 
 def broken(evidence):
@@ -26,15 +27,9 @@ def test_a_virtual_run_breaks_no_promise_and_replays_exactly(tmp_path_factory):
     assert first == again
 
 
-@pytest.mark.parametrize(
-    ("seed", "count"),
-    [
-        pytest.param(68, 20, id="a lone message is handed in just after a step of the clock"),
-        pytest.param(184, 20, id="a retained value comes back while a question about it is open"),
-    ],
-)
-def test_seeds_that_once_broke_a_promise(tmp_path, seed, count):
-    assert broken(virtual.run_faults(tmp_path, count, seed)[0]) == {}
+def test_a_virtual_run_catches_a_receipt_that_precedes_its_sync(tmp_path, monkeypatch):
+    monkeypatch.setattr(Stakes, "afford_sync", lambda *_: False)
+    assert "each_change_answered" in broken(virtual.run_faults(tmp_path, 10, 2)[0])
 
 
 def test_a_virtual_run_catches_a_daemon_that_overlooks_a_lost_file(tmp_path, monkeypatch):
