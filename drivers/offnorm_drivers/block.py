@@ -73,7 +73,7 @@ class Block:
             in_step.add(signal)
             steps.append(step)
         if steps and (span := times[rows][-1] - since) > 0:
-            times[rows] = since + span * np.array(steps) // step
+            times[rows] = since + span * (2 * np.array(steps) - 1) // (2 * step)
         return replace(self, times=times)
 
     def latest(self) -> Self:

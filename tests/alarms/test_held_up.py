@@ -1,11 +1,14 @@
 """Readings that a broker or a logger has held up, and that arrive together."""
 
+import itertools
+
 import numpy as np
 import pytest
 
 from offnorm.config.settings import Codes, Detection, Formula, Limits, Running
 from offnorm_drivers.block import Block
-from tests.alarms.rig import Rig, machine, signal
+from offnorm_drivers.mqtt.settings import MqttPoint
+from tests.alarms.rig import Rig, learning, machine, signal
 
 
 def lone(name, **settings):
@@ -133,3 +136,20 @@ def test_a_value_that_its_source_vouches_for_passes_a_limit_at_a_start(
     assert arrive(rig, (8, 0, 1)) == story
     rig.wait(60)
     assert rig.story("limit") == story
+
+
+@pytest.mark.parametrize("queued", [1, 12])
+def test_estimated_times_give_a_counter_no_false_rate(queued):
+    counter = signal(period_ms=None, counter=True, point=MqttPoint(topic="t"))
+    rig = Rig(machine(counter, detection=learning(3000)))
+    noise = np.random.default_rng(0)
+    counts = (100 * n + noise.normal(0, 0.3) for n in itertools.count())
+    rig.feed(itertools.islice(counts, 600), period=10)
+    since = rig.now
+    rig.restart(downtime=10 * queued + 9)
+    rows = np.array([[next(counts)] for _ in range(queued)])
+    block = Block.from_rows("m", np.full(queued, rig.now), rows).spread(since, [0])
+    rig.engine.ingest(block, np.full(queued, rig.now))
+    rig.feed([next(counts)], period=1)
+    rig.feed(itertools.islice(counts, 50), period=10)
+    assert rig.events == []

@@ -218,7 +218,7 @@ def test_a_queue_that_a_kill_interrupts_is_spread_over_its_outage(gateway):
         gateway.acknowledge(value, queued_since=now - 40_000)
     gateway.start(Y + X, step_s=100).stored()
     readings = stored_readings(gateway.files.data_dir, "m")["x"]
-    assert readings == [(now + 70_000 + 10_000 * value, value) for value in range(4)]
+    assert readings == [(now + 65_000 + 10_000 * value, value) for value in range(4)]
 
 
 @pytest.mark.parametrize("ending", [b"", b"bad"])

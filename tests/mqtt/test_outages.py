@@ -114,6 +114,18 @@ def test_an_old_queue_that_is_full_is_dropped_but_for_what_is_retained(
     assert plant.values() == expected
 
 
+@pytest.mark.parametrize("cut_short", [False, True])
+def test_the_rest_of_an_old_queue_is_old_too(cut_short):
+    away = outage.Outage(300, 60, began=0)
+    for moment in 1000, 1001:
+        away.resume(moment, 0)
+        for _ in range(600):
+            away.note_heard(moment)
+        away.was_cut_short = cut_short
+        away.begin(moment)
+    assert away.has_overflowed == cut_short
+
+
 def test_a_quiet_sensors_change_is_kept_from_such_a_queue():
     intake = Ear(point(topic="busy"), point(topic="door")).intake
     for value in range(10):

@@ -78,6 +78,11 @@ class Monitor:
         if any(signal.formula for signal in machine.signals):
             latest = stages.formulas if since == now else {}  # only a reload leaves no gap
             self._formulas = Formulas(machine, latest, self._silence.was_silent)
+        self._untimed_counters = [
+            at
+            for at, s in enumerate(machine.signals)
+            if s.counter and s.point and not s.point.is_timed
+        ]
         self.readings_at_stake = False  # a crash would lose an alarm or a clear with them
         self._stop = false_stop.StopWatch(machine, book.standing("stuck"), stages.stop, now)
         self._signs = RunSigns(machine, stages.signs)
@@ -210,10 +215,14 @@ class Monitor:
         self.readings_at_stake |= self._limits.ingest(block, heard, phases)
         self.readings_at_stake |= self._codes.ingest(block, heard)
         self._stop.ingest(block, heard, phases)
-        if self._recovery:
-            self._recovery.hold(block, heard)
-        else:
-            self._waiting.add(block, heard, is_running(phases))
+        judged = block
+        if self._untimed_counters:  # if one was held up, its time is too rough for a rate
+            exact = (heard == block.times) | ~np.isin(block.signals, self._untimed_counters)
+            judged, heard, phases = block.take(exact), heard[exact], phases[exact]
+        if judged and self._recovery:
+            self._recovery.hold(judged, heard)
+        elif judged:
+            self._waiting.add(judged, heard, is_running(phases))
         return block
 
     def excuse_silence(self, span_ms: int) -> None:

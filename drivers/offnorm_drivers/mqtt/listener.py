@@ -125,6 +125,7 @@ class Listener(Handler):
                 self._subscribe(session, name)
 
     def disconnected(self) -> None:
+        self._outage.was_cut_short = self._outage.catching_up
         self._flush()
         if self._granted:
             self._outage.begin(time.monotonic())

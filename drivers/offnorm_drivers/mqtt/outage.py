@@ -17,7 +17,7 @@ class Outage:
     """Its moments are by the monotonic clock, so that a step of the other costs no message."""
 
     def __init__(self, max_age_s: float, keepalive_s: int, began: float | None) -> None:
-        self.catching_up = False
+        self.catching_up = self.was_cut_short = self._is_old = False
         self.began = began  # as near as can be told
         self._max_age_s = max_age_s
         self._unnoticed_s = 2.5 * keepalive_s  # the longest that a dead link can look alive
@@ -35,7 +35,10 @@ class Outage:
 
     def resume(self, moment: float, round_trip_s: float) -> None:
         self.catching_up, self._heard_at, self._resumed_at = True, None, moment
-        self._round_trip_s, self._queued = round_trip_s, 0
+        self._round_trip_s = round_trip_s
+        if not self.was_cut_short:  # or the rest of the same queue is to come
+            self._is_old, self._queued = False, 0
+        self._is_old |= self.began is None or moment - self.began > self._max_age_s
 
     def note_heard(self, moment: float) -> None:
         self._heard_at = moment
@@ -54,9 +57,7 @@ class Outage:
     @property
     def has_overflowed(self) -> bool:
         """A full queue takes no more, so after a long outage even its end may be far from fresh."""
-        if not self.catching_up or self._queued < FULL_QUEUE:
-            return False
-        return self.began is None or self._resumed_at - self.began > self._max_age_s
+        return self.catching_up and self._is_old and self._queued >= FULL_QUEUE
 
     def has_caught_up(self, moment: float) -> bool:
         """A broker may send only a window's worth for each round trip."""
