@@ -144,8 +144,8 @@ def test_alarms_pass_when_even_the_reserve_is_spent(tmp_path):
             if "restart may undo" in give_order(daemon.data_dir, order).message:
                 break
             daemon.disk.fill()
-        wait_until(lambda: story(site.events()).count(("test", "raised")) == number + 1)
-        wait_until(lambda: any("cannot be used" in e["message"] for e in site.events("_gateway")))
+        wait_until(lambda: story(site.events()).count(("test", "raised")) == number + 1, "alarms")
+        wait_until(lambda: "cannot be used" in str(site.events("_gateway")), "the stand-in")
         daemon.disk.free()
         wait_until(daemon.status, "the return to the folder")
         daemon.stop()

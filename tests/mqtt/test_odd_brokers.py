@@ -9,7 +9,9 @@ import pytest
 
 from offnorm_drivers.broker.connection import Message
 from offnorm_drivers.broker.settings import Broker
+from tests.mqtt.feeds import feed, point
 from tests.mqtt.handlers import Scripted
+from tests.mqtt.running import Running
 from tests.mqtt.test_connection import first_problem
 from tests.support.mosquitto import Mosquitto
 from tests.support.waiting import wait_until
@@ -66,6 +68,21 @@ def test_no_property_stops_a_connection_or_a_message(connect, properties):
         assert wait_until(lambda: handler.receipts) == ["reason code 0xee"]
         assert handler.messages == [Message("order", b"do it", 1, retain=True, ticket=7)]
         assert link.connects == 1
+
+
+@pytest.mark.parametrize("granted_s", [0, 60])
+def test_sensors_are_read_from_a_broker_that_caps_the_session_and_the_qos(granted_s):
+    def connect(broker, _):
+        drivers.append(Running([feed(point(), broker=broker)]))
+        stack.callback(drivers[0].driver.stop)
+        return drivers[0].driver._listeners[0].connection
+
+    drivers, connack = [], packet(0x20, b"\0\0\x07\x24\0\x11" + granted_s.to_bytes(4))
+    with contextlib.ExitStack() as stack, played_broker(connect, None, connack) as (link, stream):
+        stream.sendall(packet(0x90, stream.recv(100)[2:4] + b"\0\0"))
+        stream.sendall(packet(0x30, text(b"t") + b"\x007"))
+        assert wait_until(drivers[0].values) == [7]
+        assert (drivers[0].health().problem, link.connects) == (None, 1)
 
 
 def test_no_packet_but_a_disconnect_ends_a_connection(connect):
