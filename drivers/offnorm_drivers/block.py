@@ -2,10 +2,14 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+
+# A reading's marks. They are stored with it, so that it is judged alike when it is read back.
+ESTIMATED = 1  # its time, which is then too rough for a rate
+BACKFILL = 2  # older than what has been judged, so only to be stored
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,10 +27,23 @@ class Block:
     # What float64 rounds off a 64-bit integer: the exact value is int(value) + residue.
     residues: NDArray[np.int16] | None = None
     problems: Mapping[int, str] = field(default_factory=dict)  # why a signal's reading is bad
-    backfill: bool = False  # older than what has been judged, so only to be stored
+    marks: NDArray[np.uint8] | None = None
 
     def __len__(self) -> int:
         return len(self.values)
+
+    @property
+    def backfill(self) -> bool:
+        """A driver delivers it in blocks of its own."""
+        return self.marks is not None and bool(self.has(BACKFILL).any())
+
+    def has(self, mark: int) -> NDArray[np.bool_]:
+        return np.zeros(len(self), np.bool_) if self.marks is None else self.marks & mark > 0
+
+    def marked(self, mark: int, rows: slice | list[int] | NDArray[np.bool_] = np.s_[:]) -> Self:
+        marks = np.zeros(len(self), np.uint8) if self.marks is None else self.marks.copy()
+        marks[rows] |= mark
+        return replace(self, marks=marks)
 
     @classmethod
     def from_rows(cls, machine: str, times: NDArray[np.int64], rows: NDArray[np.float64]) -> Self:
@@ -39,25 +56,22 @@ class Block:
         """One machine's blocks, end to end."""
         if len(blocks) == 1:
             return blocks[0]
-        residues = None
-        if any(block.residues is not None for block in blocks):
-            residues = np.concatenate(
-                [np.zeros(len(b), np.int16) if b.residues is None else b.residues for b in blocks]
-            )
+        sizes = [len(block) for block in blocks]
         return cls(
             blocks[0].machine,
             np.concatenate([block.times for block in blocks]),
             np.concatenate([block.signals for block in blocks]),
             np.concatenate([block.values for block in blocks]),
-            residues,
+            join_sparse([block.residues for block in blocks], sizes),
             {signal: why for block in blocks for signal, why in block.problems.items()},
-            blocks[0].backfill,
+            join_sparse([block.marks for block in blocks], sizes),
         )
 
     def take(self, chosen: slice | NDArray[np.intp] | NDArray[np.bool_]) -> Self:
         residues = None if self.residues is None else self.residues[chosen]
+        marks = None if self.marks is None else self.marks[chosen]
         times, signals, values = self.times[chosen], self.signals[chosen], self.values[chosen]
-        return type(self)(self.machine, times, signals, values, residues, self.problems)
+        return type(self)(self.machine, times, signals, values, residues, self.problems, marks)
 
     def spread(self, since: int, untimed: Collection[int]) -> Self:
         """Moves these signals' readings back over the outage that held them up.
@@ -74,9 +88,17 @@ class Block:
             steps.append(step)
         if steps and (span := times[rows][-1] - since) > 0:
             times[rows] = since + span * (2 * np.array(steps) - 1) // (2 * step)
-        return replace(self, times=times)
+        return replace(self, times=times).marked(ESTIMATED, rows)
 
     def latest(self) -> Self:
         """Each signal's last reading."""
         from_end = np.unique(self.signals[::-1], return_index=True)[1]
         return self.take(len(self) - 1 - from_end)
+
+
+def join_sparse(parts: Sequence[NDArray[Any] | None], sizes: Sequence[int]) -> NDArray[Any] | None:
+    """A column that most blocks lack, and that is 0 there."""
+    if not (kinds := [part.dtype for part in parts if part is not None]):
+        return None
+    pairs = zip(parts, sizes, strict=True)
+    return np.concatenate([np.zeros(n, kinds[0]) if part is None else part for part, n in pairs])

@@ -138,18 +138,31 @@ def test_a_value_that_its_source_vouches_for_passes_a_limit_at_a_start(
     assert rig.story("limit") == story
 
 
-@pytest.mark.parametrize("queued", [1, 12])
-def test_estimated_times_give_a_counter_no_false_rate(queued):
-    counter = signal(period_ms=None, counter=True, point=MqttPoint(topic="t"))
-    rig = Rig(machine(counter, detection=learning(3000)))
+COUNTERS = {
+    "a counter": [signal("x", period_ms=None, counter=True, point=MqttPoint(topic="t"))],
+    "a formula that is one": [
+        lone("x"),
+        signal("f", period_ms=None, counter=True, formula=Formula(text="2 * x", inputs=("x",))),
+    ],
+    "a rate": [lone("x"), formula("rate(x)", "x", limits=Limits(low=9.5, high=10.5))],
+}
+
+
+@pytest.mark.parametrize("watch", COUNTERS)
+@pytest.mark.parametrize(("queued", "restarts"), [(1, False), (12, False), (12, True)])
+def test_estimated_times_give_a_counter_no_false_rate(queued, restarts, watch):
+    rig = Rig(machine(*COUNTERS[watch], detection=learning(3000)))
     noise = np.random.default_rng(0)
     counts = (100 * n + noise.normal(0, 0.3) for n in itertools.count())
     rig.feed(itertools.islice(counts, 600), period=10)
     since = rig.now
     rig.restart(downtime=10 * queued + 9)
+    rig.engine.monitors["m"].hold(rig.stored[-1].take(np.s_[:1]), rig.now)
     rows = np.array([[next(counts)] for _ in range(queued)])
     block = Block.from_rows("m", np.full(queued, rig.now), rows).spread(since, [0])
     rig.engine.ingest(block, np.full(queued, rig.now))
+    if restarts:
+        rig.restart()
     rig.feed([next(counts)], period=1)
     rig.feed(itertools.islice(counts, 50), period=10)
     assert rig.events == []

@@ -1,6 +1,7 @@
 """Wherever a kill or a power cut lands, what a broker has forgotten is judged once."""
 
 import contextlib
+import itertools
 import os
 import shutil
 import sqlite3
@@ -17,7 +18,7 @@ from offnorm.daemon.recorder import Recorder
 from offnorm.daemon.spool import Spool
 from offnorm.store.buffer_writer import BufferWriter
 from offnorm.store.state import StateStore
-from offnorm_drivers.block import Block
+from offnorm_drivers.block import BACKFILL, Block
 from offnorm_drivers.driver import LISTENED
 from tests.alarms.rig import START
 from tests.faults.rig import stored_readings
@@ -97,7 +98,9 @@ class Gateway:
             return block
 
     def hear(self, *values, signal=0):
-        blocks = [self.acknowledge(value, signal) for value in values]
+        return self.deliver(*(self.acknowledge(value, signal) for value in values))
+
+    def deliver(self, *blocks):
         with self.spool.keeping("air", blocks, {}, delivered=True):
             pass
         return self.turn(*blocks)
@@ -106,7 +109,7 @@ class Gateway:
         with self.spool.taking():
             self.clock.time += 1000
         for block in blocks:
-            self.recorder.ingest(block)
+            self.recorder.ingest(block, np.full(len(block), self.clock.time - 1000))
         self.recorder.advance()
         self.recorder.work()
         self.recorder.commit_alarms()
@@ -219,6 +222,43 @@ def test_a_queue_that_a_kill_interrupts_is_spread_over_its_outage(gateway):
     gateway.start(Y + X, step_s=100).stored()
     readings = stored_readings(gateway.files.data_dir, "m")["x"]
     assert readings == [(now + 65_000 + 10_000 * value, value) for value in range(4)]
+
+
+@pytest.mark.parametrize("stored", [False, True])
+def test_a_recovery_takes_no_rate_from_estimated_times(gateway, stored):
+    def count_on(readings):
+        for _ in range(readings):
+            gateway.hear(next(counts)).clock.time += 9000
+
+    noise = np.random.default_rng(0)
+    counts = (100 * n + noise.normal(0, 0.3) for n in itertools.count())
+    gateway.start('[detection]\nlearn = "20m"\n[signals.x]\ntopic = "x"\ncounter = true\n')
+    count_on(200)
+    since, queue = gateway.clock.time - 10_000, np.array([[next(counts)] for _ in range(12)])
+    gateway.start(down_s=115).wait(4)
+    block = Block.from_rows("m", np.full(12, gateway.clock.time), queue)
+    gateway.deliver(block.spread(since, [0]))
+    count_on(5 * stored)
+    assert gateway.story() == []
+    gateway.start(down_s=0)
+    count_on(20)
+    assert gateway.story() == []
+    assert len(gateway.stored()["x"]) == 232 + 5 * stored
+
+
+@pytest.mark.parametrize("edited", [False, True])
+@pytest.mark.parametrize("stored", [False, True])
+def test_history_raises_nothing_after_a_kill_either(gateway, edited, stored):
+    watch = '[detection]\nlearn = "1m"\n[signals.x]\ntopic = "x"\nstale_after = "1d"\nok = [0]\n'
+    gateway.start(watch).wait(60).hear(0)
+    times = gateway.clock.time - np.array([30_000, 20_000, 10_000])
+    history = Block.from_rows("m", times, np.ones((3, 1))).marked(BACKFILL)
+    with gateway.spool.keeping("air", [history], {}, delivered=True):
+        pass
+    if stored:
+        gateway.turn(history).stored()
+    assert gateway.start(watch + Y * edited).wait().story() == []
+    assert sorted(gateway.stored()["x"]) == [0, 1, 1, 1]
 
 
 @pytest.mark.parametrize("ending", [b"", b"bad"])

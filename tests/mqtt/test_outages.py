@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from offnorm_drivers.block import ESTIMATED
 from offnorm_drivers.broker.packets import Message
 from offnorm_drivers.mqtt import listener, outage
 from offnorm_drivers.mqtt.outage import Tickets
@@ -120,18 +121,36 @@ def test_the_rest_of_an_old_queue_is_old_too(cut_short):
     for moment in 1000, 1001:
         away.resume(moment, 0)
         for _ in range(600):
-            away.note_heard(moment)
+            away.note_heard(Message("t", b"", qos=1), moment)
         away.was_cut_short = cut_short
         away.begin(moment)
     assert away.has_overflowed == cut_short
 
 
-def test_a_quiet_sensors_change_is_kept_from_such_a_queue():
-    intake = Ear(point(topic="busy"), point(topic="door")).intake
-    for value in range(10):
-        intake.take(Message("door" if value == 4 else "busy", b"%d" % value), NOW, 0, NOW - 9)
+@pytest.mark.parametrize("beside", [{"qos": 0}, {"qos": 1, "retain": True}])
+def test_messages_beside_a_queue_do_not_fill_it(beside):
+    away = outage.Outage(300, 60, began=0)
+    away.resume(1000, 0)
+    for _ in range(2000):
+        away.note_heard(Message("t", b"", **beside), 1000)
+    assert not away.has_overflowed
+
+
+@pytest.mark.parametrize("changes", [[4], [1, 0, 1, 0, 1, 0, 1]])
+def test_a_quiet_sensors_changes_are_kept_from_such_a_queue(changes):
+    intake = Ear(point(topic="busy"), point(topic="steady"), point(topic="door")).intake
+    for topic, values in {"busy": range(10), "steady": [1] * 10, "door": changes}.items():
+        for value in values:
+            intake.take(Message(topic, b"%d" % value), NOW, 0, NOW - 9)
     intake.drop_busy_signals()
-    assert intake.drain(NOW)[0].values.tolist() == [4]
+    assert intake.drain(NOW)[0].values.tolist() == changes
+
+
+def test_the_time_of_a_retained_value_that_is_news_is_an_estimate():
+    ear = Ear(point()).hear(1)
+    ear.intake.streams["t"].note_disconnected()
+    ear.hear(2, after=9, retain=True).hear(3, after=1)
+    assert ear.block.has(ESTIMATED).tolist() == [False, True, False]
 
 
 def test_a_queued_reading_is_not_late_if_it_was_taken_during_the_outage():
@@ -146,7 +165,7 @@ def test_a_queued_reading_is_not_late_if_it_was_taken_during_the_outage():
 def test_a_slow_link_has_time_for_the_next_window_of_the_queue(round_trip_s, over):
     away = outage.Outage(300, 60, began=0)
     away.resume(100, round_trip_s)
-    away.note_heard(103)
+    away.note_heard(Message("t", b""), 103)
     assert (away.has_caught_up(103.5), away.has_caught_up(105)) == (over, True)
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from offnorm.config.settings import Signal
 from offnorm.store import coding, scales
 from offnorm.store.chunks import DAMAGE
-from offnorm_drivers.block import Block
+from offnorm_drivers.block import ESTIMATED, Block
 from offnorm_drivers.modbus.settings import ModbusPoint
 
 WIDTH = 6
@@ -37,7 +37,9 @@ READING = st.integers(0, WIDTH - 1).flatmap(
 
 def block_of(readings):
     times, signals, values, residues = map(np.array, zip(*readings, strict=True))
-    return Block("m", times, signals, values, residues.astype(np.int16) if residues.any() else None)
+    rests = residues.astype(np.int16) if residues.any() else None
+    block = Block("m", times, signals, values, rests)
+    return block.marked(ESTIMATED, times == 1) if 1 in times else block
 
 
 def assert_identical(back, block):
@@ -45,6 +47,7 @@ def assert_identical(back, block):
     np.testing.assert_array_equal(back.signals, block.signals, strict=True)
     assert back.values.tobytes() == block.values.tobytes()
     np.testing.assert_array_equal(back.residues, block.residues, strict=True)
+    np.testing.assert_array_equal(back.marks, block.marks, strict=True)
 
 
 @given(st.lists(st.lists(READING, min_size=1, max_size=30), min_size=1, max_size=3))

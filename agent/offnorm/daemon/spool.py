@@ -24,7 +24,7 @@ from offnorm.daemon.clock import SMALLEST_STEP_MS, SteadyClock, monotonic_ms
 from offnorm.daemon.spool_file import Batch, DiskFile, Mark, MemoryFile, Packed, Snapshot, Stage
 from offnorm.daemon.stakes import Stake, Stakes
 from offnorm.times import MINUTE, SECOND
-from offnorm_drivers.block import Block
+from offnorm_drivers.block import BACKFILL, Block
 from offnorm_drivers.driver import LISTENED, Keeper, Notes
 
 BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
@@ -68,7 +68,8 @@ class Spool(Keeper):
             self._delivered += self._as_delivered(self._early.pop(owner), machines)
         if down_ms > PATIENCE_MS:  # too late for an alarm, unless the value still holds
             self._last = list(map(self._pack, self._latest(self._delivered)))
-            self._delivered = [structs.replace(one, backfill=True) for one in self._delivered]
+            late = (self._unpack(one).marked(BACKFILL) for one in self._delivered)
+            self._delivered = list(map(self._pack, late))
         stored, judged = self._passed["stored"], self._passed["judged"]
         self._taken, self._doubt = max(stored, judged), (judged, -1)
         self.configure(machines)
@@ -102,7 +103,7 @@ class Spool(Keeper):
         with self._lock:
             packed, moment, early = [], self._moment(), self._early.get(owner, [])
             # Those that were kept early come again, and their changes are not to count twice.
-            weighed = {one.machine for one in early if delivered and not one.backfill}
+            weighed = {one.machine for one in early if delivered}
             # A note that is gone, as of a session that has ended, would mislead if it came back.
             highest = Stake.NOW if None in notes.values() else Stake.NONE
             for block in blocks:
@@ -235,9 +236,9 @@ class Spool(Keeper):
 
     def _latest(self, since_last: Iterable[Packed]) -> Iterator[Block]:
         by_machine: dict[str, list[Block]] = {}
-        for one in (*self._last, *since_last):
-            if one.values and not one.backfill:
-                by_machine.setdefault(one.machine, []).append(self._unpack(one))
+        for block in map(self._unpack, (*self._last, *since_last)):
+            if block and not block.backfill:
+                by_machine.setdefault(block.machine, []).append(block)
         return (Block.join(blocks).latest() for blocks in by_machine.values())
 
     def _take_in(self, batch: Batch) -> None:
@@ -294,8 +295,8 @@ class Spool(Keeper):
     def _pack(self, block: Block, since: int | None = None, at_stake: bool = False) -> Packed:
         columns = block.times.tobytes(), block.signals.tobytes(), block.values.tobytes()
         residues = None if block.residues is None else block.residues.tobytes()
-        marks = block.backfill, since, at_stake
-        return Packed(block.machine, self._epoch(), *columns, residues, *marks)
+        marks = None if block.marks is None else block.marks.tobytes()
+        return Packed(block.machine, self._epoch(), *columns, residues, marks, since, at_stake)
 
     def _unpack(self, one: Packed) -> Block:
         return Block(
@@ -304,7 +305,7 @@ class Spool(Keeper):
             np.frombuffer(one.signals, np.intp),
             np.frombuffer(one.values, np.float64),
             None if one.residues is None else np.frombuffer(one.residues, np.int16),
-            backfill=one.backfill,
+            marks=None if one.marks is None else np.frombuffer(one.marks, np.uint8),
         )
 
 

@@ -34,7 +34,7 @@ class Packed(Struct, array_like=True):
     signals: bytes
     values: bytes
     residues: bytes | None
-    backfill: bool
+    marks: bytes | None
     queued_since: int | None  # a broker has held them up, and they are not yet spread out
     at_stake: bool  # an alarm may hang on one
 

@@ -23,17 +23,16 @@ from offnorm.checks.run_signs import RunSigns
 from offnorm.checks.silence import SavedSilence, SilenceWatch
 from offnorm.engine.baselines import as_stored, completed
 from offnorm.engine.learned import LearnedChecks, Observer
-from offnorm.engine.recovery import Recovery, stored_arrivals
+from offnorm.engine.recovery import Recovery
 from offnorm.engine.saved import SavedMachine, SavedStages, decode_stages, encode_stages
 from offnorm.engine.signal_states import SignalStates
 from offnorm.engine.waiting import Waiting
 from offnorm.signals.formulas import Formulas
 from offnorm.signals.running import Phase, RunState, Times, is_running
-from offnorm.times import HOUR, MINUTE, SECOND
-from offnorm_drivers.block import Block
+from offnorm.times import MINUTE, SECOND
+from offnorm_drivers.block import BACKFILL, Block
 
 ON_TIME_MS = SECOND  # a reading that arrives within this was heard when it was taken, as in replay
-LATEST_READING_MS = HOUR  # behind the newest of its machine
 MOST_WAITING = 100_000  # readings; beyond that they are judged before their turn, to save memory
 
 Due = tuple[int, Finding]
@@ -78,11 +77,6 @@ class Monitor:
         if any(signal.formula for signal in machine.signals):
             latest = stages.formulas if since == now else {}  # only a reload leaves no gap
             self._formulas = Formulas(machine, latest, self._silence.was_silent)
-        self._untimed_counters = [
-            at
-            for at, s in enumerate(machine.signals)
-            if s.counter and s.point and not s.point.is_timed
-        ]
         self.readings_at_stake = False  # a crash would lose an alarm or a clear with them
         self._stop = false_stop.StopWatch(machine, book.standing("stuck"), stages.stop, now)
         self._signs = RunSigns(machine, stages.signs)
@@ -157,9 +151,7 @@ class Monitor:
     def recover(self, block: Block, now: int) -> None:
         """Judge readings that were stored after it was saved."""
         assert self._recovery
-        # Backfill is stored among the rest, but was never judged.
-        newest = np.maximum(stored_arrivals(block), self._recovery.reached)
-        if not (block := block.take(block.times > newest - LATEST_READING_MS)):
+        if not (block := block.take(~block.has(BACKFILL))):
             return
         if self._forgotten:
             self._recovery.follow_stored(block)
@@ -215,14 +207,10 @@ class Monitor:
         self.readings_at_stake |= self._limits.ingest(block, heard, phases)
         self.readings_at_stake |= self._codes.ingest(block, heard)
         self._stop.ingest(block, heard, phases)
-        judged = block
-        if self._untimed_counters:  # if one was held up, its time is too rough for a rate
-            exact = (heard == block.times) | ~np.isin(block.signals, self._untimed_counters)
-            judged, heard, phases = block.take(exact), heard[exact], phases[exact]
-        if judged and self._recovery:
-            self._recovery.hold(judged, heard)
-        elif judged:
-            self._waiting.add(judged, heard, is_running(phases))
+        if self._recovery:
+            self._recovery.hold(block, heard)
+        else:
+            self._waiting.add(block, heard, is_running(phases))
         return block
 
     def excuse_silence(self, span_ms: int) -> None:

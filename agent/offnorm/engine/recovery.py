@@ -30,7 +30,8 @@ class Recovery:
 
     def follow_stored(self, block: Block) -> Phases:
         self.reached = int(block.times.max())
-        return self._follow(block, stored_arrivals(block))
+        # Readings are stored as they came, so none was heard before the newest ahead of it.
+        return self._follow(block, np.maximum.accumulate(block.times))
 
     def hold(self, block: Block, heard: Times) -> None:
         self._held.append((block, heard))
@@ -53,8 +54,3 @@ class Recovery:
         phases = self.run.follow(block, heard)
         self.limits.ingest(block, heard, phases)
         return phases
-
-
-def stored_arrivals(block: Block) -> Times:
-    """Readings are stored as they came, so none was heard before the newest ahead of it."""
-    return np.maximum.accumulate(block.times)

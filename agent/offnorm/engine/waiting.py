@@ -11,7 +11,12 @@ from offnorm.engine.learned import Flags
 from offnorm.signals.running import Times
 from offnorm_drivers.block import Block
 
-_ROW = np.dtype([("time", "<i8"), ("turn", "<i8"), ("at", "<i4"), ("value", "<f8"), ("on", "?")])
+_ROW = np.dtype(
+    [
+        *[("time", "<i8"), ("turn", "<i8"), ("at", "<i4"), ("value", "<f8")],
+        *[("on", "?"), ("marks", "u1")],
+    ]
+)
 
 
 class SavedWaiting(Struct, frozen=True):
@@ -31,7 +36,8 @@ class Waiting:
         positions = np.array([today.get(signal, -1) for signal in saved.signals], np.intp)
         rows = np.frombuffer(saved.rows, _ROW)
         if len(rows := rows[positions[rows["at"]] >= 0]):
-            block = Block(machine.name, rows["time"], positions[rows["at"]], rows["value"])
+            signals = positions[rows["at"]]
+            block = Block(machine.name, rows["time"], signals, rows["value"], marks=rows["marks"])
             self.add(block, np.minimum(rows["turn"], now), rows["on"])
 
     def turn_of(self, time: int) -> int:
@@ -72,6 +78,7 @@ class Waiting:
         rows = np.empty(len(block), _ROW)
         rows["time"], rows["at"], rows["value"] = block.times, block.signals, block.values
         rows["turn"], rows["on"] = turns, running
+        rows["marks"] = 0 if block.marks is None else block.marks
         return SavedWaiting([signal.identity for signal in self._machine.signals], rows.tobytes())
 
     def _turns(self, times: Times) -> Times:

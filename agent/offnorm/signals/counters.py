@@ -1,13 +1,14 @@
 """A counter's rate, for checks and charts alike."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from offnorm.config.settings import Signal
 from offnorm.signals.arrays import Column, Floats, PerSignal, Series
 from offnorm.times import HOUR, SECOND
-from offnorm_drivers.block import Block
+from offnorm_drivers.block import ESTIMATED, Block
 
 WRONG_READINGS = 10  # for which a count that fell and then stays may be a wrong one
 _ENERGY = ("Wh", "VAh", "varh", "VArh", "VARh")
@@ -38,7 +39,11 @@ class Rates(PerSignal):
 
     def apply(self, block: Block) -> Floats:
         """The block's values with counts turned into rates, and NaN where a rate is unknown."""
-        own = np.flatnonzero(self.counters[block.signals] & ~np.isnan(block.values))
+        counted = self.counters[block.signals]
+        if block.marks is not None:
+            unknown = counted & block.has(ESTIMATED)
+            block = replace(block, values=np.where(unknown, np.nan, block.values))
+        own = np.flatnonzero(counted & ~np.isnan(block.values))
         if not len(own):
             return block.values
         series = Series.grouped(block.signals[own], block.values[own], block.times[own], own)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from offnorm.config.settings import Machine
 from offnorm.signals.running import LONG_AGO, Times
 from offnorm.times import SECOND
-from offnorm_drivers.block import Block
+from offnorm_drivers.block import ESTIMATED, Block
 
 if TYPE_CHECKING:
     from offnorm.signals.expression import Expression, Term
@@ -97,7 +97,7 @@ class Formulas:
     def derive(self, block: Block, heard: Times) -> tuple[Block, Times]:
         """The formulas' readings that follow from these, and when each counts as heard."""
         order = np.lexsort((block.times, heard))
-        times, heard = block.times[order], heard[order]
+        times, heard, estimated = block.times[order], heard[order], block.has(ESTIMATED)[order]
         # Readings that were heard and taken at the same time share the place of the last of them.
         ends = np.flatnonzero(
             np.append((heard[1:] != heard[:-1]) | (times[1:] != times[:-1]), True)
@@ -108,7 +108,7 @@ class Formulas:
         derived: list[_Readings] = []
         problems: dict[int, str] = {}
         for wanted, expressions in self._stages:
-            inputs |= self._follow(wanted, readings, heard)
+            inputs |= self._follow(wanted, readings, heard, estimated)
             stage = []
             for position, expression in expressions.items():
                 when, terms = self._terms(expression, inputs, heard)
@@ -123,9 +123,12 @@ class Formulas:
                         problems[position] = _why_bad(terms)
             derived.append(readings := _joined(stage))
         when, signals, times, values = _joined(derived)
-        return Block(block.machine, times, signals, values, None, problems), heard[when]
+        marks = None if block.marks is None else block.marks[order[when]]
+        return Block(block.machine, times, signals, values, None, problems, marks), heard[when]
 
-    def _follow(self, wanted: NDArray[np.intp], new: _Readings, heard: Times) -> dict[int, _Input]:
+    def _follow(
+        self, wanted: NDArray[np.intp], new: _Readings, heard: Times, estimated: NDArray[np.bool_]
+    ) -> dict[int, _Input]:
         """All the `wanted` signals at once, each led by what was kept of it."""
         latest = self._latest
         kept = np.flatnonzero(
@@ -145,13 +148,15 @@ class Formulas:
         gaps[leads] = latest["gap"][wanted]
         regular = abs(_steps(gaps)) <= gaps // 10
         periods = np.where(self._polls[signals] > 0, self._polls[signals], gaps * regular)
-        good = np.maximum.accumulate(np.arange(len(order)) * ((places < 0) | ~np.isnan(values)))
+        rows, timed = np.arange(len(order)), (places < 0) | ~estimated[places]
+        good = np.maximum.accumulate(rows * ((places < 0) | (timed & ~np.isnan(values))))
         good_times = column(latest["good_time"][wanted], new.times)[good]
         good_values = column(latest["good_value"][wanted], new.values)[good]
         with np.errstate(all="ignore"):
             rates = SECOND * _steps(good_values) / _steps(good_times)
         rates[self._counters[signals] & (rates < 0)] = np.nan  # a wrap or a reset
         rates[leads], periods[leads] = latest["rate"][wanted], latest["period"][wanted]
+        rates = rates[np.maximum.accumulate(rows * timed)]  # it holds through estimated times
 
         stops = np.append(leads[1:], len(order))
         columns = heard, values, rates, periods, gaps, good_times, good_values

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from offnorm.signals.charts import Counts, Positions, Times, grouped
 from offnorm.store.scales import Scales, fit
-from offnorm_drivers.block import Block
+from offnorm_drivers.block import Block, join_sparse
 
 _SMALL = 16  # a plane with few bytes below this is noise, which nothing shrinks
 
@@ -33,6 +33,7 @@ class _Frame(msgspec.Struct, array_like=True):
     misfits: bytes = b""  # those values as they are
     count_type: str = "<i8"
     counts: bytes = b""  # in a packed chunk, only each signal's first
+    marks: bytes = b""
 
 
 _FRAME = msgspec.msgpack.Decoder(_Frame)
@@ -63,7 +64,9 @@ def decode_fresh(machine: str, bodies: Sequence[bytes]) -> tuple[Block, list[int
     values, on_scale = _misfits(frames, sizes)
     counts = np.concatenate([np.frombuffer(f.counts, f.count_type) for f in frames], dtype=np.int64)
     values[on_scale] = _scales(frames[0].scales).values(signals[on_scale], counts)
-    return Block(machine, times, signals, values, _residues(frames, sizes)), sizes
+    residues = _column([frame.residues for frame in frames], sizes, "<i2")
+    marks = _column([frame.marks for frame in frames], sizes, "u1")
+    return Block(machine, times, signals, values, residues, marks=marks), sizes
 
 
 def encode_packed(block: Block, scales: bytes) -> bytes:
@@ -94,7 +97,9 @@ def decode_packed(machine: str, body: bytes) -> Block:
     by_signal[on_scale] = _scales(frame.scales).values(counted, counts)
     values = np.empty(len(order))
     values[order] = by_signal
-    return Block(machine, times, signals, values, _residues([frame], [len(order)]))
+    residues = _column([frame.residues], [len(order)], "<i2")
+    marks = _column([frame.marks], [len(order)], "u1")
+    return Block(machine, times, signals, values, residues, marks=marks)
 
 
 def encode_table(table: NDArray[Any]) -> bytes:
@@ -129,6 +134,7 @@ def _frame(block: Block, scales: bytes) -> _Frame:
         signals[starts].tolist(),
         (edges[1:] - starts).tolist(),
         b"" if block.residues is None else block.residues.astype("<i2").tobytes(),
+        marks=b"" if block.marks is None else block.marks.tobytes(),
     )
 
 
@@ -173,11 +179,8 @@ def _misfits(
     return values, ~is_misfit
 
 
-def _residues(frames: Sequence[_Frame], sizes: Sequence[int]) -> NDArray[np.int16] | None:
-    if not any(frame.residues for frame in frames):
-        return None
-    each = (frame.residues or bytes(2 * size) for frame, size in zip(frames, sizes, strict=True))
-    return np.frombuffer(b"".join(each), "<i2").astype(np.int16)
+def _column(parts: list[bytes], sizes: Sequence[int], kind: str) -> NDArray[Any] | None:
+    return join_sparse([np.frombuffer(part, kind) if part else None for part in parts], sizes)
 
 
 def _planes(changes: Counts) -> list[bytes]:

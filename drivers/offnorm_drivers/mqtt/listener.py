@@ -91,7 +91,7 @@ class Listener(Handler):
         now, moment = self._clock(), time.monotonic()
         if session.leaving:
             return
-        self._outage.note_heard(moment)
+        self._outage.note_heard(message, moment)
         if self._outage.has_overflowed:
             log.warning("%s: the rest of its queue is too old to trust", self.connection.url)
             self._intake.drop_busy_signals()

@@ -40,9 +40,9 @@ class Outage:
             self._is_old, self._queued = False, 0
         self._is_old |= self.began is None or moment - self.began > self._max_age_s
 
-    def note_heard(self, moment: float) -> None:
+    def note_heard(self, message: Message, moment: float) -> None:
         self._heard_at = moment
-        self._queued += 1
+        self._queued += bool(message.qos and not message.retain)  # no other was in the queue
 
     def note_subscribed(self) -> None:
         """A broker begins on its queue before it answers anything."""

@@ -1,19 +1,20 @@
 """Each signal's and each source's side of the intake: what was taken, and what was refused."""
 
 import math
-from collections import Counter
-from dataclasses import dataclass, field, replace
+from collections import defaultdict
+from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 
-from offnorm_drivers.block import Block
+from offnorm_drivers.block import BACKFILL, ESTIMATED, Block
 from offnorm_drivers.driver import Latest
 from offnorm_drivers.mqtt.refusals import FAULTS, Refusal, RefusedError
 from offnorm_drivers.mqtt.settings import MqttFeed, MqttPoint
 from offnorm_drivers.mqtt.stamps import Timeline
 from offnorm_drivers.mqtt.values import Reading
 
-FEW_READINGS = 3  # of a signal in a full queue, as from a sensor that reports on change
+FEW = 3  # readings or states of a signal in a full queue, as from a sensor that reports on change
 
 
 @dataclass(slots=True)
@@ -25,6 +26,7 @@ class Gathered:
     values: list[float] = field(default_factory=list)
     residues: dict[int, int] = field(default_factory=dict)  # by row
     problems: dict[int, str] = field(default_factory=dict)
+    estimated: list[int] = field(default_factory=list)  # rows
     copied: int = 0  # rows
 
     def add(self, signal: int, time: int, reading: Reading) -> None:
@@ -42,7 +44,7 @@ class Gathered:
         if self.residues:
             rows = range(start, len(self.times))
             residues = np.array([self.residues.get(row, 0) for row in rows], np.int16)
-        return Block(
+        block = Block(
             machine,
             np.minimum(np.array(self.times[start:], np.int64), now),  # the clock may be set back
             np.array(self.signals[start:], np.intp),
@@ -50,6 +52,8 @@ class Gathered:
             residues,
             self.problems,
         )
+        estimated = [row - start for row in self.estimated if row >= start]
+        return block.marked(ESTIMATED, estimated) if estimated else block
 
     def copy_new(self, machine: str, now: int) -> Block:
         start, self.copied = self.copied, len(self.times)
@@ -80,18 +84,21 @@ class FeedState:
             blocks.append(block)
             self.gathered = Gathered()
         if self.backfill.times:
-            blocks.append(replace(self.backfill.as_block(self.feed.machine, now), backfill=True))
+            blocks.append(self.backfill.as_block(self.feed.machine, now).marked(BACKFILL))
             self.backfill = Gathered()
         return blocks
 
     def drop_busy_signals(self) -> list["Tap"]:
         old, self.gathered = self.gathered, Gathered(problems=self.gathered.problems)
-        counts = Counter(old.signals)
+        values = defaultdict(list)
+        for signal, value in zip(old.signals, old.values, strict=True):
+            values[signal].append(value)
+        dropped = {signal for signal, own in values.items() if not _may_fall_silent(own)}
         for row, signal in enumerate(old.signals):
-            if counts[signal] <= FEW_READINGS:
+            if signal not in dropped:
                 reading = Reading(old.values[row], old.residues.get(row, 0))
                 self.gathered.add(signal, old.times[row], reading)
-        busy = [tap for tap in self.taps if counts[tap.signal] > FEW_READINGS]
+        busy = [tap for tap in self.taps if tap.signal in dropped]
         for tap in busy:
             tap.reading, tap.timeline = None, Timeline(self.feed.source.max_age_ms)
         return busy
@@ -121,6 +128,12 @@ class Tap:
         self.reading, self.read_at = reading, moment
         self.refusal = self.cause = None
 
+    def take_retained(self, reading: Reading, now: int, moment: float) -> None:
+        """It was published at some time while we were away."""
+        gathered = self.state.gathered
+        gathered.estimated.append(len(gathered.times))
+        self.take(reading, now, moment)
+
     def take_stamped(self, reading: Reading, stamp: int, now: int, moment: float) -> None:
         """A signal's times never go back, nor pass the gateway's clock."""
         self._time = min(max(stamp, self._time), now)
@@ -132,3 +145,9 @@ class Tap:
         self.refusal = error.refusal, error.why
         if error.refusal in FAULTS:
             self.cause, self.held = error.why, False
+
+
+def _may_fall_silent(values: list[float]) -> bool:
+    """A contact that reports on change has few states, and never gives one twice in a row."""
+    only_changes = all(before != after for before, after in pairwise(values))
+    return len(values) <= FEW or (only_changes and len(set(values)) <= FEW)

@@ -105,7 +105,7 @@ class Topic(Stream):
                 if stamp is not UNTIMED:
                     _take_stamped(tap, samples, now, moment, heard_before if is_news else None)
                 elif is_news and reading != tap.reading:
-                    tap.take(reading, now, moment)
+                    tap.take_retained(reading, now, moment)
                 else:
                     raise refused
                 unread.pop(tap.state, None)
