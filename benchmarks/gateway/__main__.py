@@ -21,7 +21,7 @@ from benchmarks.gateway.plant import Plant
 from tests.support.certificates import Authority
 from tests.support.mosquitto import Mosquitto
 
-POLLING = {"polling": 10, "fresh": 10, "tls": 10, "tenfold": 100}  # machines
+POLLING = {"polling": 10, "conditions": 10, "fresh": 10, "tls": 10, "tenfold": 100}  # machines
 PARTS = (*POLLING, "modpoll", "mqtt", "flash", "month", "replay")
 
 
@@ -39,8 +39,9 @@ def report(part, who, figures):
 def run(part, seconds, folder):
     if part in POLLING:
         authority = Authority(folder) if part == "tls" else None
+        fresh, conditions = part == "fresh", 2 * (part == "conditions")
         with Plant(POLLING[part]).running() as plant, Mosquitto(folder, tls=authority) as broker:
-            bare, own = live.measure(plant, broker, folder, seconds, part == "fresh", authority)
+            bare, own = live.measure(plant, broker, folder, seconds, fresh, authority, conditions)
         report(part, "bare loop", bare)
         report(part, "offnorm", own)
     elif part == "modpoll":

@@ -22,7 +22,7 @@ FAULTY_MACHINES = 10
 SHORT_LEARN = "3m"  # enough for relations to be fitted
 
 
-def measure(plant, broker, folder, seconds, fresh, authority):
+def measure(plant, broker, folder, seconds, fresh, authority, conditions):
     """Gives the bare loop's figures and the daemon's. `fresh` starts it on an empty data folder."""
     with (
         Link(broker.port) as link,
@@ -31,7 +31,7 @@ def measure(plant, broker, folder, seconds, fresh, authority):
     ):
         systemd.bind(str(folder / "notify"))
         systemd.settimeout(60)
-        files = machine_files(plant.ports, SHORT_LEARN if fresh else "1d")
+        files = machine_files(plant.ports, SHORT_LEARN if fresh else "1d", conditions)
         uplink = f'[uplink]\nurl = "{link.url}"\n'
         if authority:
             uplink = uplink.replace("mqtt:", "mqtts:") + f'ca_file = "{authority.ca_file}"\n'

@@ -30,13 +30,15 @@ def machine_name(unit_id):
     return f"machine-{unit_id}"
 
 
-def machine_files(ports, learn="1d"):
+def machine_files(ports, learn="1d", conditions=0):
+    """The last signals are the `conditions`, as the first is the one that becomes faulty."""
+    named = [f"signal_{n}" for n in range(SIGNALS - conditions, SIGNALS)]
     signals = "".join(
         f'[signals.signal_{n}]\naddress = {2 * n}\ntype = "float32"\n' for n in range(SIGNALS)
     )
     return {
         machine_name(unit): f'[sources.plc]\nurl = "modbus-tcp://127.0.0.1:{port}"\npoll = "1s"\n'
-        f'[detection]\nlearn = "{learn}"\n{signals}'
+        f'[detection]\nlearn = "{learn}"\nconditions = {named}\n{signals}'
         for unit, port in enumerate(ports, 1)
     }
 
