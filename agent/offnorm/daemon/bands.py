@@ -54,6 +54,8 @@ class Bands:
     def take(self, now: int | None = None) -> Table:
         """With `now`, the stretches of that minute stay, since they may grow."""
         stays: Flags = self._stretches[_MINUTE] == (np.nan if now is None else now // MINUTE)
+        if stays.all():
+            return np.empty(0, RANGES)
         ended, self._stretches = self._stretches[:, ~stays], self._stretches[:, stays]
         first, last, inner_low, inner_high, any_out, low, high, below, above = ended[_EXTENTS:]
         # Where a band moved and the readings flickered, no envelope has each on its side.

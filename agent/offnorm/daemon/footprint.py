@@ -20,6 +20,12 @@ SELDOM_USED = (
     "tempfile",  # sqlite-utils
     "urllib.request",  # paho
 )
+# It never uses these, which take 1.3 MiB. They are empty but for the names that others import.
+NEVER_USED = {
+    "numpy._core._add_newdocs": (),  # only the text of help()
+    "numpy._core._add_newdocs_scalars": (),
+    "pymodbus.datastore": ("ModbusServerContext",),  # a server's, which requests name as a type
+}
 _loading = Lock()
 
 
@@ -33,6 +39,10 @@ def keep_small() -> None:
         sys.modules.setdefault("_hashlib", None)  # type: ignore[arg-type]
     for name in SELDOM_USED:
         load_on_first_use(name)
+    for name, imported in NEVER_USED.items():
+        empty = ModuleType(name)
+        vars(empty).update(dict.fromkeys(imported, object))
+        sys.modules.setdefault(name, empty)
 
 
 def load_on_first_use(name: str) -> None:

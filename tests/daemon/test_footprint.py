@@ -1,0 +1,22 @@
+import subprocess
+import sys
+
+PROGRAM = """
+import sys
+from offnorm.daemon import footprint
+
+footprint.keep_small()
+import numpy as np
+import offnorm.daemon.service
+import offnorm_drivers.modbus.driver
+
+assert not {"pymodbus.simulator", "_ssl", "_asyncio"} & sys.modules.keys()
+assert np.ndarray.reshape.__doc__ is None
+# These load parts of numpy that copy its docs.
+assert np.median(np.unique([1.0, 2, 2, 3])) == 2
+assert np.ma.masked_invalid(np.random.default_rng(0).normal(size=3)).count() == 3
+"""
+
+
+def test_what_the_daemon_does_not_use_stays_unloaded_and_the_rest_works():
+    subprocess.run([sys.executable, "-c", PROGRAM], check=True)
