@@ -93,6 +93,13 @@ def test_an_alarm_is_learned_only_if_it_was_found_false(gateway, verdict):
     assert outcome.ok or "keeps its baselines" in outcome.message
 
 
+def test_the_build_up_to_an_alarm_that_still_stands_is_not_learned(gateway):
+    gateway.anomalies([*noise(1800), *np.linspace(55, 79, 600), *noise(100, 90, 1)])
+    assert gateway.recorder.engine.books["pump-1"].alarms()
+    gateway.recorder.command(LAST)
+    assert "40% of the readings were in alarm" in gateway.outcome().message
+
+
 @pytest.mark.parametrize("period_ms", [1000, 60_000])
 def test_a_file_is_learned_without_what_passes_a_limit(gateway, tmp_path, period_ms):
     with read_history(export(tmp_path / "a.csv", FAULTY, period_ms), ReadOptions()) as file:

@@ -53,8 +53,8 @@ def in_alarm(alarms: Iterable[Alarm], machine: Machine, signals: Collection[str]
         if spoils:
             since = parse_time(alarm.since)
             until = parse_time(alarm.cleared) if alarm.cleared else LATEST
-            margin = min((until - since) // 2, LONGEST_MARGIN_MS) if alarm.cleared else 0
-            stretches.append((since - margin, until + margin))
+            margin = min((until - since) // 2, LONGEST_MARGIN_MS)
+            stretches.append((since - margin, min(until + margin, LATEST)))
     return stretches
 
 
