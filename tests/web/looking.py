@@ -82,13 +82,21 @@ def labels(figure):
 
 
 def dashed_levels(figure, time):
-    """The values at which dashed lines pass a time."""
+    return _levels(figure, time, "plot.ctx.getLineDash().length")
+
+
+def thick_levels(figure, time):
+    return _levels(figure, time, "plot.ctx.lineWidth === 2.5 * uPlot.pxRatio")
+
+
+def _levels(figure, time, pen):
+    """The values at which the lines of one pen pass a time."""
     paths, x = figure.evaluate(f"""async figure => {{
       const [plot, paths, {{ Path2D: Original }}] = [{_PLOT}, [], window];
       window.Path2D = class extends Original {{
         constructor(text) {{
           super(text);
-          if (plot.ctx.getLineDash().length) paths.push(text.match(/-?[\\d.]+/g) ?? []);
+          if ({pen}) paths.push(text.match(/-?[\\d.]+/g) ?? []);
         }}
       }};
       plot.redraw();

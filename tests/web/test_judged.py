@@ -13,7 +13,7 @@ from offnorm.web.report import Account, Report
 from tests.learned.rig import Watch, block, machine, noise
 from tests.support.daemon import Daemon
 from tests.support.waiting import wait_until
-from tests.web.looking import band_at, chart, dashed_levels, drawn, scrolls_sideways
+from tests.web.looking import band_at, chart, dashed_levels, drawn, scrolls_sideways, thick_levels
 from tests.web.serving import modbus_machine, store, store_alarms, web
 
 START = time.time_ns() // 1_000_000 // DAY * DAY - 6 * DAY
@@ -113,6 +113,14 @@ def test_the_figure_lies_past_a_drawn_bound_and_no_band_holds_the_reading(sort, 
         assert np.ptp(levels) == pytest.approx(bound)
     else:
         assert levels == pytest.approx([bound])
+    if name == "mean":
+        assert band_at(figure, drawn(figure)[0][0]) == (None, None)
+        *_, before, latest = onset["measure"]["values"]
+        heard = [value for at, value, _ in drawn(figure) if at <= raised][::-1]
+        count = 1 + int(np.abs(np.cumsum(heard) / np.arange(1, len(heard) + 1) - latest).argmin())
+        middles = [raised - share * count * MINUTE for share in (1.5, 0.5)]
+        steps = [level for middle in middles for level in thick_levels(figure, middle)]
+        assert steps == pytest.approx([before, latest])
     if name in ("length", "share"):
         cycles = [least for at, least, _ in drawn(figure) if at <= raised][-5:]
         assert cycles == pytest.approx(onset["measure"]["values"][-5:], rel=0.01)

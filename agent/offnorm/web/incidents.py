@@ -15,6 +15,7 @@ from offnorm.times import MINUTE, parse_time
 
 MAX_INCIDENTS = 2000  # of each kind
 _MOST_STAGES = 12
+_MEANS_DRAWN = 5  # as many as a median rests on
 # Only the browser knows where its days begin, but every zone's begin on a quarter of an hour.
 _QUARTER = 15 * MINUTE
 
@@ -43,7 +44,7 @@ class Part(Struct, kw_only=True):
     onset: int | None = None  # tells apart the onsets of one signal, where the check gave them
     value: float | None = None
     bound: float | None = None  # the one that `value` crossed
-    measure: Measure | None = None  # what `value` is, without the values that gave it
+    measure: Measure | None = None  # what `value` is, with the latest values that gave it
     at_load: bool = False  # so that the bound moves with the load
     mean: float | None = None  # of the readings for whose load `value` and `bound` are given
 
@@ -163,7 +164,9 @@ def _onset_part(onset: dict[str, Any], units: str, now: int) -> Part:
         onset=parse_time(onset["raised"]),
         value=value,
         bound=None if value is None else min(bounds, key=lambda b: abs(b - value), default=None),
-        measure=convert(measure | {"values": []}, Measure) if measure else None,
+        measure=convert(measure | {"values": measure["values"][-_MEANS_DRAWN:]}, Measure)
+        if measure
+        else None,
         at_load=bool(onset["load"]),
     )
 

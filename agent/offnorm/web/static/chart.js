@@ -37,9 +37,10 @@ class Chart extends Plot {
     this.node.classList.toggle("explained", explained.length > 0);
     fill(this.units, unitsText({ ...this.caption, ...this.naming }));
     const [, most] = extremes(rows.filter((row) => !row.blank).map(countIn));
-    const idle = rows.some((row) => row.idle) && "no band in an alarm that is not about it";
+    const idle = rows.some((row) => row.idle) && "no band: another bound was crossed";
     const thinned = most > 1 && `lowest and highest of up to ${countText(most)} readings at a time`;
-    fill(this.grain, joined([...told.map((mark) => el("b", crossingText(mark))), idle, thinned]));
+    const steps = told.some((mark) => meansOf(mark, []).length) && "thick steps: the latest means";
+    fill(this.grain, joined([...told.map((mark) => el("b", crossingText(mark))), steps, idle, thinned]));
   }
 
   options() {
@@ -220,7 +221,9 @@ class Chart extends Plot {
     const [tone, isLimit, then] = [colour(incident.severity), incident.kind === "limit", ringedAt(mark, this.rows)];
     if (isLimit && Object.values(this.caption.limits).includes(bound)) return;
     const margin = (chosen * (this.span[1] - this.span[0])) / 10;
-    const learned = mark.at_load ? [then - margin / 5, then + margin / 5] : [since - margin, then + margin];
+    const means = chosen ? meansOf(mark, this.gaps) : [];
+    this.drawMeans(means, tone);
+    const learned = mark.at_load ? [then - margin / 5, then + margin / 5] : [Math.min(since - margin, ...means.map((mean) => mean.since)), then + margin];
     const span = !isLimit ? learned : chosen ? this.span : [since, ended];
     const name = isLimit ? "limit then" : measure?.swing ? "swing allowed" : "bound when raised";
     const text = chosen && `${name} ${figureText(bound, digitsFor([bound, value]), measure)}`;
@@ -232,6 +235,17 @@ class Chart extends Plot {
     const rings = ys.map((y) => `M${x - r} ${y}a${r} ${r} 0 1 0 0 -0.01`);
     const joinedRings = new Path2D(`${rings.join("")}M${x} ${ys[0]}V${ys.at(-1)}`);
     Object.assign(this.plot.ctx, { strokeStyle: tone, lineWidth: 1.5 * uPlot.pxRatio }).stroke(joinedRings);
+  }
+
+  drawMeans(means, tone) {
+    const { ctx, bbox } = this.plot;
+    const place = (time, level) => `${this.plot.valToPos(time, "x", true)} ${this.plot.valToPos(level, "y", true)}`;
+    const steps = means.flatMap(({ since, until, level }) => [place(since, level), place(until, level)]);
+    if (!steps.length) return;
+    this.paint(() => {
+      ctx.clip(new Path2D(`M${bbox.left} ${bbox.top}h${bbox.width}v${bbox.height}H${bbox.left}`));
+      Object.assign(ctx, { strokeStyle: tone, lineWidth: 2.5 * uPlot.pxRatio }).stroke(new Path2D(`M${steps.join("L")}`));
+    });
   }
 
   /** A faint tick for each, so that thousands add up to a shade and no more. */

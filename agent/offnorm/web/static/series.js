@@ -118,6 +118,7 @@ function placesIn(rows, since, until) {
 /**
  * The band bounds the median of five readings, and most tests judge something else. Where the alarming reading lies
  * inside it, the band would say that all was well, so it is left out. Without that reading, those in view decide.
+ * For the chosen alarm it is left out of the whole chart, where it would set the scale and contradict the bound.
  */
 function withoutIdleBands(shown, rows, marks) {
   const banded = [...shown];
@@ -126,7 +127,10 @@ function withoutIdleBands(shown, rows, marks) {
     const alarming = [judgedAt(mark), mark.raised].map((time) => rowAt(rows, time)).filter(Boolean);
     const witnesses = alarming.length ? alarming : places.map((i) => shown[i]);
     const outside = witnesses.filter((row) => row.low != null && (row.max > row.high || row.min < row.low));
-    if (2 * outside.length <= witnesses.length) for (const i of places) banded[i] = { ...shown[i], low: null, high: null, idle: true };
+    if (2 * outside.length <= witnesses.length) {
+      const everywhere = mark.chosen && places.length > 0;
+      for (const i of everywhere ? shown.keys() : places) banded[i] = { ...shown[i], low: null, high: null, idle: true };
+    }
   }
   return banded;
 }
@@ -138,6 +142,20 @@ function placed(mark, rows) {
   const [least, most] = extremes(rows.slice(Math.max(end - 5, 0), end).flatMap((row) => (row.good ? [row.min, row.max] : [])));
   const about = (size) => [(least + most + size) / 2, (least + most - size) / 2];
   return least > most ? [] : [{ ...mark, levels: about(mark.bound), figures: about(mark.value) }];
+}
+
+/** The latest means, each with the stretch that it rests on. Their length is known as the words round it, and skips the gaps. */
+function meansOf(mark, gaps) {
+  const [, count, unit] = mark.measure?.what.match(/^means over (\d+)([smhd])\b/) ?? [];
+  if (!count || mark.at_load || mark.measure.swing) return [];
+  const length = count * { s: SECOND, m: MINUTE, h: HOUR, d: DAY }[unit];
+  let until = judgedAt(mark);
+  return mark.measure.values.toReversed().map((level) => {
+    const mean = { level, until, since: until - length };
+    for (const gap of gaps.toReversed()) if (gap.last <= until && gap.last > mean.since) mean.since -= gap.last - gap.first;
+    until = mean.since;
+    return mean;
+  }).reverse();
 }
 
 /** A bound at a load keeps its place in the band, which is known for single readings. Gives its times and levels. */
