@@ -104,6 +104,7 @@ def test_a_machine_file_brings_limits_and_names_what_is_missing(replay, events, 
     [
         ("time,a,b", "", "no column matches a signal of m"),
         ("time,Heat,HEAT", "", 'all match the signal "heat"'),
+        ("time,flow [l/s],b", 'units = "m3/h"', "is in l/s, but flow is in m3/h"),
         ("time,heat,b", '[detection]\nrunning = {signal = "speed", above = 1}', "is running"),
     ],
 )

@@ -288,10 +288,64 @@ def test_numbered_series_with_times_of_their_own_stay_apart(read, header, row, g
     assert list(map(found.values, found.units)) == [[*range(0, 20, 2)], [*range(1, 20, 2)]]
 
 
-def test_numbers_that_go_round_under_any_other_name_are_pointed_out(read):
-    lines = in_turns("time,pump,heat", "{which},{n}")
-    assert 'Assumed: "pump" is a signal' in read(lines).notes
-    assert len(read(lines, tag_column="pump").values("1")) == 10
+def numbered(rows, header="time,pump,heat"):
+    """From each row's second and number. Each number has a level of its own."""
+    return [header, *(f"{1_700_000_000 + t},{n},{10 * n + t % 7 / 10}" for t, n in rows)]
+
+
+def own_clocks(*clocks):
+    return [(t, n) for n, clock in enumerate(clocks, 7) for t in clock]
+
+
+LONG = range(0, 11_000, 10)  # so that the first rows show one number only
+SHOWN_BY_TIMES = {
+    "one after the other": own_clocks(LONG, range(3, 9000, 10)),
+    "newest first": own_clocks(LONG, range(-5, 9000, 10))[::-1],
+    "by the hour": sorted(own_clocks(LONG, range(5, 11_000, 10)), key=lambda r: r[0] // 3600),
+    "polled together": sorted(own_clocks(range(0, 900, 10), range(1, 900, 10))),
+    "at two rates": sorted(own_clocks(range(0, 900, 10), range(4, 900, 30))),
+}
+
+
+@pytest.mark.parametrize("read", [400_000], indirect=True)
+@pytest.mark.parametrize("rows", SHOWN_BY_TIMES.values(), ids=SHOWN_BY_TIMES)
+def test_numbers_under_any_name_are_kept_apart_where_times_show_it(read, rows):
+    found = read(numbered(rows))
+    assert {name: len(found.values(name)) for name in found.units} == {
+        str(n): sum(own == n for _, own in rows) for n in (7, 8)
+    }
+
+
+@pytest.mark.parametrize("order", ["in turns", "at random"])
+def test_numbers_that_could_be_a_signal_too_are_asked_about(read, order):
+    numbers = [1, 2, 3] * 30 if order == "in turns" else random.Random(0).choices([1, 2, 3], k=90)
+    lines = numbered(enumerate(numbers))
+    with pytest.raises(InputError, match=r'--tag-column "pump" if .* --tag-column none'):
+        read(lines)
+    assert len(read(lines, tag_column="pump").values("1")) == numbers.count(1)
+    assert read(lines, tag_column="none").values("pump") == numbers
+    assert list(read(["time,pump,value", *lines[1:]]).units) == ["1", "2", "3"]
+    assert read(["time,step,heat", *lines[1:]]).values("step") == numbers
+
+
+STATES = {
+    "a gear": [(t, 1 + t // 9 % 3) for t in range(200)],
+    "logged faster in one": [(t, 2 + t // 50 % 2) for t in range(900) if t // 50 % 2 or t % 5 == 0],
+    "parts in the wrong order": [(t % 200, 1 + t % 200 // 100) for t in range(100, 300)],
+    "a clock set back": [(t % 100, 1 + (t > 150)) for t in range(200)],
+}
+
+
+@pytest.mark.parametrize("rows", STATES.values(), ids=STATES)
+def test_a_numbered_state_is_a_signal(read, rows):
+    assert len(read(numbered(rows)).values("pump")) == len(rows)
+
+
+@pytest.mark.parametrize("header", ["time,channel,value", "time,tag,value"])
+def test_a_full_width_digit_makes_no_label_of_its_own(read, header):
+    lines = in_turns(header, "{which},{n}")
+    lines[5] = lines[5].replace(",1,", ",\uff11,")
+    assert read(lines).values("1") == [*range(0, 20, 2)]
 
 
 def test_a_tables_column_of_verdicts_is_used_or_named(read):

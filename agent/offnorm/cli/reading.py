@@ -49,7 +49,7 @@ _OPTIONS = (
     click.option(
         "--time-unit", type=click.Choice(get_args(TimeUnit)), help="Where times are numbers."
     ),
-    click.option("--tag-column", metavar="COLUMN", help="Names the signal of each row."),
+    click.option("--tag-column", metavar="COLUMN", help="Names the signal of each row; or none."),
     click.option(
         "--good-quality",
         "good_qualities",

@@ -14,9 +14,10 @@ from msgspec.structs import replace
 from offnorm.errors import InputError, OffnormError
 from offnorm.history import dates, workbook
 from offnorm.history.layout import Layout, find_layout
-from offnorm.history.misreadings import overlooked_label, refuse_misreadings
+from offnorm.history.misreadings import numbered_label, overlooked_label, refuse_misreadings
+from offnorm.history.numbered import find_numbering
 from offnorm.history.numbers import EMPTY
-from offnorm.history.options import DateOrder, ReadOptions
+from offnorm.history.options import NO_TAG, DateOrder, ReadOptions
 from offnorm.history.problems import Tally, UnreadableError
 from offnorm.history.roles import find_roles
 from offnorm.history.scan import Progress, scan_file
@@ -57,8 +58,13 @@ class History:
             self.misdated = Tally()
             self.arrangement = Arrangement()
             self._settle_dates(options.date_order)
+            numbering = find_numbering(self._spool)
             self._settle_times()
+            if options.tag_column == NO_TAG:
+                break
             label = overlooked_label(self.layout, self.roles, self.scan, self.arrangement)
+            if label is None:
+                label = numbered_label(self.layout, self.roles, self.scan, numbering)
             if label is None:
                 break
             labels.append(label)

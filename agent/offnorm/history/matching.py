@@ -11,6 +11,7 @@ from offnorm.errors import InputError
 from offnorm.history.header import fold, without_units
 from offnorm.history.problems import listed, quoted
 from offnorm.history.survey import Series
+from offnorm.history.units import differ
 from offnorm_drivers.keys.problems import suggest
 
 _SPELLINGS: tuple[Callable[[str], str], ...] = (str, fold, lambda name: fold(without_units(name)))
@@ -82,6 +83,12 @@ def match_machine(machine: Machine, series: Sequence[Series], span: int) -> Matc
         for signal in machine.signals
         if signal.name in found and signal.name not in derived
     ]
+    for signal in read:
+        if differ((own := found[signal.name]).units, signal.units):
+            raise InputError(
+                f"{quoted(own.name)} is in {own.units}, but {signal.name} is in {signal.units}; "
+                f"export it in {signal.units}, or leave it out with --ignore"
+            )
     polled = all(signal.period_ms for signal in read)
     formulas = [
         s if polled else replace(s, period_ms=None) for s in machine.signals if s.name in derived

@@ -1,7 +1,12 @@
 """Files that read without error, but whose times betray that they mean something else."""
 
+import re
+
+from offnorm.history.header import fold
 from offnorm.history.layout import Layout
-from offnorm.history.problems import UnreadableError
+from offnorm.history.numbered import Numbering
+from offnorm.history.options import NO_TAG
+from offnorm.history.problems import UnreadableError, quoted
 from offnorm.history.roles import (
     REMARK,
     Roles,
@@ -18,6 +23,9 @@ from offnorm.history.timeline import Arrangement
 from offnorm.times import HOUR
 
 _FEWEST_ROWS = 10  # to see a pattern in
+_GOES_ROUND = re.compile(
+    r".*(heartbeat|watchdog|alive|lifebit|count(er)?|step(no)?|hour|minute|second|month)|index"
+)
 
 
 def _starts_over(order: Arrangement, rows: int) -> bool:
@@ -63,7 +71,7 @@ def overlooked_label(layout: Layout, roles: Roles, scan: Scan, order: Arrangemen
             few = len(set(cells)) * len(set(times)) <= 1.1 * len(times)
             if few and all(map(str.isdecimal, cells)) and tells_apart(cells, times):
                 return at
-            # With times of their own, only the name tells that from a state or a step.
+            # With times of their own, such a name tells that from a state or a step.
             blocks = (
                 in_blocks and 0 < fresh_starts >= len(set(cells)) - 1 and _starts_over(order, rows)
             )
@@ -77,4 +85,28 @@ def overlooked_label(layout: Layout, roles: Roles, scan: Scan, order: Arrangemen
         leads = value is not None and at < value and 2 * len(set(cells)) <= len(cells)
         if leads or takes_turns(cells) or (in_blocks and len(held) <= fresh_starts + 1):
             return at
+    return None
+
+
+def numbered_label(layout: Layout, roles: Roles, scan: Scan, numbering: Numbering) -> int | None:
+    """The same for numbers under any name. Refuses to guess where they could be a signal too."""
+    names, values = layout.header.names, roles.values
+    if len(scan.tables) > 1 or len(values) < 2:
+        return None
+    # "value" does not say what it holds, so something else must.
+    is_long = len(values) == 2 and any(is_value_name(names[at]) for at in values)
+    for place in numbering.shown + numbering.possible:
+        name = names[values[place]]
+        if is_value_name(name) or REMARK.search(name):
+            continue
+        if place in numbering.shown or is_long:
+            return values[place]
+        if _GOES_ROUND.fullmatch(fold(name)):
+            continue
+        other = f"--ignore {quoted(name)}" if roles.key else f"--tag-column {NO_TAG}"
+        raise UnreadableError(
+            f"the numbers in {quoted(name)} take turns row by row; pass --tag-column "
+            f"{quoted(name)} if they tell machines or channels apart, or else {other}",
+            layout.first_line,
+        )
     return None

@@ -6,7 +6,6 @@ from offnorm.history.dates import ORDERS
 from offnorm.history.history import History
 from offnorm.history.layout import SEPARATORS
 from offnorm.history.problems import counted, listed, quoted
-from offnorm.history.roles import goes_round
 from offnorm.times import format_duration, format_time, rough_duration
 
 _MARKS = {".": "point", ",": "comma"}
@@ -70,18 +69,6 @@ def _assumed(history: History) -> Iterator[str]:
             f"Assumed: the quality {listed(sorted(codes))} is good{meaning}; "
             "--good-quality names the good codes."
         )
-    for at in history.roles.values if not history.roles.key else ():
-        name, cells = history.layout.header.names[at], history.layout.sample[at]
-        if (
-            len(history.roles.values) > 1
-            and len(cells) >= 10
-            and goes_round(cells)
-            and all(map(str.isdecimal, cells))
-        ):
-            yield (
-                f"Assumed: {quoted(name)} is a signal, though its numbers go round row by row; "
-                "if they tell machines apart, pass it as --tag-column."
-            )
     if doubted := [history.layout.header.names[at] for at in history.roles.doubted_qualities]:
         yield f"Not taken for a quality: {listed(doubted)}; if it is one, pass --good-quality."
 

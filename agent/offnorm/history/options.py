@@ -6,6 +6,7 @@ from msgspec import Struct
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 TimeUnit = Literal["s", "ms", "us", "ns", "excel"]
+NO_TAG = "none"  # as the tag column
 
 
 class ReadOptions(Struct, frozen=True, kw_only=True):

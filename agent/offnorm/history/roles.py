@@ -12,7 +12,7 @@ import numpy as np
 from offnorm.history import numbers
 from offnorm.history.header import find_column, fold, names_the_time, without_units
 from offnorm.history.layout import Layout, TimeColumns
-from offnorm.history.options import ReadOptions
+from offnorm.history.options import NO_TAG, ReadOptions
 from offnorm.history.problems import UnreadableError
 from offnorm.history.quality import code_of, may_be_opc, speaks_of_quality
 from offnorm.history.stamps import is_number, kind_of, unit_of
@@ -92,8 +92,10 @@ def find_roles(layout: Layout, options: ReadOptions, labels: Sequence[int]) -> R
         if at not in times and not _repeats_the_time(name, sample[at])
     ]
     unwanted = {fold(name) for name in options.ignored}
-    if options.tag_column:
-        tag: int | None = find_column(names, options.tag_column, "--tag-column")
+    if options.tag_column == NO_TAG:
+        tag = None
+    elif options.tag_column:
+        tag = find_column(names, options.tag_column, "--tag-column")
         if tag in layout.time.columns:
             raise UnreadableError("--tag-column: that column holds the time")
     else:

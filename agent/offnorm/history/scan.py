@@ -1,5 +1,6 @@
 """One pass over the text: every row parsed into the spool, and what was seen on the way."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -231,7 +232,9 @@ class Scan:
 
 @lru_cache(maxsize=MOST_COLUMNS)
 def _key_of(cells: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(" ".join(clean(part).split()) for part in cells)
+    """A full-width digit, which an input method slips in, is the same digit."""
+    parts = (" ".join(clean(part).split()) for part in cells)
+    return tuple(re.sub(r"\d", lambda digit: str(int(digit[0])), part) for part in parts)
 
 
 def _times_in(rows: Grid, time: TimeColumns) -> Sequence[str]:

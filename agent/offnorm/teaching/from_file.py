@@ -10,8 +10,6 @@ from offnorm.config.settings import Machine
 from offnorm.errors import InputError
 from offnorm.history.history import History
 from offnorm.history.matching import match_machine
-from offnorm.history.problems import quoted
-from offnorm.history.units import differ
 from offnorm.replay import Replay
 from offnorm.store.history import AlarmHistory
 from offnorm.teaching.lesson import learn
@@ -25,12 +23,6 @@ def learn_from_file(
         match = match_machine(machine, file.survey.series, file.survey.last - file.survey.first)
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
-    for signal, series in zip(match.machine.signals, match.series, strict=False):  # no formulas
-        if differ(series.units, signal.units):
-            raise InputError(
-                f"{name}: {quoted(series.name)} is in {series.units}, but {signal.name} is in "
-                f"{signal.units}; export it in {signal.units}, or leave it out with --ignore"
-            )
     with AlarmHistory(data_dir) as history:
         left_out = on_record(history, machine, signals)
     # The file may be from before the gateway, so it is held against today's limits and codes too.
