@@ -328,6 +328,13 @@ def test_numbers_that_could_be_a_signal_too_are_asked_about(read, order):
     assert read(["time,step,heat", *lines[1:]]).values("step") == numbers
 
 
+def test_a_rolling_count_that_nothing_follows_is_a_signal(read):
+    rows = column([f"{n % 4},{20 + n % 7}.5" for n in range(90)], ",")[1:]
+    assert 'Assumed: "PLC_HB" is a signal' in read(["time,PLC_HB,heat", *rows]).notes
+    with pytest.raises(InputError, match="take turns"):
+        read(numbered((t, t % 4) for t in range(90)))
+
+
 STATES = {
     "a gear": [(t, 1 + t // 9 % 3) for t in range(200)],
     "logged faster in one": [(t, 2 + t // 50 % 2) for t in range(900) if t // 50 % 2 or t % 5 == 0],

@@ -58,13 +58,14 @@ class History:
             self.misdated = Tally()
             self.arrangement = Arrangement()
             self._settle_dates(options.date_order)
-            numbering = find_numbering(self._spool)
+            self.numbering = find_numbering(self._spool)
             self._settle_times()
             if options.tag_column == NO_TAG:
+                self.numbering.counting.clear()
                 break
             label = overlooked_label(self.layout, self.roles, self.scan, self.arrangement)
             if label is None:
-                label = numbered_label(self.layout, self.roles, self.scan, numbering)
+                label = numbered_label(self.layout, self.roles, self.scan, self.numbering)
             if label is None:
                 break
             labels.append(label)

@@ -97,7 +97,7 @@ def numbered_label(layout: Layout, roles: Roles, scan: Scan, numbering: Numberin
     is_long = len(values) == 2 and any(is_value_name(names[at]) for at in values)
     for place in numbering.shown + numbering.possible:
         name = names[values[place]]
-        if is_value_name(name) or REMARK.search(name):
+        if layout.header.units[values[place]] or is_value_name(name) or REMARK.search(name):
             continue
         if place in numbering.shown or is_long:
             return values[place]

@@ -20,6 +20,7 @@ class Numbering(NamedTuple):
 
     shown: list[int]  # the times leave no doubt
     possible: list[int]  # a step or a heartbeat could look the same
+    counting: list[int]  # round and round, and no other signal takes notice
 
 
 def find_numbering(spool: Spool) -> Numbering:
@@ -33,20 +34,26 @@ def find_numbering(spool: Spool) -> Numbering:
         page = page[page["time"].argsort(kind="stable")]
     values = np.where(np.isfinite(page["values"]), page["values"], np.nan)
     whole = [at for at, own in enumerate(values.T) if _are_whole(own)]
-    found = Numbering(_starting_over(spool, whole) if whole else [], [])
+    found = Numbering(_starting_over(spool, whole) if whole else [], [], [])
     for at in whole:
         known = ~np.isnan(values[:, at])
         times, numbers = page["time"][known].astype(float), values[known, at]
-        counts = np.unique(numbers, return_counts=True)[1]
-        if np.count_nonzero(np.diff(numbers)) < _FEWEST_TURNS or 3 * len(counts) > len(numbers):
+        kinds, counts = np.unique(numbers, return_counts=True)
+        if np.count_nonzero(np.diff(numbers)) < _FEWEST_TURNS or 3 * len(kinds) > len(numbers):
             continue
-        is_switch = numbers.max() == 1
-        if _keep_own_beats(times, numbers):
-            one_clock = _is_steady(np.diff(times), np.median(np.diff(times)))
-            (found.possible if one_clock or is_switch else found.shown).append(at)
-        elif not is_switch and _come_at_random(numbers, counts):
+        is_switch, steps = kinds[-1] == 1, np.diff(times)
+        beats = _keep_own_beats(times, numbers)
+        if beats and not (is_switch or _is_steady(steps, np.median(steps))):
+            found.shown.append(at)
+        elif beats or (not is_switch and _come_at_random(numbers, counts)):
+            sawtooth = is_switch or (
+                kinds[0] != 1 and len(kinds) > 2 and not np.diff(kinds, 2).any()
+            )
             others = np.delete(values[known], at, axis=1)
-            found.possible.extend([at] * _have_own_levels(others, numbers))
+            if (beats and not sawtooth) or _have_own_levels(others, numbers):
+                found.possible.append(at)
+            elif beats:
+                found.counting.append(at)
     return found
 
 
@@ -86,12 +93,12 @@ def _is_steady(steps: Floats, periods: Floats | np.float64) -> bool:
 
 def _keep_own_beats(times: Floats, numbers: Floats) -> bool:
     """Whether each number comes at its own period, unbroken by others' rows, as no state does."""
-    steps, periods = [], []
+    steps, periods = list[float](), list[float]()
     for number in set(numbers.tolist()):
         if len(rows := np.flatnonzero(numbers == number)) > 2:
             own = np.diff(times[rows])
             steps += own[np.diff(rows) > 1].tolist()
-            periods += [np.median(own)] * (len(steps) - len(periods))
+            periods += [float(np.median(own))] * (len(steps) - len(periods))
     return len(steps) >= _FEWEST_TURNS and _is_steady(np.array(steps), np.array(periods))
 
 
