@@ -146,6 +146,20 @@ def test_a_quiet_sensors_changes_are_kept_from_such_a_queue(changes):
     assert intake.drain(NOW)[0].values.tolist() == changes
 
 
+def test_timed_readings_are_kept_from_such_a_queue_and_so_is_a_later_retained_one():
+    def hear(age_s, **flags):
+        payload = b'{"v": %d, "at": %d}' % (age_s, NOW - 1000 * age_s)
+        intake.take(Message("t", payload, **flags), NOW, 0, None if flags else NOW - 3_600_000)
+
+    intake, ages = Ear(point("v", time_field="at")).intake, range(3000, 2990, -1)
+    for age_s in ages:
+        hear(age_s)
+    intake.drop_busy_signals()
+    intake.streams["t"].note_disconnected()
+    hear(1000, retain=True)
+    assert intake.drain(NOW)[0].values.tolist() == [*ages, 1000]
+
+
 def test_the_time_of_a_retained_value_that_is_news_is_an_estimate():
     ear = Ear(point()).hear(1)
     ear.intake.streams["t"].note_disconnected()

@@ -53,7 +53,7 @@ class Intake:
         return [block for state in self.feeds for block in state.drain(now, queued_since)]
 
     def drop_busy_signals(self) -> None:
-        """As if their readings since the last `drain` had never come. They will report again."""
+        """Their untimed readings since the last `drain` could be of any age, and more will come."""
         for state in self.feeds:
             for tap in state.drop_busy_signals():
                 self.streams[tap.point.topic].forget()

@@ -93,15 +93,15 @@ class FeedState:
         values = defaultdict(list)
         for signal, value in zip(old.signals, old.values, strict=True):
             values[signal].append(value)
-        dropped = {signal for signal, own in values.items() if not _may_fall_silent(own)}
+        untimed = (tap for tap in self.taps if not tap.point.is_timed)
+        busy = {tap.signal: tap for tap in untimed if not _may_fall_silent(values[tap.signal])}
         for row, signal in enumerate(old.signals):
-            if signal not in dropped:
+            if signal not in busy:
                 reading = Reading(old.values[row], old.residues.get(row, 0))
                 self.gathered.add(signal, old.times[row], reading)
-        busy = [tap for tap in self.taps if tap.signal in dropped]
-        for tap in busy:
-            tap.reading, tap.timeline = None, Timeline(self.feed.source.max_age_ms)
-        return busy
+        for tap in busy.values():
+            tap.reading = None
+        return list(busy.values())
 
 
 class Tap:

@@ -37,7 +37,7 @@ class Topic(Stream):
 
     def take(self, message: Message, now: int, moment: float, queued_since: int | None) -> None:
         mark, is_news = crc32(message.payload), False
-        heard_before, self._last_heard = self._last_heard, now
+        heard_before, self._last_heard = self._last_heard, queued_since or now
         if not message.retain:
             self._retained.note_live(mark)
         else:
