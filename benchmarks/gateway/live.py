@@ -10,9 +10,9 @@ import numpy as np
 
 from benchmarks.gateway import aged, meter, peers
 from benchmarks.gateway.plant import machine_files
-from offnorm.control import ask_status, ask_to_flush
+from offnorm.control import ask_status
 from offnorm.store.buffer import BufferReader
-from offnorm.times import MINUTE, SECOND, parse_time
+from offnorm.times import SECOND, parse_time
 from tests.support.daemon import OFFNORM, Daemon
 from tests.support.link import Link
 from tests.support.waiting import wait_until
@@ -53,7 +53,7 @@ def measure(plant, broker, folder, seconds, fresh, authority, conditions):
         figures["status_s"] = round(statistics.median(_time_status(daemon) for _ in range(9)), 2)
         figures["false_events"] = len(heard.messages)
         if not fresh:  # baselines of a few minutes allow far more
-            figures["slowest_alarm_s"] = _slowest_alarm(plant, daemon, heard)
+            figures["slowest_alarm_s"] = _slowest_alarm(plant, heard)
         status = ask_status(daemon.data_dir)
         figures["peak_rss_mib"] = meter.peak_rss_mib(pid)
         for name, text in files.items():
@@ -86,18 +86,14 @@ def _time_status(daemon):
     return time.monotonic() - began
 
 
-def _slowest_alarm(plant, daemon, heard):
-    """From the reading that confirmed a fault, which its event quotes, to a subscriber."""
+def _slowest_alarm(plant, heard):
+    """From the reading that confirmed a fault, whose time its event gives, to a subscriber."""
     plant.faulty[1 : FAULTY_MACHINES + 1] = [1] * FAULTY_MACHINES
     wait_until(lambda: len({m.topic for m in heard.messages}) == FAULTY_MACHINES, "alarms", 180)
     plant.faulty[:] = [0] * len(plant.faulty)
-    ask_to_flush(daemon.data_dir)
     wall_minus_monotonic, delays = time.time() - time.monotonic(), []
-    with BufferReader(daemon.data_dir) as buffer:
-        for message, event in zip(heard.messages, heard.json(), strict=False):
-            if event["event"] == "raised":
-                blocks = buffer.blocks(event["machine"], parse_time(event["since"]) - MINUTE)
-                value = event["signals"][0]["value"]
-                times = [t for b in blocks for t in b.times[(b.values == value) & (b.signals == 0)]]
-                delays.append(message.timestamp + wall_minus_monotonic - times[0] / SECOND)
+    for message, event in zip(heard.messages, heard.json(), strict=False):
+        if event["event"] == "raised":
+            confirmed = parse_time(event["evidence"]["onsets"][0]["measure"]["time"])
+            delays.append(message.timestamp + wall_minus_monotonic - confirmed / SECOND)
     return round(max(delays), 1)
