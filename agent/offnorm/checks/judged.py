@@ -1,5 +1,6 @@
 """The band that each reading was held to, for charts."""
 
+from bisect import bisect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -38,13 +39,14 @@ def judged(
     candidates = np.zeros(len(piece), np.bool_)
     candidates[proposed] = True
     figures = np.array([piece.values, *band])
-    figures[1:, ~piece.running] = np.nan
+    if not piece.running.all():
+        figures[1:, ~piece.running] = np.nan
     for at, track in enumerate(tracks):
         if (turn := track.signal.wraps_at) and not track.feature:  # it goes round with the reading
             own, read = piece.signals == at, (block.signals == at) & np.isfinite(block.values)
             values = block.values[read][block.times[read].searchsorted(piece.times[own])]
             figures[:, own] += turn * np.round((values - piece.values[own]) / turn)
-    signals = sum(not track.feature for track in tracks)
+    signals = bisect(tracks, False, key=lambda track: bool(track.feature))  # they come first
     shown = slice(None) if signals == len(tracks) else piece.signals < signals
     values, low, high = figures[:, shown]
     times, positions = piece.times[shown], piece.signals[shown]

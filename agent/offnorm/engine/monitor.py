@@ -323,7 +323,7 @@ class Monitor:
 
     def states(self) -> SignalStates:
         stopped = self._run.phase(self._advanced_to) < Phase.RUNNING
-        learned, remarks = self._learned.states(), self._learned.remarks()
+        learned, remarks = self._learned.states(), self._learned.remarks
         return SignalStates(
             self.machine,
             self._silence,

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -23,7 +23,8 @@ class SignalStates(NamedTuple):
     stopped: bool
     now: int
     out_of_service: bool = False
-    remarks: Mapping[int, str] = {}  # on signals that are watched less closely than they could be
+    # On signals that are watched less closely than they could be. Only `status` needs them.
+    remarks: Callable[[], Mapping[int, str]] = dict
 
     def counts(self) -> dict[SignalState, int]:
         return dict(Counter(map(itemgetter(0), self._with_reasons())))
@@ -47,10 +48,10 @@ class SignalStates(NamedTuple):
     def statuses(self) -> list[SignalStatus]:
         values, times = self.silence.last_value.tolist(), self.silence.last_good.tolist()
         stamps = {time: format_time(time) for time in set(times)}
-        statuses = []
-        for signal, (state, reason), value, time in zip(
-            self.machine.signals, self._with_reasons(), values, times, strict=True
-        ):
+        statuses, remarks = [], self.remarks()
+        rows = zip(self.machine.signals, self._with_reasons(), values, times, strict=True)
+        for position, (signal, (state, own_reason), value, time) in enumerate(rows):
+            reason = remarks.get(position) if state == "watching" else own_reason
             heard = not math.isnan(value)
             if heard and signal.period_ms is None and self.now - time >= SHORTEST_WAIT_MS:
                 age = f"last heard {rough_duration(self.now - time)} ago"
@@ -92,9 +93,6 @@ class SignalStates(NamedTuple):
             why = "the machine is stopped or settling"
             watched, unlearned = ("stopped", why), ("stopped", f"{why}, and is still to be learned")
         states = [unlearned if learning else watched for learning in self.learning()]
-        for position, remark in self.remarks.items():
-            if states[position] == ("watching", None):
-                states[position] = "watching", remark
         for position, wrong in self.lacking.items():
             if not self._is_excused(position):
                 states[position] = wrong
