@@ -11,6 +11,9 @@ import offnorm.daemon.service
 import offnorm_drivers.modbus.driver
 
 assert not {"pymodbus.simulator", "_ssl", "_asyncio"} & sys.modules.keys()
+assert "__file__" not in vars(sys.modules["difflib"])
+assert "speed" in offnorm_drivers.keys.problems.suggest("sped", ["speed", "heat"])
+assert "__file__" in vars(sys.modules["difflib"])
 assert np.ndarray.reshape.__doc__ is None
 # These load parts of numpy that copy its docs.
 assert np.median(np.unique([1.0, 2, 2, 3])) == 2

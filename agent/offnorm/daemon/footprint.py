@@ -2,10 +2,13 @@
 
 import ctypes
 import sys
+from collections.abc import Sequence
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from threading import Lock
 from types import ModuleType
+from typing import Any
 
 _M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8
 # Libraries import these for features that the daemon seldom or never uses. They take 10 MiB.
@@ -13,13 +16,14 @@ SELDOM_USED = (
     "asyncio",  # pymodbus
     "bz2",  # shutil
     "dateutil.parser",  # sqlite-utils
-    "difflib",
     "lzma",  # shutil
     "serial",
     "ssl",
     "tempfile",  # sqlite-utils
     "urllib.request",  # paho
 )
+# The same, where functions are imported by name, which would count as a use.
+SELDOM_CALLED = {"difflib": ("SequenceMatcher", "get_close_matches")}
 # It never uses these, which take 1.3 MiB. They are empty but for the names that others import.
 NEVER_USED = {
     "numpy._core._add_newdocs": (),  # only the text of help()
@@ -39,25 +43,32 @@ def keep_small() -> None:
         sys.modules.setdefault("_hashlib", None)  # type: ignore[arg-type]
     for name in SELDOM_USED:
         load_on_first_use(name)
+    for name, functions in SELDOM_CALLED.items():
+        load_on_first_use(name, functions)
     for name, imported in NEVER_USED.items():
         empty = ModuleType(name)
         vars(empty).update(dict.fromkeys(imported, object))
         sys.modules.setdefault(name, empty)
 
 
-def load_on_first_use(name: str) -> None:
+def load_on_first_use(name: str, functions: Sequence[str] = ()) -> None:
     """importlib's `LazyLoader` will not do: each `import` statement counts as a use."""
     if name in sys.modules:
         return
 
-    def attribute(wanted: str) -> object:
+    def attribute(wanted: str) -> Any:
         with _loading:
             if sys.modules.get(name) is stand_in:
                 del sys.modules[name]
         return getattr(import_module(name), wanted)
 
+    def call(function: str, /, *args: object, **options: object) -> object:
+        return attribute(function)(*args, **options)
+
     sys.modules[name] = stand_in = ModuleType(name)
     vars(stand_in)["__getattr__"] = attribute
+    if functions:  # `from` asks for the path too
+        vars(stand_in).update({own: partial(call, own) for own in functions}, __path__=[])
     package, _, own_name = name.rpartition(".")
     if package:
         setattr(import_module(package), own_name, stand_in)
