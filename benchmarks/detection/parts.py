@@ -31,7 +31,7 @@ WITHOUT: dict[str, Changes] = {
     "Youth": {"anomaly.margins.YOUTH": 0},
     "Chances": {"anomaly.margins.CHANCES": 0},
     "Floor for spiky signals": {"anomaly.margins.SPIKINESS": 0},
-    "Not learning faults": {"anomaly.confirmation.may_be_the_weekend": lambda *times: True},
+    "Not learning faults": {"firsts.may_be_the_weekend": lambda *times: True},
     "Waiting for a like load": {
         "anomaly.episode.LOAD_CALM_MS": 0,
         "anomaly.episode.LOAD_CALM_SHARE": 0,

@@ -249,30 +249,46 @@ def test_heat_that_comes_from_running_at_all_is_expected_with_its_lag():
     assert row_of(events[0].time, PERIOD) - FAULT.start < 60
 
 
-def test_a_valve_that_first_opens_in_autumn_is_soon_learned():
-    count, period = 150 * 96, 15 * MINUTE
-    days = np.arange(count) / 96
-    outdoor = 24 - days / 7 + 3 * np.sin(2 * np.pi * days) + wander(count, 200, 1)
-    rows = np.column_stack([outdoor, 12 + lagged(outdoor, 8) / 2, (5 * (14 - outdoor)).clip(0)])
-    rows[:, :2] += (noise(count, 2) - 50) / 10
-    events = judge(rows.round(1), period, 14 * 96, conditions=("s0",))
-    anomalies = [one for one in events if one.kind == "anomaly"]
-    assert names(anomalies[0]) == ["s2"]
-    assert len(raised(anomalies)) == len(cleared(anomalies)) <= 4
+@pytest.mark.parametrize("told", [True, False])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_signal_that_its_load_switches_is_quiet_while_that_hovers(told, seed):
+    count = 12 * 1440
+    breeze = 6 + wander(count, 150, 2.2, seed) + wander(count, 3, 0.3, seed)
+    lull = np.interp(np.arange(count) - 10 * 1440, [-200, 0, 40, 240], [0, 1, 1, 0])
+    breeze += lull * (3.5 + wander(count, 2, 0.4, seed) - breeze)
+    working = lagged(breeze, 5) > 3.5
+    rows = np.column_stack([breeze, 86 * ~working, working * breeze**3])
+    rows += (noise(count, 3) - 50) * [0.05, 0.1, 2]
+    assert judge(rows, MINUTE, 7 * 1440, conditions=("s0",) * told) == []
 
 
-def test_a_bit_that_is_set_at_a_load_never_seen_is_raised_each_time():
-    rows = pump(0, 14, later=1.3)
-    rows[:, 4] = 0
-    rows[FAULT][60:90, 4] = rows[12 * DAY_ROWS :][:30, 4] = 1
-    events = raised(watch_pump(True, [*PUMP[:4], "leak"]).feed(block(rows, PERIOD)))
-    assert [names(one) for one in events] == [["leak"]] * 2
+@pytest.mark.parametrize("seed", range(2, 5))
+def test_a_day_of_learning_is_enough_for_a_burner_that_lights_late(seed):
+    demand = lagged(np.repeat(pump(seed, 6)[:, 0].clip(0) / 3000, 3), 2)
+    fire = lagged(demand, 4)
+    oxygen = np.where(fire > 0.05, 2.5 + 4 * np.exp(-3 * fire), 20.9)
+    rows = np.column_stack([demand, oxygen]) + (noise(len(fire), 2) - 50) * [0.004, 0.08]
+    assert judge(rows, MINUTE, 1440, conditions=("s0",)) == []
 
 
-def test_the_first_stop_after_a_day_of_learning_is_raised_once():
-    rows = np.vstack([pump(0, 2, speeds=(0.95, 1.0)), pump(1, 8, speeds=(0.95, 1.0, 0))])
-    rows[:, 4] = noise(len(rows))[:, 0]
-    assert story(Watch(machine(PUMP, DAY)).feed(block(rows, PERIOD))) == ONCE
+def test_a_fault_under_a_load_that_never_rests_is_raised_at_its_onset():
+    count, onset = 20_000, 19_007
+    speed = 50 + 20 * np.sin(np.arange(count) / 13)
+    rows = np.column_stack([speed, 2 * speed + 14 * (np.arange(count) >= onset)])
+    (found,) = raised(judge(rows + (noise(count, 2) - 50) / 3, SECOND, 15_000, conditions=("s0",)))
+    assert row_of(found.time) < onset + 120
+    assert -15 <= row_of(found.since) - onset <= 0
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_weather_is_not_blamed_for_a_motor_that_runs_hot(seed):
+    rows = pump(seed)
+    air = 15 + 3 * np.sin(2 * np.pi * np.arange(len(rows)) / DAY_ROWS) + wander(len(rows), 400, 1)
+    rows[:, 4] += air
+    rows[FAULT, 4] += 9 * np.linspace(0, 3, 2 * DAY_ROWS).clip(0, 1)
+    rows = np.column_stack([rows, air + (noise(len(rows), 1, 9)[:, 0] - 50) / 20])
+    events = watch_pump(False, [*PUMP, "air"]).feed(block(rows, PERIOD))
+    assert [names(one) for one in raised(events)] == [["heat"]]
 
 
 def test_a_wide_machine_finds_its_relations():
@@ -320,6 +336,7 @@ def test_a_press_is_judged_by_its_cycle(fault, words):
         assert 0 < row_of(events[0].time) - (rows[:, 1] < 600).sum() < 300
         assert any(re.search(words, o["reason"], re.I) for o in events[-1].evidence["onsets"])
         assert len(set(names(events[-1]))) == len(names(events[-1]))
+        assert abs(row_of(events[0].since) - (rows[:, 1] < 600).sum()) < 15
 
 
 @pytest.mark.parametrize("cycle", ["loaded", None])

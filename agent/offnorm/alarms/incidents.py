@@ -61,6 +61,7 @@ class News:
     value: float | None = None  # at which it is back
     sudden: bool = False
     fresh: bool = True  # False for new words about the same fault
+    ending: str = ""  # in place of the usual words
 
 
 class Incident(Struct):
@@ -156,7 +157,7 @@ class Incidents(Struct):
                 signal = replace(member.signal, value=news.value)
                 incident.members[news.track] = replace(member, signal=signal, standing=False)
                 _plan_update(incident, moment, news.period)
-        return [_finding(incident, "cleared", time) for incident in self._take_ended()]
+        return [_finding(one, "cleared", time, news.ending) for one in self._take_ended()]
 
     def _announce(self, times: NDArray[np.int64], moments: NDArray[np.int64]) -> list[Finding]:
         findings = []

@@ -96,6 +96,7 @@ class Weeks(PerSignal):
 class Drift(PerSignal):
     crossed = Column(np.nan)  # the tolerance, while a drift stands
     of_residual = Column(False)  # it was found in what the load leaves over
+    seasonal = Column(False)  # only that can drift
     carried = Column(0.0)  # the furthest that its load has moved it
     shifts = Column(np.nan, 2)  # the latest: of the signal, and of what is left over
 
@@ -112,11 +113,11 @@ class Drift(PerSignal):
         yield "own", self.own
         yield "residual", self.residual
 
-    def begin_again(self, signals: Ints) -> None:
-        """Their first two weeks were spent at rest."""
-        if len(signals := signals[np.isnan(self.crossed[signals])]):
-            self.own.forget(signals)
-            self.residual.forget(signals)
+    def wait_for_season(self, signals: Ints) -> None:
+        """Their first two weeks were spent at rest, and their level follows the year."""
+        self.own.forget(signals)
+        self.residual.forget(signals)
+        self.seasonal[signals] = True
 
     def close_half_day(
         self, half_day: int, means: Floats, noise: Floats, periods: Floats, ready: Flags, time: int
@@ -145,6 +146,7 @@ class Drift(PerSignal):
         tolerances[:, 1] += UNEXPLAINED * self.carried
         scores = np.nan_to_num(np.abs(shifts) / np.maximum(tolerances, 1e-30))
         scores[~(ready & self._judged)] = 0
+        scores[self.seasonal, 0] = 0
         if relations.declared and model:
             scores[model.explains, 0] = 0
 

@@ -13,13 +13,15 @@ from msgspec import Struct, field
 from offnorm.alarms.findings import Finding
 from offnorm.alarms.incidents import Incidents, News
 from offnorm.checks.anomaly.check import Anomalies
+from offnorm.checks.anomaly.confirmation import Episodes
 from offnorm.checks.drift import Drift
 from offnorm.checks.expected.daily import HALF_DAY, Daily
 from offnorm.checks.expected.relations import Relations
+from offnorm.checks.firsts import First
 from offnorm.checks.judged import Observer, judged
 from offnorm.checks.stuck import Stuck
 from offnorm.config.settings import Machine
-from offnorm.signals.arrays import Column, Flags, Floats, PerSignal, Series
+from offnorm.signals.arrays import Column, Flags, Floats, Ints, PerSignal, Series
 from offnorm.signals.derive import Deriver
 from offnorm.signals.frame import Frame
 from offnorm.signals.rows import Readings
@@ -100,16 +102,13 @@ class Learned(PerSignal):
     def review(self, moment: int, time: int, ending: bool = False) -> list[News]:
         schedule, anomalies, relations = self.schedule, self.anomalies, self.relations
         own, news = anomalies.own, []
+        self._take_lessons()
         ended, schedule.half_day, schedule.due_after = schedule.half_day, moment // HALF_DAY, None
         troubled = anomalies.troubled | anomalies.standing() | (self.stuck.frozen > 0)
         eventful, anomalies.troubled[:] = bool(anomalies.troubled.any()), False
         self.daily.recent[troubled] = np.nan
-        self.daily.wait_a_week(anomalies.weekend)
-        seasonal = anomalies.seasonal()
-        self.drift.begin_again(np.flatnonzero(anomalies.woken))
-        anomalies.weekend[:] = anomalies.woken[:] = False
         self.spoiled |= troubled
-        relations.samples.state.spoiled |= bool((troubled & ~seasonal).any())
+        relations.samples.state.spoiled |= bool(troubled.any())
         if ended is not None and ended != schedule.half_day:
             means = np.where(self.spoiled, np.nan, self.daily.close_half_day(ended))
             news = self.drift.close_half_day(
@@ -132,7 +131,7 @@ class Learned(PerSignal):
         )
         relations.review(
             own.pace.period,
-            self.standing() & ~(seasonal & relations.declared),
+            self.standing(),
             anomalies.lately_out(moment),
             needed,
             moment,
@@ -142,8 +141,25 @@ class Learned(PerSignal):
         self.room[:] = own.room()
         return news
 
+    def relearn(self, signals: Ints) -> None:
+        for _, table in self.tables():
+            table.forget(signals)
+        self.relations.relearn(signals)
+
     def steps(self) -> Floats:
         return self.deriver.rates.resolution(self.anomalies.own.pace.period)
+
+    def _take_lessons(self) -> None:
+        """Alarms that have ended may have shown what learning did not."""
+        anomalies, lessons = self.anomalies, self.anomalies.lessons
+        if anomalies.episodes.are_void():
+            anomalies.episodes = Episodes()
+            self.relearn(np.flatnonzero(~self.standing()))
+        anomalies.learn_season(np.flatnonzero((lessons == First.SEASON) & ~self.standing()))
+        self.drift.wait_for_season(np.flatnonzero(anomalies.own.postponed()))
+        self.daily.wait_a_week(lessons > First.NONE)
+        self.relations.samples.state.taught = bool(lessons.any())
+        lessons[:] = First.NONE
 
     def _learn(self, moment: int) -> list[News]:
         self.review(moment, moment)

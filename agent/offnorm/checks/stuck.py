@@ -7,7 +7,7 @@ import numpy as np
 from offnorm.alarms.findings import SignalValue
 from offnorm.alarms.incidents import Member, News
 from offnorm.checks.anomaly.margins import STRICTNESS
-from offnorm.checks.weekend import may_be_the_weekend
+from offnorm.checks.firsts import YOUNG_MS, may_be_the_weekend
 from offnorm.checks.words import Figures, as_read
 from offnorm.signals.arrays import Column, Flags, Floats, Ints, PerSignal, Series
 from offnorm.signals.pace import Pace
@@ -33,6 +33,8 @@ class Stuck(PerSignal):
     limit = Column(np.inf)
     frozen = Column(0)  # for how many readings, while that stands
     frozen_since = Column(0)
+    frozen_at = Column(np.nan)
+    may_stop = Column(False)  # it is young, and has not rested yet
     thawing = Column(0)
 
     def __init__(self, tracks: Sequence[Track], pace: Pace) -> None:
@@ -48,6 +50,8 @@ class Stuck(PerSignal):
         changed, earlier = values != before, self.still.copy()
         still = runs.since(changed, self.still)
         rests, limits = runs.spread(self.rest[signals]), runs.spread(self.limit[signals])
+        if self.may_stop.any():
+            rests = np.where(self._first_stop(series, still), 0, rests)
         stayed = np.where(changed & (before != rests), runs.previous(still, earlier), 0)
         longest = np.maximum.reduceat(np.where(stayed < limits, stayed, 0), runs.starts)
         self.longest[signals] = np.maximum(self.longest[signals], longest)
@@ -78,6 +82,17 @@ class Stuck(PerSignal):
         wanted = np.ceil(np.maximum(LEAST_READINGS, FACTOR * self.longest) * caution)
         wanted[~(live & ready & self._watched)] = np.inf
         self.limit[:] = np.where(self.frozen > 0, self.limit, wanted)
+        self.may_stop[:] = np.isnan(self.rest) & np.isfinite(wanted) & (self._pace.age <= YOUNG_MS)
+
+    def _first_stop(self, series: Series, still: Ints) -> Flags:
+        """Signals that hold 0 together have stopped. Gives their readings from then on."""
+        runs = series.runs
+        idle = runs.spread(self.may_stop[runs.signals]) & (series.values == 0)
+        times = np.sort(series.times[(idle := idle & (still >= LEAST_READINGS))])
+        idle &= times.searchsorted(series.times, "right") - times.searchsorted(series.times) > 1
+        firsts = np.minimum.reduceat(np.where(idle, np.arange(len(idle)), len(idle)), runs.starts)
+        self.rest[runs.signals[firsts < len(idle)]] = 0
+        return np.arange(len(idle)) >= runs.spread(firsts)
 
     def release(self, signals: Ints) -> None:
         self.frozen[signals] = 0
@@ -94,7 +109,7 @@ class Stuck(PerSignal):
                 since = int(
                     series.times[first] if first >= part.start else self.still_since[signal]
                 )
-                self.frozen_since[signal] = since
+                self.frozen_since[signal], self.frozen_at[signal] = since, value
                 member = _explain(track, value, int(still[at]), since, int(series.times[at]))
                 news.append(News(place, "stuck", track.name, period, member, sudden=True))
             if frozen[at]:
@@ -103,7 +118,9 @@ class Stuck(PerSignal):
                 self.thawing[signal] += 1
                 if self.thawing[signal] >= THAW_CHANGES:
                     since, now = int(self.frozen_since[signal]), int(series.times[at])
-                    if may_be_the_weekend(int(self.readings[signal] * period), since, now):
+                    if self.may_stop[signal] and not self.frozen_at[signal]:
+                        self.rest[signal] = 0
+                    elif may_be_the_weekend(int(self.readings[signal] * period), since, now):
                         self.longest[signal] = max(self.longest[signal], (now - since) / period)
                     elif self.frozen[signal] < FACTOR * self.limit[signal]:  # it may only pause
                         self.longest[signal] = max(self.longest[signal], self.frozen[signal] / 2)

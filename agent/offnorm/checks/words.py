@@ -17,7 +17,7 @@ class Figures:
     def __init__(self, track: Track, *numbers: float) -> None:
         known = sorted({number for number in numbers if math.isfinite(number)})
         size = max(map(abs, known), default=0)
-        gap = min(np.diff(known), default=0)
+        gap = min((gap for gap in np.diff(known) if gap > 1e-13 * size), default=0)
         self._digits = min(max(3, 2 + int(math.log10(size / gap))), 12) if gap else 4
         self._units, self._factor, self._turn = track.units, 1.0, track.signal.wraps_at
         self.per_hour = bool(track.is_rate and track.units.endswith("/s") and size < 1)

@@ -84,21 +84,21 @@ class LearnedChecks:
         ]
 
     def remarks(self) -> dict[int, str]:
-        """Why some signals are watched less closely than the machine's conditions would allow."""
+        """Why some signals are watched less closely than they could be."""
         checks, relations = self._checks, self._checks.relations
+        own, count = checks.anomalies.own, len(self._machine.signals)
+        seasonal = np.flatnonzero(own.postponed()[:count]).tolist()
+        remarks = dict.fromkeys(seasonal, "still learning its first season of work")
         if not relations.declared:
-            return {}
-        judged = [
-            at for at, track in enumerate(checks.tracks) if track.judged and not track.feature
-        ]
+            return remarks
+        judged = [at for at in range(count) if checks.tracks[at].judged and own.ready[at]]
         missing = np.flatnonzero(relations.missing(checks.schedule.moment))
         if names := [checks.tracks[at].name for at in missing]:
-            return dict.fromkeys(
+            return remarks | dict.fromkeys(
                 judged, f"judged without its conditions, for want of {name_list(names)}"
             )
-        remarks = {}
         for at in judged:
-            if not checks.anomalies.load.ready[at] and checks.anomalies.own.pace.has_changed()[at]:
+            if not checks.anomalies.load.ready[at] and own.pace.has_changed()[at]:
                 remarks[at] = "judged without its conditions, whose effect is still being learned"
             elif relations.unfamiliar[at]:
                 remarks[at] = "at a load never seen before, so an alarm needs more evidence"
@@ -109,10 +109,7 @@ class LearnedChecks:
 
     def relearn(self, signals: Sequence[str], now: int) -> list[Finding]:
         """Forget these signals, or all if none is named."""
-        checks, own = self._checks, self._tracks_of(signals)
-        for _, table in checks.tables():
-            table.forget(own)
-        checks.relations.relearn(own)
+        self._checks.relearn(own := self._tracks_of(signals))
         return self._drop(own, now, "being learned afresh")
 
     def adopt(self, kept: bytes, signals: Sequence[str], now: int) -> list[Finding]:
@@ -273,6 +270,7 @@ class LearnedChecks:
         names = {checks.tracks[at].name for at in tracks}
         self._accepted = [one for one in self._accepted if one.track not in names]
         self._apply_accepted([])
+        checks.anomalies.episodes.started = False
         for name in names:
             checks.anomalies.episodes.standing.pop(name, None)
             checks.anomalies.episodes.ended.pop(name, None)

@@ -51,7 +51,8 @@ class SignalStates(NamedTuple):
         statuses, remarks = [], self.remarks()
         rows = zip(self.machine.signals, self._with_reasons(), values, times, strict=True)
         for position, (signal, (state, own_reason), value, time) in enumerate(rows):
-            reason = remarks.get(position) if state == "watching" else own_reason
+            remark = remarks.get(position) if state in ("watching", "learning") else None
+            reason = remark or own_reason
             heard = not math.isnan(value)
             if heard and signal.period_ms is None and self.now - time >= SHORTEST_WAIT_MS:
                 age = f"last heard {rough_duration(self.now - time)} ago"

@@ -24,6 +24,7 @@ BRIEF_TESTS = np.array([1, 1, 1, 1, 1, 0.3])
 CARRIED = 0.6  # of the level's margin
 MARGINAL = 1.6  # margins
 WEEK_MS, SHIFT_MS = 8 * DAY, 3 * HOUR
+LONGEST_SWING_MS = 6 * HOUR  # slower ones are the days' own
 LOAD_SWING = 10  # times the noise: a level that ranges over more follows a load
 
 
@@ -38,6 +39,7 @@ class Allowance:
     least_brief: float  # the same where a mean spans less than a shift
     step: Floats  # a resolution that averages out, as a counter's does; NaN to measure it
     crowd: int  # the signals of the machine
+    dwells: Flags  # its load decides for how long it keeps any of its levels
 
 
 class Baseline(PerSignal):
@@ -48,6 +50,7 @@ class Baseline(PerSignal):
     block_began = Column(0, 2)  # at what age, and after how many readings
     term_began = Column(0, 2)
     rescaled = Column(0)  # the age until which the tests that a new period spoiled learn again
+    learns_until = Column(0)  # an age beyond the usual one
     taught = Column(False)  # by an alarm since the last review
     doubt = Column(1.0)  # how much the signal's wander widens its margins
 
@@ -134,7 +137,9 @@ class Baseline(PerSignal):
         age, readings = (now - self.block_began).T
         due = age >= 0.9 * np.minimum(pace.age / BLOCKS, DAY)
         due &= readings >= (pace.readings // BLOCKS).clip(*BLOCK_READINGS)
-        grown = ((pace.age >= self._learn_ms) | ending) & (pace.readings >= LEAST_LEARNED)
+        grown = ((pace.age >= self._learn_ms) & ~self.postponed() | ending) & (
+            pace.readings >= LEAST_LEARNED
+        )
         for ranges in self.ladder.ranges if held.any() else ():  # so `open` shows how it is now
             ranges.waiting[held] = np.maximum(ranges.waiting[held], ranges.open[held])
             ranges.open[held] = -np.inf
@@ -176,14 +181,16 @@ class Baseline(PerSignal):
         margin = np.maximum(
             margin, (allowance.least_brief * (seen.spans < SHIFT_MS))[..., None] * BRIEF_TESTS
         )
-        # Until a weekend has been seen, any level that its load has shown may last for days.
+        # Until a week has been seen, any level that its load has shown may last for days.
         swings = widths(records)[:, 0, LEVEL] > LOAD_SWING * seen.noise
-        lasting = (swings & (self.pace.age[signals] < WEEK_MS))[:, None] & (
-            WINDOW * seen.spans > SHIFT_MS
-        )
+        lasting = (swings & (self.pace.age[signals] < WEEK_MS))[:, None]
+        lasting = lasting & (WINDOW * seen.spans > SHIFT_MS)
         levels = records[..., Test.HIGH : Test.STEP]
         levels[lasting] = np.broadcast_to(levels[:, :1], levels.shape)[lasting]
+        dwells = allowance.dwells[signals]
+        records[dwells, :, Test.HIGH : Test.ROUGH] = records[dwells, :1, Test.HIGH : Test.ROUGH]
         judged = allowance.tests[signals, None] & np.isfinite(records)
+        judged[:, 2:, Test.ROUGH] &= seen.spans[:, 2:] < LONGEST_SWING_MS
         relearning = self.pace.age[signals] < self.rescaled[signals]
         judged[relearning, 1:] = judged[relearning, 0, Test.STEP :] = False
         for row in np.flatnonzero(np.isin(signals, list(self.accepted))):
@@ -206,9 +213,19 @@ class Baseline(PerSignal):
         pace = self.pace
         block = np.maximum(pace.readings / BLOCKS, BLOCK_READINGS[0])
         wanted = np.maximum(block - (pace.readings - self.block_began[:, 1]), block / 2)
-        left = np.maximum((self._learn_ms - pace.age) / pace.period, LEAST_LEARNED - pace.readings)
+        until = np.maximum(self.learns_until, self._learn_ms)
+        left = np.maximum((until - pace.age) / pace.period, LEAST_LEARNED - pace.readings)
         wanted = np.where(self.ready, wanted, np.minimum(wanted, np.maximum(left, 1)))
         return np.where(np.isnan(pace.period), LEAST_INTERVALS + 1, wanted)
+
+    def postpone(self, signals: Ints, for_ms: int) -> None:
+        """Go on learning them, and judge nothing meanwhile."""
+        self.ready[signals], self.learns_until[signals] = False, self.pace.age[signals] + for_ms
+        for ranges in self.ladder.ranges:
+            ranges.bounds[signals] = np.inf
+
+    def postponed(self) -> Flags:
+        return np.asarray(~self.ready & (self.pace.age < self.learns_until))
 
     def rescale(self, signals: Ints) -> None:
         """Their period has changed."""

@@ -5,17 +5,19 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from offnorm.alarms.incidents import News
-from offnorm.checks.anomaly.baseline import Allowance, Baseline
-from offnorm.checks.anomaly.confirmation import Confirmation, Episodes, Watched
+from offnorm.checks.anomaly.baseline import WEEK_MS, Allowance, Baseline
+from offnorm.checks.anomaly.confirmation import Confirmation, Episodes
 from offnorm.checks.anomaly.margins import COUNTS, STRICTNESS
 from offnorm.checks.anomaly.ranges import LEVEL, MEASURES, widths
 from offnorm.checks.anomaly.scales import RATIO, Test
+from offnorm.checks.anomaly.scene import Scene
 from offnorm.checks.anomaly.views import View, Way
 from offnorm.checks.expected.lags import LAGS_LAST_MS
 from offnorm.checks.expected.model import GAIN
 from offnorm.checks.expected.relations import Related, Relations
 from offnorm.checks.expected.residuals import Residuals
 from offnorm.checks.expected.samples import FIRST_WEEK_MS
+from offnorm.checks.firsts import First
 from offnorm.signals.arrays import Column, Flags, Floats, Ints, PerSignal, Series, among
 from offnorm.signals.frame import Frame
 from offnorm.signals.rows import Readings
@@ -33,6 +35,7 @@ LEAST_SWING = 0.05  # of what the load does to a signal: a fit may be that far o
 LEAST_DAILY = 0.35  # of the range of the signal's level
 LONGEST_MS = 5 * HOUR  # span; with conditions there is one scale more, and slower is drift
 FIRST_WEEK = 2.0, 6.0  # times the margin and the least margin more, fading over a week
+SEASON_MS = 60 * DAY  # without a new high, after which a signal has seen its season
 FRESH_MS = 7 * DAY
 DAILY_LEARN_MS = 2 * DAY
 LEAST_RATE = 0.01  # of a counter's rate: a large count has few digits left for its differences
@@ -41,8 +44,7 @@ LEAST_RATE = 0.01  # of a counter's rate: a large count has few digits left for 
 class Anomalies(PerSignal):
     spread = Column(np.nan)  # the unit of its records at load
     troubled = Column(False)  # since the last review
-    weekend = Column(False)  # it has learned one since then
-    woken = Column(False)  # the same for a season in which it works
+    lessons = Column(First.NONE, dtype=np.int8)  # that its alarms have given since then
 
     def __init__(
         self, tracks: Sequence[Track], learn_ms: int, frame: Frame, relations: Relations
@@ -81,11 +83,6 @@ class Anomalies(PerSignal):
             flags[self._positions[name]] = not at_load or episode.at_load is not None
         return flags
 
-    def seasonal(self) -> Flags:
-        """The signals whose alarm, standing or just ended, may only be their season's start."""
-        names = [name for name, one in self.episodes.standing.items() if one.is_seasonal()]
-        return among(self._positions, names) | self.woken
-
     def follow(
         self,
         readings: Readings,
@@ -108,13 +105,11 @@ class Anomalies(PerSignal):
         news, proposed = list[News](), list[int]()
         outs = [out for view in views.values() for out in view.suspects()] if judging else []
         if (suspects := np.any(outs, axis=0) & self.own.ready).any() or self.episodes.standing:
-            watched = Watched(
-                self._tracks, self.baselines, self._relations, self.episodes, suspect_after
-            )
-            confirmation = Confirmation(watched, readings, related, views)
+            scene = Scene(readings, views, self.baselines, self._relations, related, suspect_after)
+            confirmation = Confirmation(self._tracks, self.episodes, scene)
             confirmation.run(suspects)
             news, proposed = confirmation.news, confirmation.candidates
-            self.weekend[confirmation.weekends] = self.woken[confirmation.woken] = True
+            self.lessons[list(confirmation.lessons)] = list(confirmation.lessons.values())
             for one in news:
                 self.troubled[self._positions[one.track]] |= one.fresh
         for view in views.values():
@@ -139,8 +134,16 @@ class Anomalies(PerSignal):
                 shadowed = model.rest_on(standing | self._relations.changed) & ~standing
                 for signal in np.flatnonzero(shadowed).tolist():
                     self.load.skip(None, signal, 0)
+        seasonal = np.flatnonzero(self.own.postponed())
+        highs = self.own.records_at(0, seasonal)[:, Test.HIGH] if len(seasonal) else None
         for way, baseline in zip(Way, self.baselines, strict=True):
             self.set_bounds(way, baseline.review(standing, ending), steps)
+        if highs is not None:
+            self.learn_season(seasonal[self.own.records_at(0, seasonal)[:, Test.HIGH] > highs])
+
+    def learn_season(self, signals: Ints) -> None:
+        for baseline in self.baselines:
+            baseline.postpone(signals, SEASON_MS)
 
     def follow_refit(self, steps: Floats) -> None:
         """A better fit has a smaller spread, in which the same noise is a larger number."""
@@ -159,10 +162,11 @@ class Anomalies(PerSignal):
         model, count = self._relations.model, len(self._tracks)
         records = self.own.ladder.ranges[0].records(np.arange(count))
         width, strictness, step = widths(records)[:, LEVEL], self._strictness, np.zeros(count)
-        by_scale = np.ones((1, 1))
+        by_scale, dwells = np.ones((1, 1)), np.zeros(count, np.bool_)
         if way == Way.OWN:
             if model and not self._relations.declared:
                 strictness = strictness * np.where(model.gains < GAIN, FOLLOWER, 1)
+                dwells = np.where(self.own.pace.age < WEEK_MS, model.switches, model.thresholded)
             rates = np.nan_to_num(records[:, Test.HIGH], neginf=0)
             least = LEAST_RATE * np.abs(rates) * self._rates
             step = np.where(self._rates, steps, np.nan)
@@ -185,6 +189,7 @@ class Anomalies(PerSignal):
                 BRIEF_RESIDUAL * (way == Way.LOAD),
                 step,
                 self._crowd,
+                dwells,
             ),
         )
 

@@ -2,11 +2,12 @@
 
 import math
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from offnorm.checks.anomaly.at_load import AtLoad
 from offnorm.checks.anomaly.scales import WINDOW, Test
 from offnorm.checks.anomaly.views import KEYS, SPIKES, STEP, Way, Window
+from offnorm.checks.firsts import First, Firsts
 from offnorm.times import DAY, HOUR, MINUTE
 
 # The calm that ends an episode is the longest of these.
@@ -30,7 +31,6 @@ ONSET_READINGS = 20
 LOAD_KEY = Way.LOAD * KEYS
 LEVELS = 1 << Test.HIGH | 1 << Test.LOW
 ROWS_KEPT = 9
-MODULATING = 4  # different values, which a fault bit never has
 
 
 class Step(Struct):
@@ -66,6 +66,7 @@ class Aftermath(Struct):
     ended: int
     calm: float  # that it needed, in readings
     step: Step | None  # that was never undone, so that its repair is no new fault
+    stage: First = First.NONE  # of a young machine, meanwhile
 
 
 class Episode(Struct):
@@ -74,16 +75,14 @@ class Episode(Struct):
     began: int
     period: float
     witness: float  # the readings in the finest window that has confirmed it
-    least_calm: float = 0
-    calm_share: float = CALM_SHARE
     age: float = 0  # of the signal when it began
+    relapse_calm: float = 0
     readings: int = 0
     calm_from: float = 0
     confirmed: dict[int, int] = {}  # the tests that have passed their bounds, by view and scale
     holding: dict[int, int] = {}  # those of them that have not been back since
     erratic: bool = False  # it was raised as such
-    stop: bool = False  # the machine seemed to stop meanwhile, for the first time
-    woke: set[float] | None = None  # its first values, if it left a rest at 0 at a new load
+    firsts: Firsts = field(default_factory=Firsts)
     revise_at: float = ONSET_READINGS
     normal: float = 0  # the middle of its usual range, from which `peak` is measured
     peak: float = 0
@@ -92,15 +91,14 @@ class Episode(Struct):
     at_load: AtLoad | None = None
     lately: list[tuple[float, float]] = []  # rows that showed it: the residual, and the expected
 
-    def set_least_calm(self, age: float, earlier: Aftermath | None) -> None:
-        self.age, grown = age, min(age / DAY, 1)
-        shortest = LOAD_CALM_MS if self.at_load else SHORTEST_CALM_MS
-        self.least_calm = grown * shortest / self.period
-        self.calm_share = CALM_SHARE + LOAD_CALM_SHARE * grown * bool(self.at_load)
-        if earlier:
-            pause = abs(self.began - earlier.ended) / self.period
-            if pause < max(earlier.calm, RELAPSE_MS * math.sqrt(grown) / self.period):
-                self.least_calm = RELAPSE * max(earlier.calm, pause)
+    @property
+    def grown(self) -> float:
+        return min(self.age / DAY, 1)
+
+    def follow_on(self, earlier: Aftermath) -> None:
+        self.firsts.earlier, pause = earlier.stage, abs(self.began - earlier.ended) / self.period
+        if pause < max(earlier.calm, RELAPSE_MS * math.sqrt(self.grown) / self.period):
+            self.relapse_calm = RELAPSE * max(earlier.calm, pause)
 
     def confirm(self, window: Window, out: int) -> None:
         known = self.confirmed.get(window.key, 0)
@@ -126,8 +124,8 @@ class Episode(Struct):
         if stands:  # a long window says only that something was wrong since it began
             began = self.readings - WINDOW * window.span / self.period + 1
             self.calm_from = max(self.calm_from, began)
-        if self.woke is not None and not window.key and len(self.woke) < MODULATING:
-            self.woke.add(window.mean())
+        if not window.key:
+            self.firsts.note_value(window.mean())
         if window.key == LOAD_KEY and away & LEVELS and (residuals := window.view.residuals):
             cell = residuals.rows.item(window.at), window.signal
             expected = residuals.expected.item(cell)
@@ -155,17 +153,18 @@ class Episode(Struct):
             self.peak, self.plateau = max(self.peak, latest), max(self.plateau, level)
         return worse
 
-    def is_seasonal(self) -> bool:
-        return len(self.woke or ()) >= MODULATING
+    def is_in_season(self, window: Window) -> bool:
+        firsts, lasted = self.firsts, self.readings * self.period
+        return bool(firsts.ebbs) and firsts.is_in_season(window.records()[Test.HIGH], lasted)
 
     def revised(self) -> None:
         self.revise_at = self.readings + min(self.readings / 2, DAY / 4 / self.period)
 
     def calm_needed(self) -> float:
-        share = min(
-            self.calm_share * self.calm_from, max(LONGEST_CALM_MS / self.period, 4 * CALM_READINGS)
-        )
-        return max(self.least_calm, CALM_READINGS, CALM_WINDOWS * self.witness, share)
+        least = self.grown * (LOAD_CALM_MS if self.at_load else SHORTEST_CALM_MS) / self.period
+        share = (CALM_SHARE + LOAD_CALM_SHARE * self.grown * bool(self.at_load)) * self.calm_from
+        share = min(share, max(LONGEST_CALM_MS / self.period, 4 * CALM_READINGS))
+        return max(self.relapse_calm or least, CALM_READINGS, CALM_WINDOWS * self.witness, share)
 
     def is_over(self, row_ms: float) -> bool:
         calm = self.readings - self.calm_from
@@ -173,7 +172,7 @@ class Episode(Struct):
             return False
         if not (at_load := self.at_load):
             return True
-        calm_ms, grown = calm * self.period, min(self.age / DAY, 1)
+        calm_ms, grown = calm * self.period, self.grown
         rows = CALM_WINDOWS / 2 * max(CALM_READINGS, self.witness) * self.period / row_ms
         if at_load.rows >= rows:
             return calm_ms >= grown * SLIGHT_CALM_MS or not at_load.is_slight()

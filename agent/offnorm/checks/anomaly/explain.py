@@ -15,7 +15,7 @@ from offnorm.checks.anomaly.views import Way
 from offnorm.checks.words import Figures, as_read, reported, trace_of
 from offnorm.signals.arrays import Floats
 from offnorm.signals.tracks import Track
-from offnorm.times import rough_duration
+from offnorm.times import HOUR, SECOND, rough_duration
 
 Load = Sequence[tuple[Track, float]]  # the signals that one is expected from, and their values
 _TAKEN = {Way.OWN: "", Way.LOAD: ", taken to this load", Way.DAILY: ", taken to this time of day"}
@@ -35,8 +35,9 @@ class _Facts:
     turns: float  # of an angle, taken off all figures alike so that a bound stays on its side
 
 
-def explain(seen: Sighting, track: Track, recent: Floats, load: Load) -> Member:
-    facts = _facts(seen, track)
+def explain(seen: Sighting, track: Track, recent: Floats, load: Load, period: float) -> Member:
+    """`period` is that of the track's readings."""
+    facts = _facts(seen, track, period)
     if seen.test == Test.ROUGH:
         summary, reason = _erratic(seen, track, facts)
         measure, gist = _swings(seen, track, facts), ("rough", seen.measured)
@@ -49,12 +50,12 @@ def explain(seen: Sighting, track: Track, recent: Floats, load: Load) -> Member:
         float(f"{figure - facts.turns:.9g}") if math.isfinite(figure) else None
         for figure in (facts.measured, *facts.bounds)
     )
-    why = "it is further out than its partners" if seen.blamed else "MGTree singled out WTM's error"
+    why = "it best explains a broken relation" if seen.blamed else "MGTree singled out WTM's error"
     value, expected = as_read(track, facts.value), reported(track, facts.expected)
     return Member(
         kind="anomaly",
         signal=SignalValue(track.signal.name, value, expected, track.units),
-        since=_onset(seen, facts.normal),
+        since=_onset(seen, track, facts, period),
         summary=f"{track.opening} {summary}.",
         reason=f"{track.subject}: {reason}; {why}.",
         trace=trace_of(track, recent),
@@ -67,7 +68,7 @@ def explain(seen: Sighting, track: Track, recent: Floats, load: Load) -> Member:
     )
 
 
-def _facts(seen: Sighting, track: Track) -> _Facts:
+def _facts(seen: Sighting, track: Track, period: float) -> _Facts:
     view, signal, test, ladder = seen.view, seen.signal, seen.test, seen.view.baseline.ladder
     records, bounds = view.baseline.records(signal), ladder.ranges[seen.scale].bounds[signal]
     side = Test.SPIKE if test < Test.HIGH else Test.HIGH
@@ -92,7 +93,7 @@ def _facts(seen: Sighting, track: Track) -> _Facts:
         usual=usual if view.residuals else (-bottom, top),
         bounds=(low, high),
         normal=normal,
-        span=float(ladder.sizes[seen.scale, signal] * ladder.pace.period[signal]),
+        span=float(ladder.sizes[seen.scale, signal] * _row_ms(seen, period)),
         turns=0 if test == Test.ROUGH else measured - as_read(track, measured),
     )
 
@@ -163,6 +164,8 @@ def _off_level(seen: Sighting, track: Track, facts: _Facts, load: Load) -> tuple
         return f"{state}; until now it had stayed at {shown}", f"{what}; it had stayed at {shown}"
     most = f"the {'highest' if up else 'lowest'} {'seen' if seen.blamed else 'allowed'}"
     reason = f"{what}, and {most} is {figures.plain(bound)}"
+    if seen.test == Test.STEP:
+        reason += f" for a step from {figures.plain(facts.expected)}"
 
     past = "" if seen.blamed else f", past its bound of {figures.plain(bound)}"
     if facts.value <= bound if up else facts.value >= bound:
@@ -182,9 +185,15 @@ def _off_level(seen: Sighting, track: Track, facts: _Facts, load: Load) -> tuple
     return f"{state}{past}; {context}it usually shows {shown}", reason
 
 
-def _onset(seen: Sighting, normal: float) -> int:
+def _row_ms(seen: Sighting, period: float) -> float:
+    """A view's values each rest on some whole readings."""
+    row_ms = seen.view.baseline.pace.period.item(seen.signal)
+    return max(round(row_ms / period), 1) * period
+
+
+def _onset(seen: Sighting, track: Track, facts: _Facts, period: float) -> int:
     """Where the means began to lie a third as far out, at the finest scale that reaches there."""
-    view, signal = seen.view, seen.signal
+    view, signal, normal = seen.view, seen.signal, facts.normal
     ladder, series = view.baseline.ladder, view.look.series
     place, sizes = int(series.places[seen.element]), ladder.sizes[:, signal]
     readings = (3 if seen.scale else WINDOW) * sizes[seen.scale]
@@ -195,7 +204,11 @@ def _onset(seen: Sighting, normal: float) -> int:
         with np.errstate(over="ignore"):
             shares = np.nan_to_num((means - normal) / (seen.measured - normal or 1)).clip(-2, 2)
         readings = (int((shares - 1 / 3)[::-1].cumsum().argmax()) + 1) * sizes[scale]
-    return int(series.times[seen.element]) - int((readings - 1) * ladder.pace.period[signal])
+    # A row or a cycle has the time of its end, and cycles that are slow took longer than usual.
+    each = _row_ms(seen, period)
+    if track.feature in ("length", "starts") and facts.value > 0:
+        each *= (facts.value * SECOND if track.feature == "length" else HOUR / facts.value) / period
+    return int(series.times[seen.element]) - int(readings * each - period * (not track.feature))
 
 
 def _rough(ms: float) -> str:

@@ -8,8 +8,9 @@ import numpy as np
 
 from offnorm.checks.anomaly.scales import WINDOW, Test
 from offnorm.checks.anomaly.views import View, Way, Window
-from offnorm.signals.arrays import share_of
+from offnorm.signals.arrays import Floats, share_of
 
+PLAUSIBLE = 0.75  # of a signal's swing: a larger error is no likelier to be its own
 _SUDDEN_FIRST = (Test.STEP, Test.HIGH, Test.LOW, Test.ROUGH, Test.SPIKE, Test.DIP)
 _LEVEL_FIRST = (Test.HIGH, Test.LOW, Test.STEP, Test.ROUGH)
 
@@ -25,7 +26,7 @@ class Sighting:
     test: Test
     measured: float  # the mean, the level or the move
     forecast: float = math.nan
-    blamed: bool = False  # for a partner's test, as the signal that is further out
+    blamed: bool = False  # for a partner's test, as the likelier cause
 
     @classmethod
     def of(cls, window: Window, out: int) -> Self:
@@ -49,8 +50,15 @@ class Sighting:
         least = min(max(self.measured, -bounds.item(Test.LOW)), bounds.item(Test.HIGH))
         return 0 if self.test == Test.ROUGH else least * self.spread()
 
-    def culprit(self, partners: list[int], place: int) -> "Sighting":
-        """A fault upsets each relation that its signal is part of, and its own the most."""
+    def culprit(self, partners: list[int], place: int, swings: Floats, noise: Floats) -> "Sighting":
+        """A fault upsets each relation that its signal is part of, and its own the most. But a
+        cause that does little, such as the weather, would have to be wildly off to explain it, and
+        a cause is less noisy than its effect. `noise` is a share of each signal's range."""
+
+        def guilt(one: Sighting) -> float:
+            plausible = PLAUSIBLE * swings[one.signal] / one.spread() or math.inf
+            return float(min(abs(one.measured), plausible) * np.sqrt(noise[one.signal] + 1e-4))
+
         seen, view, scale = self, self.view, self.scale
         for partner in partners if self.test != Test.ROUGH else ():
             part, known = view.look.until(0, partner, place)
@@ -62,5 +70,5 @@ class Sighting:
             if known and np.isfinite(bound) and abs(level) > record:
                 element, blamed = part.start + known - 1, bool(abs(level) <= bound)
                 other = Sighting(view, partner, scale, element, test, level, blamed=blamed)
-                seen = max(seen, other, key=lambda one: abs(one.measured))
+                seen = max(seen, other, key=guilt)
         return seen

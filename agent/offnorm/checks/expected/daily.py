@@ -82,7 +82,7 @@ class Daily(PerSignal):
         return np.asarray(np.nansum(ended, axis=1) / np.where(known, known, np.nan))
 
     def wait_a_week(self, signals: Flags) -> None:
-        """Their first weekend was an alarm, so it is not among the days learned."""
+        """Some of their round was an alarm, so it is not among the days learned."""
         self.halves[signals], self.patterned[signals] = 0, False
 
     def _trusted(self, moments: Ints) -> Flags:

@@ -26,6 +26,7 @@ NEARBY = 0.4  # of the second worst error among the nearest samples, as at a swi
 PACKED = 4  # times its root, an error of up to 4,000 spreads fits a byte
 REACH = 2.0  # deviations beyond its samples, for which a term is trusted
 LEVELS = 4
+GAP = 0.25, 0.02  # of its range, with at most this share of the samples: the signal switches
 APART = 8  # times the scatter around them, for two levels
 
 
@@ -86,6 +87,11 @@ class Model:
         sizes, explained = np.abs(self._weights), moments_of(fitted)[1]
         self._stakes = sizes / np.maximum(sizes.sum(axis=1), 1e-300)[:, None] * explained[:, None]
         self.swings = explained
+        self.edges, self.means = _edges(rows), moments_of(rows)[0]
+        gapped = self.edges[2] > self.edges[1]
+        self.switches = gapped & ((self.gains < GAIN) | roles.declared)
+        causes = self._features.inputs[0, self._terms[np.arange(count), sizes.argmax(axis=1)]]
+        self.thresholded = self.switches & ~gapped[causes]  # by a load that moves smoothly
 
     def partners(self, signal: int) -> list[int]:
         """The inputs of a signal, the most telling first."""
@@ -192,6 +198,17 @@ class Model:
             distances = np.abs(rows[:, own, None] - self._levels[own])
             values[:, own] = self._levels[own, np.nan_to_num(distances, nan=np.inf).argmin(axis=2)]
         return values, unproven
+
+
+def _edges(rows: Floats) -> Floats:
+    """Each signal's least sample, those on either side of its gap if it has one, and its most."""
+    ordered, apart = np.sort(rows, axis=0), int(GAP[1] * len(rows)) + 1
+    spans, known = np.nan_to_num(ordered[apart:] - ordered[:-apart]), (rows == rows).sum(axis=0)
+    spans[:2] = spans[np.arange(len(spans))[:, None] + apart > known - 3] = 0  # two may be glitches
+    at, each = spans.argmax(axis=0), np.arange(rows.shape[1])
+    least, most = ordered[0], np.fmax.reduce(rows)
+    wide = spans[at, each] > GAP[0] * (most - least)
+    return np.array([least, ordered[at, each], ordered[at + apart * wide, each], most])
 
 
 def _packed(errors: Floats) -> NDArray[np.uint8]:

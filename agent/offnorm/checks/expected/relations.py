@@ -6,11 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from offnorm.checks.expected.features import moments_of
 from offnorm.checks.expected.lags import LAGS_LAST_MS, SHAPES, moved
 from offnorm.checks.expected.model import GAIN, LEAST_SAMPLES, Model, Roles
 from offnorm.checks.expected.residuals import Residuals
 from offnorm.checks.expected.samples import FIRST_WEEK_MS, Samples, Sampling
+from offnorm.checks.expected.suggestion import likely_conditions
+from offnorm.checks.expected.transit import Transit
 from offnorm.config.settings import Machine
 from offnorm.signals.arrays import Column, Flags, Floats, Ints, PerSignal, among, share_of
 from offnorm.signals.frame import Frame
@@ -26,20 +27,20 @@ FIRST_FIT = 0.2, 0.4  # of the learning period: without conditions, and with the
 LEAST_UNDECLARED = 128  # samples
 LEAST_SPREAD = 1e-3  # of a signal's swing: even a copy of another is not held tighter
 CAUTION = 4  # times the doubt of a new load more, fading over a week
-STRANGE = 0.5  # deviations of a condition from any sample
+STRANGE = 0.5  # deviations of an input from any sample
+CALM = 3  # spreads
 UPPER_QUARTILE = 1.15  # of the size of normal noise, in deviations
-SUGGESTED_GAIN, CLOSE = 0.7, 0.92
 
 
 @dataclass(frozen=True, slots=True)
 class Related:
-    """By row and signal, in the signals' units. All but `inputs` start with the row before."""
+    """By row and signal, in the signals' units, starting with the row before."""
 
     rows: Rows
     inputs: Floats
     expected: Floats  # NaN where it is unknown
     spread: Floats
-    novel: Flags  # the load is one that was never sampled
+    novel_at: Ints  # the latest moment at a load that had not been sampled
     residuals: Residuals | None
 
 
@@ -64,7 +65,7 @@ class Relations(PerSignal):
         self.declared = bool(self._conditions)
         self._roles = _roles(machine, tracks)
         self.main, self._shapes = self._roles.main, SHAPES if self.declared else 1
-        self.aligner = Aligner(len(tracks))
+        self.aligner, self._transit = Aligner(len(tracks)), Transit(len(tracks))
         self.samples = Samples(len(tracks), len(self.main) * self._shapes, self._learn_ms)
         self.samples.state.conditions = self._conditions
         self.model = None
@@ -74,6 +75,7 @@ class Relations(PerSignal):
     def tables(self) -> Iterator[tuple[str, PerSignal]]:
         yield "state", self
         yield "row", self.aligner
+        yield "transit", self._transit
         yield "samples", self.samples.values
 
     def lagged(self) -> list[tuple[int, int]]:
@@ -108,32 +110,38 @@ class Relations(PerSignal):
         if not (count := closed + with_open_row):
             return None
         means, moments = rows.means[:count], rows.moments[:count]
-        held, ages = self._hold(means, moments, closed)
+        earlier, (held, ages) = self.held, self._hold(means, moments, closed)
         inputs = np.where(ages > self.patience + state.span, np.nan, held)
         waits = np.abs(np.diff(moments, prepend=state.moment or moments[0]))
         framed, lags = self._frame.inside(inputs), self._lags(held, waits, closed)
         unsure = self._unsure(np.isnan(inputs) * ages, waits, moments, closed)
 
         expected = spread = np.full(means.shape, np.nan)
-        novel = strange = np.zeros(count, np.bool_)
+        novel = harmless = np.zeros(count, np.bool_)
         familiar = np.ones(means.shape, np.bool_)
-        if self.model:
-            caution = 1 + CAUTION * max(1 - state.committed[0] / FIRST_WEEK_MS, 0)
-            found = self.model.expect(framed, self._shaped(lags), unsure, caution)
-            spread = np.maximum(found.spreads, LEAST_SPREAD * self.model.swings) * self._frame.unit
-            expected = self._frame.outside(found.values)
+        if model := self.model:
+            youth = max(1 - state.committed[0] / FIRST_WEEK_MS, 0)
+            found = model.expect(framed, self._shaped(lags), unsure, 1 + CAUTION * youth)
+            least = self._transit.follow(model, framed, found.values, waits, closed)
+            least = np.maximum(least, LEAST_SPREAD * model.swings)
+            spread = np.maximum(found.spreads, least) * self._frame.unit
             spread, familiar = np.maximum(spread, self.resolution / 2), found.familiar
+            expected, novelty = (
+                self._frame.outside(found.values),
+                found.novelty[:, self._roles.inputs],
+            )
             # A new load moves several signals, and wear may move one.
-            novel = (found.novelty[:, self._roles.inputs] > 0).sum(axis=1) > (not self.declared)
-            strange = (found.novelty[:, self.main].max(axis=1) > STRANGE) & self.declared
+            novel, strange = ((novelty > far).sum(1) > (not self.declared) for far in (0, STRANGE))
+            harmless = strange | ~(np.abs(means - expected) > CALM * spread).any(axis=1)
         before = np.vstack([self.expected, expected]), np.vstack([self.spread, spread])
-        tables = inputs, *before, np.append(state.novel, novel)
+        novel_at = np.maximum.accumulate(np.append(state.novel_at, moments * novel))
+        tables = np.vstack([earlier, inputs]), *before, novel_at
         if not closed:
             return Related(rows, *tables, residuals=None)
 
         state.moment, last = int(moments[closed - 1]), closed - 1
         self.expected[:], self.spread[:] = expected[last], spread[last]
-        self.unfamiliar[:], state.novel = ~familiar[last], bool(novel[last])
+        self.unfamiliar[:], state.novel_at = ~familiar[last], int(novel_at[closed])
         residuals = None
         if len(own := np.flatnonzero(rows.running[:closed])):
             credit = np.minimum(waits[own], GAP * state.span)
@@ -141,7 +149,7 @@ class Relations(PerSignal):
             healthy = np.where(self.drifting | self.changed, np.nan, framed[own])
             if self.changed.any() and self.samples.fewest(self.changed) < 3 * LEAST_SAMPLES:
                 sure &= novel[own]  # or they would thin out the only ones of its old behaviour
-            self.samples.offer(healthy, lags[own], credit, novel[own], strange[own], sure)
+            self.samples.offer(healthy, lags[own], credit, novel[own], harmless[own], sure)
             if self.model:
                 actual = np.where(rows.running[:closed, None], means[:closed], np.nan)
                 middle, spread = expected[:closed], spread[:closed]
@@ -193,9 +201,19 @@ class Relations(PerSignal):
         missing: Flags = self._roles.inputs & (late | np.isnan(self.held))
         return missing
 
+    def sampled(self, signal: int) -> Floats:
+        """Its kept samples, with 0 for those that only rounding sets apart from it."""
+        kept = self.samples.values.samples[signal, : self.samples.state.kept].astype(float)
+        values = self._frame.origin[signal] + self._frame.unit[signal] * kept[~np.isnan(kept)]
+        return np.where(np.abs(values) > self.resolution[signal] / 2, values, 0)
+
     def usual_spreads(self) -> Floats:
         spreads = self.model.usual_spreads * self._frame.unit if self.model else np.nan
         return np.asarray(np.fmax(spreads, self.resolution / 2 + 1e-300))
+
+    def means(self) -> Floats:
+        """Of each signal's samples; NaN while no signal follows another."""
+        return self._frame.outside(self.model.means if self.model else np.full(1, np.nan))
 
     def swings(self) -> Floats:
         """The deviation of what is expected of each signal."""
@@ -236,29 +254,11 @@ class Relations(PerSignal):
         return signals
 
     def likely_conditions(self, noise: Floats) -> list[str]:
-        """The few main signals that together explain the most of the others."""
-        chosen: list[int] = []
         if self.declared or not (self.model and (self.model.gains < 1).any()):
             return []
         rows, lags = self.samples.kept()
-        left, noise = np.ones(len(self._names)), noise / self._frame.unit / moments_of(rows)[1]
-        while len(chosen) < 3 and (candidates := [at for at in self.main if at not in chosen]):
-            trials = []
-            for candidate in candidates:
-                inputs = np.isin(np.arange(len(left)), [*chosen, candidate])
-                roles = replace(self._roles, inputs=inputs, targets=self._roles.targets & ~inputs)
-                gains = Model(rows, self._shaped(lags), roles).gains.clip(0.01, 1)
-                better = np.where(roles.targets & (gains < SUGGESTED_GAIN * left), gains / left, 1)
-                trials.append((float(np.log(better).sum()), int(candidate), gains))
-            # Of signals that explain about as much, a cause is the least noisy.
-            most = min(score for score, _, _ in trials)
-            close = [trial for trial in trials if trial[0] <= CLOSE * most]
-            score, best, gains = min(close, key=lambda trial: noise[trial[1]])
-            if score > np.log(0.5):
-                break
-            chosen.append(best)
-            left = np.minimum(left, gains)
-        return [self._names[at] for at in chosen]
+        found = likely_conditions(rows, self._shaped(lags), self._roles, noise / self._frame.unit)
+        return [self._names[at] for at in found]
 
     def _rests_on_any(self, lost: Flags) -> bool:
         returned = set(self.samples.state.excluded).difference(np.array(self._names)[lost])

@@ -9,7 +9,7 @@ from offnorm.times import DAY, SECOND
 
 FULL = 0.85
 REFERENCE_MS = 14 * DAY  # after this only new loads are sampled, so that wear is not learned
-FIRST_WEEK_MS = 7 * DAY  # after this an alarm at a strange load is likelier to be a fault
+FIRST_WEEK_MS = 7 * DAY  # after this an alarm is likelier to be a fault than a poor fit
 GROWTH = 0.2  # of the age, and at most a day, from one commit to the next
 NOVEL_RATE = 4  # times as many samples of a load that is new
 LEAST_NEW_ROWS = 32
@@ -28,10 +28,11 @@ class Sampling(Struct):
     ripe: int = 0
     filled: int = 0
     committed: tuple[int, int] = (0, 0)  # at what age, and after how many rows
-    novel: bool = False  # the latest row's load
+    novel_at: int = 0  # the moment of the latest row whose load was new
     begun: bool = False  # relations are being fitted
     explains: bool = False  # the latest fit found any
-    strange: set[int] = set()  # samples at a load far from any before
+    harmless: set[int] = set()  # early samples that are as expected, or at a strange load
+    taught: bool = False  # an alarm has turned out to be normal since the last review
     spoiled: bool = False  # by an alarm since the last review
     excluded: list[str] = []  # as inputs
     needed: list[str] = []
@@ -47,7 +48,7 @@ class Samples:
         self.state = Sampling()
 
     def offer(
-        self, rows: Floats, lags: Floats, waits: Ints, novel: Flags, strange: Flags, sure: Flags
+        self, rows: Floats, lags: Floats, waits: Ints, novel: Flags, harmless: Flags, sure: Flags
     ) -> None:
         """Take some of these running rows: one from each stride, in no fixed place of it."""
         state = self.state
@@ -62,22 +63,27 @@ class Samples:
             places = slice(state.filled, state.filled + len(chosen))
             self.values.samples[:, places] = rows[chosen].T
             self.lags.samples[:, places] = lags[chosen].swapaxes(0, 1)
-            early = (strange & (ages < FIRST_WEEK_MS))[chosen]
-            state.strange.update((state.filled + np.flatnonzero(early)).tolist())
+            early = (harmless & (ages < FIRST_WEEK_MS))[chosen]
+            state.harmless.update((state.filled + np.flatnonzero(early)).tolist())
             state.filled = places.stop
 
     def review(self, troubled: bool, ending: bool) -> bool:
         """Whether the kept samples have changed. Newer ones wait, as a fault may have begun."""
         state, before = self.state, self.state.kept
-        if state.spoiled:  # a strange load may be the cause, and would then never be learned
-            self._keep([at for at in range(state.filled) if at < state.kept or at in state.strange])
+        if state.spoiled:  # a poor fit may be the cause, and would then never be mended
+            self._keep(
+                [at for at in range(state.filled) if at < state.kept or at in state.harmless]
+            )
         state.spoiled = troubled
         age, rows = state.committed
         learning = age < self._learn_ms
         rest = REST_MS * len(self.values.samples)
         due = state.age - age >= max(0.9 * min(GROWTH * state.age, DAY), rest)
         due = due and state.rows - rows >= LEAST_NEW_ROWS
-        if due or ending or (learning and state.age >= self._learn_ms):
+        taught, state.taught = state.taught, False
+        if taught and not troubled:
+            state.ripe = state.filled
+        if due or taught or ending or (learning and state.age >= self._learn_ms):
             state.kept, state.ripe = state.filled if learning else state.ripe, state.filled
             state.committed = max(state.age, self._learn_ms * ending), state.rows
         if state.filled < FULL * CAPACITY:
@@ -109,7 +115,7 @@ class Samples:
 
     def _keep(self, places: list[int]) -> None:
         state, left = self.state, np.array(places, np.int64)
-        state.strange = {new for new, old in enumerate(places) if old in state.strange}
+        state.harmless = {new for new, old in enumerate(places) if old in state.harmless}
         for table in (self.values.samples, self.lags.samples):
             table[:, : len(left)] = table[:, left]
         state.kept, state.ripe = left.searchsorted([state.kept, state.ripe]).tolist()

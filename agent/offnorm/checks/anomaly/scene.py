@@ -1,0 +1,109 @@
+"""What else is known of a machine when one of its signals passes a bound."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from offnorm.checks.anomaly.baseline import Baseline
+from offnorm.checks.anomaly.scales import KEPT, WINDOW, Test
+from offnorm.checks.anomaly.views import ROUGH, View, Way, Window
+from offnorm.checks.expected.relations import Related, Relations
+from offnorm.checks.expected.samples import FIRST_WEEK_MS
+from offnorm.checks.firsts import Firsts, values_on_demand
+from offnorm.signals.arrays import Floats, share_of
+from offnorm.signals.rows import Readings
+from offnorm.times import DAY
+
+SWITCHING = 0.6, 1.2  # of the record of its steps; more for a signal that its load switches
+WIDENED = 4  # times the usual spread
+STEADY = 8  # times its usual move, for a condition
+FAR_ROUGHER = 1.6  # times its bound
+PEAKING = 0.7  # of its record
+LATELY_MS = 14 * DAY  # a season sets its records some days apart
+SIDES = (Test.HIGH, 1), (Test.LOW, -1)
+
+
+@dataclass(frozen=True, slots=True)
+class Scene:
+    """A place is that of one of the readings."""
+
+    readings: Readings
+    views: dict[Way, View]
+    baselines: Sequence[Baseline]  # for each way
+    relations: Relations
+    related: Related | None
+    suspect_after: Floats  # equal readings, after which a signal may have frozen
+
+    def recent(self, signal: int, place: int) -> Floats:
+        own = self.views.get(Way.OWN)
+        return self.baselines[Way.OWN].ladder.means_at(own.look if own else None, 0, signal, place)
+
+    def is_explained(self, signal: int, place: int) -> bool:
+        """With conditions, a signal is judged as it is only while they do not explain it."""
+        if not (self.relations.declared and self.baselines[Way.LOAD].ready[signal]):
+            return False
+        return not np.isnan(self._row(place)[1][signal])
+
+    def is_erratic_by_itself(self, window: Window) -> bool:
+        """Far rougher than at any load so far, while the conditions hold steady."""
+        if window.table.tests[Test.ROUGH, window.at] <= FAR_ROUGHER * window.bounds()[Test.ROUGH]:
+            return False
+        own, main, finer = window.view.baseline, self.relations.main, max(window.scale - 1, 0)
+        means = [own.ladder.means_at(window.view.look, finer, at, window.place) for at in main]
+        moves = np.abs(np.diff(means))
+        if window.scale:
+            usual = own.records_at(window.scale, main)[:, Test.ROUGH].clip(0)
+            return not (share_of(moves, 0.75) > usual).any()
+        return not (moves[:, -2 * WINDOW :] > STEADY * own.noise[main, None]).any()
+
+    def may_have_frozen(self, signal: int, place: int) -> bool:
+        """That is left to the check for it, which says more."""
+        if not (count := self.suspect_after[signal]) <= KEPT:
+            return False
+        latest = self.recent(signal, place)[-int(count) :]
+        return bool((latest == latest[-1]).all())
+
+    def still_wrong(self, window: Window, out: int) -> int:
+        """Of the tests that are out, those that speak of a fault which is there now."""
+        signal, records, model = window.signal, window.records(), self.relations.model
+        for test, sign in SIDES:
+            if sign * window.mean() <= records[test]:  # a long window lags behind a fault's end
+                out &= ~(1 << test)
+        # A signal that switches may by chance do so within three means of five, or three moves.
+        step = SWITCHING[bool(model and model.switches[signal])] * records[Test.STEP]
+        switches = not window.scale and window.table.tests[Test.ROUGH, window.at] < step
+        if switches or window.least_swing() <= records[Test.ROUGH]:
+            out &= ~ROUGH
+        # While its spread is widened, a residual moves with that as much as with the signal.
+        if window.view.way == Way.LOAD and (residuals := window.view.residuals):
+            spread = residuals.spread[residuals.rows[window.element], signal]
+            out &= ~(ROUGH * bool(spread > WIDENED * self.relations.usual_spreads()[signal]))
+        return out
+
+    def note_stage(self, firsts: Firsts, window: Window, as_it_is: bool) -> None:
+        latest, own = self._row(window.place)[0], window.signal if as_it_is else -1
+        records = self.baselines[Way.OWN].records_at(0, np.arange(len(latest)))
+        low, high = -records[:, Test.LOW], records[:, Test.HIGH]
+        firsts.note_stage(latest, low, high, self.relations.means(), own)
+
+    def values_on_demand(self, signal: int, place: int) -> set[float] | None:
+        """Without conditions, what moves with such a signal is starting its season too."""
+        own, relations = self.baselines[Way.OWN], self.relations
+        if not relations.declared and len(seasonal := np.flatnonzero(own.postponed())):
+            highs = own.records_at(0, seasonal)[:, Test.HIGH]
+            if (self._row(place)[0][seasonal] > PEAKING * highs).any():
+                return set()
+        if own.records(signal)[0, Test.LOW] or own.pace.age[signal] < FIRST_WEEK_MS:
+            return None
+        novel = abs(self.readings.moments[place] - self._row(place)[2]) < LATELY_MS
+        samples = relations.sampled(signal)
+        return values_on_demand(samples) if novel and len(samples) else None
+
+    def _row(self, place: int) -> tuple[Floats, Floats, int]:
+        """Of the latest whole row: its values, what was expected, and when a load was last new."""
+        if not (related := self.related):
+            relations = self.relations
+            return relations.held, relations.expected, relations.samples.state.novel_at
+        row = related.rows.places.searchsorted(place, "right")
+        return related.inputs[row], related.expected[row], int(related.novel_at[row])

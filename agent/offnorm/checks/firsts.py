@@ -1,0 +1,119 @@
+"""Which alarms are learned when they end: what the learning period was too short to show.
+
+A machine has its first weekend, stop, start or season ahead of it. Each is raised, since it may be
+a fault, and is learned only if it ends or ebbs by itself.
+"""
+
+from enum import IntEnum
+
+import numpy as np
+from msgspec import Struct
+
+from offnorm.signals.arrays import Floats
+from offnorm.times import DAY, HOUR
+
+YOUNG_MS = 9 * DAY
+WEEKEND_MS = 18 * HOUR, 4 * DAY
+SHORTEST_STOP_MS = HOUR  # a briefer stop or start is likelier to be a fault
+STOPPED = 0.05  # of its working level, for a signal that is at 0
+WORKING = 0.3  # the same, for the mean of one that seldom is
+LOWER = 0.15, -0.01  # of its range below its lowest level: at first, and once that is learned
+MODULATING = 4  # different values, which a fault bit never has
+EBBS = 6
+IDLE = 0.8  # of its samples at 0, for a signal that works only on demand
+SLIGHT = 0.25, 0.2  # of its highest, under which so many of its other samples must lie
+_SATURDAY = 2  # days after the Thursday on which time began
+
+
+class First(IntEnum):
+    NONE = 0
+    LOWER = 1  # no higher stage counts: a fault that shows under load comes and goes as one does
+    STOP = 2
+    START = 3
+    WEEKEND = 4
+    SEASON = 5
+
+
+_BACK = "back to normal. This is taken for"
+ENDINGS = {
+    First.NONE: "",
+    First.LOWER: f"{_BACK} a lower stage, which has come twice and now counts as normal",
+    First.STOP: f"{_BACK} the machine's first stop, which now counts as normal",
+    First.START: f"{_BACK} the machine's first start, so it is learned afresh",
+    First.WEEKEND: f"{_BACK} the machine's first weekend, which now counts as normal",
+    First.SEASON: "taken to be in a first season of work, and not judged until that is learned",
+}
+
+
+class Firsts(Struct):
+    """What speaks for one signal's alarm being such a first."""
+
+    earlier: First = First.NONE  # the machine's stage during its last alarm
+    stage: First = First.NONE
+    values: set[float] | None = None  # its first, if it may be starting its season of work
+    peak: float = 0
+    ebbs: int = 0  # times that it has fallen to half of that
+
+    def note_stage(
+        self, latest: Floats, low: Floats, high: Floats, usual: Floats, own: int
+    ) -> None:
+        """By signal: its value, its records, and its mean if the machine has a load. `own` is the
+        signal in alarm, or -1 if it is out only against its load."""
+        with np.errstate(invalid="ignore"):
+            span = high - low
+            below = latest < low - LOWER[bool(self.earlier)] * span
+            known = own >= 0 and (latest <= high - LOWER[1] * span)[own]
+        # Others may have learned a stop that is new to this signal, or longer than any before.
+        stopped = (np.abs(latest) < STOPPED * high) & (below | known & (usual > WORKING * high))
+        signs = {
+            First.LOWER: below & ~np.isnan(usual),
+            First.STOP: stopped,
+            First.START: np.isfinite(high) & (np.fmax(high, -low) < STOPPED * np.abs(latest)),
+        }
+        self.stage = max([self.stage, *(one for one, flags in signs.items() if flags.sum() > 1)])
+
+    def note_value(self, value: float) -> None:
+        if self.values is None:
+            return
+        if len(self.values) < MODULATING:
+            self.values.add(value)
+        ebbed = value < self.peak / 2
+        self.peak, self.ebbs = value if ebbed else max(self.peak, value), self.ebbs + ebbed
+
+    def is_in_season(self, record: float, lasted: float) -> bool:
+        """It ebbs and flows, as a demand does and a leak does not, and may not rest for months.
+        One that has worked before may be at fault, so its alarm must end by itself."""
+        ebbs = self.ebbs >= EBBS and len(self.values or ()) >= MODULATING
+        return ebbs and lasted >= DAY and record < STOPPED * self.peak
+
+    def lesson(self, age: int, since: int, until: int, lasted: float) -> First:
+        """Of an alarm that ended by itself at this age of its signal, after so much running."""
+        if self.stage >= First.STOP and lasted >= SHORTEST_STOP_MS:
+            return self.stage
+        if self.stage and self.earlier:
+            return min(self.stage, First.STOP)
+        if may_be_the_weekend(age, since, until):
+            return First.WEEKEND
+        return First.SEASON if len(self.values or ()) >= MODULATING else First.NONE
+
+
+def values_on_demand(samples: Floats) -> set[float] | None:
+    """Those at which a signal has worked, if it does so only as the load asks, such as a heating
+    valve. So far it has then shown the very tail of its range."""
+    working = samples[samples != 0]
+    if not len(working):
+        return set()
+    slight = (working < SLIGHT[0] * working.max()).mean() >= SLIGHT[1]
+    idle = len(working) <= (1 - IDLE) * len(samples)
+    return set(working[:MODULATING].tolist()) if idle and slight else None
+
+
+def is_young(age: float) -> bool:
+    """A machine that is watched after less than a day is being tried out."""
+    return DAY <= age <= YOUNG_MS
+
+
+def may_be_the_weekend(age: int, since: int, until: int) -> bool:
+    day = ((since + until) // 2 / DAY - _SATURDAY) % 7
+    near = day < 2.5 or day > 6  # in any zone, and where Friday is free
+    return age <= YOUNG_MS and near and WEEKEND_MS[0] <= until - since <= WEEKEND_MS[1]

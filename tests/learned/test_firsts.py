@@ -1,0 +1,120 @@
+"""What a machine first does after its learning period: raised, and then learned."""
+
+import numpy as np
+import pytest
+
+from offnorm.times import DAY, MINUTE
+from tests.learned.rig import (
+    MONDAY,
+    ONCE,
+    Watch,
+    block,
+    cleared,
+    machine,
+    names,
+    noise,
+    raised,
+    row_of,
+    story,
+    wander,
+)
+from tests.learned.test_load import DAY_ROWS, FAULT, PERIOD, PUMP, lagged, pump, watch_pump
+
+BUSY = 0.9, 0.95, 1.0
+
+
+def after_a_day(rows, told=False):
+    return Watch(machine(PUMP, DAY, conditions=("speed",) * told)).feed(block(rows, PERIOD))
+
+
+def cut_off(rows):
+    rows[rows[:, 0] < 100, :4] = 0
+    return rows
+
+
+@pytest.mark.parametrize("told", [True, False])
+def test_the_first_stop_is_raised_at_most_once_and_is_never_stuck(told):
+    rows = cut_off(np.vstack([pump(0, 2, speeds=BUSY), pump(1, 10, speeds=(*BUSY, 0))]))
+    events = after_a_day(rows, told)
+    assert story(events) in (ONCE, ONCE * (not told))
+    assert all("first stop" in one.message for one in cleared(events))
+
+
+def test_a_stop_that_is_longer_than_any_before_is_learned_too():
+    rows = pump(0, 9, speeds=BUSY)
+    for start, length in [(200, 15), (500, 15), *((day * DAY_ROWS, 70) for day in (2, 3, 4, 7))]:
+        rows[start : start + length, :4] = 0
+    rows[:, 4] = noise(len(rows))[:, 0]
+    assert story(after_a_day(rows)) in ([], ONCE)
+
+
+def test_a_lower_stage_is_learned_once_it_has_come_twice():
+    rows = np.vstack([pump(0, 2, speeds=BUSY), pump(1, 10, speeds=(*BUSY, *BUSY, 0.4))])
+    events = after_a_day(rows)
+    assert story(events) == ONCE * 2
+    assert ["lower stage" in one.message for one in cleared(events)] == [False, True]
+
+
+def test_a_fault_of_two_signals_that_comes_and_goes_with_the_load_is_never_learned():
+    rows = pump(0, 12)
+    rows[3 * DAY_ROWS :, 2:4] *= 2.5
+    events = after_a_day(rows)
+    assert events[-1].event != "cleared"
+    assert not any("taken for" in one.message for one in events)
+
+
+def test_one_signal_that_falls_to_zero_is_raised_each_time():
+    rows = pump(0, 8, speeds=BUSY)
+    for day in (2, 3, 4):
+        rows[day * DAY_ROWS :][:60, 1] = 0
+    assert [names(one) for one in raised(after_a_day(rows))] == [["flow"]] * 3
+
+
+@pytest.mark.parametrize("told", [True, False])
+def test_a_machine_that_stood_still_while_learning_is_learned_afresh(told):
+    shifts = pump(0, 14)
+    shifts[np.arange(len(shifts)) % DAY_ROWS > 400] = 0, 0, 0, 0, 20
+    shifts[:, 4] = 20 + lagged(shifts[:, 2], 10) + (noise(len(shifts))[:, 0] - 50) / 5
+    rows = cut_off(np.vstack([pump(1, 2, speeds=(0,)), shifts]))
+    rows[14 * DAY_ROWS :, 1] *= 0.7
+    events = after_a_day(rows, told)
+    assert story(events) == [*ONCE, ONCE[0]]
+    assert "first start" in cleared(events)[0].message
+    assert row_of(raised(events)[1].time, PERIOD) >= 14 * DAY_ROWS
+
+
+@pytest.mark.parametrize("told", [True, False])
+def test_a_valve_is_raised_once_in_its_first_autumn_and_watched_after_the_winter(told):
+    count, period = 300 * 48, 30 * MINUTE
+    days = np.arange(count) / 48
+    outdoor = 12 + 12 * np.cos(2 * np.pi * days / 365) + 3 * np.sin(2 * np.pi * days)
+    outdoor += wander(count, 100, 1)
+    rows = np.column_stack([outdoor, 12 + lagged(outdoor, 4) / 2, (4 * (14 - outdoor)).clip(0)])
+    rows[:, :2] += (noise(count, 2) - 50) / 10
+    rows[295 * 48 :, 2] = 250 + noise(5 * 48)[:, 0]
+    watch, winter = Watch(machine(3, 14 * DAY, conditions=("s0",) * told)), 150 * 48
+    events = watch.feed(block(rows[:winter].round(1), period))
+    assert story(events) == ONCE
+    assert "first season" in events[-1].message
+    assert watch.states() == ["watching", "watching", "learning"]
+    assert "first season" in watch.statuses()[2].reason
+
+    (fault,) = raised(watch.feed(block(rows[winter:].round(1), period, MONDAY + 150 * DAY)))
+    assert (names(fault), row_of(fault.time, period) // 48) == (["s2"], 295)
+
+
+@pytest.mark.parametrize("told", [True, False])
+def test_a_leak_that_begins_at_a_new_load_and_does_not_ebb_stands(told):
+    rows = pump(0, 14, later=1.3)
+    rows[:, 4] = (5 + (noise(len(rows))[:, 0] - 50) / 3) * (np.arange(len(rows)) > FAULT.start + 99)
+    events = watch_pump(told, [*PUMP[:4], "leak"]).feed(block(rows, PERIOD))
+    (leak,) = {one.alarm for one in events if "leak" in names(one)}
+    assert leak not in [one.alarm for one in cleared(events)]
+
+
+def test_a_bit_that_is_set_at_a_load_never_seen_is_raised_each_time():
+    rows = pump(0, 14, later=1.3)
+    rows[:, 4] = 0
+    rows[FAULT][60:90, 4] = rows[12 * DAY_ROWS :][:30, 4] = 1
+    events = raised(watch_pump(True, [*PUMP[:4], "leak"]).feed(block(rows, PERIOD)))
+    assert [names(one) for one in events] == [["leak"]] * 2
