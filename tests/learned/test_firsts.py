@@ -63,6 +63,25 @@ def test_a_fault_of_two_signals_that_comes_and_goes_with_the_load_is_never_learn
     assert not any("taken for" in one.message for one in events)
 
 
+def test_a_bit_and_a_code_that_leave_zero_together_are_no_start():
+    rows = pump(0, 6)
+    rows[:, 3:] = 0
+    for day in (2, 4):
+        rows[day * DAY_ROWS :][:90, 3:] = 1, 17
+    events = after_a_day(rows)
+    assert story(events) == ONCE * 2
+    assert not any("taken for" in one.message for one in events)
+
+
+def test_two_signals_at_zero_are_no_stop_while_the_conditions_say_that_it_runs():
+    rows = pump(0, 6, speeds=BUSY)
+    for day in (2, 4):
+        rows[day * DAY_ROWS :][:60, 1:3] = 0
+    events = [one for one in after_a_day(rows, told=True) if one.kind == "anomaly"]
+    assert story(events) == ONCE * 2
+    assert not any("taken for" in one.message for one in events)
+
+
 def test_one_signal_that_falls_to_zero_is_raised_each_time():
     rows = pump(0, 8, speeds=BUSY)
     for day in (2, 3, 4):

@@ -5,11 +5,12 @@ a fault, and is learned only if it ends or ebbs by itself.
 """
 
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
 
-from offnorm.signals.arrays import Floats
+from offnorm.signals.arrays import Flags, Floats
 from offnorm.times import DAY, HOUR
 
 YOUNG_MS = 9 * DAY
@@ -45,32 +46,44 @@ ENDINGS = {
 }
 
 
+class Snapshot(NamedTuple):
+    """By signal."""
+
+    latest: Floats
+    low: Floats  # records
+    high: Floats
+    usual: Floats  # its mean; NaN on a machine without a load
+    causes: Flags  # one of these must show a stage: the conditions, if there are any
+
+
 class Firsts(Struct):
     """What speaks for one signal's alarm being such a first."""
 
     earlier: First = First.NONE  # the machine's stage during its last alarm
     stage: First = First.NONE
+    started: float = 0  # the sum of the signals that had never left 0, when last looked at
     values: set[float] | None = None  # its first, if it may be starting its season of work
     peak: float = 0
     ebbs: int = 0  # times that it has fallen to half of that
 
-    def note_stage(
-        self, latest: Floats, low: Floats, high: Floats, usual: Floats, own: int
-    ) -> None:
-        """By signal: its value, its records, and its mean if the machine has a load. `own` is the
-        signal in alarm, or -1 if it is out only against its load."""
+    def note_stage(self, now: Snapshot, own: int | None) -> None:
+        """`own` is the signal in alarm, or None if that is out only against its load."""
+        latest, low, high = now.latest, now.low, now.high
         with np.errstate(invalid="ignore"):
-            span = high - low
-            below = latest < low - LOWER[bool(self.earlier)] * span
-            known = own >= 0 and (latest <= high - LOWER[1] * span)[own]
+            below = latest < low - LOWER[bool(self.earlier)] * (high - low)
+            known = own is not None and (latest <= high - LOWER[1] * (high - low))[own]
         # Others may have learned a stop that is new to this signal, or longer than any before.
-        stopped = (np.abs(latest) < STOPPED * high) & (below | known & (usual > WORKING * high))
-        signs = {
-            First.LOWER: below & ~np.isnan(usual),
-            First.STOP: stopped,
-            First.START: np.isfinite(high) & (np.fmax(high, -low) < STOPPED * np.abs(latest)),
-        }
-        self.stage = max([self.stage, *(one for one, flags in signs.items() if flags.sum() > 1)])
+        unusual = below | known & (now.usual > WORKING * high)
+        self._note(First.LOWER, below & ~np.isnan(now.usual), now)
+        self._note(First.STOP, unusual & (np.abs(latest) < STOPPED * high), now)
+
+    def note_start(self, now: Snapshot) -> None:
+        """A fault's bit and code leave 0 together too, but then hold still."""
+        started = np.isfinite(now.high)
+        started &= np.fmax(now.high, -now.low) < STOPPED * np.abs(now.latest)
+        if started.sum() > 1:
+            before, self.started = self.started, float(now.latest[started].sum())
+            self._note(First.START, started & (before not in (0, self.started)), now)
 
     def note_value(self, value: float) -> None:
         if self.values is None:
@@ -95,6 +108,10 @@ class Firsts(Struct):
         if may_be_the_weekend(age, since, until):
             return First.WEEKEND
         return First.SEASON if len(self.values or ()) >= MODULATING else First.NONE
+
+    def _note(self, stage: First, signs: Flags, now: Snapshot) -> None:
+        if signs.sum() > 1 and signs[now.causes].any():
+            self.stage = max(self.stage, stage)
 
 
 def values_on_demand(samples: Floats) -> set[float] | None:

@@ -137,9 +137,8 @@ class Baseline(PerSignal):
         age, readings = (now - self.block_began).T
         due = age >= 0.9 * np.minimum(pace.age / BLOCKS, DAY)
         due &= readings >= (pace.readings // BLOCKS).clip(*BLOCK_READINGS)
-        grown = ((pace.age >= self._learn_ms) & ~self.postponed() | ending) & (
-            pace.readings >= LEAST_LEARNED
-        )
+        grown = (pace.age >= np.maximum(self.learns_until, self._learn_ms)) | ending
+        grown &= pace.readings >= LEAST_LEARNED
         for ranges in self.ladder.ranges if held.any() else ():  # so `open` shows how it is now
             ranges.waiting[held] = np.maximum(ranges.waiting[held], ranges.open[held])
             ranges.open[held] = -np.inf

@@ -26,7 +26,8 @@ from offnorm.times import DAY
 
 LIKE_LOAD = 0.1, 4  # of the swing of what is expected, and at most so many spreads
 BURST_READINGS = 8
-STAGE_READINGS = 3, 10, 30  # into an episode, at which the machine's stage is looked at
+LOOKS = range(3, 200, 9)  # readings into an episode, at which the machine's stage is looked at
+EARLY = 30  # of those: a stop that comes later may be the fault's effect
 REPAIR_MS = 3 * DAY  # for which a step that was never undone is remembered
 
 
@@ -164,10 +165,8 @@ class Confirmation:
 
     def _follow(self, window: Window, out: int, away: int, episode: Episode) -> None:
         episode.readings += not window.key
-        if not window.key and episode.readings in STAGE_READINGS and is_young(episode.age):
-            self._scene.note_stage(episode.firsts, window, min(episode.confirmed) < KEYS)
-            if episode.firsts.stage > (not self._relations.declared):  # no load hides this
-                episode.at_load = None
+        if not window.key and episode.readings in LOOKS and is_young(episode.age):
+            self._look_at_stage(window, episode)
         if out:
             episode.confirm(window, out)
             if window.key == self._relations.declared * KEYS and episode.is_far_worse(window, out):
@@ -181,6 +180,14 @@ class Confirmation:
         row_ms = self._baselines[Way.LOAD].pace.period.item(window.signal)
         if not window.key and (episode.is_over(row_ms) or episode.is_in_season(window)):
             self._end(window.signal, window.place, episode)
+
+    def _look_at_stage(self, window: Window, episode: Episode) -> None:
+        firsts, now = episode.firsts, self._scene.snapshot(window.place)
+        firsts.note_start(now)
+        if episode.readings <= EARLY:
+            firsts.note_stage(now, window.signal if min(episode.confirmed) < KEYS else None)
+        if firsts.stage > (not self._relations.declared):  # no load hides this
+            episode.at_load = None
 
     def _end(self, signal: int, place: int, episode: Episode) -> None:
         track, moment = self._tracks[signal], int(self._readings.moments[place])

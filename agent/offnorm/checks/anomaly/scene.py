@@ -10,7 +10,7 @@ from offnorm.checks.anomaly.scales import KEPT, WINDOW, Test
 from offnorm.checks.anomaly.views import ROUGH, View, Way, Window
 from offnorm.checks.expected.relations import Related, Relations
 from offnorm.checks.expected.samples import FIRST_WEEK_MS
-from offnorm.checks.firsts import Firsts, values_on_demand
+from offnorm.checks.firsts import Snapshot, values_on_demand
 from offnorm.signals.arrays import Floats, share_of
 from offnorm.signals.rows import Readings
 from offnorm.times import DAY
@@ -19,7 +19,7 @@ SWITCHING = 0.6, 1.2  # of the record of its steps; more for a signal that its l
 WIDENED = 4  # times the usual spread
 STEADY = 8  # times its usual move, for a condition
 FAR_ROUGHER = 1.6  # times its bound
-PEAKING = 0.7  # of its record
+PEAKING, ALIKE = 0.7, 0.15  # of its record, and a correlation, of which few samples can tell yet
 LATELY_MS = 14 * DAY  # a season sets its records some days apart
 SIDES = (Test.HIGH, 1), (Test.LOW, -1)
 
@@ -81,18 +81,19 @@ class Scene:
             out &= ~(ROUGH * bool(spread > WIDENED * self.relations.usual_spreads()[signal]))
         return out
 
-    def note_stage(self, firsts: Firsts, window: Window, as_it_is: bool) -> None:
-        latest, own = self._row(window.place)[0], window.signal if as_it_is else -1
+    def snapshot(self, place: int) -> Snapshot:
+        latest, relations = self._row(place)[0], self.relations
         records = self.baselines[Way.OWN].records_at(0, np.arange(len(latest)))
         low, high = -records[:, Test.LOW], records[:, Test.HIGH]
-        firsts.note_stage(latest, low, high, self.relations.means(), own)
+        return Snapshot(latest, low, high, relations.means(), relations.roles.inputs)
 
     def values_on_demand(self, signal: int, place: int) -> set[float] | None:
         """Without conditions, what moves with such a signal is starting its season too."""
         own, relations = self.baselines[Way.OWN], self.relations
         if not relations.declared and len(seasonal := np.flatnonzero(own.postponed())):
             highs = own.records_at(0, seasonal)[:, Test.HIGH]
-            if (self._row(place)[0][seasonal] > PEAKING * highs).any():
+            peaking = seasonal[self._row(place)[0][seasonal] > PEAKING * highs]
+            if (relations.samples.likeness(signal, peaking) > ALIKE).any():
                 return set()
         if own.records(signal)[0, Test.LOW] or own.pace.age[signal] < FIRST_WEEK_MS:
             return None

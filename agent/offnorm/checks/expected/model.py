@@ -55,6 +55,7 @@ class Model:
     def __init__(self, rows: Floats, lags: Floats, roles: Roles) -> None:
         count = rows.shape[1]
         rows = _without_nonsense(rows)
+        self.edges, self.means = _edges(rows), moments_of(rows)[0]
         self._features = Features(rows, lags, roles.main, roles.declared)
         self._centres, self._sizes = moments_of(self._features.of(rows, lags))
         self._terms = np.zeros((count, selection.TERMS), np.int32)
@@ -87,7 +88,6 @@ class Model:
         sizes, explained = np.abs(self._weights), moments_of(fitted)[1]
         self._stakes = sizes / np.maximum(sizes.sum(axis=1), 1e-300)[:, None] * explained[:, None]
         self.swings = explained
-        self.edges, self.means = _edges(rows), moments_of(rows)[0]
         gapped = self.edges[2] > self.edges[1]
         self.switches = gapped & ((self.gains < GAIN) | roles.declared)
         causes = self._features.inputs[0, self._terms[np.arange(count), sizes.argmax(axis=1)]]

@@ -63,8 +63,8 @@ class Relations(PerSignal):
         self._names, self._frame = [track.name for track in tracks], frame
         self._learn_ms, self._conditions = machine.detection.learn_ms, machine.detection.conditions
         self.declared = bool(self._conditions)
-        self._roles = _roles(machine, tracks)
-        self.main, self._shapes = self._roles.main, SHAPES if self.declared else 1
+        self.roles = _roles(machine, tracks)
+        self.main, self._shapes = self.roles.main, SHAPES if self.declared else 1
         self.aligner, self._transit = Aligner(len(tracks)), Transit(len(tracks))
         self.samples = Samples(len(tracks), len(self.main) * self._shapes, self._learn_ms)
         self.samples.state.conditions = self._conditions
@@ -128,7 +128,7 @@ class Relations(PerSignal):
             spread, familiar = np.maximum(spread, self.resolution / 2), found.familiar
             expected, novelty = (
                 self._frame.outside(found.values),
-                found.novelty[:, self._roles.inputs],
+                found.novelty[:, self.roles.inputs],
             )
             # A new load moves several signals, and wear may move one.
             novel, strange = ((novelty > far).sum(1) > (not self.declared) for far in (0, STRANGE))
@@ -198,7 +198,7 @@ class Relations(PerSignal):
     def missing(self, moment: int) -> Flags:
         """The inputs that have no current value."""
         late = moment - self.held_at > self.patience + 2 * self.samples.state.span
-        missing: Flags = self._roles.inputs & (late | np.isnan(self.held))
+        missing: Flags = self.roles.inputs & (late | np.isnan(self.held))
         return missing
 
     def sampled(self, signal: int) -> Floats:
@@ -257,7 +257,7 @@ class Relations(PerSignal):
         if self.declared or not (self.model and (self.model.gains < 1).any()):
             return []
         rows, lags = self.samples.kept()
-        found = likely_conditions(rows, self._shaped(lags), self._roles, noise / self._frame.unit)
+        found = likely_conditions(rows, self._shaped(lags), self.roles, noise / self._frame.unit)
         return [self._names[at] for at in found]
 
     def _rests_on_any(self, lost: Flags) -> bool:
@@ -269,10 +269,10 @@ class Relations(PerSignal):
         enough = state.kept >= (LEAST_SAMPLES if self.declared else LEAST_UNDECLARED)
         begun = state.begun
         if enough and begun and len(self.main):
-            inputs = self._roles.inputs & ~among(self._names, state.excluded)
-            needed = self._roles.needed | among(self._names, state.needed)
+            inputs = self.roles.inputs & ~among(self._names, state.excluded)
+            needed = self.roles.needed | among(self._names, state.needed)
             rows, lags = self.samples.kept()
-            roles = replace(self._roles, inputs=inputs, needed=needed, counts=self.counts)
+            roles = replace(self.roles, inputs=inputs, needed=needed, counts=self.counts)
             model = Model(rows, self._shaped(lags), roles)
             self.model = model if model.explains.any() else None
         state.explains = self.model is not None

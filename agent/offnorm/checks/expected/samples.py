@@ -3,6 +3,7 @@
 import numpy as np
 from msgspec import Struct
 
+from offnorm.checks.expected.features import moments_of
 from offnorm.checks.expected.lags import CAPACITY, Lags
 from offnorm.signals.arrays import Column, Flags, Floats, Ints, PerSignal
 from offnorm.times import DAY, SECOND
@@ -104,6 +105,13 @@ class Samples:
     def fewest(self, signals: Flags) -> int:
         """The kept samples of whichever of these has the fewest."""
         return int((~np.isnan(self.values.samples[signals, : self.state.kept])).sum(axis=1).min())
+
+    def likeness(self, signal: int, others: Ints) -> Floats:
+        """Its correlation with each of the others."""
+        table = self.values.samples[[signal, *others], : self.state.kept].T.astype(float)
+        means, deviations = moments_of(table)
+        scaled = np.nan_to_num((table - means) / deviations)
+        return np.asarray(scaled[:, 0] @ scaled[:, 1:] / max(len(table), 1))
 
     def kept(self) -> tuple[Floats, Floats]:
         kept = slice(self.state.kept)
