@@ -246,6 +246,14 @@ def test_a_retained_value_that_comes_back_is_news_though_a_question_about_it_was
     assert ear.values() == [1, 0, 1, 0]
 
 
+def test_a_retained_value_that_was_news_once_is_news_again_before_any_question_is_answered():
+    ear = Ear(point()).hear(0)
+    for _ in range(2):
+        ear.intake.streams["t"].note_disconnected()
+        ear.hear(1, after=9, retain=True).hear(0, after=9)
+    assert ear.values() == [0, 1, 0, 1, 0]
+
+
 def test_a_path_by_place_still_knows_the_other_tags_after_a_restart():
     first, tags = point("tags[0].v"), [{"id": "P", "v": 1}, {"id": "T", "v": 80}]
     notes = Ear(first).hear({"tags": tags}).intake.take_notes()

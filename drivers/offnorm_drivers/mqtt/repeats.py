@@ -91,6 +91,6 @@ class Retained:
         is_news = self.listened_before and not is_latest and (self._retains or not is_leftover)
         if is_news or is_latest or not is_leftover:
             self._leftover, self._unchecked = mark, True
-        if is_news:
-            self._latest = mark
+        if is_news:  # so it does retain, as far as is known if the link fails before the check
+            self._latest, self._retains = mark, not was_asked_for or self._retains
         return is_news
