@@ -65,7 +65,7 @@ class Relations(PerSignal):
         self.declared = bool(self._conditions)
         self.roles = _roles(machine, tracks)
         self.main, self._shapes = self.roles.main, SHAPES if self.declared else 1
-        self.aligner, self._transit = Aligner(len(tracks)), Transit(len(tracks))
+        self.aligner, self._transit = Aligner(len(tracks)), Transit(len(tracks), self._learn_ms)
         self.samples = Samples(len(tracks), len(self.main) * self._shapes, self._learn_ms)
         self.samples.state.conditions = self._conditions
         self.model = None

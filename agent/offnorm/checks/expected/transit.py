@@ -12,7 +12,7 @@ JUMP = 0.8  # of a rare jump; the more common they are, the more the records kno
 COMMON, LATELY_MS = 25, 3 * DAY
 MISSED = 0.25  # of the way between two states
 LEAST_JUMP = 0.5, 4  # of its swing, and spreads
-FADING_MS = 15 * MINUTE
+FADING_MS, FADING_SHARE = 15 * MINUTE, 0.2  # or of the learning period, if that is less
 
 
 class Transit(PerSignal):
@@ -22,6 +22,10 @@ class Transit(PerSignal):
     expected = Column(np.nan)
     doubt = Column(0.0)
     jumps = Column(0.0)  # lately
+
+    def __init__(self, count: int, learn_ms: int) -> None:
+        super().__init__(count)
+        self._fading_ms = min(FADING_MS, FADING_SHARE * learn_ms)
 
     def follow(
         self, model: Model, actual: Floats, expected: Floats, waits: Ints, closed: int
@@ -38,7 +42,7 @@ class Transit(PerSignal):
         seen = kept * (self.jumps + ((jumps > 0) / kept).cumsum(axis=0))
         doubts = JUMP * jumps / (1 + seen / COMMON) ** 2
         doubts += strays * (np.abs(actual - expected) > MISSED * (above - below))
-        faded = np.minimum(waits / FADING_MS, 1).cumsum()[:, None]
+        faded = np.minimum(waits / self._fading_ms, 1).cumsum()[:, None]
         with np.errstate(divide="ignore"):
             peaks = np.maximum(np.maximum.accumulate(np.log(doubts) + faded), np.log(self.doubt))
         doubts = np.exp(peaks - faded)
