@@ -163,9 +163,8 @@ def _off_level(seen: Sighting, track: Track, facts: _Facts, load: Load) -> tuple
     if own and not seen.view.baseline.pace.has_changed()[seen.signal]:
         return f"{state}; until now it had stayed at {shown}", f"{what}; it had stayed at {shown}"
     most = f"the {'highest' if up else 'lowest'} {'seen' if seen.blamed else 'allowed'}"
+    most += " for a step" * (seen.test == Test.STEP)
     reason = f"{what}, and {most} is {figures.plain(bound)}"
-    if seen.test == Test.STEP:
-        reason += f" for a step from {figures.plain(facts.expected)}"
 
     past = "" if seen.blamed else f", past its bound of {figures.plain(bound)}"
     if facts.value <= bound if up else facts.value >= bound:

@@ -122,7 +122,8 @@ class Relations(PerSignal):
         if model := self.model:
             youth = max(1 - state.committed[0] / FIRST_WEEK_MS, 0)
             found = model.expect(framed, self._shaped(lags), unsure, 1 + CAUTION * youth)
-            least = self._transit.follow(model, framed, found.values, waits, closed)
+            at_work = np.where(rows.running[:count, None], found.values, np.nan)
+            least = self._transit.follow(model, framed, at_work, waits, closed)
             least = np.maximum(least, LEAST_SPREAD * model.swings)
             spread = np.maximum(found.spreads, least) * self._frame.unit
             spread, familiar = np.maximum(spread, self.resolution / 2), found.familiar
