@@ -179,9 +179,13 @@ def test_a_search_and_a_days_bar_lead_to_another_machine(url, visit):
 def test_two_limits_off_the_scale_are_named_side_by_side(url, visit, width):
     torque = chart(visit(f"{url}#machine=mixer", width=width), "torque")
     levels(torque)
-    texts = labels(torque)
-    first, second = sorted([texts["high limit 900 ↑"], texts["high warning 800 ↑"]])
-    assert first[1] < second[0]
+
+    def are_apart():
+        texts = labels(torque)
+        first, second = sorted([texts["high limit 900 ↑"], texts["high warning 800 ↑"]])
+        return first[1] < second[0]
+
+    assert wait_until(are_apart, "the names to stand apart once the chart has its size")
 
 
 def test_the_whole_journal_can_be_read_and_the_place_in_it_is_kept(url, visit):
