@@ -1,6 +1,7 @@
 """The live page on a data folder with a past: renamed things, changed limits, aged readings."""
 
 import time
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -88,7 +89,8 @@ def url(tmp_path_factory):
         (machine("old_flow", bar), 13, 7, [11, 3]),
         (machine("load", name="mill"), 13, 7, [22]),
         (machine("flow", kilopascal), 7, 0, [50, 300]),
-        (machine("torque", name="mixer"), 13, 0, [33]),
+        (machine("torque", name="mixer"), 13, 12, [33]),
+        (machine("torque", name="mixer"), 11, 0, [33]),
     ]:
         times = np.arange(ago(since), ago(until), MINUTE)
         block = Block.from_rows(settings.name, times, np.tile(np.float64(row), (len(times), 1)))
@@ -176,16 +178,16 @@ def test_a_search_and_a_days_bar_lead_to_another_machine(url, visit):
 
 
 @pytest.mark.parametrize("width", [360, 1300])
-def test_two_limits_off_the_scale_are_named_side_by_side(url, visit, width):
-    torque = chart(visit(f"{url}#machine=mixer", width=width), "torque")
+@pytest.mark.parametrize("gap", [0, 6 * MINUTE])
+def test_two_limits_off_the_scale_are_named_side_by_side(url, visit, width, gap):
+    span = "_".join(format_time(ago(12) + gap - before) for before in (HOUR, 0))
+    torque = chart(visit(f"{url}#machine=mixer&span={span}", width=width), "torque")
     levels(torque)
-
-    def are_apart():
-        texts = labels(torque)
-        first, second = sorted([texts["high limit 900 ↑"], texts["high warning 800 ↑"]])
-        return first[1] < second[0]
-
-    assert wait_until(are_apart, "the names to stand apart once the chart has its size")
+    texts = labels(torque)
+    assert {"high limit 900 ↑", "high warning 800 ↑"} <= set(texts)
+    named = [texts[text] for text in texts if text.startswith(("high", "no "))]
+    assert len(named) == 2 + (gap > 0 and width > 1000)
+    assert all(first[1] < second[0] for first, second in pairwise(sorted(named)))
 
 
 def test_the_whole_journal_can_be_read_and_the_place_in_it_is_kept(url, visit):

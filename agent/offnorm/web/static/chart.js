@@ -157,7 +157,7 @@ class Chart extends Plot {
     if (!place || ctx.measureText(text).width + 2 * inset > place.width) return;
     Object.assign(ctx, { fillStyle: colour("muted"), textAlign: "left" });
     ctx.fillText(text, place.left + inset, bbox.top + inset);
-    this.named.push({ top: bbox.top + inset, end: place.left + inset + ctx.measureText(text).width });
+    this.named.push({ top: bbox.top + inset, start: place.left + inset, end: place.left + inset + ctx.measureText(text).width });
   }
 
   drawBehind() {
@@ -284,17 +284,29 @@ class Chart extends Plot {
     });
     if (!name || until < this.span[0] || since > this.span[1]) return;
     const text = `${name}${arrow}`;
-    const top = Math.min(Math.max(y + (above ? -13 : 3) * px, bbox.top + 3 * px), bbox.top + bbox.height - 13 * px);
     const { width } = ctx.measureText(text);
-    const neighbours = this.named.filter((other) => Math.abs(other.top - top) < 12 * px);
+    const row = Math.min(Math.max(y + (above ? -13 : 3) * px, bbox.top + 3 * px), bbox.top + bbox.height - 13 * px);
     const wanted = from ? x(from) + 8 * px : left + (bbox.width > 400 * px ? 64 : 4) * px;
-    const free = Math.max(wanted, ...neighbours.map(({ end }) => end + 12 * px));
-    const start = Math.max(Math.min(free, bbox.left + bbox.width - width), bbox.left);
-    if (from && neighbours.some(({ end }) => end > start)) return; // the line above the chart has it
-    this.named.push({ top, end: start + width });
+    const inward = row < bbox.top + bbox.height / 2 ? 13 * px : -13 * px;
+    const rows = from ? [row] : [row, row + inward, row + 2 * inward];
+    const place = rows.map((top) => this.freePlace(top, wanted, width)).find(Boolean);
+    if (!place) return; // the line above the chart has a crossed bound too
+    this.named.push(place);
+    const { start, top } = place;
     Object.assign(ctx, { strokeStyle: colour("panel"), lineWidth: 3 * px, fillStyle: tone });
     ctx.strokeText(text, start, top);
     ctx.fillText(text, start, top);
+  }
+
+  /** The nearest place to `wanted`, at this height, where a text covers no other. */
+  freePlace(top, wanted, width) {
+    const [{ bbox }, px] = [this.plot, uPlot.pxRatio];
+    const neighbours = this.named.filter((other) => Math.abs(other.top - top) < 12 * px);
+    return [wanted, ...neighbours.flatMap(({ start, end }) => [end + 12 * px, start - 12 * px - width])]
+      .map((start) => Math.max(Math.min(start, bbox.left + bbox.width - width), bbox.left))
+      .sort((a, b) => Math.abs(a - wanted) - Math.abs(b - wanted))
+      .map((start) => ({ top, start, end: start + width }))
+      .find(({ start, end }) => neighbours.every((other) => other.end < start || end < other.start));
   }
 }
 
