@@ -23,6 +23,7 @@ class Measure(Struct, frozen=True, omit_defaults=True):
     swing: bool = False  # the figures are sizes of changes, not levels
     wraps_at: float | None = None  # an angle's figures run on past it, so that they stay in order
     per_hour: bool = False  # the words give this rate per hour, though its figures are per second
+    mean_ms: int = 0  # where the values are means that follow one another, the length of each
 
     @classmethod
     def of(

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec.structs import replace
 
 from offnorm.alarms.findings import SignalValue
 from offnorm.alarms.incidents import Member
@@ -109,9 +110,12 @@ def _figures(track: Track, facts: _Facts, up: bool) -> Figures:
     return Figures(track, facts.measured, facts.bounds[up], facts.expected)
 
 
+def _are_means(seen: Sighting) -> bool:
+    return seen.view.way != Way.OWN or seen.scale > 0
+
+
 def _what(seen: Sighting, facts: _Facts) -> str:
-    as_they_are = seen.view.way == Way.OWN and not seen.scale
-    return "readings" if as_they_are else f"means over {_rough(facts.span)}"
+    return f"means over {_rough(facts.span)}" if _are_means(seen) else "readings"
 
 
 def _means(seen: Sighting, track: Track, facts: _Facts) -> Measure:
@@ -120,7 +124,8 @@ def _means(seen: Sighting, track: Track, facts: _Facts) -> Measure:
     what = f"{_what(seen, facts)}{{}}{_TAKEN[seen.view.way]}"
     figures = _figures(track, facts, seen.measured > facts.normal)
     last = 1 if seen.test < Test.HIGH else WINDOW
-    return Measure.of(track, time, what, values - facts.turns, last, per_hour=figures.per_hour)
+    measure = Measure.of(track, time, what, values - facts.turns, last, per_hour=figures.per_hour)
+    return replace(measure, mean_ms=round(facts.span) * _are_means(seen))
 
 
 def _swings(seen: Sighting, track: Track, facts: _Facts) -> Measure:

@@ -144,11 +144,10 @@ function placed(mark, rows) {
   return least > most ? [] : [{ ...mark, levels: about(mark.bound), figures: about(mark.value) }];
 }
 
-/** The latest means, each with the stretch that it rests on. Their length is known as the words round it, and skips the gaps. */
+/** The latest means, each with the stretch that it rests on. Its length skips the gaps. */
 function meansOf(mark, gaps) {
-  const [, count, unit] = mark.measure?.what.match(/^means over (\d+)([smhd])\b/) ?? [];
-  if (!count || mark.at_load || mark.measure.swing) return [];
-  const length = count * { s: SECOND, m: MINUTE, h: HOUR, d: DAY }[unit];
+  const length = mark.measure?.mean_ms;
+  if (!length || mark.at_load) return [];
   let until = judgedAt(mark);
   return mark.measure.values.toReversed().map((level) => {
     const mean = { level, until, since: until - length };
