@@ -328,9 +328,26 @@ def test_numbers_that_could_be_a_signal_too_are_asked_about(read, order):
     assert read(["time,step,heat", *lines[1:]]).values("step") == numbers
 
 
-def test_a_rolling_count_that_nothing_follows_is_a_signal(read):
-    rows = column([f"{n % 4},{20 + n % 7}.5" for n in range(90)], ",")[1:]
-    assert 'Assumed: "PLC_HB" is a signal' in read(["time,PLC_HB,heat", *rows]).notes
+TURNS = {
+    "a rolling count": [n % 4 for n in range(90)],
+    "at random": random.Random(0).choices([1, 2], k=90),
+    "at random, from 0": random.Random(0).choices([0, 1], k=90),
+}
+
+
+@pytest.mark.parametrize("read", [400_000], indirect=True)
+@pytest.mark.parametrize("numbers", TURNS.values(), ids=TURNS)
+def test_numbered_series_at_one_level_are_never_blended_in_silence(read, numbers):
+    rows = column([f"{number},{20 + n % 7}.5" for n, number in enumerate(numbers)], ",")[1:]
+    assert len(read(["time,channel,value", *rows]).values("1")) == numbers.count(1)
+    with pytest.raises(InputError, match="take turns row by row; pass --tag-column"):
+        read(["time,pump,value", *rows])
+    assert 'take turns row by row: "PLC_HB"' in read(["time,PLC_HB,heat", *rows]).notes
+    for name in ("heartbeat", "current (A)"):
+        assert "take turns" not in read([f"time,{name},heat", *rows]).notes
+
+
+def test_a_rolling_count_that_a_signal_follows_is_asked_about(read):
     with pytest.raises(InputError, match="take turns"):
         read(numbered((t, t % 4) for t in range(90)))
 
@@ -366,6 +383,7 @@ def test_a_tables_column_of_verdicts_is_used_or_named(read):
 
 @pytest.mark.parametrize("name", ["sensor", "serial number"])
 def test_noise_or_a_count_under_such_a_name_is_a_signal(read, name):
-    numbers = random.Random(0).choices(range(5), k=60) if name == "sensor" else range(7, 67)
+    numbers = random.Random(0).choices(range(5), [1, 4, 6, 4, 1], k=60)
+    numbers = numbers if name == "sensor" else range(7, 67)
     lines = [f"time,{name},heat", *column([f"{n},1" for n in numbers], ",")[1:]]
     assert read(lines).values(name) == list(numbers)

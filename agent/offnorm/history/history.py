@@ -14,8 +14,13 @@ from msgspec.structs import replace
 from offnorm.errors import InputError, OffnormError
 from offnorm.history import dates, workbook
 from offnorm.history.layout import Layout, find_layout
-from offnorm.history.misreadings import numbered_label, overlooked_label, refuse_misreadings
-from offnorm.history.numbered import find_numbering
+from offnorm.history.misreadings import (
+    numbered_label,
+    overlooked_label,
+    refuse_misreadings,
+    weigh_numbers,
+)
+from offnorm.history.numbered import POSSIBLE, find_numbering
 from offnorm.history.numbers import EMPTY
 from offnorm.history.options import NO_TAG, DateOrder, ReadOptions
 from offnorm.history.problems import Tally, UnreadableError
@@ -48,6 +53,7 @@ class History:
         self.encoding, self.sheet = file.encoding, sheet
         self.layout = find_layout(file, options)
         labels: list[int] = []
+        weights: dict[int, int] = {}
         while True:  # ends, because each round adds a column to the key
             self.roles = find_roles(self.layout, options, labels)
             if not self.roles.values:
@@ -58,17 +64,18 @@ class History:
             self.misdated = Tally()
             self.arrangement = Arrangement()
             self._settle_dates(options.date_order)
-            self.numbering = find_numbering(self._spool)
+            numbering = find_numbering(self._spool)
             self._settle_times()
             if options.tag_column == NO_TAG:
-                self.numbering.counting.clear()
                 break
             label = overlooked_label(self.layout, self.roles, self.scan, self.arrangement)
             if label is None:
-                label = numbered_label(self.layout, self.roles, self.scan, self.numbering)
+                weights = weigh_numbers(self.layout, self.roles, self.scan, numbering)
+                label = numbered_label(self.layout, self.roles, weights)
             if label is None:
                 break
             labels.append(label)
+        self.doubted_labels = [at for at, weight in weights.items() if weight == POSSIBLE]
         self.rows = self._spool.rows
         self.period = measure_steps(self._spool).period
         self.survey = Survey(self.scan, self.layout.header, self.roles)

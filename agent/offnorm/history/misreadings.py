@@ -4,7 +4,7 @@ import re
 
 from offnorm.history.header import fold
 from offnorm.history.layout import Layout
-from offnorm.history.numbered import Numbering
+from offnorm.history.numbered import LIKELY, POSSIBLE, SHOWN
 from offnorm.history.options import NO_TAG
 from offnorm.history.problems import UnreadableError, quoted
 from offnorm.history.roles import (
@@ -88,25 +88,37 @@ def overlooked_label(layout: Layout, roles: Roles, scan: Scan, order: Arrangemen
     return None
 
 
-def numbered_label(layout: Layout, roles: Roles, scan: Scan, numbering: Numbering) -> int | None:
-    """The same for numbers under any name. Refuses to guess where they could be a signal too."""
+def weigh_numbers(
+    layout: Layout, roles: Roles, scan: Scan, numbering: dict[int, int]
+) -> dict[int, int]:
+    """By column, how far its rows and the names together say that its numbers are labels."""
     names, values = layout.header.names, roles.values
     if len(scan.tables) > 1 or len(values) < 2:
-        return None
+        return {}
     # "value" does not say what it holds, so something else must.
     is_long = len(values) == 2 and any(is_value_name(names[at]) for at in values)
-    for place in numbering.shown + numbering.possible:
-        name = names[values[place]]
-        if layout.header.units[values[place]] or is_value_name(name) or REMARK.search(name):
+    weights = {}
+    for place, weight in numbering.items():
+        name = names[at := values[place]]
+        if layout.header.units[at] or is_value_name(name) or REMARK.search(name):
             continue
-        if place in numbering.shown or is_long:
-            return values[place]
-        if _GOES_ROUND.fullmatch(fold(name)):
-            continue
-        other = f"--ignore {quoted(name)}" if roles.key else f"--tag-column {NO_TAG}"
-        raise UnreadableError(
-            f"the numbers in {quoted(name)} take turns row by row; pass --tag-column "
-            f"{quoted(name)} if they tell machines or channels apart, or else {other}",
-            layout.first_line,
-        )
-    return None
+        weight += may_name_series(name) + (is_long and (not place or weight > POSSIBLE))
+        if weight >= SHOWN or not _GOES_ROUND.fullmatch(fold(name)):
+            weights[at] = weight
+    return weights
+
+
+def numbered_label(layout: Layout, roles: Roles, weights: dict[int, int]) -> int | None:
+    """Refuses to guess where the numbers could as well be a signal."""
+    at = max(weights, key=weights.__getitem__, default=None)
+    if at is None or weights[at] < LIKELY:
+        return None
+    if weights[at] >= SHOWN:
+        return at
+    name = quoted(layout.header.names[at])
+    other = f"--ignore {name}" if roles.key else f"--tag-column {NO_TAG}"
+    raise UnreadableError(
+        f"the numbers in {name} take turns row by row; pass --tag-column {name} if they tell "
+        f"machines or channels apart, or else {other}",
+        layout.first_line,
+    )

@@ -69,11 +69,10 @@ def _assumed(history: History) -> Iterator[str]:
             f"Assumed: the quality {listed(sorted(codes))} is good{meaning}; "
             "--good-quality names the good codes."
         )
-    values = history.scan.tables[0].values
-    for place in history.numbering.counting if len(values) > 1 == len(history.scan.tables) else ():
+    if doubted := [history.layout.header.names[at] for at in history.doubted_labels]:
         yield (
-            f"Assumed: {quoted(history.layout.header.names[values[place]])} is a signal that "
-            "counts round and round; if it tells machines apart, pass it as --tag-column."
+            f"Taken for a signal, though its few numbers take turns row by row: {listed(doubted)}; "
+            "if it tells machines apart, pass it as --tag-column."
         )
     if doubted := [history.layout.header.names[at] for at in history.roles.doubted_qualities]:
         yield f"Not taken for a quality: {listed(doubted)}; if it is one, pass --good-quality."

@@ -1,7 +1,5 @@
 """Whether a column of whole numbers tells series apart, by its rows alone and whatever its name."""
 
-from typing import NamedTuple
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,17 +12,15 @@ _FEWEST_TURNS = 8  # to see a pattern in
 _NEARLY_ALL = 0.9
 _JITTER = 0.2  # of a period
 
-
-class Numbering(NamedTuple):
-    """Places among the table's values."""
-
-    shown: list[int]  # the times leave no doubt
-    possible: list[int]  # a step or a heartbeat could look the same
-    counting: list[int]  # round and round, and no other signal takes notice
+# How far the rows speak for it. From SHOWN on it does, and at LIKELY the user is asked.
+SHOWN = 2  # the times leave no doubt
+LIKELY = 1  # a step or a heartbeat could look the same
+POSSIBLE = 0  # its numbers take turns, but no other signal takes notice
+UNLIKELY = -1  # and some of them are rare, as in noise
 
 
-def find_numbering(spool: Spool) -> Numbering:
-    """The rows must still be in the file's order."""
+def find_numbering(spool: Spool) -> dict[int, int]:
+    """By place among the table's values. The rows must still be in the file's order."""
     page = np.empty(0, spool.dtype)
     for more in spool:
         if len(page := np.concatenate([page, more[:_SAMPLE]])) >= _SAMPLE:
@@ -34,7 +30,7 @@ def find_numbering(spool: Spool) -> Numbering:
         page = page[page["time"].argsort(kind="stable")]
     values = np.where(np.isfinite(page["values"]), page["values"], np.nan)
     whole = [at for at, own in enumerate(values.T) if _are_whole(own)]
-    found = Numbering(_starting_over(spool, whole) if whole else [], [], [])
+    found = {}
     for at in whole:
         known = ~np.isnan(values[:, at])
         times, numbers = page["time"][known].astype(float), values[known, at]
@@ -44,17 +40,18 @@ def find_numbering(spool: Spool) -> Numbering:
         is_switch, steps = kinds[-1] == 1, np.diff(times)
         beats = _keep_own_beats(times, numbers)
         if beats and not (is_switch or _is_steady(steps, np.median(steps))):
-            found.shown.append(at)
-        elif beats or (not is_switch and _come_at_random(numbers, counts)):
+            found[at] = SHOWN
+        elif beats or _come_at_random(numbers, counts):
             sawtooth = is_switch or (
                 kinds[0] != 1 and len(kinds) > 2 and not np.diff(kinds, 2).any()
             )
             others = np.delete(values[known], at, axis=1)
-            if (beats and not sawtooth) or _have_own_levels(others, numbers):
-                found.possible.append(at)
-            elif beats:
-                found.counting.append(at)
-    return found
+            followed = (beats or not is_switch) and _have_own_levels(others, numbers)
+            if followed or (beats and not sawtooth):
+                found[at] = LIKELY
+            else:
+                found[at] = POSSIBLE if 4 * counts.min() >= counts.max() else UNLIKELY
+    return found | dict.fromkeys(_starting_over(spool, whole) if whole else [], SHOWN)
 
 
 def _are_whole(values: Floats) -> bool:
