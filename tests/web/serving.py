@@ -7,13 +7,15 @@ from contextlib import closing, contextmanager
 from offnorm.config.settings import Storage
 from offnorm.store.buffer_writer import BufferWriter
 from offnorm.store.state import StateStore
-from tests.support.daemon import OFFNORM
+from tests.support.daemon import OFFNORM, patched
 from tests.web.history import record
 
 
 @contextmanager
-def web(config, port=0):
-    command = [OFFNORM, "web", "--config", config, "--port", str(port)]
+def web(config, port=0, now=None):
+    """With `now`, its clock stands at that time."""
+    program = patched(f"import time\ntime.time_ns = lambda: {now} * 10**6") if now else [OFFNORM]
+    command = [*program, "web", "--config", config, "--port", str(port)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen(command, text=True, **pipes) as process:
         try:

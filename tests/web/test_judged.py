@@ -1,7 +1,6 @@
 """Real alarms of each sort, on both pages: what was judged is drawn against what it crossed."""
 
 import re
-import time
 
 import numpy as np
 import pytest
@@ -16,7 +15,7 @@ from tests.support.waiting import wait_until
 from tests.web.looking import band_at, chart, dashed_levels, drawn, scrolls_sideways, thick_levels
 from tests.web.serving import modbus_machine, store, store_alarms, web
 
-START = time.time_ns() // 1_000_000 // DAY * DAY - 6 * DAY
+START = parse_time("2026-01-04T00:00:00Z")
 MINUTES = np.arange(5 * 1440)
 FAULT, NOISE = MINUTES >= 6283, noise(len(MINUTES), seed=3)[:, 0] - 50
 SPEED = 50 + 20 * np.sin(MINUTES / 4) + 9 * np.sin(MINUTES / 37)
@@ -81,7 +80,7 @@ def url(request, sort, tmp_path):
         bands.add(one)
     store(gateway.data_dir, rig, [readings], [bands.take()])
     store_alarms(gateway.data_dir, [events])
-    with web(gateway.config) as url:
+    with web(gateway.config, now=START + 6 * DAY) as url:
         yield url
 
 
@@ -116,10 +115,10 @@ def test_the_figure_lies_past_a_drawn_bound_and_no_band_holds_the_reading(sort, 
     if name == "mean":
         assert band_at(figure, drawn(figure)[0][0]) == (None, None)
         *_, before, latest = onset["measure"]["values"]
-        heard = [value for at, value, _ in drawn(figure) if at <= raised][::-1]
-        count = 1 + int(np.abs(np.cumsum(heard) / np.arange(1, len(heard) + 1) - latest).argmin())
-        middles = [raised - share * count * MINUTE for share in (1.5, 0.5)]
-        steps = [level for middle in middles for level in thick_levels(figure, middle)]
+        turn = raised - onset["measure"]["mean_ms"]
+        heard = [value for at, value, _ in drawn(figure) if turn < at <= raised]
+        assert np.mean(heard) == pytest.approx(latest, abs=0.01)
+        steps = [at for side in (-1, 1) for at in thick_levels(figure, turn + side * MINUTE)]
         assert steps == pytest.approx([before, latest])
     if name in ("length", "share"):
         cycles = [least for at, least, _ in drawn(figure) if at <= raised][-5:]

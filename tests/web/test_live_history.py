@@ -1,6 +1,5 @@
 """The live page on a data folder with a past: renamed things, changed limits, aged readings."""
 
-import time
 from itertools import pairwise
 
 import numpy as np
@@ -8,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from offnorm.config.settings import Signal, Storage
-from offnorm.times import DAY, HOUR, MINUTE, format_time
+from offnorm.times import DAY, HOUR, MINUTE, format_time, parse_time
 from offnorm.web.incidents import MAX_INCIDENTS
 from offnorm_drivers.block import Block
 from tests.support.daemon import Daemon
@@ -26,7 +25,7 @@ from tests.web.looking import (
 )
 from tests.web.serving import modbus_machine, store, store_alarms, web
 
-NOW = time.time_ns() // 1_000_000 // MINUTE * MINUTE
+NOW = parse_time("2026-01-08T13:47:00Z")
 URL = "modbus-tcp://127.0.0.1:1"
 
 
@@ -96,7 +95,7 @@ def url(tmp_path_factory):
         block = Block.from_rows(settings.name, times, np.tile(np.float64(row), (len(times), 1)))
         store(gateway.data_dir, settings, [block])
     store_alarms(gateway.data_dir, ALARMS)
-    with web(gateway.config) as url:
+    with web(gateway.config, now=NOW) as url:
         yield url
 
 
@@ -213,7 +212,7 @@ def test_readings_that_a_full_buffer_dropped_are_no_longer_kept(tmp_path, visit)
     hours = (Block.from_rows("pump", t, random.random((len(t), 1))) for t in np.split(times, 72))
     store(gateway.data_dir, machine("flow"), hours, storage=Storage(max_bytes=256 * 1024))
     store_alarms(gateway.data_dir, [alarm("dropped", ago(2.5)), alarm("kept", ago(0.05))])
-    with web(gateway.config) as url:
+    with web(gateway.config, now=NOW) as url:
         page = visit(f"{url}#alarm=dropped")
         expect(page.locator(".remark")).to_contain_text("These readings are no longer kept")
         assert "no longer kept" in labels(chart(page, "flow"))
@@ -240,12 +239,12 @@ def test_a_crowded_span_says_what_is_left_out_and_one_kind_hides_no_other(tmp_pa
         for n in range(MAX_INCIDENTS + 7)
     ]
     store_alarms(gateway.data_dir, [alarm("lone", day + HOUR), *crowd])
-    with web(gateway.config) as url:
+    with web(gateway.config, now=NOW) as url:
         page = visit(f"{url}#machine=pump&day={format_time(day)}_{format_time(day + DAY)}")
         expect(page.locator(".remark")).to_contain_text("The 7 oldest alarms")
         expect(page.locator(".unlisted")).to_contain_text("The 7 oldest")
         expect(page.locator(".alarm-list .alarm").first).to_contain_text("lone")
         assert has_colour(chart(page, "flow"))
-        page.get_by_role("button", name="Zoom in").click()
-        page.get_by_role("button", name="Zoom in").click()
+        twice = "button => [button.click(), button.click()]"  # before the server can answer
+        page.get_by_role("button", name="Zoom in").evaluate(twice)
         expect(page.locator(".remark")).not_to_contain_text("oldest")

@@ -1,4 +1,3 @@
-import time
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -12,7 +11,7 @@ from offnorm_drivers.simulator.server import Server
 from tests.support.daemon import Daemon
 from tests.support.mosquitto import Mosquitto
 from tests.support.waiting import free_port, wait_until
-from tests.web.history import MARKUP, machine
+from tests.web.history import MARKUP, START, machine
 from tests.web.looking import chart, has_colour, point_at, scrolls_sideways
 from tests.web.serving import modbus_machine, store, web
 
@@ -129,12 +128,12 @@ def test_an_alarm_under_a_shelf_is_in_the_journal_and_a_new_one_comes_forward(tm
 
 def test_two_weeks_arrive_in_portions_and_a_lost_server_is_announced(tmp_path, visit):
     gateway = Daemon(tmp_path, {"pump": modbus_machine("modbus-tcp://127.0.0.1:1", {"flow": ""})})
-    now = time.time_ns() // 1_000_000
+    now = START
     times = np.arange(now - 13 * DAY, now, MINUTE)
     values = np.where(abs(times - (now - 7 * DAY)) < DAY, 70.0, 50.0)
     store(gateway.data_dir, machine("flow"), [Block.from_rows("pump", times, values[:, None])])
     StateStore(gateway.data_dir).close()
-    with web(gateway.config) as url:
+    with web(gateway.config, now=now) as url:
         page = visit(url)
         flow = chart(page, "flow")
         expect(flow).to_be_visible()

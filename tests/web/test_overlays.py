@@ -1,7 +1,6 @@
 """A press whose force follows its speed and its cycle, until the peak of the cycle grows."""
 
 import re
-import time
 
 import numpy as np
 import pytest
@@ -11,13 +10,13 @@ from offnorm.times import SECOND
 from offnorm.web.report import Account, Report
 from offnorm_drivers.block import Block
 from tests.support.daemon import Daemon
-from tests.web.history import event, machine
+from tests.web.history import START, event, machine
 from tests.web.looking import chart, scrolls_sideways
 from tests.web.serving import modbus_machine, store, store_alarms, web
 
 CYCLE, FAULT = 20, 59_000  # seconds
 SECONDS = np.arange(60_000)
-TIMES = (int(time.time()) - len(SECONDS) + SECONDS) * SECOND
+TIMES = START + SECONDS * SECOND
 SPEED = 10.0 + SECONDS // 7 % 5
 FORCE = SPEED + 100 * (SECONDS % CYCLE == 5) * (1 + (SECONDS >= FAULT))
 BLOCK = Block.from_rows("pump", TIMES, np.column_stack([FORCE, SPEED, SECONDS // CYCLE]))
@@ -58,7 +57,7 @@ def url(request, tmp_path):
     gateway = Daemon(tmp_path, {"pump": detection + signals})
     store(gateway.data_dir, PRESS, [BLOCK])
     store_alarms(gateway.data_dir, [[ALARM]])
-    with web(gateway.config) as url:
+    with web(gateway.config, now=TIMES[-1]) as url:
         yield url
 
 

@@ -74,14 +74,20 @@ class Trends {
     this.reader.zoom(fitted([since, until], this.state.bounds));
   }
 
+  /** The view's, which on a slow link is ahead of the one drawn. */
+  askedSpan() {
+    const { span, bounds } = this.state;
+    return view.span ? fitted(view.span, bounds) : view.last ? [bounds[1] - view.last, bounds[1]] : span;
+  }
+
   shift(widths) {
-    const [since, until] = this.state.span;
+    const [since, until] = this.askedSpan();
     this.zoom(since + widths * (until - since), until + widths * (until - since));
   }
 
   /** The chosen alarm's onset, or the present, keeps its place on the screen. */
   scale(factor) {
-    const { span, chosen, following } = this.state;
+    const [span, { chosen, following }] = [this.askedSpan(), this.state];
     const pivot = chosen && within(chosen.since, span) ? chosen.since : following ? span[1] : (span[0] + span[1]) / 2;
     this.zoom(...span.map((edge) => pivot + factor * (edge - pivot)));
   }
