@@ -30,8 +30,7 @@ def uplink(url):
 
 
 def states(daemon):
-    machines = daemon.json("status")["machines"]
-    return {f"{m['name']}/{s['name']}": s["state"] for m in machines for s in m["signals"]}
+    return {f"{m.name}/{s.name}": s.state for m in daemon.status().machines for s in m.signals}
 
 
 def wait_watching(daemon):

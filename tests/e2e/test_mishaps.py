@@ -7,7 +7,7 @@ from contextlib import ExitStack
 import pytest
 
 from offnorm.alarms.orders import Order
-from offnorm.control import ask_status, give_order
+from offnorm.control import give_order
 from offnorm_drivers.simulator.server import Server
 from offnorm_drivers.simulator.unit import Unit
 from tests.e2e.plant import LEVEL, story, tank, uplink
@@ -66,7 +66,7 @@ def test_a_kill_after_a_refused_reload_leaves_the_last_good_config_running(site,
     site.unit.set(LEVEL, 10)
     daemon.start()
     site.wait_for(RAISED, CLEARED)
-    assert "refused" in ask_status(daemon.data_dir).alarms[0].message
+    assert "refused" in daemon.status().alarms[0].message
     path.write_text(good)
     daemon.reload()
     site.wait_for(("gateway", "raised"), ("gateway", "cleared"), machine="_gateway")
@@ -84,7 +84,7 @@ def test_a_folder_that_is_deleted_under_the_daemon_loses_no_alarm(site, then):
         daemon.start()
     site.unit.set(LEVEL, 10)
     site.wait_for(RAISED, CLEARED)
-    wait_until(lambda: (status := ask_status(daemon.data_dir)) and status.health == "ok")
+    wait_until(lambda: (status := daemon.status()) and status.health == "ok")
     assert [event.id for event in daemon.committed()] == [event["id"] for event in site.events()]
 
 
@@ -111,7 +111,7 @@ def test_a_folder_that_is_mounted_late_takes_over_from_its_stand_in(site, tmp_pa
     away.rename(disk)
     site.wait_for(RAISED, CLEARED)
     site.wait_for(("gateway", "raised"), ("gateway", "cleared"), machine="_gateway")
-    assert ask_status(daemon.data_dir).health == "ok"
+    assert daemon.status().health == "ok"
 
 
 def test_alarms_pass_while_the_folder_is_read_only_and_are_kept_afterwards(tmp_path):
@@ -180,7 +180,7 @@ def test_a_renamed_clone_leaves_its_original_alone(site, tmp_path):
     clone = Daemon(tmp_path / "clone", {"tank": site.machine}, uplink(site.broker.url), "hall-b")
     shutil.copytree(original.data_dir, clone.data_dir)
     original.start()
-    wait_until(lambda: ask_status(original.data_dir).uplink.connected)
+    wait_until(lambda: original.status().uplink.connected)
     site.enter_context(clone)
     site.wait_for(RAISED, gateway="hall-b")
     assert "-old " in site.broker.log()

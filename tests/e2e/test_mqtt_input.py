@@ -53,7 +53,7 @@ def test_a_restart_neither_repeats_a_reading_nor_loses_one(tmp_path):
 @pytest.mark.parametrize("version", ["5", "3.1.1"])
 def test_kills_neither_lose_nor_repeat_a_message(tmp_path, version):
     def readings():
-        return daemon.json("status")["machines"][0]["sources"][0]["counts"]["readings"]
+        return daemon.status().machines[0].sources[0].counts["readings"]
 
     with Mosquitto(tmp_path, config=LOG_SUBSCRIPTIONS) as broker, Link(broker.port) as link:
         machine = f'[sources.air]\nurl = "{link.url}"\nversion = "{version}"\n'
@@ -82,9 +82,7 @@ def test_a_retained_value_that_changed_while_it_was_down_is_news_also_after_a_re
         machine = f'[sources.air]\nurl = "{broker.url}"\n[signals.x]\ntopic = "door"\nok = [0]\n'
         with Daemon(tmp_path, {"door": machine}) as daemon:
             wait_until(lambda: ": offnorm-hall-a" in broker.log())
-            wait_until(
-                lambda: '"retained":1' in daemon.run("status", "--json").stdout.replace(" ", "")
-            )
+            wait_until(lambda: daemon.status().machines[0].sources[0].counts.get("retained") == 1)
             daemon.stop()
             daemon.reboot()
             sensor.publish("door", "1", retain=True, qos=0)

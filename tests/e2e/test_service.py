@@ -4,7 +4,6 @@ import json
 import socket
 import sqlite3
 import stat
-import sys
 from pathlib import Path
 
 import pytest
@@ -15,7 +14,7 @@ from offnorm_drivers.simulator.server import Server
 from offnorm_drivers.simulator.unit import Unit
 from tests.e2e.plant import LEVEL, states, story, tank, uplink
 from tests.support.certificates import Authority
-from tests.support.daemon import Daemon
+from tests.support.daemon import Daemon, patched
 from tests.support.link import Link
 from tests.support.mosquitto import Mosquitto
 from tests.support.waiting import free_port, wait_until
@@ -41,10 +40,6 @@ def systemd(tmp_path):
         listener.bind(f"\0{name}")
         listener.settimeout(60)
         yield listener, {"NOTIFY_SOCKET": f"@{name}", "WATCHDOG_USEC": "2000000"}
-
-
-def patched(code):
-    return sys.executable, "-c", f"{code}\nfrom offnorm.cli import main\nmain()"
 
 
 def test_unreachable_peers_never_stop_the_watchdog_and_are_logged_once(tmp_path, systemd):
@@ -114,7 +109,7 @@ Monitor.__init__ = lambda *given: time.sleep(2.5) or make(*given)
 
 def test_openssl_is_loaded_only_once_tls_is_asked_for(tmp_path, url):
     def is_connected():
-        return daemon.json("status")["uplink"]["connected"]
+        return daemon.status().uplink.connected
 
     def has_openssl():
         return "libssl" in Path(f"/proc/{daemon.process.pid}/maps").read_text()

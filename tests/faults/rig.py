@@ -6,24 +6,17 @@ import os
 import shutil
 import signal
 import subprocess
-import sys
 import sysconfig
 import tempfile
 from pathlib import Path
 
-from offnorm.control import ask_status
 from offnorm.store.buffer import BufferReader
 from offnorm.store.history import AlarmHistory
-from tests.support.daemon import Daemon
+from tests.support.daemon import Daemon, patched
 
 LIBFAKETIME = Path("/usr/lib", sysconfig.get_config_var("MULTIARCH"), "faketime/libfaketimeMT.so.1")
 # libfaketime 0.9.10 shifts even a monotonic clock_nanosleep, which breaks time.sleep.
-LAUNCHER = """
-import threading, time
-time.sleep = threading.Event().wait
-from offnorm.cli import main
-main()
-"""
+LAUNCHER = patched("import threading, time\ntime.sleep = threading.Event().wait")
 
 
 def stored_readings(data_dir, machine):
@@ -112,9 +105,7 @@ class RiggedDaemon(Daemon):
             "FAKETIME_DONT_FAKE_MONOTONIC=1",
             "NO_FAKE_STAT=1",
         ]
-        return super().start(
-            wait, [*self.disk.enter, "env", *faked, sys.executable, "-c", LAUNCHER]
-        )
+        return super().start(wait, [*self.disk.enter, "env", *faked, *LAUNCHER])
 
     def kill(self):
         super().kill()
@@ -132,9 +123,6 @@ class RiggedDaemon(Daemon):
         finally:
             self._paused = False
             self.process.send_signal(signal.SIGCONT)
-
-    def status(self):
-        return ask_status(self.data_dir)
 
     def committed(self, machine=None):
         with self._copy("state.db") as copy, AlarmHistory(copy) as history:

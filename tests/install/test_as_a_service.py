@@ -4,7 +4,6 @@ import os
 import re
 import resource
 import subprocess
-import sys
 
 import pytest
 
@@ -13,7 +12,7 @@ from offnorm_drivers.simulator.server import Server
 from offnorm_drivers.simulator.unit import Unit
 from tests.config.folders import ConfigFolder
 from tests.e2e.plant import LEVEL, story, tank, uplink
-from tests.support.daemon import OFFNORM, Daemon, offnorm
+from tests.support.daemon import OFFNORM, Daemon, offnorm, patched
 from tests.support.mosquitto import Mosquitto
 from tests.support.serial import SerialPair
 from tests.support.waiting import free_port, wait_until
@@ -79,9 +78,7 @@ def test_ports_and_brokers_work_beyond_1024_open_files(tmp_path):
         "resource.setrlimit(resource.RLIMIT_NOFILE, (1024, most))\n"
         "from offnorm.daemon import service\n"
         "run = service.run\n"
-        "service.run = lambda *given: [os.dup(2) for _ in range(1100)] and run(*given)\n"
-        "from offnorm.cli import main\n"
-        "main()"
+        "service.run = lambda *given: [os.dup(2) for _ in range(1100)] and run(*given)"
     )
     assert resource.getrlimit(resource.RLIMIT_NOFILE)[1] > 1200
     unit = Unit()
@@ -94,7 +91,7 @@ def test_ports_and_brokers_work_beyond_1024_open_files(tmp_path):
         heard = broker.record("offnorm/+/tank/event")
         daemon = Daemon(tmp_path, {"tank": tank(f"modbus-rtu://{pair.near}")}, uplink(broker.url))
         try:
-            daemon.start(command=(sys.executable, "-c", crowded))
+            daemon.start(command=patched(crowded))
             wait_until(lambda: ("limit", "raised") in story(heard.json()))
         finally:
             daemon.kill()

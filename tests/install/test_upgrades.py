@@ -3,10 +3,12 @@
 import os
 import signal
 import sysconfig
+import zipfile
 
 import pytest
 
 from offnorm.config.settings import GATEWAY_MACHINE
+from offnorm.control import ask_status
 from offnorm_drivers.simulator.server import Server
 from offnorm_drivers.simulator.unit import Unit
 from tests.e2e.plant import LEVEL, story, tank, uplink
@@ -32,12 +34,17 @@ FAULTS = {
 }
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def slim(bundle):
-    """offnorm's own wheel is installed for real; its dependencies are borrowed, to save minutes."""
+    """offnorm's own wheel is installed for real. To save minutes its dependencies are borrowed,
+    and pip is unpacked, so that it need not be compiled at each run."""
     copy = with_code(bundle, bundle.with_name("slim"), {})
     (copy / "requirements.lock").unlink()
     (copy / "requirements.lock").touch()
+    [pip] = copy.glob("wheels/pip-*.whl")
+    with zipfile.ZipFile(pip) as packed:
+        pip.unlink()
+        packed.extractall(pip)
     return copy
 
 
@@ -63,16 +70,20 @@ def site(slim, tmp_path, units, broker):
             (site.config / f"machines/tank-{unit}.toml").write_text(tank(server.url, unit))
         site.systemctl("start")
         try:
-            wait_until(lambda: site.json("status")["health"] == "ok")
+            wait_until(lambda: status(site).health == "ok")
             yield site
         finally:
             site.systemctl("stop")
             print((site.root / "log").read_text())
 
 
+def status(site):
+    return ask_status(site.root.with_name("data"))
+
+
 def set_level(site, units, unit, level):
     units[unit].set(LEVEL, level)
-    wait_until(lambda: bool(site.json("status")["machines"][unit - 1]["alarms"]) == (level > 70))
+    wait_until(lambda: bool(status(site).machines[unit - 1].alarms) == (level > 70))
 
 
 def await_trial(installer):
@@ -92,7 +103,7 @@ def test_only_a_version_that_works_replaces_the_running_one(site, slim, tmp_path
     assert not (tmp_path / "data/before-upgrade").exists()
 
     for cause, code in FAULTS.items():
-        wait_until(lambda: site.json("status")["health"] == "ok")
+        wait_until(lambda: status(site).health == "ok")
         spoiled = with_code(slim, tmp_path / cause, {"daemon/service.py": code})
         said = site.install(spoiled, "--trial", "1", succeeds=False)
         assert cause in said
@@ -161,7 +172,7 @@ def test_the_previous_version_is_kept_for_as_long_as_there_is_doubt(site, slim, 
     sensor = f'[sources.air]\nurl = "{broker.url}"\n[signals.t]\ntopic = "t"\n'
     (site.config / "machines/slow.toml").write_text(sensor)
     site.offnorm("reload")
-    wait_until(lambda: broker.publish("t", "1") or site.json("status")["health"] == "ok")
+    wait_until(lambda: broker.publish("t", "1") or status(site).health == "ok")
     [old], converting = site.releases(), with_code(slim, tmp_path / "new", CONVERTS)
 
     assert "Nothing has come from slow" in site.install(converting, "--trial", "1")

@@ -8,11 +8,16 @@ import subprocess
 import sys
 from pathlib import Path
 
-from offnorm.control import is_running, stand_in_places
+from offnorm.control import ask_status, is_running, stand_in_places
 from offnorm.store.history import AlarmHistory
 from tests.support.waiting import wait_until
 
 OFFNORM = Path(sys.executable).with_name("offnorm")
+
+
+def patched(code):
+    """The command, with some code run first."""
+    return sys.executable, "-c", f"{code}\nfrom offnorm.cli import main\nmain()"
 
 
 def offnorm(*arguments, check=True, **options):
@@ -96,6 +101,10 @@ class Daemon:
 
     def json(self, *arguments):
         return json.loads(self.run(*arguments, "--json").stdout)
+
+    def status(self):
+        """What `status` is told, without starting a process at each turn of a wait."""
+        return ask_status(self.data_dir)
 
     def committed(self, machine=None):
         """The events in state.db, as structs."""

@@ -36,8 +36,7 @@ class Mosquitto:
         require_certificate=False,
         config="",
     ):
-        self.port = free_port()
-        self.open_port = wait_until(lambda: (port := free_port()) != self.port and port)
+        self.port, self.open_port = free_port(), free_port()
         self.directory = Path(directory) / f"mosquitto-{self.port}"
         self.directory.mkdir(parents=True)
         self.url = f"{'mqtts' if tls else 'mqtt'}://127.0.0.1:{self.port}"

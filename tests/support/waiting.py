@@ -1,5 +1,14 @@
+import os
 import socket
 import time
+from contextlib import suppress
+from itertools import count
+
+# Below the ports that the kernel hands out, and apart for each of pytest's workers, so that nothing
+# takes one between its choice and its use, or while its server is stopped.
+_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+_PORTS = range(10_000 + _WORKER % 16, 32_000, 16)
+_turns = count(int.from_bytes(os.urandom(2)))
 
 
 def wait_until(condition, what="the condition", timeout=30.0):
@@ -12,6 +21,9 @@ def wait_until(condition, what="the condition", timeout=30.0):
 
 
 def free_port():
-    with socket.socket() as listener:
-        listener.bind(("127.0.0.1", 0))
-        return listener.getsockname()[1]
+    for _ in _PORTS:
+        port = _PORTS[next(_turns) % len(_PORTS)]
+        with socket.socket() as listener, suppress(OSError):
+            listener.bind(("127.0.0.1", port))
+            return port
+    raise AssertionError("no port is free")

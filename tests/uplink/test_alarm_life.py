@@ -81,7 +81,7 @@ def test_the_life_of_an_alarm_across_a_broker_restart_and_a_daemon_restart(tmp_p
         assert host.tags("pump")["Alarms/limit/Id"] == alarm
 
         mosquitto.stop()
-        wait_until(lambda: not daemon.json("status")["uplink"]["connected"], "the outage")
+        wait_until(lambda: not daemon.status().uplink.connected, "the outage")
         daemon.run("ack", alarm)
         mosquitto.start()
         both_show(story := [*story, "acknowledged"], active=True, acknowledged=True)
