@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from offnorm.checks.forgotten_order import ForgottenOrder, SavedRunning
+from offnorm.checks.run_signs import RunSigns, SavedSigns
 from offnorm.config.settings import Detection, Running
 from offnorm.times import HOUR, MINUTE
 from offnorm_drivers.block import Block
@@ -148,6 +149,14 @@ def test_a_machine_that_is_seen_to_rest_needs_no_reminder():
 def test_a_machine_that_runs_far_more_gently_after_its_repair_is_not_taken_to_rest():
     rig = steady(["mm/s"], [30], ([0.05], 24), ([1.2], 29 * 24))
     assert rig.story("out_of_service") == ["raised"]
+
+
+def test_wide_noise_that_is_read_every_five_minutes_is_not_taken_for_a_switch():
+    random = np.random.default_rng(5)
+    signs = RunSigns(machine(*(signal(f"s{n}") for n in range(60))), SavedSigns())
+    for at, row in enumerate(random.normal(np.linspace(0, 20, 60), 5, (21 * 288, 60))):
+        signs.follow(at * 5 * MINUTE, row, out_of_service=True)
+    assert {signs.sign(np.full(60, level)) for level in (0.1, 15.0)} == {"unsure"}
 
 
 def test_an_alarm_raised_after_the_last_save_still_clears():

@@ -102,7 +102,8 @@ class RunSigns:
     def _close_window(self) -> None:
         high, low = np.fmax.reduce(self._floors), np.fmin.reduce(self._ceilings)
         self._peak[:] = np.fmax(self._peak, high)
-        switch = np.where(low < high / 5, high - low, 0)
+        noise = np.median(np.nan_to_num(self._ceilings - self._floors), axis=0)
+        switch = np.where((low < high / 5) & (high - low > 2 * noise), high - low, 0)
         self._switch[:] = np.fmax(self._switch, switch)
         np.copyto(self._rest, low, where=switch > self._peak / 3)
 
