@@ -31,7 +31,8 @@ class DataFolder:
     """The locks are on the folders themselves, so they need no space and die with the process."""
 
     def __init__(self, data_dir: Path, cleanup: ExitStack) -> None:
-        self._wanted, self._cleanup, self._return_at = data_dir, cleanup, 0.0
+        self._wanted, self._cleanup = data_dir, cleanup
+        self._return_at, self._room_tried = 0.0, 0  # after a return that failed
         cause = _wait_for(data_dir)
         with suppress(OSError):
             self._lock(data_dir)
@@ -57,8 +58,7 @@ class DataFolder:
 
     def outlived(self) -> bool:
         """Whether the data now belongs somewhere else."""
-        due = self.problem and time.monotonic() >= self._return_at
-        return self._lost() or bool(due and not _flaw(self._wanted) and self._fits_back(self.path))
+        return self._lost() or bool(self.problem and not _flaw(self._wanted) and self._may_return())
 
     def rescue(self, state: StateStore, failing: bool) -> bool:
         """If the folder has gone or takes no writes, has `state` go on in a stand-in."""
@@ -77,12 +77,15 @@ class DataFolder:
         if self._refuge and not _flaw(self._wanted):
             self._return_from(self._refuge)
 
-    def _fits_back(self, stand_in: Path) -> bool:
+    def _may_return(self) -> bool:
+        """After a failure, only with time or with clearly more room: each try is a restart."""
         try:
-            needed = sum(file.stat().st_size for file in stand_in.glob(f"{FILE_NAME}*"))
-            return shutil.disk_usage(self._wanted).free > needed
+            needed = sum(file.stat().st_size for file in self.path.glob(f"{FILE_NAME}*"))
+            room = shutil.disk_usage(self._wanted).free
         except OSError:
             return False
+        has_more = room - self._room_tried > needed / 4
+        return room > needed and (has_more or time.monotonic() >= self._return_at)
 
     def _lost(self) -> bool:
         return self._home.is_gone() or not os.access(self.path, os.W_OK)
@@ -111,11 +114,11 @@ class DataFolder:
 
     def _return_from(self, stand_in: Path) -> str | None:
         try:
+            self._room_tried = shutil.disk_usage(self._wanted).free
             with closing(StateStore(stand_in)) as state:
                 _move(state, self._wanted)
         except (OSError, sqlite3.Error) as error:
-            if self._fits_back(stand_in):  # so it is not for want of room, which can be watched
-                self._return_at = time.monotonic() + RETURN_RETRY_S
+            self._return_at = time.monotonic() + RETURN_RETRY_S
             return str(error)
         shutil.rmtree(stand_in)
         return None
