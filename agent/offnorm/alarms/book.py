@@ -94,7 +94,15 @@ class Book:
             entry.timer = self._clerk.timer(lasts_ms, now)
 
     def record_limits(self, findings: Sequence[Finding], now: int) -> None:
-        self._limits.record(findings, now)
+        """A limit that held-up readings pass and leave at one moment is told each time."""
+        start, changed = 0, set[str]()
+        for at, finding in enumerate(findings):
+            if finding.change != "updated":
+                if finding.key in changed:
+                    self._limits.record(findings[start:at], now)
+                    start, changed = at, set()
+                changed.add(finding.key)
+        self._limits.record(findings[start:], now)
 
     def withdraw(self, kind: Kind, key: str, message: str, now: int) -> None:
         """Clear an alarm for a reason other than its readings."""
