@@ -153,6 +153,35 @@ class Meter(Machine):
         return Message(f"sensors/{self.name}", b"%d" % number, qos=1)
 
 
+class Gauge(Machine):
+    """Swells when told to, in values that it does not own to: nothing could tell their times."""
+
+    at_rest = True
+
+    def __init__(self, name, source):
+        super().__init__(name, source, ["held"])
+        self.served["held"], self.excursions, self.clears = {0.0}, 0, 0
+        self._swell, self._seconds = [], 0
+
+    def config(self):
+        signal = f'topic = "sensors/{self.name}"\nhigh = 50\ndetect = false\nstale_after = "1h"\n'
+        return f"[sources.main]\n{self.source}\n[signals.held]\n{signal}"
+
+    def hear(self, event):
+        self.clears += (event["kind"], event["event"]) == ("limit", "cleared")
+
+    def swell(self):
+        self._swell = [*range(1, 60), *range(60, 0, -1)]
+        self.excursions += 1
+
+    def message(self):
+        self._seconds += 1
+        if not self._swell and self._seconds % 20:
+            return None
+        value = self._swell.pop() if self._swell else 0
+        return Message(f"sensors/{self.name}", b"%d" % value, qos=1)
+
+
 def sensors_on(source):
     """A meter and two doors. The broker queues one's changes, and only retains the other's."""
     doors = Door("door", source, 1, retain=False), Door("hatch", source, 0, retain=True)

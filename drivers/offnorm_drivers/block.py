@@ -1,8 +1,9 @@
 """The form in which readings travel."""
 
-from collections.abc import Collection, Mapping, Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,15 @@ from numpy.typing import NDArray
 # A reading's marks. They are stored with it, so that it is judged alike when it is read back.
 ESTIMATED = 1  # its time, which is then too rough for a rate
 BACKFILL = 2  # older than what has been judged, so only to be stored
+UNDATED = 4  # its time may be far off, so it is only for limits and codes, and is never stored
+
+
+class Delay(NamedTuple):
+    """Of the readings in a broker's queue."""
+
+    away_ms: int  # from the start of the outage to their arrival
+    length_ms: float = math.inf  # over which they were taken, if the broker kept only a part
+    is_dated: bool = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +50,7 @@ class Block:
     def has(self, mark: int) -> NDArray[np.bool_]:
         return np.zeros(len(self), np.bool_) if self.marks is None else self.marks & mark > 0
 
-    def marked(self, mark: int, rows: slice | list[int] | NDArray[np.bool_] = np.s_[:]) -> Self:
+    def marked(self, mark: int, rows: slice | NDArray[np.bool_] = np.s_[:]) -> Self:
         marks = np.zeros(len(self), np.uint8) if self.marks is None else self.marks.copy()
         marks[rows] |= mark
         return replace(self, marks=marks)
@@ -73,22 +83,25 @@ class Block:
         times, signals, values = self.times[chosen], self.signals[chosen], self.values[chosen]
         return type(self)(self.machine, times, signals, values, residues, self.problems, marks)
 
-    def spread(self, since: int, untimed: Collection[int]) -> Self:
-        """Moves these signals' readings back over the outage that held them up.
+    def spread(self, delay: Delay) -> Self:
+        """Moves readings with estimated times back over the outage that held them up.
 
         All at one moment, they would look like a glitch to a limit and a leap to a counter. They
         keep their order, or a formula would see values side by side that never were.
         """
-        rows, times = np.isin(self.signals, list(untimed)), self.times.copy()
+        rows, times = self.has(ESTIMATED), self.times.copy()
         steps, step, in_step = [], 1, set[int]()
         for signal in self.signals[rows].tolist():
             if signal in in_step:
                 step, in_step = step + 1, set()
             in_step.add(signal)
             steps.append(step)
-        if steps and (span := times[rows][-1] - since) > 0:
+        if steps:
+            since = times[rows][0] - delay.away_ms
+            span = int(np.clip(times[rows][-1] - since, 0, delay.length_ms))
             times[rows] = since + span * (2 * np.array(steps) - 1) // (2 * step)
-        return replace(self, times=times).marked(ESTIMATED, rows)
+        spread = replace(self, times=times)
+        return spread if delay.is_dated else spread.marked(UNDATED, rows)
 
     def latest(self) -> Self:
         """Each signal's last reading."""

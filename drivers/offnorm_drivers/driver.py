@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 from msgspec import Struct
 
 if TYPE_CHECKING:  # `offnorm status` reads SourceHealth, and should not wait for numpy
-    from offnorm_drivers.block import Block
+    from offnorm_drivers.block import Block, Delay
 
 Clock = Callable[[], int]  # milliseconds since the epoch, for stamping readings and nothing else
 Deliver = Callable[["Block"], None]  # never blocks, and may be called from any thread
@@ -15,8 +15,8 @@ Latest = Mapping[int, tuple[int, float]]  # the time and value of a reading, by 
 # Of a machine's signals, the latest stored readings that are at most so many milliseconds old.
 Recall = Callable[[str, Collection[int], int], Latest]
 Notes = dict[Any, Any]  # of numbers, texts and lists of them. A note that is set to None is deleted
-# The note of when its owner last listened, and as whom. A keeper carries its moment, in seconds of
-# the monotonic clock, over a reboot.
+# The note that begins with when its owner last listened. A keeper carries that moment, in seconds
+# of the monotonic clock, over a reboot.
 LISTENED = "#"
 
 
@@ -37,10 +37,10 @@ class Keeper:
         blocks: Sequence["Block"],
         notes: Notes,
         delivered: bool,
-        queued_since: int | None = None,
+        delay: "Delay | None" = None,
     ) -> AbstractContextManager[None]:
         """On entry both are safe, or neither. With `delivered`, deliver the blocks inside it:
-        they take the place of all that the owner had kept ahead of delivery. `queued_since` is
+        they take the place of all that the owner had kept ahead of delivery. `delay` is
         for blocks that are still to be spread over an outage.
         """
         return nullcontext()

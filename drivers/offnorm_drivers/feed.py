@@ -66,11 +66,6 @@ class Point(Struct, frozen=True, kw_only=True):
         raise NotImplementedError
 
     @property
-    def is_timed(self) -> bool:
-        """False where a reading that was held up does not say when it was taken."""
-        return True
-
-    @property
     def reach(self) -> Reach | None:
         """The raw values that it can have, where they are whole numbers within known bounds."""
         return None

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from offnorm.config.settings import Codes, Detection, Formula, Limits, Running
-from offnorm_drivers.block import Block
+from offnorm_drivers.block import ESTIMATED, Block, Delay
 from offnorm_drivers.mqtt.settings import MqttPoint
 from tests.alarms.rig import Rig, learning, machine, signal
 
@@ -25,7 +25,7 @@ def arrive(rig, *readings, untimed=False):
     ages, signals, values = np.array(readings, float).T
     block = Block("m", rig.now - (1000 * ages).astype(int), signals.astype(np.intp), values)
     if untimed:
-        block = block.spread(rig.now - 90_000, {0, 1})
+        block = block.marked(ESTIMATED).spread(Delay(90_000))
     rig.engine.ingest(block, np.full(len(block), rig.now))
     rig.wait(30)
     return [event.event for event in rig.events]
@@ -56,6 +56,14 @@ WATCHES = {
 def test_they_tell_the_same_story_as_if_they_had_come_on_time(watch, readings, story):
     rig = Rig(machine(*WATCHES[watch]))
     assert arrive(rig, *((age, 0, value) for age, value in readings.items())) == story
+
+
+def test_each_excursion_that_is_over_is_raised_in_its_own_words():
+    rig = Rig(machine(lone("x", limits=HIGH)))
+    values = [7, 0, 8, 0, 9, 0, 0]
+    arrive(rig, *((90 - 10 * at, 0, value) for at, value in enumerate(values)))
+    told = [(event.event, event.signals[0].value) for event in rig.events]
+    assert told == [pair for peak in (7, 8, 9) for pair in (("raised", peak), ("cleared", 0))]
 
 
 @pytest.mark.parametrize(("age", "story"), [(110, ["raised", "cleared"]), (0, [])])
@@ -148,6 +156,30 @@ COUNTERS = {
 }
 
 
+@pytest.mark.parametrize(("length_ms", "events"), [(100_000, 0), (3_600_000, 2)])
+def test_a_blip_in_a_full_queue_is_not_stretched_over_the_outage(length_ms, events):
+    rig = Rig(machine(*WATCHES["a limit"]))
+    rig.wait(3600)
+    block = Block.from_rows("m", np.full(100, rig.now), np.eye(100)[:, [50]])
+    rig.engine.ingest(block.marked(ESTIMATED).spread(Delay(3_600_000, length_ms)), block.times)
+    rig.wait(30)
+    assert len(rig.events) == events
+
+
+@pytest.mark.parametrize("is_dated", [False, True])
+def test_the_detector_judges_no_reading_of_unknown_date(is_dated):
+    rig = Rig(machine(signal("x", period_ms=None, stale_after_ms=10**8), detection=learning(3000)))
+    noise = np.random.default_rng(0).normal(size=700)
+    rig.feed(noise[:600], period=10)
+    rig.wait(1000)
+    block = Block.from_rows("m", np.full(100, rig.now), noise[600:, None] + 50)
+    rig.engine.ingest(
+        block.marked(ESTIMATED).spread(Delay(1_000_000, is_dated=is_dated)), block.times
+    )
+    rig.wait(120)
+    assert bool(rig.events) == is_dated
+
+
 @pytest.mark.parametrize("watch", COUNTERS)
 @pytest.mark.parametrize(("queued", "restarts"), [(1, False), (12, False), (12, True)])
 def test_estimated_times_give_a_counter_no_false_rate(queued, restarts, watch):
@@ -159,7 +191,11 @@ def test_estimated_times_give_a_counter_no_false_rate(queued, restarts, watch):
     rig.restart(downtime=10 * queued + 9)
     rig.engine.monitors["m"].hold(rig.stored[-1].take(np.s_[:1]), rig.now)
     rows = np.array([[next(counts)] for _ in range(queued)])
-    block = Block.from_rows("m", np.full(queued, rig.now), rows).spread(since, [0])
+    block = (
+        Block.from_rows("m", np.full(queued, rig.now), rows)
+        .marked(ESTIMATED)
+        .spread(Delay(rig.now - since))
+    )
     rig.engine.ingest(block, np.full(queued, rig.now))
     if restarts:
         rig.restart()

@@ -18,7 +18,7 @@ from offnorm.daemon.recorder import Recorder
 from offnorm.daemon.spool import Spool
 from offnorm.store.buffer_writer import BufferWriter
 from offnorm.store.state import StateStore
-from offnorm_drivers.block import BACKFILL, Block
+from offnorm_drivers.block import BACKFILL, ESTIMATED, Block, Delay
 from offnorm_drivers.driver import LISTENED
 from tests.alarms.rig import START
 from tests.faults.rig import stored_readings
@@ -90,11 +90,12 @@ class Gateway:
         self.patches.setattr(spool, "BOOT_ID", boot)
         return self.start(down_s=0, step_s=down_s)
 
-    def acknowledge(self, value, signal=0, queued_since=None):
+    def acknowledge(self, value, signal=0, delay=None):
         block = Block(
             "m", np.array([self.clock.time]), np.array([signal]), np.array([value], float)
         )
-        with self.spool.keeping("air", [block], {"topic": value}, False, queued_since):
+        block = block.marked(ESTIMATED) if delay else block
+        with self.spool.keeping("air", [block], {"topic": value}, False, delay):
             return block
 
     def hear(self, *values, signal=0):
@@ -138,31 +139,38 @@ class Gateway:
         return {name: [value for _, value in readings] for name, readings in found.items()}
 
 
+EACH_STEP = pytest.mark.parametrize("step", STEPS, ids=lambda s: f"{s[0].__name__}.{s[1]}")
+EACH_END = pytest.mark.parametrize("end", [Gateway.start, Gateway.cut_power], ids=["kill", "cut"])
+
+
 @pytest.fixture
 def gateway(tmp_path, monkeypatch):
     yield (gateway := Gateway(tmp_path, monkeypatch))
     gateway.kill()
 
 
-@pytest.mark.parametrize("step", STEPS, ids=lambda step: f"{step[0].__name__}.{step[1]}")
+@EACH_STEP
+@EACH_END
 @pytest.mark.parametrize("watch", WATCHES)
-def test_a_kill_at_any_step_loses_no_change_and_repeats_none(gateway, watch, step):
+def test_an_end_at_any_step_loses_no_change_and_repeats_none(gateway, watch, end, step):
     gateway.start(WATCHES[watch])
     for value in 1, 0, 1:
         with gateway.failing(*step, Killed):
             gateway.hear(value).wait()
-        gateway.start().start().wait()
-    assert (gateway.story(), gateway.stored()["x"]) == (["raised", "cleared", "raised"], [1, 0, 1])
+        end(end(gateway)).wait()
+    assert gateway.story() == ["raised", "cleared", "raised"]
+    assert end is Gateway.cut_power or gateway.stored()["x"] == [1, 0, 1]
 
 
-@pytest.mark.parametrize("step", STEPS, ids=lambda step: f"{step[0].__name__}.{step[1]}")
+@EACH_STEP
+@EACH_END
 @pytest.mark.parametrize("seconds", range(8, 12), ids="{} s into a commit period".format)
-def test_a_fault_that_has_ended_by_the_kill_is_told_once(gateway, step, seconds):
+def test_a_fault_that_is_over_by_the_end_is_told_once(gateway, seconds, end, step):
     gateway.start(WATCHES["a code"], down_s=0).wait(seconds)
     with gateway.failing(*step, Killed):
         gateway.hear(7, 0, 0, 0).wait()
-    gateway.start().wait()
-    assert (gateway.story(), gateway.stored()["x"]) == (["raised", "cleared"], [7, 0, 0, 0])
+    assert end(gateway).wait().story() == ["raised", "cleared"]
+    assert end is Gateway.cut_power or gateway.stored()["x"] == [7, 0, 0, 0]
 
 
 def test_kills_do_not_make_three_readings_of_a_glitch(gateway):
@@ -218,10 +226,24 @@ def test_a_reading_that_is_handed_in_just_after_a_step_of_the_clock_is_not_overd
 def test_a_queue_that_a_kill_interrupts_is_spread_over_its_outage(gateway):
     now = gateway.start(X).clock.time
     for value in range(4):
-        gateway.acknowledge(value, queued_since=now - 40_000)
+        gateway.acknowledge(value, delay=Delay(40_000))
     gateway.start(Y + X, step_s=100).stored()
     readings = stored_readings(gateway.files.data_dir, "m")["x"]
     assert readings == [(now + 65_000 + 10_000 * value, value) for value in range(4)]
+
+
+@pytest.mark.parametrize("end", [None, Gateway.start, Gateway.cut_power])
+@pytest.mark.parametrize("watch", WATCHES)
+def test_a_queue_of_unknown_date_is_judged_but_not_stored(gateway, watch, end):
+    delay = Delay(3_600_000, length_ms=100_000, is_dated=False)
+    gateway.start(WATCHES[watch]).hear(0).wait().start(down_s=3600)
+    queue = [gateway.acknowledge(value, delay=delay) for value in (0, 1, 0, 0)]
+    if end:
+        end(gateway)
+    else:
+        gateway.deliver(Block.join(queue).spread(delay))
+    assert gateway.wait().start().wait().story() == ["raised", "cleared"]
+    assert all(values == [0] for values in gateway.stored().values())
 
 
 @pytest.mark.parametrize("stored", [False, True])
@@ -237,7 +259,7 @@ def test_a_recovery_takes_no_rate_from_estimated_times(gateway, stored):
     since, queue = gateway.clock.time - 10_000, np.array([[next(counts)] for _ in range(12)])
     gateway.start(down_s=115).wait(4)
     block = Block.from_rows("m", np.full(12, gateway.clock.time), queue)
-    gateway.deliver(block.spread(since, [0]))
+    gateway.deliver(block.marked(ESTIMATED).spread(Delay(gateway.clock.time - since)))
     count_on(5 * stored)
     assert gateway.story() == []
     gateway.start(down_s=0)
@@ -278,25 +300,6 @@ def test_notes_do_not_fill_the_memory_between_commits(gateway):
             pass
     assert next(gateway.memory.glob("*/spool")).stat().st_size < 2000
     assert gateway.start().spool.notes("air") == {"topic": 999}
-
-
-@pytest.mark.parametrize("step", STEPS, ids=lambda step: f"{step[0].__name__}.{step[1]}")
-@pytest.mark.parametrize("watch", WATCHES)
-def test_a_power_cut_at_any_step_loses_no_change_and_repeats_none(gateway, watch, step):
-    gateway.start(WATCHES[watch])
-    for value in 1, 0, 1:
-        with gateway.failing(*step, Killed):
-            gateway.hear(value).wait()
-        gateway.cut_power().cut_power().wait()
-    assert gateway.story() == ["raised", "cleared", "raised"]
-
-
-@pytest.mark.parametrize("step", STEPS, ids=lambda step: f"{step[0].__name__}.{step[1]}")
-def test_a_fault_that_has_ended_by_a_power_cut_is_told_once(gateway, step):
-    gateway.start(WATCHES["a code"])
-    with gateway.failing(*step, Killed):
-        gateway.hear(7, 0, 0, 0).wait()
-    assert gateway.cut_power().wait().story() == ["raised", "cleared"]
 
 
 def test_a_power_cut_keeps_notes_but_no_value_that_may_have_changed_unsynced(gateway):

@@ -6,6 +6,7 @@ from benchmarks.faults.run import run_faults
 from benchmarks.faults.virtual import run as virtual
 from offnorm.daemon import recorder
 from offnorm.daemon.stakes import Stakes
+from offnorm.store import buffer_writer
 
 
 def broken(evidence):
@@ -27,14 +28,18 @@ def test_a_virtual_run_breaks_no_promise_and_replays_exactly(tmp_path_factory):
     assert first == again
 
 
-def test_a_virtual_run_catches_a_receipt_that_precedes_its_sync(tmp_path, monkeypatch):
-    monkeypatch.setattr(Stakes, "afford_sync", lambda *_: False)
-    assert "each_change_answered" in broken(virtual.run_faults(tmp_path, 10, 2)[0])
-
-
-def test_a_virtual_run_catches_a_daemon_that_overlooks_a_lost_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(recorder, "square", lambda *_: None)
-    assert "each_loss_reported" in broken(virtual.run_faults(tmp_path, 28, 2)[0])
+@pytest.mark.parametrize(
+    ("fault", "flaw", "check"),
+    [
+        ("power cut just after", (Stakes, "afford_sync", lambda *_: False), "each_change_answered"),
+        ("state.db deleted", (recorder, "square", lambda *_: None), "each_loss_reported"),
+        ("down until", (buffer_writer, "UNDATED", 0), "only_served_values_stored"),
+    ],
+)
+def test_a_virtual_run_catches_a_flaw_that_is_put_in(tmp_path, monkeypatch, fault, flaw, check):
+    monkeypatch.setattr(*flaw)
+    monkeypatch.setattr(virtual, "SETTLE_S", 150)  # a broken run waits it out
+    assert check in broken(virtual.run_faults(tmp_path, 2, 2, only=fault)[0])
 
 
 def event(seq, what, alarm="a", **changes):

@@ -1,11 +1,13 @@
 """What is published while offnorm is away from a real broker."""
 
 import time
+from contextlib import contextmanager
+from math import inf
 from types import SimpleNamespace
 
 import pytest
 
-from offnorm_drivers.block import ESTIMATED
+from offnorm_drivers.block import ESTIMATED, UNDATED, Block, Delay
 from offnorm_drivers.broker.packets import Message
 from offnorm_drivers.mqtt import listener, outage
 from offnorm_drivers.mqtt.outage import Tickets
@@ -16,21 +18,22 @@ from tests.support.mosquitto import Mosquitto
 from tests.support.waiting import wait_until
 
 VERSIONS = pytest.mark.parametrize("version", ["5", "3.1.1"])
+QUEUED = Message("t", b"", qos=1)
 
 
 class Plant:
     def __init__(self, mosquitto, link):
         self.mosquitto, self.link, self.now = mosquitto, link, NOW
         self.running = None
-        self._syncs = self._skipped_s = 0
+        self._syncs = self.skipped_s = 0
 
     def monotonic(self):
-        return time.monotonic() + self._skipped_s
+        return time.monotonic() + self.skipped_s
 
-    def start(self, version="5", topic="t", **options):
+    def start(self, version="5", topic="t", more=(), **options):
         before = self.mosquitto.log().count(" 1 sync")
         broker = self.mosquitto.broker(port=self.link.port, version=version)
-        points = point(topic=topic), point(topic="sync")
+        points = point(topic=topic), point(topic="sync"), *more
         self.running = Running([feed(*points, broker=broker)], lambda: self.now, **options)
         wait_until(lambda: self.mosquitto.log().count(" 1 sync") > before)
 
@@ -41,13 +44,18 @@ class Plant:
         sender.publish("elsewhere", "")  # its receipt shows that the broker has taken them
 
     def miss(self, *payloads, seconds=10, step_s=0, **options):
+        with self.outage(seconds, step_s):
+            self.publish(*payloads, **options)
+
+    @contextmanager
+    def outage(self, seconds, step_s=0):
         before = self.mosquitto.log().count(" 1 sync")
         self.link.swallow()
-        self.publish(*payloads, **options)
+        yield
         self.link.cut()
         wait_until(lambda: self.running.health().problem)
         self.now += 1000 * (seconds + step_s)
-        self._skipped_s += seconds
+        self.skipped_s += seconds
         self.link.heal()
         self.link.cut()
         wait_until(lambda: self.mosquitto.log().count(" 1 sync") > before)
@@ -65,12 +73,21 @@ class Plant:
 
 @pytest.fixture
 def plant(tmp_path, monkeypatch):
+    with started(tmp_path, monkeypatch) as plant:
+        yield plant
+
+
+@contextmanager
+def started(folder, monkeypatch, config=""):
     monkeypatch.setattr(listener, "MAX_RETRY_S", 0.05)
-    with Mosquitto(tmp_path, config=LOG_SUBSCRIPTIONS) as broker, Link(broker.port) as link:
+    config += f"\n{LOG_SUBSCRIPTIONS}"
+    with Mosquitto(folder, config=config) as broker, Link(broker.port) as link:
         plant = Plant(broker, link)
         monkeypatch.setattr(listener, "time", SimpleNamespace(monotonic=plant.monotonic))
-        yield plant
-        plant.running.driver.stop()
+        try:
+            yield plant
+        finally:
+            plant.running.driver.stop()
 
 
 @VERSIONS
@@ -91,8 +108,8 @@ def test_a_step_of_the_clock_does_not_make_an_outage_long(plant):
 
 
 @VERSIONS
-@pytest.mark.parametrize(("seconds", "expected"), [(3600, [8, 9]), (90_000, [])])
-def test_messages_of_a_long_outage_are_read_for_a_day(plant, version, seconds, expected):
+@pytest.mark.parametrize(("seconds", "expected"), [(90_000, [8, 9]), (700_000, [])])
+def test_messages_of_a_long_outage_are_read_for_a_week(plant, version, seconds, expected):
     plant.start(version)
     plant.miss("8", "9", seconds=seconds)
     assert plant.values() == expected
@@ -101,63 +118,139 @@ def test_messages_of_a_long_outage_are_read_for_a_day(plant, version, seconds, e
 
 
 @VERSIONS
-@pytest.mark.parametrize(("retain", "expected"), [(False, [1]), (True, [1, 9])])
-def test_an_old_queue_that_is_full_is_dropped_but_for_what_is_retained(
-    plant, version, retain, expected, monkeypatch
+@pytest.mark.parametrize("most", [None, 5000], ids=["default", "raised"])
+def test_all_that_a_broker_has_kept_counts_and_what_it_may_have_dropped_is_told(
+    tmp_path, monkeypatch, version, most
 ):
-    monkeypatch.setattr(outage, "FULL_QUEUE", 30)
-    plant.start(version)
-    plant.publish("1")
+    with started(tmp_path, monkeypatch, f"max_queued_messages {most}" * bool(most)) as plant:
+        points = point(topic="door"), point(topic="hatch")
+        plant.start(version, more=points)
+        for topic in "door", "hatch":
+            plant.mosquitto.publish(topic, "0", retain=topic == "hatch")
+        plant.readings()
+        with plant.outage(3600):
+            plant.link.cut()  # or the broker would take them all to be on their way
+            wait_until(lambda: plant.running.health().problem)
+            plant.mosquitto.pour("t", b"".join(b"%d\n" % number for number in range(2500)))
+            for topic in "door", "hatch":
+                plant.mosquitto.publish(topic, "1", retain=topic == "hatch")
+        wait_until(lambda: len(plant.running.readings(3)) == 2)
+        values, block = plant.values(), Block.join(plant.running.blocks)
+        assert values == list(range(2500 if most else max(1000, len(values))))
+        assert block.has(UNDATED)[block.signals == 0].all()
+        assert [value for _, value in plant.running.readings(2)] == [0, 1][: 1 + bool(most)]
+        doubted = [text.split('"')[1] for text in plant.running.health().warnings]
+        assert doubted == ["t", "door"]
+        plant.mosquitto.publish("door", "0")
+        wait_until(lambda: len(plant.running.health().warnings) == 1)
+
+
+@pytest.mark.parametrize(("qos", "retain", "told"), [(0, False, 1), (0, True, 0), (1, False, 0)])
+def test_a_value_is_in_doubt_after_an_outage_if_a_broker_keeps_none_of_its_changes(
+    plant, qos, retain, told
+):
+    plant.start()
+    plant.publish("1", qos=qos, retain=retain)
     assert plant.values() == [1]
-    plant.miss(*"9" * 40, seconds=301, retain=retain)
-    wait_until(lambda: plant.running.health().counts["connects"] >= 3)
-    time.sleep(0.3)
-    assert plant.values() == expected
+    plant.miss()
+    plant.skipped_s += 2 * listener.PATIENCE_S
+    assert plant.values() == [1]
+    assert len(plant.running.health().warnings) == told
+
+
+def test_a_long_queue_is_passed_on_in_parts(plant, monkeypatch):
+    monkeypatch.setattr(listener, "MOST_GATHERED", 50)
+    plant.start("3.1.1")
+    with plant.outage(3600):
+        plant.mosquitto.pour("t", b"".join(b"%d\n" % number for number in range(900)))
+    times, values = zip(*plant.readings(), strict=True)
+    assert (values, times) == (tuple(range(900)), tuple(sorted(times)))
+    assert max(map(len, plant.running.blocks)) < 900
+
+
+def queue_of(count, away_s, pace=(100, 1000), message=QUEUED, gap_s=0):
+    away = outage.Outage(300, 60, 0, pace)
+    away.connect(away_s, True, 0)
+    for number in range(count):
+        away.hear(message, NOW, away_s + number * gap_s)
+    return away
+
+
+@pytest.mark.parametrize(
+    ("count", "away_s", "pace", "length_s", "is_dated"),
+    [
+        pytest.param(999, 3600, (100, 1000), inf, True, id="not full"),
+        pytest.param(1000, 3600, (100, 1000), 100, False, id="a small part"),
+        pytest.param(1000, 350, (100, 1000), 100, True, id="off by max_age at most"),
+        pytest.param(35_000, 3600, (100, 1000), 3500, True, id="whole"),
+        pytest.param(35_000, 3600, (1, 1000), inf, False, id="no pace yet"),
+        pytest.param(1000, 200, (0, 0), inf, True, id="a short outage"),
+    ],
+)
+def test_a_full_queue_is_as_long_as_its_usual_pace_says(count, away_s, pace, length_s, is_dated):
+    assert queue_of(count, away_s, pace).delay() == Delay(1000 * away_s, 1000 * length_s, is_dated)
+
+
+def test_the_pace_is_that_of_live_messages_which_a_broker_would_keep():
+    away = queue_of(500, 1000, pace=(0, 0))
+    away.catching_up = False
+    for number in range(1, 10_000):
+        away.hear(QUEUED._replace(qos=number % 2), NOW, 1000 + number / 4)
+    assert away.pace[0] / away.pace[1] == pytest.approx(0.5, rel=0.01)
 
 
 @pytest.mark.parametrize("cut_short", [False, True])
 def test_the_rest_of_an_old_queue_is_old_too(cut_short):
-    away = outage.Outage(300, 60, began=0)
-    for moment in 1000, 1001:
-        away.resume(moment, 0)
-        for _ in range(600):
-            away.note_heard(Message("t", b"", qos=1), moment)
-        away.was_cut_short = cut_short
-        away.begin(moment)
-    assert away.has_overflowed == cut_short
+    away = queue_of(600, 1000)
+    away.was_cut_short = cut_short
+    away.begin(1000)
+    away.connect(1001, True, 0)
+    for _ in range(600):
+        away.hear(QUEUED, NOW, 1001)
+    assert away.delay().is_dated != cut_short
+    assert away.hear(QUEUED, NOW, 1001) == NOW - (1_001_000 if cut_short else 1000)
 
 
-@pytest.mark.parametrize("beside", [{"qos": 0}, {"qos": 1, "retain": True}])
-def test_messages_beside_a_queue_do_not_fill_it(beside):
-    away = outage.Outage(300, 60, began=0)
-    away.resume(1000, 0)
-    for _ in range(2000):
-        away.note_heard(Message("t", b"", **beside), 1000)
-    assert not away.has_overflowed
+def test_retained_messages_do_not_fill_a_queue():
+    assert not queue_of(2000, 1000, message=QUEUED._replace(retain=True)).may_have_overflowed
 
 
-@pytest.mark.parametrize("changes", [[4], [1, 0, 1, 0, 1, 0, 1]])
-def test_a_quiet_sensors_changes_are_kept_from_such_a_queue(changes):
-    intake = Ear(point(topic="busy"), point(topic="steady"), point(topic="door")).intake
-    for topic, values in {"busy": range(10), "steady": [1] * 10, "door": changes}.items():
-        for value in values:
-            intake.take(Message(topic, b"%d" % value), NOW, 0, NOW - 9)
-    intake.drop_busy_signals()
-    assert intake.drain(NOW)[0].values.tolist() == changes
+def test_a_live_message_that_comes_beside_a_queue_keeps_its_time(plant, monkeypatch):
+    monkeypatch.setattr(outage, "QUIET_S", 1)
+    plant.start()
+    plant.miss("1", seconds=3600)
+    plant.publish("2", qos=0)
+    assert plant.readings() == [(pytest.approx(1800, abs=9), 1), (3600, 2)]
 
 
-def test_timed_readings_are_kept_from_such_a_queue_and_so_is_a_later_retained_one():
+@pytest.mark.parametrize(("pace", "over"), [((100, 1000), False), ((100, 100_000), True)])
+def test_a_queue_goes_on_while_messages_come_faster_than_live_ones(pace, over):
+    assert queue_of(10_000, 1000, pace, gap_s=0.001).has_caught_up(1010) == over
+
+
+def test_a_slow_sync_does_not_end_a_queue():
+    away = queue_of(20, 1000)
+    away.note_acknowledged(1001)
+    assert (away.has_caught_up(1001), away.has_caught_up(1001.5)) == (False, True)
+
+
+def test_a_queue_is_not_refused_for_its_rate():
+    intake = Ear(point()).intake
+    for _ in range(200):
+        intake.take(Message("t", b"1" + b" " * 250_000), NOW, 0, NOW - 9)
+    assert intake.feeds[0].counts["over_rate"] == 0
+
+
+def test_a_retained_reading_from_after_the_end_of_a_full_queue_is_not_late():
     def hear(age_s, **flags):
         payload = b'{"v": %d, "at": %d}' % (age_s, NOW - 1000 * age_s)
         intake.take(Message("t", payload, **flags), NOW, 0, None if flags else NOW - 3_600_000)
 
-    intake, ages = Ear(point("v", time_field="at")).intake, range(3000, 2990, -1)
-    for age_s in ages:
-        hear(age_s)
-    intake.drop_busy_signals()
+    intake = Ear(point("v", time_field="at")).intake
     intake.streams["t"].note_disconnected()
+    hear(3000)
     hear(1000, retain=True)
-    assert intake.drain(NOW)[0].values.tolist() == [*ages, 1000]
+    assert intake.drain(NOW)[0].values.tolist() == [3000, 1000]
 
 
 def test_the_time_of_a_retained_value_that_is_news_is_an_estimate():
@@ -177,9 +270,9 @@ def test_a_queued_reading_is_not_late_if_it_was_taken_during_the_outage():
 
 @pytest.mark.parametrize(("round_trip_s", "over"), [(0.001, True), (0.4, False)])
 def test_a_slow_link_has_time_for_the_next_window_of_the_queue(round_trip_s, over):
-    away = outage.Outage(300, 60, began=0)
-    away.resume(100, round_trip_s)
-    away.note_heard(Message("t", b""), 103)
+    away = outage.Outage(300, 60, 0, (0, 0))
+    away.connect(100, True, round_trip_s)
+    away.hear(Message("t", b""), NOW, 103)
     assert (away.has_caught_up(103.5), away.has_caught_up(105)) == (over, True)
 
 

@@ -16,6 +16,7 @@ from msgspec import Struct
 from offnorm.control import stand_in_places, trusted
 from offnorm.daemon.clock import monotonic_ms
 from offnorm.store.files import replace_file
+from offnorm_drivers.block import Delay
 from offnorm_drivers.driver import Notes
 
 log = logging.getLogger(__name__)
@@ -35,7 +36,7 @@ class Packed(Struct, array_like=True):
     values: bytes
     residues: bytes | None
     marks: bytes | None
-    queued_since: int | None  # a broker has held them up, and they are not yet spread out
+    delay: Delay | None  # a broker has held them up, and they are not yet spread out
     at_stake: bool  # an alarm may hang on one
 
 

@@ -9,7 +9,7 @@ from msgspec import Struct
 from offnorm.config.settings import Machine
 from offnorm.engine.learned import Flags
 from offnorm.signals.running import Times
-from offnorm_drivers.block import Block
+from offnorm_drivers.block import UNDATED, Block
 
 _ROW = np.dtype(
     [
@@ -44,6 +44,10 @@ class Waiting:
         return -(-time // self._every) * self._every
 
     def add(self, block: Block, heard: Times, running: Flags) -> None:
+        if block.marks is not None:
+            if not (dated := ~block.has(UNDATED)).any():
+                return
+            block, heard, running = block.take(dated), heard[dated], running[dated]
         self._parts.append((block, heard, running))
         self.count += len(block)
         turn = self.turn_of(int(heard.min()))

@@ -24,7 +24,7 @@ from offnorm.store.losses import Span, begin_noting, note_loss
 from offnorm.store.packing import PACK_READINGS, Chunk, Commit, Packer
 from offnorm.store.retention import MOST_DELETED_AT_ONCE, Retention
 from offnorm.store.room import Disk, Room
-from offnorm_drivers.block import Block
+from offnorm_drivers.block import UNDATED, Block
 
 log = logging.getLogger(__name__)
 
@@ -66,6 +66,8 @@ class BufferWriter:
         self._storage, self._packers = storage, {}
 
     def add(self, block: Block) -> None:
+        if block.marks is not None:
+            block = block.take(~block.has(UNDATED))
         if len(block):
             self._blocks.setdefault(block.machine, []).append(block)
             self._waiting += len(block)

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from benchmarks.faults.machines import ADDRESSES, Guard, Pump, sensors_on
+from benchmarks.faults.machines import ADDRESSES, Gauge, Guard, Pump, sensors_on
 from benchmarks.faults.virtual.sensors import SensorBroker
 from offnorm_drivers.block import Block
 from offnorm_drivers.broker.connection import Message
@@ -24,7 +24,9 @@ class Plant:
         self._radio = Pump("radio", SENSORS, 2, seed, clock, PERIOD_S)
         self._meter, doors = sensors_on(SENSORS)
         self.doors = *doors, Guard("guard", SENSORS)
-        self.machines = {m.name: m for m in (self._pump, self._radio, self._meter, *self.doors)}
+        self.gauge = Gauge("gauge", SENSORS)
+        machines = self._pump, self._radio, self._meter, self.gauge, *self.doors
+        self.machines = {machine.name: machine for machine in machines}
         self.doors_wait = True  # while the broker knows of no subscriber to keep anything for
         self.broker = SensorBroker()
         patches.setattr(listener, "Connection", self.broker.connection)
@@ -53,7 +55,7 @@ class Plant:
 
     def tick(self):
         self.broker.publish(Message("sensors/radio", self._radio.message().encode()))
-        for sensor in (self._meter, *(() if self.doors_wait else self.doors)):
+        for sensor in (self._meter, self.gauge, *(() if self.doors_wait else self.doors)):
             if message := sensor.message():
                 self.broker.publish(message)
         if self._reader:

@@ -31,11 +31,11 @@ SETTLE_S = 900
 FAULTS_TO_A_LULL = 10
 
 
-def run_faults(folder, count, seed):
-    """Returns the evidence, and how many faults of each kind were dealt."""
+def run_faults(folder, count, seed, only=""):
+    """Returns the evidence, and the counts of the faults dealt, whose names begin with `only`."""
     with pytest.MonkeyPatch.context() as patches:
         run = _Run(World(folder, seed, patches), folder / "copy.db", seed)
-        run.world.play(run.script(count))
+        run.world.play(run.script(count, only))
     return run.world.evidence, run.dealt
 
 
@@ -51,7 +51,7 @@ class _Run:
         self._offsets = clock_offsets(self._random, TODAY_S)
         self._write_config()
 
-    def script(self, count):
+    def script(self, count, only):
         sensors = self._plant.broker
         deck = [
             ("kill", partial(self._kill, "now")),
@@ -60,6 +60,7 @@ class _Run:
                 for point in KILL_POINTS | LONE_KILL_POINTS
             ],
             (f"kill {CATCHING_UP}", self._kill_in_catch_up),
+            ("down until the queue overflows", self._overflow_queue),
             ("power cut", self._cut_power),
             (f"power cut {JUST_ACKNOWLEDGED}", partial(self._cut_power, JUST_ACKNOWLEDGED)),
             ("reload", self._reload),
@@ -82,6 +83,7 @@ class _Run:
             ("cut reply, sent again", partial(self._repeat, cut=True)),
             ("dropped or corrupt reply", self._corrupt),
         ]
+        deck = [card for card in deck if card[0].startswith(only)]
         yield from self._until_listening()
         self._plant.doors_wait = False
         yield from self._pass(60, until=lambda: self._evidence.received)
@@ -204,6 +206,19 @@ class _Run:
         yield from self._until_listening()
         self._spoil_link("down", self._plant.broker)
         yield from self._kill(CATCHING_UP)
+
+    def _overflow_queue(self):
+        """An excursion begins and ends in what the broker keeps."""
+        gauge = self._plant.gauge
+        yield from self._until_at_home()
+        yield from self._until_listening()
+        yield from self._pass(5)
+        yield from self._end(self._random.choice(["stop", "now"]))
+        gauge.swell()
+        yield from self._pass(self._random.randint(1400, 1700))
+        clears = gauge.clears
+        yield from self._start()
+        yield from self._pass(60, until=lambda: gauge.clears > clears)
 
     def _cut_power(self, point=None):
         """The brokers have their own supply. What a stand-in holds is lost by design."""

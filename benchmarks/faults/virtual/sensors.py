@@ -6,6 +6,8 @@ from collections import defaultdict
 from benchmarks.faults.virtual.broker import Hub
 from offnorm_drivers.broker.connection import CONNECTING, Message
 
+MOST_QUEUED = 1000  # as in Mosquitto, which drops what comes later
+
 
 class SensorBroker(Hub):
     def __init__(self):
@@ -21,7 +23,8 @@ class SensorBroker(Hub):
         if message.retain:
             self.retained[message.topic] = message.payload
         for kept in self.sessions.values():
-            if message.topic in kept.topics:
+            has_room = len(kept.queue) < MOST_QUEUED and (message.qos or self.is_heard)
+            if message.topic in kept.topics and has_room:
                 ticket = next(kept.tickets) if message.qos else 0
                 kept.queue.append(message._replace(retain=False, ticket=ticket))
 

@@ -151,6 +151,7 @@ class World:
 
     def _kill_on_change(self, point, messages):
         topics = Counter(message.topic for message in messages if message.ticket)
+        del topics["sensors/gauge"]
         is_queue = topics.pop("sensors/meter", 0) > 1 and point == JUST_ACKNOWLEDGED
         if (self.kill_point == point and topics) or (self.kill_point == CATCHING_UP and is_queue):
             raise _Killed

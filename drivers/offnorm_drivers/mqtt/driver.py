@@ -4,7 +4,7 @@ import threading
 from collections.abc import Sequence
 from functools import partial
 
-from offnorm_drivers.block import Block
+from offnorm_drivers.block import Block, Delay
 from offnorm_drivers.broker.address import broker_url
 from offnorm_drivers.broker.settings import Broker
 from offnorm_drivers.driver import Clock, Deliver, Keeper, Notes, Recall, SignalNotes, SourceHealth
@@ -59,11 +59,11 @@ class MqttDriver:
         return [notes for listener in self._listeners for notes in listener.notes()]
 
     def _pass_on(
-        self, owner: str, blocks: list[Block], notes: Notes, deliver: bool, since: int | None
+        self, owner: str, blocks: list[Block], notes: Notes, deliver: bool, delay: Delay | None
     ) -> None:
         with self._delivering:
             if not self._stopped:
-                with self._keeper.keeping(owner, blocks, notes, deliver, since):
+                with self._keeper.keeping(owner, blocks, notes, deliver, delay):
                     for block in blocks if deliver else ():
                         self._deliver(block)
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from time import thread_time
 
-from offnorm_drivers.block import Block
+from offnorm_drivers.block import Block, Delay
 from offnorm_drivers.broker.packets import Message
 from offnorm_drivers.driver import Notes, Recall, recall_nothing
 from offnorm_drivers.mqtt.settings import MqttFeed, MqttPoint
@@ -48,16 +48,17 @@ class Intake:
         stream.charge(thread_time() - began)
         return True
 
-    def drain(self, now: int, queued_since: int | None = None) -> list[Block]:
+    def drain(self, now: int, delay: Delay | None = None) -> list[Block]:
         """What was taken since the last call."""
-        return [block for state in self.feeds for block in state.drain(now, queued_since)]
+        return [block for state in self.feeds for block in state.drain(now, delay)]
 
-    def drop_busy_signals(self) -> None:
-        """Their untimed readings since the last `drain` could be of any age, and more will come."""
-        for state in self.feeds:
-            for tap in state.drop_busy_signals():
-                self.streams[tap.point.topic].forget()
-                self._touched.add(tap.point.topic)
+    def count_undrained(self) -> int:
+        return sum(len(state.gathered.times) for state in self.feeds)
+
+    def note_loss(self) -> None:
+        """The broker may have dropped messages of any topic."""
+        for stream in self.streams.values():
+            stream.note_loss()
 
     def copy_new(self, now: int) -> list[Block]:
         """What was taken since the last call or `drain`, which will still give it."""

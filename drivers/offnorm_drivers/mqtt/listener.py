@@ -3,9 +3,9 @@
 import logging
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
-from offnorm_drivers.block import Block
+from offnorm_drivers.block import Block, Delay
 from offnorm_drivers.broker.connection import Connection, Handler, Message, Session
 from offnorm_drivers.driver import LISTENED, Clock, Notes, Recall, SignalNotes, SourceHealth
 from offnorm_drivers.durations import SECOND
@@ -21,11 +21,16 @@ GATHER_S = 0.1
 MAX_RETRY_S = 5.0  # the sensors' broker is near, and keeps no QoS 0 message meanwhile
 RESUBSCRIBE_S = 30.0
 PATIENCE_S = 60.0  # with no reading, before health says why
+MOST_GATHERED = 250_000  # readings; a longer queue is passed on in parts
 _MAX_WARNINGS = 5
 _MAX_UNWANTED = 10_000
 _LISTENING_EVERY_S = 5.0
+_OUTDATED = (
+    "the last value may be outdated, since the broker may have dropped a later one in an outage; "
+    "have the sensor retain its messages"
+)
 
-PassOn = Callable[[list[Block], Notes, bool, int | None], None]  # as for `Keeper.keeping`
+PassOn = Callable[[list[Block], Notes, bool, Delay | None], None]  # as for `Keeper.keeping`
 
 
 class Listener(Handler):
@@ -46,8 +51,9 @@ class Listener(Handler):
         )
         self._intake = Intake(feeds, recall, notes)
         self._tickets = Tickets({key: note for key, note in notes.items() if isinstance(key, int)})
-        began = self._away_since(notes.pop(LISTENED, None), clock())
-        self._outage = Outage(max_age_ms / SECOND, broker.keepalive_s, began)
+        listened, known_as, pace = notes.pop(LISTENED, (None, self.connection.client_id, (0, 0)))
+        began = self._away_since(listened, known_as, clock())
+        self._outage = Outage(max_age_ms / SECOND, broker.keepalive_s, began, pace)
         of_topics = (key for key in notes if isinstance(key, str))
         outdated = (key for key in of_topics if key.partition("#")[0] not in self._intake.streams)
         pass_on([], dict.fromkeys(outdated), True, None)
@@ -67,12 +73,11 @@ class Listener(Handler):
             self._start_afresh(session, moment)
             return
         self._connected_at = self._subscribed_at = moment
-        if session.resumed:
-            self._outage.resume(moment, session.round_trip_s)
-        else:
+        self._outage.connect(moment, session.resumed, session.round_trip_s)
+        if not session.resumed:
             self._tickets.forget()
-        for topic in self._intake.streams:  # also in a resumed session, for what is retained
-            self._subscribe(session, topic)
+            self._intake.note_loss()
+        self._subscribe(session, self._intake.streams)  # also when resumed, for what is retained
 
     def subscribed(self, session: Session, topic: str, refusal: str | None) -> None:
         self._outage.note_subscribed()
@@ -91,29 +96,26 @@ class Listener(Handler):
         now, moment = self._clock(), time.monotonic()
         if session.leaving:
             return
-        self._outage.note_heard(message, moment)
-        if self._outage.has_overflowed:
-            log.warning("%s: the rest of its queue is too old to trust", self.connection.url)
-            self._intake.drop_busy_signals()
-            self._tickets.forget()
-            self._flush()
-            self._start_afresh(session, moment)
-            return
+        queued_since = self._outage.hear(message, now, moment)
         if not self._tickets.admit(message):
             return
-        is_wanted = self._intake.take(message, now, moment, self._outage.queued_since(now, moment))
+        is_wanted = self._intake.take(message, now, moment, queued_since)
         if not (is_wanted or message.topic in self._unwanted):
             self._drop_subscription(session, message.topic)
 
     def acknowledging(self) -> None:
-        now = self._clock()
-        since = self._outage.queued_since(now, time.monotonic())
-        self._pass_on(self._intake.copy_new(now), self._take_notes(), False, since)
+        blocks = self._intake.copy_new(self._clock())
+        self._pass_on(blocks, self._take_notes(), False, self._outage.delay())
+        self._outage.note_acknowledged(time.monotonic())
 
     def tick(self, session: Session) -> None:
-        moment = time.monotonic()
-        is_waiting = self._outage.catching_up and not self._outage.has_caught_up(moment)
-        if moment - self._flushed_at >= GATHER_S and not is_waiting:
+        moment, outage = time.monotonic(), self._outage
+        if outage.catching_up and not outage.has_caught_up(moment):
+            if self._intake.count_undrained() >= MOST_GATHERED:
+                self._flush(more_queued=True)
+        elif moment - self._flushed_at >= GATHER_S:
+            if outage.may_have_overflowed:  # and so have had no room for what is retained
+                self._subscribe(session, sorted(self._granted))
             self._flushed_at = moment
             self._flush()
             now = self._clock()
@@ -121,8 +123,7 @@ class Listener(Handler):
                 self._intake.streams[name].ask(session, name, now, moment)
         if moment - self._subscribed_at >= RESUBSCRIBE_S:
             self._subscribed_at = moment
-            for name in self._denied:
-                self._subscribe(session, name)
+            self._subscribe(session, self._denied)
 
     def disconnected(self) -> None:
         self._outage.was_cut_short = self._outage.catching_up
@@ -161,9 +162,8 @@ class Listener(Handler):
             held = [tap.signal for tap in state.taps if tap.held]
             yield SignalNotes(state.feed.machine, state.feed.name, causes, held)
 
-    def _away_since(self, note: tuple[float, str] | None, now: int) -> float | None:
-        listened, client_id = note or (None, self.connection.client_id)
-        if client_id != self.connection.client_id:
+    def _away_since(self, listened: float | None, known_as: str, now: int) -> float | None:
+        if known_as != self.connection.client_id:
             return -math.inf  # what a session of this id holds has been read under the other
         moments = [] if listened is None else [listened]
         if (stored := self._intake.last_stored) and stored <= now:
@@ -176,8 +176,9 @@ class Listener(Handler):
         self._outage.began = moment
         session.leave()
 
-    def _subscribe(self, session: Session, topic: str) -> None:
-        session.subscribe(topic, self._intake.streams[topic].qos)
+    def _subscribe(self, session: Session, topics: Iterable[str]) -> None:
+        for topic in topics:
+            session.subscribe(topic, self._intake.streams[topic].qos)
 
     def _drop_subscription(self, session: Session, topic: str) -> None:
         """One that the session has kept from an earlier config."""
@@ -185,12 +186,16 @@ class Listener(Handler):
             self._unwanted.add(topic)
             session.unsubscribe(filter_of(topic))
 
-    def _flush(self) -> None:
-        now, moment = self._clock(), time.monotonic()
-        blocks = self._intake.drain(now, self._outage.queued_since(now, moment))
-        self._outage.catching_up, notes = False, self._take_notes()
+    def _flush(self, more_queued: bool = False) -> None:
+        moment, outage = time.monotonic(), self._outage
+        blocks, notes = self._intake.drain(self._clock(), outage.delay()), self._take_notes()
+        if outage.may_have_overflowed:
+            self._intake.note_loss()
+        outage.note_passed_on(moment)
+        outage.catching_up = more_queued
         if self._granted and (blocks or moment - self._noted_at >= _LISTENING_EVERY_S):
-            notes[LISTENED], self._noted_at = (moment, self.connection.client_id), moment
+            notes[LISTENED] = moment, self.connection.client_id, outage.pace
+            self._noted_at = moment
         if blocks or notes:
             self._pass_on(blocks, notes, True, None)
 
@@ -204,6 +209,8 @@ class Listener(Handler):
             stream = self._intake.streams[name]
             if stream.flooded_at > long_ago:
                 yield f'"{name}": {RefusedError(Refusal.OVER_RATE).why}'
+            elif stream.may_be_outdated:
+                yield f'"{name}": {_OUTDATED}'
             elif not stream.heard and name not in denied and self._connected_at < long_ago:
                 # Many brokers grant a subscription that their ACL denies, and send nothing.
                 yield f'"{name}": nothing has arrived yet; check the topic and the broker\'s ACL'

@@ -1,28 +1,36 @@
 """What a broker kept for us while we were away, and from when it may be."""
 
+import math
 from zlib import crc32
 
+from offnorm_drivers.block import Delay
 from offnorm_drivers.broker.packets import Message
 from offnorm_drivers.broker.session import WINDOW
 from offnorm_drivers.durations import DAY, SECOND
 
-LASTING_S = DAY // SECOND  # the session, since a sensor that reports on change says nothing twice
+LASTING_S = 7 * DAY // SECOND  # the session, since a sensor may say nothing twice
 FULL_QUEUE = 1000  # messages; the usual brokers keep no more
 QUIET_S = 0.2  # after this long without a message, the broker's queue is empty
-SHORT_CATCH_UP_S, LONGEST_CATCH_UP_S = 2.0, 20.0  # on a fast link, and on the slowest
+LAP_S = 2.0  # for a full queue's worth to arrive on a fast link
+LONGEST_CATCH_UP_S = 60.0
+PACE_NEEDS_S, PACE_KEEPS_S = 60, 600  # of listening; it keeps a full queue's worth too
 _TICKETS_KEPT = 4096
+
+Pace = tuple[float, float]  # seconds, and the messages in them that a broker would have kept
 
 
 class Outage:
     """Its moments are by the monotonic clock, so that a step of the other costs no message."""
 
-    def __init__(self, max_age_s: float, keepalive_s: int, began: float | None) -> None:
-        self.catching_up = self.was_cut_short = self._is_old = False
+    def __init__(self, max_age_s: float, keepalive_s: int, began: float | None, pace: Pace) -> None:
+        self.catching_up = self.was_cut_short = self._is_subscribed = False
         self.began = began  # as near as can be told
+        self.pace = pace
+        self._queue_began = began  # earlier, where some of this queue has been passed on
         self._max_age_s = max_age_s
         self._unnoticed_s = 2.5 * keepalive_s  # the longest that a dead link can look alive
         self._heard_at: float | None = None
-        self._resumed_at = self._round_trip_s = 0.0
+        self._resumed_at = self._lap_began = self._deadline = self._round_trip_s = 0.0
         self._queued = 0
 
     def begin(self, moment: float) -> None:
@@ -33,38 +41,81 @@ class Outage:
         """For the session to be taken up again."""
         return not broker_expires if self.began is None else moment - self.began > lasting_s
 
-    def resume(self, moment: float, round_trip_s: float) -> None:
-        self.catching_up, self._heard_at, self._resumed_at = True, None, moment
-        self._round_trip_s = round_trip_s
+    def connect(self, moment: float, resumed: bool, round_trip_s: float) -> None:
+        self.catching_up, self._heard_at, self._round_trip_s = resumed, None, round_trip_s
+        self._resumed_at, self._lap_began = moment, moment
+        self._deadline, self._is_subscribed = moment + LONGEST_CATCH_UP_S, False
         if not self.was_cut_short:  # or the rest of the same queue is to come
-            self._is_old, self._queued = False, 0
-        self._is_old |= self.began is None or moment - self.began > self._max_age_s
+            self._queue_began, self._queued = self.began, 0
 
-    def note_heard(self, message: Message, moment: float) -> None:
+    def hear(self, message: Message, now: int, moment: float) -> int | None:
+        """By the wall clock, from when it may be. None unless it was held up."""
+        if not self.catching_up:
+            self._keep_pace(message, moment)
+            return None
+        if not (message.qos or message.retain) and self._is_subscribed:
+            return None  # the few brokers that queue these have sent them by now
         self._heard_at = moment
-        self._queued += bool(message.qos and not message.retain)  # no other was in the queue
+        if not message.retain:
+            self._queued += 1
+            is_fast = moment - self._lap_began < self._usual_time_s(FULL_QUEUE) / 2
+            if self._queued % FULL_QUEUE == 0 and is_fast:  # so not live, and there may be more
+                self._lap_began = moment
+        return now - round(SECOND * _since(self._queue_began, moment))
+
+    def note_acknowledged(self, moment: float) -> None:
+        """The broker may have been waiting for that, and a sync can take long."""
+        if self.catching_up:
+            self._heard_at = moment
+
+    def note_passed_on(self, moment: float) -> None:
+        if self.catching_up and self._heard_at is not None:
+            self.began = self._resumed_at = moment
 
     def note_subscribed(self) -> None:
         """A broker begins on its queue before it answers anything."""
         self.catching_up &= self._heard_at is not None
-
-    def queued_since(self, now: int, moment: float) -> int | None:
-        """By the wall clock, from when what arrives now may be. None unless it was held up."""
-        if not self.catching_up:
-            return None
-        return now if self.began is None else now - round(SECOND * (moment - self.began))
+        self._is_subscribed = True
 
     @property
-    def has_overflowed(self) -> bool:
-        """A full queue takes no more, so after a long outage even its end may be far from fresh."""
-        return self.catching_up and self._is_old and self._queued >= FULL_QUEUE
+    def may_have_overflowed(self) -> bool:
+        return self.catching_up and self._queued >= FULL_QUEUE
+
+    def delay(self) -> Delay | None:
+        """A full queue is only a part of its outage, and the usual pace tells how long a part.
+
+        Some brokers drop a queue's end and others its start, so nothing tells which part.
+        """
+        away_ms = round(SECOND * _since(self.began, self._resumed_at))
+        if not self.may_have_overflowed:
+            return Delay(away_ms) if self.catching_up else None
+        length_s = self._usual_time_s(self._queued)
+        error_s = math.inf if self._queue_began is None else self._resumed_at - self._queue_began
+        if self.began == self._queue_began:
+            error_s = min(error_s, abs(error_s - length_s))
+        return Delay(away_ms, SECOND * length_s, error_s <= self._max_age_s)
 
     def has_caught_up(self, moment: float) -> bool:
         """A broker may send only a window's worth for each round trip."""
         quiet_s = QUIET_S + 2 * self._round_trip_s
-        longest_s = SHORT_CATCH_UP_S + FULL_QUEUE / WINDOW * self._round_trip_s
+        lap_s = LAP_S + FULL_QUEUE / WINDOW * self._round_trip_s
         is_quiet = self._heard_at is not None and moment - self._heard_at >= quiet_s
-        return is_quiet or moment - self._resumed_at >= min(longest_s, LONGEST_CATCH_UP_S)
+        return is_quiet or moment >= min(self._lap_began + lap_s, self._deadline)
+
+    def _keep_pace(self, message: Message, moment: float) -> None:
+        before, self._heard_at = self._heard_at or moment, moment
+        seconds = self.pace[0] + moment - before
+        messages = self.pace[1] + bool(message.qos and not message.retain)
+        is_ample = seconds > 2 * PACE_KEEPS_S and messages > 2 * FULL_QUEUE
+        self.pace = (seconds / 2, messages / 2) if is_ample else (seconds, messages)
+
+    def _usual_time_s(self, count: int) -> float:
+        seconds, messages = self.pace
+        return count * seconds / messages if messages and seconds >= PACE_NEEDS_S else math.inf
+
+
+def _since(began: float | None, moment: float) -> float:
+    return 0 if began is None else moment - began
 
 
 class Tickets:

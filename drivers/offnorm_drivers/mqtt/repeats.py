@@ -67,8 +67,8 @@ class Retained:
         if self._unchecked and mark != self._leftover:
             self._unchecked, self.wants_asking = False, True
 
-    def forget(self) -> None:
-        self._latest = None
+    def is_latest(self, mark: int) -> bool:
+        return mark == self._latest
 
     def asked(self) -> None:
         self.wants_asking, self._awaited = False, True

@@ -43,10 +43,6 @@ class MqttPoint(Point, frozen=True, kw_only=True):
         return (self.metric.owner, self.metric.name) if self.metric else (self.topic, self.field)
 
     @property
-    def is_timed(self) -> bool:
-        return self.time_field is not None or self.metric is not None
-
-    @property
     def meaning(self) -> list[object]:
         # Adding a word makes bad readings good, and leaves the others as they were.
         return [*self.address, *["hex"] * self.hex]

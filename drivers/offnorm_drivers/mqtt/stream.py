@@ -23,6 +23,7 @@ class Stream:
         self.taps: list[Tap] = []
         self.feeds: list[FeedState] = []
         self.heard = False
+        self.may_be_outdated = False  # a later message than the last one heard may have been lost
         self.flooded_at = self._paid_until = -math.inf
         self._price, self._burst_s = 0.0, BURST_S
 
@@ -43,8 +44,8 @@ class Stream:
         """Asks the broker or the sender for whatever is lacking. Called often."""
         raise NotImplementedError
 
-    def forget(self) -> None:
-        """Its latest messages have been dropped, so one that is retained is news."""
+    def note_loss(self) -> None:
+        """The broker may have dropped some of what it was to keep."""
 
     def take_notes(self) -> Notes:
         """For the next process, each under its subscription's name and anything after a `#`."""
@@ -56,12 +57,14 @@ class Stream:
             self._paid_until += max(0, cpu_s / CPU_SHARE - self._price)
             self._price, self._burst_s = 0.0, SLOW_BURST_S if cpu_s > SLOW_S else BURST_S
 
-    def _admit(self, size: int, moment: float) -> None:
+    def _admit(self, size: int, moment: float, is_queued: bool = False) -> None:
         """Counts a message, and raises RefusedError if it is not to be read."""
         self.heard = True
         self._count("messages")
         if size > MAX_PAYLOAD_BYTES:
             raise RefusedError(Refusal.TOO_LARGE)
+        if is_queued:  # a queue comes at once, however slowly it was sent
+            return
         start = max(self._paid_until, moment)
         if start - moment > self._burst_s:
             self.flooded_at = moment

@@ -24,7 +24,7 @@ class Topic(Stream):
         self._retained = Retained(note[0] if note else None)
         self._last_heard = note[1] if note else None
         self._readers: list[tuple[Tap, Picker | None, Copies]] = []
-        self._wants_json = False
+        self._wants_json = self._would_be_kept = False
 
     def add(self, tap: Tap) -> None:
         super().add(tap)
@@ -36,16 +36,20 @@ class Topic(Stream):
         self._wants_json |= picker is not None
 
     def take(self, message: Message, now: int, moment: float, queued_since: int | None) -> None:
-        mark, is_news = crc32(message.payload), False
+        mark, is_news, is_queued = crc32(message.payload), False, queued_since is not None
         heard_before, self._last_heard = self._last_heard, queued_since or now
         if not message.retain:
             self._retained.note_live(mark)
+            self.may_be_outdated, self._would_be_kept = False, bool(message.qos)
         else:
             was_asked_for = self._retained.was_asked_for()
-            if not (is_news := self._retained.is_news(mark, was_asked_for)) and was_asked_for:
+            is_news = self._retained.is_news(mark, was_asked_for)
+            self.may_be_outdated &= not self._retained.is_latest(mark)
+            is_known = self._retained.is_latest(mark) and all(tap.reading for tap in self.taps)
+            if not is_news and (was_asked_for or is_known):
                 return
         try:
-            self._admit(len(message.payload), moment)
+            self._admit(len(message.payload), moment, is_queued)
             document = Document(decode_json(message.payload) if self._wants_json else None)
         except RefusedError as error:
             self._refuse_whole(RefusedError(Refusal.RETAINED) if message.retain else error)
@@ -59,10 +63,10 @@ class Topic(Stream):
                 reading, stamp = samples[0]
                 if stamp is not UNTIMED:
                     _take_stamped(tap, samples, now, moment, queued_since)
-                elif times := copies.sift(reading, now, moment, queued_since is not None):
+                elif times := copies.sift(reading, now, moment, is_queued):
                     tap.state.counts[Refusal.DUPLICATE] -= len(times) - 1
                     for time in times:
-                        tap.take(reading, time, moment)
+                        tap.take(reading, time, moment, is_queued)
                 else:
                     tap.state.counts[Refusal.DUPLICATE] += 1
             except RefusedError as error:
@@ -70,9 +74,11 @@ class Topic(Stream):
 
     def note_disconnected(self) -> None:
         self._retained.note_disconnected()
+        if not self._would_be_kept:
+            self.note_loss()
 
-    def forget(self) -> None:
-        self._retained.forget()
+    def note_loss(self) -> None:
+        self.may_be_outdated = any(tap.reading for tap in self.taps)
 
     def take_notes(self) -> Notes:
         notes: Notes = {self._name: (self._retained.note(), self._last_heard)}
@@ -105,7 +111,7 @@ class Topic(Stream):
                 if stamp is not UNTIMED:
                     _take_stamped(tap, samples, now, moment, heard_before if is_news else None)
                 elif is_news and reading != tap.reading:
-                    tap.take_retained(reading, now, moment)
+                    tap.take(reading, now, moment, is_held_up=True)
                 else:
                     raise refused
                 unread.pop(tap.state, None)
