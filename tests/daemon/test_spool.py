@@ -206,11 +206,12 @@ def test_readings_follow_their_signals_through_an_edit_and_a_step_of_the_clock(g
     assert stored_readings(gateway.files.data_dir, "m")["x"] == [(heard - 3_600_000, 1)]
 
 
-@pytest.mark.parametrize(("stale_after", "story"), [("10m", []), ("1d", ["raised"])])
-def test_after_a_long_time_down_a_reading_counts_unless_it_is_overdue(gateway, stale_after, story):
-    gateway.start(WATCHES["a limit"].replace("1d", stale_after)).acknowledge(1)
+def test_what_was_acknowledged_is_judged_however_long_the_daemon_was_down(gateway):
+    gateway.start(WATCHES["a code"])
+    for value in 7, 0:
+        gateway.acknowledge(value)
     gateway.start(down_s=1000).wait()
-    assert (gateway.story(), gateway.stored()) == (story, {"x": [1]})
+    assert (gateway.story(), gateway.stored()) == (["raised", "cleared"], {"x": [7, 0]})
 
 
 def test_a_reading_that_is_handed_in_just_after_a_step_of_the_clock_is_not_overdue(gateway):

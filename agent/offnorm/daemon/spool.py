@@ -17,9 +17,8 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import structs
 
-from offnorm.checks.rhythm import PATIENCE_MS
 from offnorm.config.settings import Machine
-from offnorm.daemon.clock import SteadyClock, monotonic_ms
+from offnorm.daemon.clock import SteadyClock
 from offnorm.daemon.spool_contents import Contents
 from offnorm.daemon.spool_file import Batch, DiskFile, Mark, MemoryFile, Snapshot, Stage
 from offnorm.daemon.stakes import Stake, Stakes
@@ -57,11 +56,9 @@ class Spool(Keeper):
 
     def open(self, machines: Sequence[Machine], counts: Mapping[Stage, int]) -> Left:
         """`counts` are the stores' own. All but `untouched` counts as taken."""
-        down_ms = self._read(counts)
+        self._read(counts)
         self._kept.move_to(machines)
         self._kept.deliver_early()
-        if down_ms > PATIENCE_MS:  # too late for an alarm, unless the value still holds
-            self._kept.make_backfill()
         stored, judged = self._passed["stored"], self._passed["judged"]
         self._taken, self._doubt = max(stored, judged), (judged, -1)
         self.configure(machines)
@@ -166,10 +163,9 @@ class Spool(Keeper):
             if for_long and self._kept.notes and self._disk.rewrite(self._snapshot()):
                 self._memory.remove()
 
-    def _read(self, counts: Mapping[Stage, int]) -> int:
-        """Returns how long ago the last record was written."""
+    def _read(self, counts: Mapping[Stage, int]) -> None:
         if not (records := self._memory.read() or self._disk.read()):
-            return 0
+            return
         kept, boot, epoch, marks = self._kept, self._boot, 0, list[Mark]()
         for _, record in records:
             match record:
@@ -185,13 +181,9 @@ class Spool(Keeper):
                 case Mark():
                     marks.append(record)
         self._passed |= {m.stage: m.blocks for m in marks if counts[m.stage] > m.count}
-        written = records[-1][0]
-        if boot == self._boot:
-            return monotonic_ms() - written
-        # Only the wall clock has gone on. One with no battery may even be behind.
-        down_ms = self._clock.now() - epoch - written
-        self._kept.carry_over_reboot(kept.epoch() - epoch - min(down_ms, 0))
-        return down_ms
+        if boot != self._boot:  # only the wall clock has gone on, and with no battery not even it
+            down_ms = self._clock.now() - epoch - records[-1][0]
+            kept.carry_over_reboot(kept.epoch() - epoch - min(down_ms, 0))
 
     def _snapshot(self) -> Snapshot:
         kept, marks = self._kept, [Mark(stage, blocks) for stage, blocks in self._passed.items()]

@@ -9,7 +9,7 @@ from offnorm.config.settings import Machine
 from offnorm.daemon.clock import SMALLEST_STEP_MS, SteadyClock, monotonic_ms
 from offnorm.daemon.spool_file import Batch, Packed
 from offnorm.times import SECOND
-from offnorm_drivers.block import BACKFILL, Block, Delay
+from offnorm_drivers.block import Block, Delay
 from offnorm_drivers.driver import LISTENED, Notes
 
 
@@ -71,10 +71,6 @@ class Contents:
                     block = block.spread(delay) if delay else block
                     self.delivered.append(self.pack(block, None, any(one.at_stake for one in own)))
         self.early = {}
-
-    def make_backfill(self) -> None:
-        self.last = list(map(self.pack, self.latest(self.delivered)))
-        self.delivered = [self.pack(self.unpack(one).marked(BACKFILL)) for one in self.delivered]
 
     def carry_over_reboot(self, shift: int) -> None:
         """By so much the monotonic clock has been set back."""
