@@ -1,6 +1,5 @@
 """The form in which readings travel."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
@@ -15,10 +14,10 @@ UNDATED = 4  # its time may be far off, so it is only for limits and codes, and 
 
 
 class Delay(NamedTuple):
-    """Of the readings in a broker's queue."""
+    """When the readings in a broker's queue were taken, as near as can be told."""
 
-    away_ms: int  # from the start of the outage to their arrival
-    length_ms: float = math.inf  # over which they were taken, if the broker kept only a part
+    since: int
+    length_ms: int
     is_dated: bool = True
 
 
@@ -96,10 +95,10 @@ class Block:
                 step, in_step = step + 1, set()
             in_step.add(signal)
             steps.append(step)
-        if steps:
-            since = times[rows][0] - delay.away_ms
-            span = int(np.clip(times[rows][-1] - since, 0, delay.length_ms))
-            times[rows] = since + span * (2 * np.array(steps) - 1) // (2 * step)
+        times[rows] = delay.since + delay.length_ms * (2 * np.array(steps, int) - 1) // (2 * step)
+        for signal in set(self.signals[rows].tolist()).intersection(self.signals[~rows].tolist()):
+            own = self.signals == signal  # its live readings came later
+            times[own] = np.minimum.accumulate(times[own][::-1])[::-1]
         spread = replace(self, times=times)
         return spread if delay.is_dated else spread.marked(UNDATED, rows)
 

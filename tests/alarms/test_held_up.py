@@ -25,7 +25,7 @@ def arrive(rig, *readings, untimed=False):
     ages, signals, values = np.array(readings, float).T
     block = Block("m", rig.now - (1000 * ages).astype(int), signals.astype(np.intp), values)
     if untimed:
-        block = block.marked(ESTIMATED).spread(Delay(90_000))
+        block = block.marked(ESTIMATED).spread(Delay(rig.now - 90_000, 90_000))
     rig.engine.ingest(block, np.full(len(block), rig.now))
     rig.wait(30)
     return [event.event for event in rig.events]
@@ -77,6 +77,12 @@ def test_a_delay_that_a_restart_interrupts_goes_by_a_queued_reading(age, story):
     )
     rig.wait(30)
     assert rig.story("limit") == story
+
+
+def test_an_estimated_time_is_never_after_that_of_the_signals_next_reading():
+    block = Block("m", np.array([80, 80, 81]), np.array([0, 1, 1]), np.zeros(3))
+    spread = block.marked(ESTIMATED, np.s_[:2]).spread(Delay(70, 30))
+    assert spread.times.tolist() == [85, 81, 81]
 
 
 def test_a_formula_sees_no_values_side_by_side_that_never_were():
@@ -161,7 +167,9 @@ def test_a_blip_in_a_full_queue_is_not_stretched_over_the_outage(length_ms, even
     rig = Rig(machine(*WATCHES["a limit"]))
     rig.wait(3600)
     block = Block.from_rows("m", np.full(100, rig.now), np.eye(100)[:, [50]])
-    rig.engine.ingest(block.marked(ESTIMATED).spread(Delay(3_600_000, length_ms)), block.times)
+    rig.engine.ingest(
+        block.marked(ESTIMATED).spread(Delay(rig.now - 3_600_000, length_ms)), block.times
+    )
     rig.wait(30)
     assert len(rig.events) == events
 
@@ -174,7 +182,7 @@ def test_the_detector_judges_no_reading_of_unknown_date(is_dated):
     rig.wait(1000)
     block = Block.from_rows("m", np.full(100, rig.now), noise[600:, None] + 50)
     rig.engine.ingest(
-        block.marked(ESTIMATED).spread(Delay(1_000_000, is_dated=is_dated)), block.times
+        block.marked(ESTIMATED).spread(Delay(rig.now - 10**6, 10**6, is_dated)), block.times
     )
     rig.wait(120)
     assert bool(rig.events) == is_dated
@@ -194,7 +202,7 @@ def test_estimated_times_give_a_counter_no_false_rate(queued, restarts, watch):
     block = (
         Block.from_rows("m", np.full(queued, rig.now), rows)
         .marked(ESTIMATED)
-        .spread(Delay(rig.now - since))
+        .spread(Delay(since, rig.now - since))
     )
     rig.engine.ingest(block, np.full(queued, rig.now))
     if restarts:

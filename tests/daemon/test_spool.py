@@ -227,7 +227,7 @@ def test_a_reading_that_is_handed_in_just_after_a_step_of_the_clock_is_not_overd
 def test_a_queue_that_a_kill_interrupts_is_spread_over_its_outage(gateway):
     now = gateway.start(X).clock.time
     for value in range(4):
-        gateway.acknowledge(value, delay=Delay(40_000))
+        gateway.acknowledge(value, delay=Delay(now - 40_000, 40_000))
     gateway.start(Y + X, step_s=100).stored()
     readings = stored_readings(gateway.files.data_dir, "m")["x"]
     assert readings == [(now + 65_000 + 10_000 * value, value) for value in range(4)]
@@ -236,7 +236,7 @@ def test_a_queue_that_a_kill_interrupts_is_spread_over_its_outage(gateway):
 @pytest.mark.parametrize("end", [None, Gateway.start, Gateway.cut_power])
 @pytest.mark.parametrize("watch", WATCHES)
 def test_a_queue_of_unknown_date_is_judged_but_not_stored(gateway, watch, end):
-    delay = Delay(3_600_000, length_ms=100_000, is_dated=False)
+    delay = Delay(START + 60_000, 100_000, is_dated=False)
     gateway.start(WATCHES[watch]).hear(0).wait().start(down_s=3600)
     queue = [gateway.acknowledge(value, delay=delay) for value in (0, 1, 0, 0)]
     if end:
@@ -260,7 +260,7 @@ def test_a_recovery_takes_no_rate_from_estimated_times(gateway, stored):
     since, queue = gateway.clock.time - 10_000, np.array([[next(counts)] for _ in range(12)])
     gateway.start(down_s=115).wait(4)
     block = Block.from_rows("m", np.full(12, gateway.clock.time), queue)
-    gateway.deliver(block.marked(ESTIMATED).spread(Delay(gateway.clock.time - since)))
+    gateway.deliver(block.marked(ESTIMATED).spread(Delay(since, gateway.clock.time - since)))
     count_on(5 * stored)
     assert gateway.story() == []
     gateway.start(down_s=0)

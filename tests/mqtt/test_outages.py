@@ -2,13 +2,13 @@
 
 import time
 from contextlib import contextmanager
-from math import inf
 from types import SimpleNamespace
 
 import pytest
 
 from offnorm_drivers.block import ESTIMATED, UNDATED, Block, Delay
 from offnorm_drivers.broker.packets import Message
+from offnorm_drivers.driver import LISTENED, Keeper
 from offnorm_drivers.mqtt import listener, outage
 from offnorm_drivers.mqtt.outage import Tickets
 from tests.mqtt.feeds import NOW, Ear, feed, point
@@ -163,8 +163,7 @@ def test_a_long_queue_is_passed_on_in_parts(plant, monkeypatch):
     plant.start("3.1.1")
     with plant.outage(3600):
         plant.mosquitto.pour("t", b"".join(b"%d\n" % number for number in range(900)))
-    times, values = zip(*plant.readings(), strict=True)
-    assert (values, times) == (tuple(range(900)), tuple(sorted(times)))
+    assert plant.values() == list(range(900))
     assert max(map(len, plant.running.blocks)) < 900
 
 
@@ -179,16 +178,17 @@ def queue_of(count, away_s, pace=(100, 1000), message=QUEUED, gap_s=0):
 @pytest.mark.parametrize(
     ("count", "away_s", "pace", "length_s", "is_dated"),
     [
-        pytest.param(999, 3600, (100, 1000), inf, True, id="not full"),
+        pytest.param(999, 3600, (100, 1000), 3600, True, id="not full"),
         pytest.param(1000, 3600, (100, 1000), 100, False, id="a small part"),
         pytest.param(1000, 350, (100, 1000), 100, True, id="off by max_age at most"),
         pytest.param(35_000, 3600, (100, 1000), 3500, True, id="whole"),
-        pytest.param(35_000, 3600, (1, 1000), inf, False, id="no pace yet"),
-        pytest.param(1000, 200, (0, 0), inf, True, id="a short outage"),
+        pytest.param(35_000, 3600, (1, 1000), 3600, False, id="no pace yet"),
+        pytest.param(1000, 200, (0, 0), 200, True, id="a short outage"),
     ],
 )
 def test_a_full_queue_is_as_long_as_its_usual_pace_says(count, away_s, pace, length_s, is_dated):
-    assert queue_of(count, away_s, pace).delay() == Delay(1000 * away_s, 1000 * length_s, is_dated)
+    delay = queue_of(count, away_s, pace).delay(NOW, away_s)
+    assert delay == Delay(NOW - 1000 * away_s, 1000 * length_s, is_dated)
 
 
 def test_the_pace_is_that_of_live_messages_which_a_broker_would_keep():
@@ -207,7 +207,7 @@ def test_the_rest_of_an_old_queue_is_old_too(cut_short):
     away.connect(1001, True, 0)
     for _ in range(600):
         away.hear(QUEUED, NOW, 1001)
-    assert away.delay().is_dated != cut_short
+    assert away.delay(NOW, 1001).is_dated != cut_short
     assert away.hear(QUEUED, NOW, 1001) == NOW - (1_001_000 if cut_short else 1000)
 
 
@@ -288,6 +288,19 @@ def test_messages_during_a_restart_are_read_if_they_are_surely_fresh(
     plant.publish("9", retain=True)
     plant.start(version, recall=lambda *_: stored)
     assert plant.values() == expected
+
+
+@pytest.mark.parametrize(("stored_s", "middle_s"), [(-3570, -1785), (-10, -1800)])
+def test_an_outage_begins_at_the_last_stored_reading_unless_the_clock_has_stepped(
+    plant, stored_s, middle_s
+):
+    plant.start()
+    plant.running.driver.stop()
+    plant.publish("9")
+    keeper, note = Keeper(), (plant.monotonic() - 3600, "hall-a-in1", (0, 0))
+    keeper.notes = lambda _: {LISTENED: note}
+    plant.start(recall=lambda *_: {0: (NOW + 1000 * stored_s, 1.0)}, keeper=keeper)
+    assert plant.readings() == [(pytest.approx(middle_s, abs=5), 9)]
 
 
 def test_a_topic_that_left_the_config_leaves_the_session(plant):

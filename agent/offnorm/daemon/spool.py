@@ -57,8 +57,8 @@ class Spool(Keeper):
     def open(self, machines: Sequence[Machine], counts: Mapping[Stage, int]) -> Left:
         """`counts` are the stores' own. All but `untouched` counts as taken."""
         self._read(counts)
-        self._kept.move_to(machines)
         self._kept.deliver_early()
+        self._kept.move_to(machines)
         stored, judged = self._passed["stored"], self._passed["judged"]
         self._taken, self._doubt = max(stored, judged), (judged, -1)
         self.configure(machines)

@@ -68,7 +68,9 @@ class Contents:
             for machine in self.signals:
                 if own := [one for one in early if one.machine == machine and one.values]:
                     block, delay = Block.join(list(map(self.unpack, own))), early[-1].delay
-                    block = block.spread(delay) if delay else block
+                    if delay:
+                        since = delay.since + self.step_since(early[-1].epoch)
+                        block = block.spread(delay._replace(since=since))
                     self.delivered.append(self.pack(block, None, any(one.at_stake for one in own)))
         self.early = {}
 

@@ -55,7 +55,8 @@ class Plant:
 
     def tick(self):
         self.broker.publish(Message("sensors/radio", self._radio.message().encode()))
-        for sensor in (self._meter, self.gauge, *(() if self.doors_wait else self.doors)):
+        doors = () if self.doors_wait or self.broker.is_full else self.doors
+        for sensor in (self._meter, self.gauge, *doors):
             if message := sensor.message():
                 self.broker.publish(message)
         if self._reader:

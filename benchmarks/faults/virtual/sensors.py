@@ -29,6 +29,11 @@ class SensorBroker(Hub):
                 kept.queue.append(message._replace(retain=False, ticket=ticket))
 
     @property
+    def is_full(self):
+        """Or about to be. A change that it dropped would be lost to any client."""
+        return any(len(kept.queue) > MOST_QUEUED - 10 for kept in self.sessions.values())
+
+    @property
     def is_heard(self):
         return any(connection.listening for connection in self.connections)
 

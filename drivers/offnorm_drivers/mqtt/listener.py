@@ -25,6 +25,7 @@ MOST_GATHERED = 250_000  # readings; a longer queue is passed on in parts
 _MAX_WARNINGS = 5
 _MAX_UNWANTED = 10_000
 _LISTENING_EVERY_S = 5.0
+_NOTE_LAGS_S = 90.0  # at most, after a power cut
 _OUTDATED = (
     "the last value may be outdated, since the broker may have dropped a later one in an outage; "
     "have the sensor retain its messages"
@@ -104,8 +105,9 @@ class Listener(Handler):
             self._drop_subscription(session, message.topic)
 
     def acknowledging(self) -> None:
-        blocks = self._intake.copy_new(self._clock())
-        self._pass_on(blocks, self._take_notes(), False, self._outage.delay())
+        now = self._clock()
+        delay = self._outage.delay(now, time.monotonic())
+        self._pass_on(self._intake.copy_new(now), self._take_notes(), False, delay)
         self._outage.note_acknowledged(time.monotonic())
 
     def tick(self, session: Session) -> None:
@@ -165,10 +167,11 @@ class Listener(Handler):
     def _away_since(self, listened: float | None, known_as: str, now: int) -> float | None:
         if known_as != self.connection.client_id:
             return -math.inf  # what a session of this id holds has been read under the other
-        moments = [] if listened is None else [listened]
         if (stored := self._intake.last_stored) and stored <= now:
-            moments.append(time.monotonic() - (now - stored) / SECOND)
-        return max(moments, default=None)
+            moment = time.monotonic() - (now - stored) / SECOND
+            if listened is None or 0 < moment - listened < _NOTE_LAGS_S:  # or the clock has stepped
+                return moment
+        return listened
 
     def _start_afresh(self, session: Session, moment: float) -> None:
         """Only a clean session ends an old one, and on MQTT 3.1.1 it cannot itself last."""
@@ -187,11 +190,11 @@ class Listener(Handler):
             session.unsubscribe(filter_of(topic))
 
     def _flush(self, more_queued: bool = False) -> None:
-        moment, outage = time.monotonic(), self._outage
-        blocks, notes = self._intake.drain(self._clock(), outage.delay()), self._take_notes()
+        now, moment, outage = self._clock(), time.monotonic(), self._outage
+        blocks, notes = self._intake.drain(now, outage.delay(now, moment)), self._take_notes()
         if outage.may_have_overflowed:
             self._intake.note_loss()
-        outage.note_passed_on(moment)
+        outage.note_passed_on()
         outage.catching_up = more_queued
         if self._granted and (blocks or moment - self._noted_at >= _LISTENING_EVERY_S):
             notes[LISTENED] = moment, self.connection.client_id, outage.pace

@@ -61,16 +61,17 @@ class Outage:
             is_fast = moment - self._lap_began < self._usual_time_s(FULL_QUEUE) / 2
             if self._queued % FULL_QUEUE == 0 and is_fast:  # so not live, and there may be more
                 self._lap_began = moment
-        return now - round(SECOND * _since(self._queue_began, moment))
+        began = moment if self._queue_began is None else self._queue_began
+        return now - round(SECOND * (moment - began))
 
     def note_acknowledged(self, moment: float) -> None:
         """The broker may have been waiting for that, and a sync can take long."""
         if self.catching_up:
             self._heard_at = moment
 
-    def note_passed_on(self, moment: float) -> None:
+    def note_passed_on(self) -> None:
         if self.catching_up and self._heard_at is not None:
-            self.began = self._resumed_at = moment
+            self.began = self._heard_at
 
     def note_subscribed(self) -> None:
         """A broker begins on its queue before it answers anything."""
@@ -81,19 +82,23 @@ class Outage:
     def may_have_overflowed(self) -> bool:
         return self.catching_up and self._queued >= FULL_QUEUE
 
-    def delay(self) -> Delay | None:
+    def delay(self, now: int, moment: float) -> Delay | None:
         """A full queue is only a part of its outage, and the usual pace tells how long a part.
 
         Some brokers drop a queue's end and others its start, so nothing tells which part.
         """
-        away_ms = round(SECOND * _since(self.began, self._resumed_at))
-        if not self.may_have_overflowed:
-            return Delay(away_ms) if self.catching_up else None
-        length_s = self._usual_time_s(self._queued)
-        error_s = math.inf if self._queue_began is None else self._resumed_at - self._queue_began
-        if self.began == self._queue_began:
-            error_s = min(error_s, abs(error_s - length_s))
-        return Delay(away_ms, SECOND * length_s, error_s <= self._max_age_s)
+        if not self.catching_up or self._heard_at is None:
+            return None
+        began = self._resumed_at if self.began is None else self.began
+        length_s, error_s = max(0, self._heard_at - began), 0.0
+        if self.may_have_overflowed:
+            usual_s = self._usual_time_s(self._queued)
+            error_s = math.inf if self._queue_began is None else moment - self._queue_began
+            if self.began == self._queue_began:
+                error_s = min(error_s, abs(error_s - usual_s))
+            length_s = min(length_s, usual_s)
+        since = now - round(SECOND * (moment - began))
+        return Delay(since, round(SECOND * length_s), error_s <= self._max_age_s)
 
     def has_caught_up(self, moment: float) -> bool:
         """A broker may send only a window's worth for each round trip."""
@@ -112,10 +117,6 @@ class Outage:
     def _usual_time_s(self, count: int) -> float:
         seconds, messages = self.pace
         return count * seconds / messages if messages and seconds >= PACE_NEEDS_S else math.inf
-
-
-def _since(began: float | None, moment: float) -> float:
-    return 0 if began is None else moment - began
 
 
 class Tickets:
