@@ -130,6 +130,7 @@ def test_the_command_reads_a_file_as_replay_does_and_its_lesson_survives_a_kill(
     [
         *(("A", "mA", True), ("degC", "°F", True), ("bar", "psi", True), ("m3/h", "l/s", True)),
         *(("degC", "°C", False), ("m3/h", "m³/h", False), ("rpm", "1/min", False)),
+        *(("kvar", "kVAr", False), ("l", "L", False), ("hPa", "mbar", False), ("kPa", "bar", True)),
     ],
 )
 def test_a_file_in_other_units_is_not_learned(gateway, tmp_path, own, theirs, refused):

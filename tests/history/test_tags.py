@@ -339,7 +339,8 @@ TURNS = {
 @pytest.mark.parametrize("numbers", TURNS.values(), ids=TURNS)
 def test_numbered_series_at_one_level_are_never_blended_in_silence(read, numbers):
     rows = column([f"{number},{20 + n % 7}.5" for n, number in enumerate(numbers)], ",")[1:]
-    assert len(read(["time,channel,value", *rows]).values("1")) == numbers.count(1)
+    for header in ("time,channel,value", "time,Sensor No.,value"):
+        assert len(read([header, *rows]).values("1")) == numbers.count(1)
     with pytest.raises(InputError, match="take turns row by row; pass --tag-column"):
         read(["time,pump,value", *rows])
     assert 'take turns row by row: "PLC_HB"' in read(["time,PLC_HB,heat", *rows]).notes

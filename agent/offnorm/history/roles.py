@@ -25,7 +25,7 @@ _OWNER = re.compile(
     r"(machine|asset|device|equipment|turbine|station|site|host|measurement|maschine|anlage)"
     r"(name|id|no|nr|number)?"
 )
-_MAY_OWN = re.compile(r"(serial|slave|unit|meter|inverter|logger|address|id)(id|no|nr|number)?")
+_MAY_OWN = re.compile(r"(serial|slave|unit|meter|inverter|logger|address|id)(id)?")
 _VALUE = re.compile(
     r"(var|tag|num|numeric|raw|v|float|real|double|int|mess)?(value|val|wert|valeur|valor)|reading"
 )
@@ -145,7 +145,8 @@ def _names_machines(name: str) -> bool:
 
 
 def may_name_series(name: str) -> bool:
-    return any(pattern.fullmatch(fold(name)) for pattern in (_OWNER, _TAG, _MAY_OWN))
+    stem = re.sub(r"(no|nr|number)$", "", fold(name))
+    return any(pattern.fullmatch(stem) for pattern in (_OWNER, _TAG, _MAY_OWN))
 
 
 def _repeats_the_time(name: str, cells: Sequence[str]) -> bool:

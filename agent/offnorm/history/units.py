@@ -4,10 +4,12 @@ import unicodedata
 from collections import Counter
 
 _PREFIXES = {"n": 1e-9, "μ": 1e-6, "u": 1e-6, "m": 1e-3, "": 1, "k": 1e3, "M": 1e6, "G": 1e9}
-_BASES = "W Wh W/m2 VA VAh var VAr varh V A Ah Ω Hz J N Nm Pa bar g m s l L B b bps B/s b/s"
+_BASES = "W Wh W/m2 VA VAh var varh V A Ah Ω Hz J N Nm Pa g m s l B b B/s b/s"
+_STEMS = {base: (base, 1) for base in _BASES.split()}
+_STEMS |= {"VAr": ("var", 1), "L": ("l", 1), "bps": ("b/s", 1), "bar": ("Pa", 100_000)}
 # Each unit's base, and its size in that.
 _SIZES: dict[str, tuple[str, float]] = {
-    **{p + base: (base, size) for base in _BASES.split() for p, size in _PREFIXES.items()},
+    **{p + s: (base, k * size) for s, (base, k) in _STEMS.items() for p, size in _PREFIXES.items()},
     **{f"{p}iB": ("B", 1024**power) for power, p in enumerate("KMGT", 1)},
     **dict.fromkeys(("min", "mins"), ("s", 60)),
     **dict.fromkeys(("h", "hour", "hours"), ("s", 3600)),
