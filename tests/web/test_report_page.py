@@ -332,6 +332,7 @@ def test_codes_are_in_words_and_a_warning_that_escalates_is_one_critical_alarm(t
     assert "overcurrent (code 2310)" in labels(chart(page, "fault"))
     page.locator(".alarm", has_text="critical · limit").click()
     expect(page.locator(".who")).to_contain_text("Drive end")
+    expect(page.locator(".signal")).not_to_contain_text("Joined")
     assert {"high warning 4.5", "high limit 7.1"} <= set(labels(chart(page, "shake")))
 
 

@@ -20,7 +20,8 @@ function signalFacts({ name, value, expected, ...signal }, onset, incident) {
   const digits = digitsFor(onset ? [onset.value, onset.low, onset.high] : [value, expected]);
   const observed = onset ? onset.value : value;
   const usual = onset ? rangeText(onset, units, digits) : expected != null && valueText(expected, units, digits);
-  const part = incident.parts.findLast((part) => part.name === name);
+  const spells = incident.parts.filter((part) => part.name === name);
+  const part = spells.findLast(({ raised }, i) => spells[i - 1]?.ended !== raised); // passing another level is no joining
   const joinedLater = !onset && part && part.raised > incident.raised;
   // Later updates hold a signal against other bounds than the one that its chart marks.
   const isOwn = (part) => part.onset === Date.parse(onset.raised) && part.measure?.feature === onset.measure?.feature;
