@@ -7,11 +7,13 @@ from offnorm_drivers.modbus.settings import Endpoint, ModbusDevice, ModbusPoint,
 from offnorm_drivers.simulator.server import Server
 from offnorm_drivers.simulator.unit import Unit
 from tests.support.serial import SerialPair
+from tests.support.stalls import Stalls
 from tests.support.waiting import wait_until
 
 TRANSPORTS = ["tcp", "rtu", "rtu-tcp"]
 RTU_TRANSPORTS = ["rtu", "rtu-tcp"]
 TIMEOUT = 0.3
+PATIENT_MS = 10_000  # a timeout for tests in which none should pass, however slow the computer
 # Three requests of one shape, whose RTU replies can be told apart only by when they come.
 ADDRESSES = (0, 100, 200)
 
@@ -34,6 +36,7 @@ class Rig:
         self._cleanup = cleanup
         self.units = units or {1: numbered_unit()}
         self.blocks = []
+        self.stalls = cleanup.enter_context(Stalls())
         self._devices = {}
         if transport == "rtu":
             self.pair = cleanup.enter_context(SerialPair(folder))

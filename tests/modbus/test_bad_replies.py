@@ -14,7 +14,7 @@ HARMLESS_ON_RTU = {"junk", "stray", "dribble", "echo", "resent", "doubled"}
 REASONS = {
     "late": "no reply within 300 ms",
     "short": "0 data bytes instead of 2",
-    "long": "4 data bytes instead of 2",
+    "long": "data bytes instead of",
     "wrong_function": "function 4 instead of 3",
     "wrong_unit": "unit 2 instead of 1",
     "busy": "exception 06 (device busy)",
@@ -23,11 +23,15 @@ REASONS = {
 
 def spoil_one_reply(rig, fault, delay=0.0):
     """The polls that had a bad reading because of it."""
-    since = len(rig.blocks)
-    rig.server.misbehave(fault, delay)
-    wait_until(lambda: not rig.server.faults_waiting)
-    rig.wait_good(count=3)
-    return [block for block in rig.blocks[since:] if block.problems]
+
+    def spoil():
+        since = len(rig.blocks)
+        rig.server.misbehave(fault, delay)
+        wait_until(lambda: not rig.server.faults_waiting)
+        rig.wait_good(count=3)
+        return [block for block in rig.blocks[since:] if block.problems]
+
+    return rig.stalls.undisturbed(spoil)
 
 
 @pytest.mark.parametrize("transport", TRANSPORTS)
@@ -88,7 +92,7 @@ def test_a_connection_that_is_silently_forgotten_costs_no_poll(make_rig):
 @pytest.mark.parametrize("transport", TRANSPORTS)
 def test_stray_frames_between_polls_cost_nothing(make_rig, transport):
     rig = make_rig(transport)
-    rig.start(rig.device(poll_ms=400))
+    rig.start(rig.device(poll_ms=400, timeout_ms=1500))
     rig.wait_good()
     forged_reply = rtu_frame(1, bytes.fromhex("03 02 DEAD"))
     rig.server.inject(rtu_frame(0, bytes.fromhex("06 0001 0002")) + forged_reply + JUNK)

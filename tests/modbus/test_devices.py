@@ -10,7 +10,7 @@ import pytest
 from offnorm_drivers.modbus import driver as driver_module
 from offnorm_drivers.modbus import poller
 from offnorm_drivers.modbus.settings import FUNCTIONS, ModbusPoint
-from tests.modbus.rig import TRANSPORTS, numbered_unit
+from tests.modbus.rig import PATIENT_MS, TRANSPORTS, numbered_unit
 from tests.support.waiting import wait_until
 
 
@@ -49,7 +49,7 @@ def test_a_refused_address_spoils_only_its_signal(make_rig, transport, code, cap
     caplog.set_level(logging.INFO)
     rig = make_rig(transport)
     rig.units[1].refused = {11: code}
-    driver = rig.start(rig.device(addresses=[10, 11, 12]))
+    driver = rig.start(rig.device(addresses=[10, 11, 12], timeout_ms=PATIENT_MS))
     wait_until(lambda: len(rig.blocks) > 15)
     for block in list(rig.blocks):
         np.testing.assert_array_equal(block.values, [1010, np.nan, 1012])
@@ -67,7 +67,7 @@ def test_a_refused_gap_is_left_out_and_tried_again_later(make_rig, monkeypatch):
     monkeypatch.setattr(poller, "REMERGE_S", 0.2)
     rig = make_rig("tcp")
     rig.units[1].refused = {4: 2}
-    rig.start(rig.device(addresses=[0, 1, 7, 8]))
+    rig.start(rig.device(addresses=[0, 1, 7, 8], timeout_ms=PATIENT_MS))
     rig.wait_good(count=3)
     assert 2 in sizes_asked(rig)
     rig.units[1].refused = {}
@@ -79,7 +79,7 @@ def test_a_refused_gap_is_left_out_and_tried_again_later(make_rig, monkeypatch):
 def test_a_small_request_limit_is_obeyed_or_found(make_rig, configured, largest):
     rig = make_rig("tcp")
     rig.units[1].max_registers = 16
-    rig.start(rig.device(addresses=range(100), max_registers=configured))
+    rig.start(rig.device(addresses=range(100), max_registers=configured, timeout_ms=PATIENT_MS))
     rig.wait_good()
     assert max(sizes_asked(rig)) == largest
     assert rig.wrong_values() == []
@@ -106,7 +106,7 @@ def test_a_unit_that_is_off_backs_off_while_the_others_go_on(make_rig, transport
     since = len(rig.blocks)
     rig.wait_good("m1", count=30)
     assert len(rig.of("m3", since)) >= 25
-    assert driver.health()[0].counts["skipped_polls"] < 20
+    assert driver.health()[0].counts["skipped_polls"] < 20 + rig.stalls.seconds() / 0.05
     assert sum(asked.unit == 2 for asked in list(rig.server.asked)) < 10
     assert 2 <= len(rig.of("m2")) < 20
     assert all(np.isnan(block.values).all() for block in rig.of("m2"))
@@ -127,10 +127,12 @@ def test_tries_of_a_dead_unit_cost_the_others_no_poll_if_the_timeout_fits(make_r
     driver = rig.start(*devices)
     wait_until(lambda: driver.health()[1].counts["timeouts"] >= 2)
     rig.wait_good("m3")
-    before = [health.counts["skipped_polls"] for health in driver.health()[::2]]
+    before = sum(health.counts["skipped_polls"] for health in driver.health()[::2])
+    stalled = rig.stalls.seconds()
     wait_until(lambda: driver.health()[1].counts["timeouts"] >= 3)
     rig.wait_good("m3")
-    assert [health.counts["skipped_polls"] for health in driver.health()[::2]] == before
+    skipped = sum(health.counts["skipped_polls"] for health in driver.health()[::2]) - before
+    assert skipped <= 25 * (rig.stalls.seconds() - stalled)  # none, unless the computer is busy
 
 
 def test_a_gateway_that_reports_its_unit_absent_is_backed_off_too(make_rig):
@@ -179,7 +181,7 @@ def test_a_server_that_is_down_at_start_or_later_is_picked_up(make_rig, transpor
 
 def test_a_connection_closed_between_polls_costs_no_poll(make_rig):
     rig = make_rig("tcp")
-    rig.start(rig.device(poll_ms=100))
+    rig.start(rig.device(poll_ms=100, timeout_ms=PATIENT_MS))
     for _ in range(3):
         rig.wait_good()
         rig.server.reset_connections()

@@ -9,6 +9,7 @@ from offnorm.config.load import load_gateway
 from offnorm_drivers.simulator.unit import Unit
 from tests.modbus.rig import TRANSPORTS, numbered_unit
 from tests.modbus.test_probe import configure, machine_text, probe
+from tests.support.waiting import wait_until
 
 # The start of a three-phase inverter's SunSpec model 103, at wire address 40069.
 INVERTER = [
@@ -118,10 +119,16 @@ def test_a_device_that_spoils_the_transaction_id(make_rig, tmp_path, monkeypatch
 
     start(rig, tmp_path, f"check_transaction_id = false\n{ONE}[signals.y]\naddress = 50\n")
     rig.wait_good("meter")
-    rig.server.misbehave("late", 0.7)
-    rig.server.misbehave("doubled", 0.01)
-    rig.wait_bad("meter")
-    rig.wait_good("meter", count=5)
+
+    def spoil_two_replies():
+        since = len(rig.blocks)
+        rig.server.misbehave("late", 0.7)
+        rig.server.misbehave("doubled", 0.01)
+        wait_until(lambda: not rig.server.faults_waiting)
+        rig.wait_good("meter", count=5)
+        return rig.blocks[since:]
+
+    assert any(block.problems for block in rig.stalls.undisturbed(spoil_two_replies))
     for block in list(rig.blocks):
         assert not (abs(block.values - [1005, 1050]) > 0).any()
 

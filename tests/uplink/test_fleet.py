@@ -134,6 +134,7 @@ def test_seeing_nothing_is_said(mosquitto):
 def test_live_follows_changes_and_says_when_the_broker_is_lost(mosquitto, gateways):
     gateway = gateways(mosquitto.broker()).start().wait_connected()
     command = [OFFNORM, "fleet", "--broker", mosquitto.url, "--live", "--json"]
+    command[:0] = "env", "--default-signal=INT"  # which a shell ignores for a job in the background
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         try:
             reports = map(json.loads, process.stdout)
