@@ -1,7 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PIP := $(BIN)/pip install --quiet --disable-pip-version-check
+PIP := $(BIN)/pip install --quiet --disable-pip-version-check --no-compile
 DECODER := tests/uplink/tahu
+
+# The tests start hundreds of processes. Each module is compiled once, when it is first imported.
+unexport PYTHONDONTWRITEBYTECODE
+export OMP_NUM_THREADS := 1
+
+LOGIC := $(addprefix tests/,alarms config history learned methods signals store upgrade)
 
 # A few tests of each library that offnorm uses, to be run on its lowest allowed version.
 ON_LOWEST := tests/config/test_cases.py tests/config/test_init.py tests/learned/test_words.py \
@@ -12,16 +18,24 @@ ON_LOWEST := tests/config/test_cases.py tests/config/test_init.py tests/learned/
 	tests/store/test_squaring.py::test_the_record_of_what_was_told_can_itself_be_lost_or_cut_short
 IMAGE := build/gateway/made-$(firstword $(shell cksum tests/gateway/image.sh))
 
-.PHONY: demo test test-lowest test-gateway lint lock test-programs
+.PHONY: demo test test-logic test-live test-lowest test-gateway lint lock test-programs
 
 demo: .venv/.product
 	$(BIN)/offnorm demo $(if $(BROKER),--broker '$(BROKER)')
 
-test: test-programs lint test-lowest $(DECODER)/node_modules
-	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 4 --dist worksteal
+test: test-programs
+	@echo 'Testing. Each of four parts reports as it ends, within about five minutes.'
+	@$(MAKE) --jobs --output-sync --no-print-directory lint test-lowest test-logic test-live
+
+# These only compute, so they take the time that the others spend waiting for daemons and brokers.
+test-logic: .venv/.development
+	nice $(BIN)/pytest -q -n 2 --dist worksteal $(LOGIC)
+
+test-live: test-programs .venv/.development $(DECODER)/node_modules
+	$(BIN)/pytest -q -n 4 --dist loadfile --no-loadscope-reorder $(addprefix --ignore=,$(LOGIC))
 
 test-lowest: test-programs .venv-lowest/.ready
-	OMP_NUM_THREADS=1 .venv-lowest/bin/pytest -q $(ON_LOWEST)
+	.venv-lowest/bin/pytest -q $(ON_LOWEST)
 
 test-gateway: .venv/.development $(IMAGE)
 	@.ci/need qemu-system-x86_64:qemu-system-x86 mke2fs:e2fsprogs git:git
@@ -36,7 +50,7 @@ lock:
 lint: .venv/.development
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	nice $(BIN)/mypy
 	$(BIN)/lint-imports
 
 test-programs:
