@@ -103,6 +103,7 @@ class RiggedDaemon(Daemon):
             f"FAKETIME_TIMESTAMP_FILE={self._clock_file}",
             "FAKETIME_NO_CACHE=1",
             "FAKETIME_DONT_FAKE_MONOTONIC=1",
+            "FAKETIME_FORCE_MONOTONIC_FIX=0",  # or a wait for the GIL spins, and takes a whole core
             "NO_FAKE_STAT=1",
         ]
         return super().start(wait, [*self.disk.enter, "env", *faked, *LAUNCHER])
