@@ -137,6 +137,7 @@ def test_alarms_pass_while_the_folder_is_read_only_and_are_kept_afterwards(tmp_p
 def test_alarms_pass_when_even_the_reserve_is_spent(tmp_path):
     with Site(tmp_path, RiggedDaemon) as site:
         daemon = site.start()
+        daemon.disk.fill()  # first, or the daemon may make itself another reserve
         (daemon.data_dir / "reserve").unlink()
         daemon.disk.fill()
         for number in range(1000):
