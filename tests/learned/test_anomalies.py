@@ -5,7 +5,8 @@ import pytest
 
 from offnorm.checks.anomaly import confirmation
 from offnorm.config.settings import Running, Signal
-from offnorm.times import DAY, HOUR, MINUTE, SECOND
+from offnorm.times import DAY, HOUR, MINUTE, SECOND, parse_time
+from offnorm_drivers.block import Block
 from tests.learned.rig import (
     MONDAY,
     ONCE,
@@ -324,3 +325,22 @@ def test_an_angle_wanders_through_north_and_later_turns():
     (found,) = raised(judge((heading % 360)[:, None], MINUTE, 3000, wraps_at=360))
     assert 7000 <= row_of(found.time, MINUTE) < 7020
     assert 60 < found.signals[0].value < 110
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_slight_lasting_shift_stands_and_is_told_in_the_figures_of_its_means(seed):
+    rows = noise(6 * 1440, seed=seed)
+    rows[4 * 1440 :] += 1.5
+    events = judge(rows, MINUTE, 3 * 1440)
+    assert story(events) == [("raised", "anomaly")]
+    assert "has been about" in events[0].message
+
+
+@pytest.mark.parametrize("before", [0, 2])
+def test_an_onset_never_lies_in_a_gap(before):
+    rows, resumed = noise(5200), 5000
+    rows[resumed - before :] += 5.5
+    times = MONDAY + MINUTE * (np.arange(len(rows)) + 600 * (np.arange(len(rows)) >= resumed))
+    watch = Watch(machine(1, 4000 * MINUTE))
+    (alarm,) = raised(watch.feed(Block.from_rows("rig", times, rows)))
+    assert abs(parse_time(alarm.since) - times[resumed - before]) <= MINUTE

@@ -3,13 +3,14 @@
 import numpy as np
 import pytest
 
-from offnorm.times import DAY, MINUTE
+from offnorm.times import DAY, HOUR, MINUTE
 from tests.learned.rig import (
     MONDAY,
     ONCE,
     Watch,
     block,
     cleared,
+    judge,
     machine,
     names,
     noise,
@@ -52,7 +53,7 @@ def test_a_lower_stage_is_learned_once_it_has_come_twice():
     rows = np.vstack([pump(0, 2, speeds=BUSY), pump(1, 10, speeds=(*BUSY, *BUSY, 0.4))])
     events = after_a_day(rows)
     assert story(events) == ONCE * 2
-    assert ["lower stage" in one.message for one in cleared(events)] == [False, True]
+    assert ["another stage" in one.message for one in cleared(events)] == [False, True]
 
 
 def test_a_fault_of_two_signals_that_comes_and_goes_with_the_load_is_never_learned():
@@ -137,3 +138,38 @@ def test_a_bit_that_is_set_at_a_load_never_seen_is_raised_each_time():
     rows[FAULT][60:90, 4] = rows[12 * DAY_ROWS :][:30, 4] = 1
     events = raised(watch_pump(True, [*PUMP[:4], "leak"]).feed(block(rows, PERIOD)))
     assert [names(one) for one in events] == [["leak"]] * 2
+
+
+def test_a_higher_stage_is_learned_once_it_has_come_twice():
+    calm = 0.4, 0.45, 0.5
+    rows = np.vstack([pump(0, 2, speeds=calm), pump(1, 10, speeds=(*calm, *calm, 1.0))])
+    events = after_a_day(rows)
+    assert story(events) == ONCE * 2
+    assert ["another stage" in one.message for one in cleared(events)] == [False, True]
+
+
+def ground(days, scatter, turns=True):
+    """The weather, and a smooth signal that its last hours do not explain."""
+    day = np.arange(days * 24) / 24
+    outdoor = 10 + 3 * np.sin(2 * np.pi * day) + wander(len(day), 60, 3)
+    level = 10 - 5 * np.cos(2 * np.pi * (day if turns else day.clip(max=180)) / 365)
+    return np.column_stack([outdoor, level]) + (noise(len(day), 2) - 50) * scatter
+
+
+@pytest.mark.parametrize(
+    ("told", "scatter", "kind"),
+    [(True, 0.3, "drift"), (False, 0.3, "drift"), (True, 0.1, "anomaly")],
+)
+def test_a_slow_season_is_raised_in_its_first_year_only(told, scatter, kind):
+    events = judge(ground(560, scatter), HOUR, 14 * 24, conditions=("s0",) * told)
+    assert story(events) == [("raised", kind), ("cleared", kind)]
+    assert "season" in events[-1].message
+    assert 200 < row_of(events[-1].time, HOUR) / 24 < 270
+
+
+@pytest.mark.parametrize("scatter", [0.3, 0.02])
+def test_wear_that_is_partly_repaired_is_no_season(scatter):
+    rows = ground(320, scatter, turns=False)
+    rows[220 * 24 :, 1] -= 4
+    events = judge(rows, HOUR, 14 * 24, conditions=("s0",))
+    assert events[0].alarm not in [one.alarm for one in cleared(events)]

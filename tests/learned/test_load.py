@@ -167,6 +167,19 @@ def test_seasons_are_no_drift_and_wear_is(told, wear):
     assert all(names(one) == ["s1"] for one in events)
 
 
+@pytest.mark.parametrize("told", [True, False])
+def test_wear_is_not_learned_along_with_weather_that_sets_records(told):
+    days = np.arange(200 * 24) / 24
+    outdoor = 10 - 11 * np.cos(2 * np.pi * days / 365) - 3 * np.cos(2 * np.pi * days)
+    outdoor += wander(len(days), 60, 3)
+    rows = np.array([outdoor, 35 + 0.9 * outdoor, 20 + outdoor + 0.02 * outdoor**2]).T
+    rows += 0.3 * (noise(len(days), 3) - 50)
+    rows[:, 1] += wander(len(days), 30, 0.3, seed=9) + 8 * ((days - 100) / 40).clip(0, 1)
+    events = judge(rows, HOUR, 14 * 24, conditions=("s0",) * told)
+    assert story(events) == [("raised", "drift")]
+    assert names(events[0]) == ["s1"]
+
+
 def test_a_room_that_follows_the_weather_by_days_is_no_drift():
     days = np.arange(400 * 24) / 24
     outdoor = 10 - 10 * np.cos(2 * np.pi * days / 365) + wander(len(days), 60, 4, seed=1)

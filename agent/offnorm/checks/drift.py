@@ -9,6 +9,7 @@ from offnorm.alarms.findings import SignalValue
 from offnorm.alarms.incidents import Member, News
 from offnorm.alarms.measure import Measure
 from offnorm.checks.anomaly.margins import STRICTNESS
+from offnorm.checks.ebb import Seasons
 from offnorm.checks.expected.daily import HALF_DAY, HALVES
 from offnorm.checks.expected.relations import Relations
 from offnorm.checks.words import Figures, reported, trace_of
@@ -19,12 +20,15 @@ from offnorm.times import DAY
 
 WANDERS = 8.0  # times the wander from day to day in the first two weeks
 SCATTER, STEPS = 2.0, 1.5  # times the noise, and counts: the least tolerance
+WILDER = 1.5  # times that wander, beyond which the last week's own counts
 LEAST_HALVES = 5
 ROAMING = 0.75  # a power of time
-UNEXPLAINED = 0.15  # of the furthest that its load has moved a signal from the reference
+FIRM = 2.5, 2.0  # times the least tolerance and the unrest
+UNEXPLAINED = 0.1  # of the furthest that its load has moved a signal from the reference
 TURNS = 12.0  # times the largest move from week to week that the next week took back
 LONGEST_TURN = 6.0  # wanders
 SEASON = 365  # half-days, for which a signal may go on wandering away
+EBBED = "going back week by week, as after a season, so that much drift now counts as normal"
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,7 @@ class Shifts:
     reference: Floats
     shift: Floats
     tolerance: Floats
+    unrest: Floats  # what it has been seen to wander and take back, with no guess at more
 
 
 class Weeks(PerSignal):
@@ -62,19 +67,21 @@ class Weeks(PerSignal):
         self.week[:, position] = means
 
         if np.isnan(self.week).all() or building.all():
-            return Shifts(*np.full((3, len(means)), np.nan))
+            return Shifts(*np.full((4, len(means)), np.nan))
 
         reference = (first.astype(float) + second) / 2
         weekly = second.astype(float) - first
         # Taken from one day to the next, so that wear within the reference is no wander.
-        moves = weekly - np.roll(weekly, 2, axis=1)
-        wander = _middle(np.abs(moves - _middle(moves)[:, None]))
+        wander = _wander(weekly)
+        unrest = wander + self.turn
         # One week above the other is more wander where a signal wanders, but wear if it is steady.
         wander += np.minimum(np.abs(_middle(weekly)), wander) / 2
         # What wanders gets further ever more slowly, while wear goes on in step with it.
         further = ((self.age - HALVES).clip(2 * HALVES, SEASON) / (2 * HALVES)) ** ROAMING - 1
         wander += further * np.fmax(wander - chance, 0)
         shifts = self.week - reference
+        # Weather is wilder in some seasons than in those two weeks.
+        wander = np.where(np.isnan(wander), wander, np.fmax(wander, _wander(shifts) / WILDER))
         known = ~building & ((~np.isnan(shifts)).sum(axis=1) >= LEAST_HALVES)
         shift = np.where(known, _middle(shifts), np.nan)
         first_week = self.age == 2 * HALVES + 1
@@ -83,7 +90,7 @@ class Weeks(PerSignal):
         # What a steady signal takes back was a repair, or a passing fault.
         turn = np.minimum(self.turn, LONGEST_TURN * np.fmax(wander - chance, 0))
         tolerance = np.maximum(self.least, np.maximum(WANDERS * wander, TURNS * turn))
-        return Shifts(_middle(reference), shift, tolerance)
+        return Shifts(_middle(reference), shift, tolerance, unrest)
 
     def _note_turns(self, due: Ints, shift: Floats, drifting: Flags) -> None:
         """Weather goes back and forth from week to week, as wear never does."""
@@ -104,6 +111,7 @@ class Drift(PerSignal):
         super().__init__(len(tracks))
         self._tracks, self._frame, self._relations = tracks, frame, relations
         self.own, self.residual = Weeks(len(tracks)), Weeks(len(tracks))
+        self.seasons = Seasons(len(tracks))
         self.accepted: Mapping[int, Sequence[Floats]] = {}  # shifts, by signal
         self._judged = np.array([track.judged for track in tracks], np.bool_)
         self._strictness = np.array([STRICTNESS[track.signal.sensitivity] for track in tracks])
@@ -112,6 +120,7 @@ class Drift(PerSignal):
         yield "state", self
         yield "own", self.own
         yield "residual", self.residual
+        yield "seasons", self.seasons
 
     def wait_for_season(self, signals: Ints) -> None:
         """Their first two weeks were spent at rest, and their level follows the year."""
@@ -141,9 +150,15 @@ class Drift(PerSignal):
         for signal, accepted in self.accepted.items():
             normal = np.nan_to_num([np.zeros(2), *accepted])
             shifts[signal] -= shifts[signal].clip(normal.min(axis=0), normal.max(axis=0))
-        tolerances = np.array([found.tolerance for found in both]).T * self._strictness[:, None]
+        tolerances = np.array([found.tolerance for found in both]).T
+        # A good relation has taken out what would roam with the seasons.
+        firm = np.minimum(tolerances[:, 1], FIRM[0] * floor + FIRM[1] * both[1].unrest)
+        tolerances[:, 1] = np.where(relations.followers(), firm, tolerances[:, 1])
+        tolerances *= self._strictness[:, None]
         self.carried[:] = np.fmax(self.carried, np.abs(self.shifts[:, 0] - self.shifts[:, 1]))
         tolerances[:, 1] += UNEXPLAINED * self.carried
+        ebbed = self.seasons.follow(half_day, shifts, self.of_residual, standing)
+        tolerances = np.maximum(tolerances, self.seasons.allowed)
         scores = np.nan_to_num(np.abs(shifts) / np.maximum(tolerances, 1e-30))
         scores[~(ready & self._judged)] = 0
         scores[self.seasonal, 0] = 0
@@ -164,9 +179,11 @@ class Drift(PerSignal):
                 standing[signal] = True
             which = int(self.of_residual[signal])
             member = self._explain(signal, both[0], float(self.shifts[signal, which]), time)
-            if abs(shifts[signal, which]) < self.crossed[signal] / 2:
-                self.crossed[signal] = np.nan
-                news.append(News(0, "drift", track.name, HALF_DAY / 8, value=member.measured))
+            if ebbed[signal] or abs(shifts[signal, which]) < self.crossed[signal] / 2:
+                self.crossed[signal], ending = np.nan, EBBED if ebbed[signal] else ""
+                news.append(
+                    News(0, "drift", track.name, HALF_DAY / 8, value=member.measured, ending=ending)
+                )
             elif abs(shifts[signal, which]) > self.crossed[signal]:
                 news.append(News(0, "drift", track.name, HALF_DAY / 8, member, fresh=fresh))
         return news
@@ -209,6 +226,11 @@ class Drift(PerSignal):
             measure=Measure.of(track, time, what, levels, HALVES, per_hour=figures.per_hour),
             gist=(way, abs(shift)),
         )
+
+
+def _wander(differences: Floats) -> Floats:
+    moves = differences - np.roll(differences, 2, axis=1)
+    return _middle(np.abs(moves - _middle(moves)[:, None]))
 
 
 def _middle(rows: Floats) -> Floats:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
+from offnorm.checks.ebb import Ebb
 from offnorm.signals.arrays import Flags, Floats
 from offnorm.times import DAY, HOUR
 
@@ -18,7 +19,8 @@ WEEKEND_MS = 18 * HOUR, 4 * DAY
 SHORTEST_STOP_MS = HOUR  # a briefer stop or start is likelier to be a fault
 STOPPED = 0.05  # of its working level, for a signal that is at 0
 WORKING = 0.3  # the same, for the mean of one that seldom is
-LOWER = 0.15, -0.01  # of its range below its lowest level: at first, and once that is learned
+BEYOND = 0.15, -0.01  # of its range beyond its records: at first, and once that is learned
+HIGHER = 3  # signals
 MODULATING = 4  # different values, which a fault bit never has
 EBBS = 6
 IDLE = 0.8  # of its samples at 0, for a signal that works only on demand
@@ -28,7 +30,7 @@ _SATURDAY = 2  # days after the Thursday on which time began
 
 class First(IntEnum):
     NONE = 0
-    LOWER = 1  # no higher stage counts: a fault that shows under load comes and goes as one does
+    STAGE = 1
     STOP = 2
     START = 3
     WEEKEND = 4
@@ -38,11 +40,11 @@ class First(IntEnum):
 _BACK = "back to normal. This is taken for"
 ENDINGS = {
     First.NONE: "",
-    First.LOWER: f"{_BACK} a lower stage, which has come twice and now counts as normal",
+    First.STAGE: f"{_BACK} another stage, which has come twice and now counts as normal",
     First.STOP: f"{_BACK} the machine's first stop, which now counts as normal",
     First.START: f"{_BACK} the machine's first start, so it is learned afresh",
     First.WEEKEND: f"{_BACK} the machine's first weekend, which now counts as normal",
-    First.SEASON: "taken to be in a first season of work, and not judged until that is learned",
+    First.SEASON: "taken to be in a first season, and not judged until that is learned",
 }
 
 
@@ -65,16 +67,25 @@ class Firsts(Struct):
     values: set[float] | None = None  # its first, if it may be starting its season of work
     peak: float = 0
     ebbs: int = 0  # times that it has fallen to half of that
+    ebb: Ebb | None = None
+
+    def join(self, other: "Firsts") -> None:
+        """A slow signal goes out late, when the others have stopped showing anything new."""
+        if other.stage:
+            self.stage, self.earlier = First.STAGE, max(self.earlier, other.earlier)
 
     def note_stage(self, now: Snapshot, own: int | None) -> None:
         """`own` is the signal in alarm, or None if that is out only against its load."""
         latest, low, high = now.latest, now.low, now.high
         with np.errstate(invalid="ignore"):
-            below = latest < low - LOWER[bool(self.earlier)] * (high - low)
-            known = own is not None and (latest <= high - LOWER[1] * (high - low))[own]
+            reach = BEYOND[bool(self.earlier)] * (high - low)
+            below, above = latest < low - reach, (latest > high + reach) & (high != 0)
+            known = own is not None and (latest <= high - BEYOND[1] * (high - low))[own]
         # Others may have learned a stop that is new to this signal, or longer than any before.
         unusual = below | known & (now.usual > WORKING * high)
-        self._note(First.LOWER, below & ~np.isnan(now.usual), now)
+        # A fault that shows under load comes and goes as a higher stage does, but in fewer signals.
+        signs = below | above & ((below | above).sum() >= HIGHER)
+        self._note(First.STAGE, signs & (~np.isnan(now.usual) | bool(self.earlier)), now)
         self._note(First.STOP, unusual & (np.abs(latest) < STOPPED * high), now)
 
     def note_start(self, now: Snapshot) -> None:
@@ -107,7 +118,11 @@ class Firsts(Struct):
             return min(self.stage, First.STOP)
         if may_be_the_weekend(age, since, until):
             return First.WEEKEND
-        return First.SEASON if len(self.values or ()) >= MODULATING else First.NONE
+        is_season = len(self.values or ()) >= MODULATING or self.has_ebbed()
+        return First.SEASON if is_season else First.NONE
+
+    def has_ebbed(self) -> bool:
+        return bool(self.ebb and self.ebb.ebbed)
 
     def _note(self, stage: First, signs: Flags, now: Snapshot) -> None:
         if signs.sum() > 1 and signs[now.causes].any():

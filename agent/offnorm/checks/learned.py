@@ -125,7 +125,7 @@ class Learned(PerSignal):
             self.frame.settle(np.where(known[:, None], own.ladder.scales[0].values, rare))
             relations.resolution[:], relations.patience[:] = own.resolution(), own.pace.patience
             relations.zero[:] = np.fmax(ZERO * own.noise, relations.resolution / 2)
-        relations.drifting[:] = ~np.isnan(self.drift.crossed)
+        relations.note_drift(~np.isnan(self.drift.crossed), self.drift.shifts[:, 1])
         needed = anomalies.standing(at_load=True) | (
             self.drift.of_residual & ~np.isnan(self.drift.crossed)
         )

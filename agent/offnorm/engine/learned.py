@@ -270,7 +270,7 @@ class LearnedChecks:
         names = {checks.tracks[at].name for at in tracks}
         self._accepted = [one for one in self._accepted if one.track not in names]
         self._apply_accepted([])
-        checks.anomalies.episodes.started = False
+        checks.anomalies.episodes.lessons.clear()
         for name in names:
             checks.anomalies.episodes.standing.pop(name, None)
             checks.anomalies.episodes.ended.pop(name, None)

@@ -17,6 +17,7 @@ class Pace(PerSignal):
     readings = Column(0)
     age = Column(0)  # running time
     idle = Column(0)  # time in gaps
+    last_gap = Column(0, 2)  # when it ended, and its length
     period = Column(np.nan)
     patience = Column(np.inf)  # how long a reading holds
     # Since the period was last measured: the intervals' number, sum and sum of squares
@@ -29,8 +30,8 @@ class Pace(PerSignal):
         super().__init__(count)
         self._most_credit = max(1, learn_ms // LEARNING_STEPS)
 
-    def follow(self, series: Series) -> Ints:
-        """Gives the time that each value's signal has spent in gaps until then."""
+    def follow(self, series: Series) -> tuple[Ints, Ints]:
+        """For each value: the gap before it or 0, and its signal's time in gaps until then."""
         runs, signals = series.runs, series.runs.signals
         moves = np.abs(series.values - runs.previous(series.values, self.last_value))
         waits = np.abs(series.times - runs.previous(series.times, self.last_time))
@@ -45,7 +46,10 @@ class Pace(PerSignal):
         finest = np.minimum.reduceat(np.where(changed, moves, np.inf), runs.starts)
         self.finest[signals, 1] = np.minimum(self.finest[signals, 1], finest)
         self.changes[signals, 1] += runs.sums(changed.astype(np.int64))
-        return runs.totals(waits * (waits > longest), self.idle)
+        gaps = waits * (waits > longest)
+        if len(at := np.flatnonzero(gaps)):
+            self.last_gap[runs.owners(at)] = np.column_stack([series.times[at], gaps[at]])
+        return gaps, runs.totals(gaps, self.idle)
 
     def measure(self) -> Ints:
         """Update the periods. Gives the signals whose period has become a quite different one."""

@@ -36,7 +36,7 @@ class Allowance:
     strictness: Floats
     by_scale: Floats  # the same by scale and measure; the last scale holds for the rest
     least: Floats  # margin
-    least_brief: float  # the same where a mean spans less than a shift
+    least_brief: Floats  # the same where a mean spans less than a shift
     step: Floats  # a resolution that averages out, as a counter's does; NaN to measure it
     crowd: int  # the signals of the machine
     dwells: Flags  # its load decides for how long it keeps any of its levels
@@ -97,6 +97,9 @@ class Baseline(PerSignal):
         its spikes, and any signal learns a burst that only just passed the bounds."""
         if not len(extremes):
             return
+        if whole:  # the next one may last longer
+            lasting = slice(Test.HIGH, Test.ROUGH)
+            extremes[:, lasting] = np.fmax(extremes[:, lasting], extremes[0, lasting])
         records = self.records(signal)
         bounds = np.array([ranges.bounds[signal] for ranges in self.ladder.ranges], float)
         with np.errstate(invalid="ignore"):
@@ -177,9 +180,8 @@ class Baseline(PerSignal):
         strictness = allowance.strictness[signals, None, None] * by_scale
         margin = margins.margins(seen, allowance.crowd, strictness)
         margin = np.maximum(margin[..., OF_TESTS], allowance.least[signals, None, None])
-        margin = np.maximum(
-            margin, (allowance.least_brief * (seen.spans < SHIFT_MS))[..., None] * BRIEF_TESTS
-        )
+        brief = allowance.least_brief[signals, None] * (seen.spans < SHIFT_MS)
+        margin = np.maximum(margin, brief[..., None] * BRIEF_TESTS)
         # Until a week has been seen, any level that its load has shown may last for days.
         swings = widths(records)[:, 0, LEVEL] > LOAD_SWING * seen.noise
         lasting = (swings & (self.pace.age[signals] < WEEK_MS))[:, None]

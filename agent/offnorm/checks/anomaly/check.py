@@ -13,12 +13,11 @@ from offnorm.checks.anomaly.scales import RATIO, Test
 from offnorm.checks.anomaly.scene import Scene
 from offnorm.checks.anomaly.views import View, Way
 from offnorm.checks.expected.lags import LAGS_LAST_MS
-from offnorm.checks.expected.model import GAIN
 from offnorm.checks.expected.relations import Related, Relations
 from offnorm.checks.expected.residuals import Residuals
 from offnorm.checks.expected.samples import FIRST_WEEK_MS
 from offnorm.checks.firsts import First
-from offnorm.signals.arrays import Column, Flags, Floats, Ints, PerSignal, Series, among
+from offnorm.signals.arrays import Column, Flags, Floats, Ints, PerSignal, Series, among, share_of
 from offnorm.signals.frame import Frame
 from offnorm.signals.rows import Readings
 from offnorm.signals.tracks import Track
@@ -31,6 +30,8 @@ UNDECLARED_YOUTH = 15.0
 FOLLOWER = 2.0  # times the margin, for a signal that is known to follow others
 LEAST_RESIDUAL = 2.5, 1.0  # spreads: without conditions, as partners are noisy, and with them
 BRIEF_RESIDUAL = 3.0
+LOOSE = 4, 2  # a spread of over so many times the noise, and times what is usual on the machine
+LOOSEST = 5  # times the margin
 LEAST_SWING = 0.05  # of what the load does to a signal: a fit may be that far off for days
 LEAST_DAILY = 0.35  # of the range of the signal's level
 LONGEST_MS = 5 * HOUR  # span; with conditions there is one scale more, and slower is drift
@@ -162,10 +163,10 @@ class Anomalies(PerSignal):
         model, count = self._relations.model, len(self._tracks)
         records = self.own.ladder.ranges[0].records(np.arange(count))
         width, strictness, step = widths(records)[:, LEVEL], self._strictness, np.zeros(count)
-        by_scale, dwells = np.ones((1, 1)), np.zeros(count, np.bool_)
+        by_scale, dwells, brief = np.ones((1, 1)), np.zeros(count, np.bool_), np.zeros(count)
         if way == Way.OWN:
             if model and not self._relations.declared:
-                strictness = strictness * np.where(model.gains < GAIN, FOLLOWER, 1)
+                strictness = strictness * np.where(self._relations.followers(), FOLLOWER, 1)
                 dwells = np.where(self.own.pace.age < WEEK_MS, model.switches, model.thresholded)
             rates = np.nan_to_num(records[:, Test.HIGH], neginf=0)
             least = LEAST_RATE * np.abs(rates) * self._rates
@@ -174,6 +175,7 @@ class Anomalies(PerSignal):
             rough = (np.array(MEASURES) == Test.ROUGH) & self._relations.declared
             by_scale = RESIDUAL * np.where(rough, ROUGH_RESIDUAL, 1)
             strictness, least = self._allowed_at_load()
+            brief = np.fmax(BRIEF_RESIDUAL, self._relations.makeshift_errors())
         else:
             least = np.maximum(LEAST_DAILY * width * strictness, self.own.resolution())
             least /= self._frame.unit
@@ -186,7 +188,7 @@ class Anomalies(PerSignal):
                 strictness,
                 by_scale,
                 least,
-                BRIEF_RESIDUAL * (way == Way.LOAD),
+                brief,
                 step,
                 self._crowd,
                 dwells,
@@ -234,12 +236,21 @@ class Anomalies(PerSignal):
             least *= 1 + FIRST_WEEK[1] * unseen
         else:
             youth = UNDECLARED_YOUTH / np.sqrt(np.maximum(self.load.pace.readings, 1))
-            follows = relations.model.gains < GAIN if relations.model else False
+            follows = relations.followers()
             young = self.own.doubt ** np.where(follows, unseen, 1) * np.exp(youth)
+            young *= self._looseness(follows)
         spreads = relations.usual_spreads()
         misfit = np.minimum(LEAST_SWING * relations.swings(), BRIEF_RESIDUAL * spreads)
         floor = np.fmax(misfit, COUNTS * relations.resolution) / spreads
         return self._strictness * young, np.fmax(least, floor)
+
+    def _looseness(self, follows: Flags) -> Floats:
+        """A signal that is far cleaner than its relation is likely a cause, such as the weather,
+        and its effects tell only roughly what it was."""
+        noise = np.fmax(self.own.noise, self._relations.resolution / 2) + 1e-300
+        loose = np.where(follows, self._relations.usual_spreads() / noise, np.nan)
+        usual = np.fmax(LOOSE[0], LOOSE[1] * share_of(loose, 0.5))
+        return np.asarray(np.fmax(loose / usual, 1).clip(max=LOOSEST))
 
     def _level_bounds(self, baseline: Baseline) -> tuple[Floats, Floats]:
         if not baseline.ladder.scales:

@@ -16,8 +16,8 @@ from offnorm.checks.anomaly.scales import WINDOW, Test
 from offnorm.checks.anomaly.scene import SIDES, Scene
 from offnorm.checks.anomaly.sighting import Sighting
 from offnorm.checks.anomaly.views import KEYS, ROUGH, SPIKES, STEP, Way, Window, in_order
+from offnorm.checks.ebb import Ebb
 from offnorm.checks.expected.lags import LAGS_LAST_MS
-from offnorm.checks.expected.model import GAIN
 from offnorm.checks.firsts import ENDINGS, First, is_young
 from offnorm.checks.words import as_read
 from offnorm.signals.arrays import Flags, Floats
@@ -36,10 +36,11 @@ class Episodes(Struct):
 
     standing: dict[str, Episode] = {}
     ended: dict[str, Aftermath] = {}
-    started: bool = False  # for the first time, so that all is about to be learned afresh
+    lessons: set[First] = set()  # since the machine was last all normal
 
     def are_void(self) -> bool:
-        return self.started and not self.standing
+        """After a first start, all is about to be learned afresh."""
+        return First.START in self.lessons and not self.standing
 
 
 class Confirmation:
@@ -134,13 +135,19 @@ class Confirmation:
             episode.at_load = AtLoad(seen.least_fault(), float(np.multiply(LIKE_LOAD, sizes).min()))
         if earlier := self._episodes.ended.pop(self._names[signal], None):
             episode.follow_on(earlier)
+        for other in self._episodes.standing.values():
+            episode.firsts.join(other.firsts)
+        high, low = own.records(signal)[0, : Test.HIGH].tolist()
         if not relations.declared:
-            high, low = own.records(signal)[0, : Test.HIGH].tolist()
             episode.normal, episode.peak = (high - low) / 2, (high + low) / 2
+        if not relations.followers()[signal]:
+            episode.firsts.ebb = Ebb((high - low) / 2)
         if signal == window.signal:
             episode.confirm(window, out)
         else:
             episode.confirmed[window.key] = 1 << seen.test
+        if not self._episodes.standing:
+            self._episodes.lessons.clear()
         self._episodes.standing[self._names[signal]] = episode
         self._standing[signal] = True
         self._shadowed = self._shadows()
@@ -154,7 +161,8 @@ class Confirmation:
         # A relation that breaks in the wake of another fault says nothing about the load.
         if self._standing.any() or not (model and self._baselines[Way.LOAD].ready[signal]):
             return False
-        follows = model.gains[signal] < GAIN and self._baselines[Way.OWN].pace.age[signal] > DAY
+        is_grown = self._baselines[Way.OWN].pace.age[signal] > DAY
+        follows = is_grown and self._relations.followers()[signal]
         return seen.view.way == Way.LOAD or bool(seen.test == Test.ROUGH and follows)
 
     def _is_sudden(self, window: Window, out: int) -> bool:
@@ -199,12 +207,15 @@ class Confirmation:
         age, until = int(self._baselines[Way.OWN].pace.age[signal]), moment - round(calm_ms)
         if lesson := firsts.lesson(age, episode.began, until, episode.calm_from * episode.period):
             self.lessons[signal] = lesson
-            self._episodes.started |= lesson == First.START
+            self._episodes.lessons.add(lesson)
+            # It may still be out, and the review that postpones it comes later.
+            self._baselines[Way.OWN].ready[signal] &= lesson != First.SEASON
         load, burst = self._baselines[Way.LOAD], episode.calm_from <= BURST_READINGS
+        chatter = bool(episode.erratic and episode.at_load)  # as its load hovers at a threshold
         for baseline, dropped in self._skip(signal, place, calm_ms / 2):
             # A relation is fitted to such a first anew, or its records would blind it for good.
             whole = lesson >= First.WEEKEND or (lesson > First.NONE and baseline is not load)
-            baseline.teach(signal, dropped, whole, burst and baseline is load)
+            baseline.teach(signal, dropped, whole, burst and (baseline is load or chatter))
 
         self._standing[signal] = False
         before, self._shadowed = self._shadowed, self._shadows()
@@ -214,7 +225,8 @@ class Confirmation:
         for freed in np.flatnonzero(before & ~self._shadowed & ~self._standing).tolist():
             load.skip(view.look if view else None, freed, place, calm_ms / 2 - lingers)
             self._skipped.add(freed)
-        if (own := self._views.get(Way.OWN)) and not self._standing.any() and age >= DAY:
+        is_fault = not (self._standing.any() or self._episodes.lessons)
+        if (own := self._views.get(Way.OWN)) and is_fault and age >= DAY:
             # A fault touches other signals too, if less than it takes to confirm them.
             own.baseline.drop_open(own.look, place)
         value = as_read(track, float(self._readings.values[place]))

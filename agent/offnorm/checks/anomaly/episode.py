@@ -17,7 +17,7 @@ CALM_SHARE, LONGEST_CALM_MS = 0.05, 4 * HOUR  # of the time that it has lasted
 SHORTEST_CALM_MS = 5 * MINUTE  # less while under a day is learned
 LOAD_CALM_MS, LOAD_CALM_SHARE = 2 * HOUR, 0.4  # more where the load can hide a fault
 SLIGHT_CALM_MS = 8 * HOUR  # and more again if that fault was slight
-RELAPSE, RELAPSE_MS = 3, 30 * MINUTE  # times the calm or the pause, for a fault that was soon back
+RELAPSE, RELAPSE_MS = 2, 30 * MINUTE  # times the quiet spell, for a fault that was soon back
 
 SETTLED = 20  # windows, after which a test that was back must pass its bound again to hold it
 
@@ -98,7 +98,7 @@ class Episode(Struct):
     def follow_on(self, earlier: Aftermath) -> None:
         self.firsts.earlier, pause = earlier.stage, abs(self.began - earlier.ended) / self.period
         if pause < max(earlier.calm, RELAPSE_MS * math.sqrt(self.grown) / self.period):
-            self.relapse_calm = RELAPSE * max(earlier.calm, pause)
+            self.relapse_calm = RELAPSE * (earlier.calm + pause)
 
     def confirm(self, window: Window, out: int) -> None:
         known = self.confirmed.get(window.key, 0)
@@ -122,10 +122,13 @@ class Episode(Struct):
             growing = self.readings <= 4 * self.witness
             stands |= self.step.stands(window, self.readings * self.period, growing)
         if stands:  # a long window says only that something was wrong since it began
-            began = self.readings - WINDOW * window.span / self.period + 1
+            means = 1 if window.scale and window.is_still_away(away) else WINDOW
+            began = self.readings - means * window.span / self.period + 1
             self.calm_from = max(self.calm_from, began)
         if not window.key:
             self.firsts.note_value(window.mean())
+            if self.firsts.ebb:
+                self.firsts.ebb.follow(window.mean(), self.readings, self.period)
         if window.key == LOAD_KEY and away & LEVELS and (residuals := window.view.residuals):
             cell = residuals.rows.item(window.at), window.signal
             expected = residuals.expected.item(cell)
@@ -155,7 +158,9 @@ class Episode(Struct):
 
     def is_in_season(self, window: Window) -> bool:
         firsts, lasted = self.firsts, self.readings * self.period
-        return bool(firsts.ebbs) and firsts.is_in_season(window.records()[Test.HIGH], lasted)
+        return firsts.has_ebbed() or (
+            bool(firsts.ebbs) and firsts.is_in_season(window.records()[Test.HIGH], lasted)
+        )
 
     def revised(self) -> None:
         self.revise_at = self.readings + min(self.readings / 2, DAY / 4 / self.period)

@@ -172,7 +172,9 @@ def _off_level(seen: Sighting, track: Track, facts: _Facts, load: Load) -> tuple
     reason = f"{what}, and {most} is {figures.plain(bound)}"
 
     past = "" if seen.blamed else f", past its bound of {figures.plain(bound)}"
-    if facts.value <= bound if up else facts.value >= bound:
+    # A single reading says nothing beside the figures of means that hide its noise.
+    noisy = own and seen.scale and seen.view.baseline.noise[seen.signal] > np.ptp(facts.usual) / 2
+    if noisy or (facts.value <= bound if up else facts.value >= bound):
         lasted = _rough(facts.span * (1 if brief else 3))
         state = f"has been about {figures(facts.measured)} for {lasted}"
         if not own:
@@ -212,7 +214,13 @@ def _onset(seen: Sighting, track: Track, facts: _Facts, period: float) -> int:
     each = _row_ms(seen, period)
     if track.feature in ("length", "starts") and facts.value > 0:
         each *= (facts.value * SECOND if track.feature == "length" else HOUR / facts.value) / period
-    return int(series.times[seen.element]) - int(readings * each - period * (not track.feature))
+    now = int(series.times[seen.element])
+    onset = now - int(readings * each - period * (not track.feature))
+    resumed, gap = view.look.last_gap(signal, seen.element)
+    if not onset < resumed <= now:
+        return onset
+    # A mean that spans the gap does not show on which side the fault began.
+    return resumed if resumed - onset < facts.span else onset - gap + int(each)
 
 
 def _rough(ms: float) -> str:

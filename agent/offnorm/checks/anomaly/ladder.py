@@ -29,12 +29,21 @@ class Look:
 
     series: Series
     windows: list[Windows]
+    gaps: Ints  # before each value
+    earlier_gaps: Ints  # each signal's last before these
 
     def until(self, scale: int, signal: int, place: int) -> tuple[slice, int]:
         """A signal's windows of one scale, and how many were complete at a place."""
         windows = self.windows[scale]
         part = windows.runs.part(signal)
         return part, int(self.series.places[windows.origins[part]].searchsorted(place, "right"))
+
+    def last_gap(self, signal: int, element: int) -> tuple[int, int]:
+        """When the last one before a value ended, and its length."""
+        start = self.series.runs.part(signal).start
+        if len(found := start + np.flatnonzero(self.gaps[start : element + 1])):
+            return int(self.series.times[found[-1]]), int(self.gaps[found[-1]])
+        return int(self.earlier_gaps[signal, 0]), int(self.earlier_gaps[signal, 1])
 
 
 class Ladder(PerSignal):
@@ -69,13 +78,14 @@ class Ladder(PerSignal):
         if not self.scales:
             self.deepen(1)
         runs, pace, found = series.runs, self.pace, list[Windows]()
-        idle = pace.follow(series)
+        earlier_gaps = pace.last_gap.copy()
+        gaps, idle = pace.follow(series)
         means: Means | None = Means(runs, series.values, None, np.arange(len(series)))
         for scale, sizes in zip(self.scales, self.sizes, strict=True):
             if not (means := scale.gather(found[-1]) if found else means):
                 break
             found.append(scale.look(means, idle, sizes * pace.period))
-        look = Look(series, found)
+        look = Look(series, found, gaps, earlier_gaps)
         if (resumes := self.resumes[runs.signals]).any():
             lately = pace.readings[runs.signals] - runs.counts - resumes
             reach = REACH.max() * self.sizes[: len(found)].max(axis=0)[runs.signals]

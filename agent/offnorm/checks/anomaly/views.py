@@ -107,6 +107,14 @@ class Window(NamedTuple):
     def bounds(self) -> Floats:
         return np.asarray(self.view.baseline.ladder.ranges[self.scale].bounds[self.signal], float)
 
+    def is_still_away(self, away: int) -> bool:
+        """Whether the latest mean alone would keep one of these level tests from being back."""
+        test, sign = (Test.HIGH, 1) if away >> Test.HIGH & 1 else (Test.LOW, -1)
+        record, bound = self.records()[test], self.bounds()[test]
+        return bool(
+            away >> test & 1 and sign * self.mean() > record + HOLD[test] * (bound - record)
+        )
+
     def known(self) -> int:
         return int(BITS @ ~np.isnan(self.table.tests[:, self.at]))
 

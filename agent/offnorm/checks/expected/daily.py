@@ -15,6 +15,8 @@ SLOT_MS, HALF_DAY = DAY // SLOTS, DAY // 2
 HALVES = 14  # half-days in a week
 LEEWAY = np.arange(-2, 3)  # slots: shifts start late, and summer time moves them by an hour
 PATTERN = 0.2  # of its range
+# A pattern that is absent for weeks is the weather's, and no schedule. The second is the most kept.
+LAPSES = 4 * HALVES, 12 * HALVES
 CLOCK_STEP_MS = 45 * MINUTE
 # After what may have been a step of the clock, the time of day means nothing until a whole day of
 # the new time has been learned.
@@ -26,6 +28,7 @@ class Daily(PerSignal):
     weeks = Column(np.nan, 2, 2, SLOTS, dtype=np.float32)  # this and the last: lowest, highest
     halves = Column(0)  # that it has learned
     patterned = Column(False)  # it is reliably high at some time of day, and low at another
+    lapses = Column(0, dtype=np.int16)  # half-days without a pattern, less those with one since
     moment = Column(0)  # of the latest row, and the wait before it
     wait = Column(0)
     distrusted = Column(0)  # for how much longer
@@ -77,7 +80,9 @@ class Daily(PerSignal):
         )
         apart = np.fmax.reduce(low, axis=1) - np.fmin.reduce(high, axis=1)
         whole = np.fmax.reduce(high, axis=1) - np.fmin.reduce(low, axis=1)
-        self.patterned[:] = (self.halves >= HALVES) & (apart > PATTERN * whole)
+        holds, learned = apart > PATTERN * whole, self.halves >= HALVES
+        self.lapses[:] = (self.lapses + learned * np.where(holds, -1, 1)).clip(0, LAPSES[1])
+        self.patterned[:] = learned & holds & (self.lapses <= LAPSES[0])
         known = (~np.isnan(ended)).sum(axis=1)
         return np.asarray(np.nansum(ended, axis=1) / np.where(known, known, np.nan))
 

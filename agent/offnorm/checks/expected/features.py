@@ -28,8 +28,8 @@ class Features:
 
     def __init__(self, rows: Floats, lags: Floats, main: Ints, declared: bool) -> None:
         self.main, self._declared = main, declared
-        self._centre, self._size = moments_of(rows)
-        scaled = (rows - self._centre) / self._size
+        self.centre, self._size = moments_of(rows)
+        scaled = (rows - self.centre) / self._size
         own = scaled[:, main].T
         # Bends where the samples are dense, as at a recipe's code, and evenly over their range.
         known = (~np.isnan(own)).sum(axis=1, keepdims=True)
@@ -71,7 +71,7 @@ class Features:
         self._seen = np.sort(np.append(seen[~np.isnan(seen)], [-np.inf, np.inf]))
 
     def of(self, rows: Floats, lags: Floats) -> Floats:
-        scaled = (rows - self._centre) / self._size
+        scaled = (rows - self.centre) / self._size
         main = scaled[:, self.main]
         bends = np.maximum((main[..., None] - self._knots) * self._sides, 0)
         if self._declared:  # much jumps between idle and the least load
@@ -81,23 +81,22 @@ class Features:
         lags = (lags @ self._blends + 0 * main[..., None, None]).reshape(len(rows), -1)
         return np.hstack([scaled, bends.reshape(len(rows), -1), lags, *products])
 
-    def novelty(self, rows: Floats, lags: Floats) -> Floats:
-        """For each signal, how many deviations it is from anything sampled; 0 where unknown."""
-        scaled = (rows - self._centre) / self._size
+    def novelty(self, rows: Floats, lags: Floats) -> tuple[Floats, Ints]:
+        """For each signal, how many deviations it is from anything sampled; 0 where unknown.
+        With conditions, also each row's nearest samples."""
+        scaled = (rows - self.centre) / self._size
         distance = np.maximum(scaled - self._most, self._least - scaled)
         places = self._places(rows, lags)
         above = self._seen.searchsorted(np.nan_to_num(places))
         nearest = np.minimum(self._seen[above] - places, places - self._seen[above - 1])
         distance[:, self.main] = np.where(nearest < _APART / 2, nearest, 0).max(axis=2)
+        neighbours = np.empty((len(rows), 0), np.int64)
         if self._declared:  # each condition may be familiar, and yet not all of them together
-            beyond = self._distances(scaled[:, self.main]).min(axis=1, keepdims=True) - self._apart
-            distance[:, self.main] = np.fmax(distance[:, self.main], beyond)
-        return np.asarray(np.fmax(distance - FAMILIAR, 0))
-
-    def neighbours(self, rows: Floats) -> Ints:
-        """For each row, the samples whose conditions are nearest."""
-        main = ((rows - self._centre) / self._size)[:, self.main]
-        return self._distances(np.nan_to_num(main)).argpartition(NEAR, axis=1)[:, :NEAR]
+            apart = self._distances(np.nan_to_num(main := scaled[:, self.main]))
+            neighbours = apart.argpartition(NEAR, axis=1)[:, :NEAR]
+            beyond = np.where(np.isnan(main).any(axis=1), np.nan, apart.min(axis=1) - self._apart)
+            distance[:, self.main] = np.fmax(distance[:, self.main], beyond[:, None])
+        return np.fmax(distance - FAMILIAR, 0), neighbours
 
     def movement(self, rows: Floats, lags: Floats) -> Floats:
         """For each signal, how many deviations it has lately moved; 0 where unknown."""
@@ -109,7 +108,7 @@ class Features:
         """The conditions that are near their rest, but not at it."""
         found = np.zeros(rows.shape, np.bool_)
         if self._declared:
-            away = np.abs(((rows - self._centre) / self._size)[:, self.main] - self._rests)
+            away = np.abs(((rows - self.centre) / self._size)[:, self.main] - self._rests)
             found[:, self.main] = (away > self._jitter) & (away < STARTING)
         return found
 
@@ -121,7 +120,7 @@ class Features:
     def _places(self, rows: Floats, lags: Floats) -> Floats:
         """Where each main signal is, and how far it has lately moved."""
         main, size = rows[:, self.main], self._size[self.main, None]
-        both = np.stack([main - self._centre[self.main], main - lags[:, :, 0, _MOVING]], axis=2)
+        both = np.stack([main - self.centre[self.main], main - lags[:, :, 0, _MOVING]], axis=2)
         offsets = _APART * np.arange(2 * len(self.main)).reshape(-1, 2)
         places: Floats = (both / size).clip(-_APART / 8, _APART / 8) + offsets
         return places

@@ -12,6 +12,7 @@ from offnorm.signals.arrays import Flags, Floats, Ints, share_of
 
 LEAST_SAMPLES = 48
 GAIN = 0.5  # a relation that nobody declared must leave less than this of the error
+SWINGS = 6  # a signal that has shown fewer needs a closer fit
 GROUP = 48  # neighbours in the config, among which partners are sought
 MOST_MISSING = 0.05  # of an input's samples
 NONSENSE = 10  # ranges outside its usual one: such a sample is dropped
@@ -26,6 +27,7 @@ NEARBY = 0.4  # of the second worst error among the nearest samples, as at a swi
 PACKED = 4  # times its root, an error of up to 4,000 spreads fits a byte
 REACH = 2.0  # deviations beyond its samples, for which a term is trusted
 LEVELS = 4
+RARE = 0.99  # of the samples have a smaller error
 GAP = 0.25, 0.02  # of its range, with at most this share of the samples: the signal switches
 APART = 8  # times the scatter around them, for two levels
 
@@ -55,8 +57,8 @@ class Model:
     def __init__(self, rows: Floats, lags: Floats, roles: Roles) -> None:
         count = rows.shape[1]
         rows = _without_nonsense(rows)
-        self.edges, self.means = _edges(rows), moments_of(rows)[0]
         self._features = Features(rows, lags, roles.main, roles.declared)
+        self.edges, self.means = _edges(rows), self._features.centre
         self._centres, self._sizes = moments_of(self._features.of(rows, lags))
         self._terms = np.zeros((count, selection.TERMS), np.int32)
         self._weights = np.zeros((count, selection.TERMS))
@@ -70,6 +72,8 @@ class Model:
         plain = selection.typical(np.abs(rows - share_of(rows.T, 0.5)))
         # The share of each signal's own error that is left
         self.gains = selection.typical(errors) / np.maximum(plain, 1e-30)
+        if not roles.declared:  # a fit to a few swings holds by chance, unless it is very close
+            self.gains /= (_swings(rows) / SWINGS).clip(1e-3, 1)
         self.gains[np.isnan(self._intercepts)] = 1
         useless = (self.gains >= GAIN) & ~roles.needed
         self._weights[useless], self._intercepts[useless] = 0, np.nan
@@ -84,7 +88,9 @@ class Model:
         errors[:, self._levelled] = np.abs(rows - fitted)[:, self._levelled]
         self._bins, self._spreads = _binned(fitted, errors)
         self.usual_spreads = self._spreads.mean(axis=1)
-        self._misses = _packed(errors / (self.usual_spreads + 1e-30)) if roles.declared else None
+        errors /= self.usual_spreads + 1e-30
+        self.rare_errors = share_of(errors.T, RARE)
+        self._misses = _packed(errors) if roles.declared else None
         sizes, explained = np.abs(self._weights), moments_of(fitted)[1]
         self._stakes = sizes / np.maximum(sizes.sum(axis=1), 1e-300)[:, None] * explained[:, None]
         self.swings = explained
@@ -107,13 +113,14 @@ class Model:
 
     def expect(self, rows: Floats, lags: Floats, unsure: Flags, caution: float = 1) -> Expected:
         """`unsure` marks the inputs whose lags may be wrong. `caution` weighs a new load."""
-        (values, unproven), novelty = self._values(rows, lags), self._features.novelty(rows, lags)
+        values, unproven = self._values(rows, lags)
+        novelty, neighbours = self._features.novelty(rows, lags)
         steps = np.maximum(np.diff(self._bins), 1e-200)
         shares = ((values[..., None] - self._bins[:, :-1]) / steps).clip(0, 1)
         spreads = self._spreads[:, 0] + (shares * np.diff(self._spreads)).sum(axis=2)
         usual = spreads.copy()
         if self._misses is not None:
-            nearby = np.sort(self._misses[self._features.neighbours(rows)], axis=1)[:, -2]
+            nearby = np.sort(self._misses[neighbours], axis=1)[:, -2]
             spreads = np.maximum(spreads, NEARBY * self.usual_spreads * (nearby / PACKED) ** 2)
             # A condition that has explained nothing so far may do so out there.
             far = caution * novelty[:, self._features.main].max(axis=1, keepdims=True)
@@ -209,6 +216,13 @@ def _edges(rows: Floats) -> Floats:
     least, most = ordered[0], np.fmax.reduce(rows)
     wide = spans[at, each] > GAP[0] * (most - least)
     return np.array([least, ordered[at, each], ordered[at + apart * wide, each], most])
+
+
+def _swings(rows: Floats) -> Floats:
+    """The square of each signal's moves from sample to sample, in its variances. It grows with the
+    number of independent samples, of which a day of weather has hardly one."""
+    moves = np.diff(rows, axis=0) / moments_of(rows)[1]
+    return np.asarray(np.nansum(moves * moves, axis=0))
 
 
 def _packed(errors: Floats) -> NDArray[np.uint8]:

@@ -28,6 +28,7 @@ LEAST_UNDECLARED = 128  # samples
 LEAST_SPREAD = 1e-3  # of a signal's swing: even a copy of another is not held tighter
 CAUTION = 4  # times the doubt of a new load more, fading over a week
 STRANGE = 0.5  # deviations of an input from any sample
+SHIFTED = 2  # spreads
 CALM = 3  # spreads
 UPPER_QUARTILE = 1.15  # of the size of normal noise, in deviations
 
@@ -53,7 +54,8 @@ class Relations(PerSignal):
     resolution = Column(0.0)
     counts = Column(0.0)  # the same in the frame, at the latest fit
     zero = Column(0.0)  # up to this, a reading is as good as 0
-    drifting = Column(False)  # such a signal is not sampled
+    drifting = Column(False)
+    shifted = Column(0.0)  # over the last week, as the drift check finds it
     unsure_until = Column(0)  # of its lags
     patience = Column(np.inf)
     errors = Column(0.0, 2)  # their sum and number at familiar loads, for the drift check
@@ -147,7 +149,9 @@ class Relations(PerSignal):
         if len(own := np.flatnonzero(rows.running[:closed])):
             credit = np.minimum(waits[own], GAP * state.span)
             sure = np.asarray((~unsure | np.isnan(inputs))[np.ix_(own, self.main)].all(axis=1))
-            healthy = np.where(self.drifting | self.changed, np.nan, framed[own])
+            # New loads go on being sampled, and the fit would learn any wear along with them.
+            healthy = framed[own] - self.shifted / self._frame.unit
+            healthy[:, self.changed | self.drifting & (self.shifted == 0)] = np.nan
             if self.changed.any() and self.samples.fewest(self.changed) < 3 * LEAST_SAMPLES:
                 sure &= novel[own]  # or they would thin out the only ones of its old behaviour
             self.samples.offer(healthy, lags[own], credit, novel[own], harmless[own], sure)
@@ -189,12 +193,19 @@ class Relations(PerSignal):
             self._fit()
 
     def band(self, expected: Floats) -> tuple[Floats, Floats]:
-        """What counts as expected, with the changes that were accepted."""
-        if not self.changed.any():
+        """What counts as expected, with the changes that were accepted, and with a drift: that is
+        another check's, and in spreads that differ from load to load it would seem to jump."""
+        if not (self.changed.any() or self.shifted.any()):
             return expected, expected
         shares = np.abs(expected)[..., None] * self.accepted[..., 1]
         leeway = np.maximum(self.accepted[..., 0], shares)
+        leeway = np.maximum(leeway, self.shifted[:, None] * [-1, 1])
         return expected - leeway[..., 0], expected + leeway[..., 1]
+
+    def note_drift(self, drifting: Flags, shifts: Floats) -> None:
+        shifts = shifts * self._frame.unit
+        self.drifting[:] = drifting
+        self.shifted[:] = np.where(np.abs(shifts) > SHIFTED * self.usual_spreads(), shifts, 0)
 
     def missing(self, moment: int) -> Flags:
         """The inputs that have no current value."""
@@ -211,6 +222,16 @@ class Relations(PerSignal):
     def usual_spreads(self) -> Floats:
         spreads = self.model.usual_spreads * self._frame.unit if self.model else np.nan
         return np.asarray(np.fmax(spreads, self.resolution / 2 + 1e-300))
+
+    def followers(self) -> Flags:
+        """The signals that their load explains well."""
+        return self.model.gains < GAIN if self.model else np.zeros(len(self._names), np.bool_)
+
+    def makeshift_errors(self) -> Floats:
+        """In spreads, while inputs are left out. The records are those of the usual relations."""
+        if self.model and self.samples.state.excluded:
+            return self.model.rare_errors
+        return np.zeros(len(self._names))
 
     def means(self) -> Floats:
         """Of each signal's samples; NaN while no signal follows another."""
