@@ -151,11 +151,12 @@ def test_a_machine_that_runs_far_more_gently_after_its_repair_is_not_taken_to_re
     assert rig.story("out_of_service") == ["raised"]
 
 
-def test_wide_noise_that_is_read_every_five_minutes_is_not_taken_for_a_switch():
+@pytest.mark.parametrize("minutes", [5, 10, 20])
+def test_wide_noise_that_is_seldom_read_is_not_taken_for_a_switch(minutes):
     random = np.random.default_rng(5)
     signs = RunSigns(machine(*(signal(f"s{n}") for n in range(60))), SavedSigns())
-    for at, row in enumerate(random.normal(np.linspace(0, 20, 60), 5, (21 * 288, 60))):
-        signs.follow(at * 5 * MINUTE, row, out_of_service=True)
+    for at, row in enumerate(random.normal(np.linspace(0, 20, 60), 5, (30240 // minutes, 60))):
+        signs.follow(at * minutes * MINUTE, row, out_of_service=True)
     assert {signs.sign(np.full(60, level)) for level in (0.1, 15.0)} == {"unsure"}
 
 

@@ -12,13 +12,14 @@ from msgspec import Struct
 
 from offnorm.config.settings import Machine, Signal
 from offnorm.signals.arrays import Floats
-from offnorm.times import MINUTE
+from offnorm.times import DAY, MINUTE
 
 Sign = Literal["rests", "unsure", "on", "runs"]  # the least telling first
 
 WINDOW_MS = 20 * MINUTE  # a level counts once it is held for so long, unlike noise or a spike
 WINDOWS = 6  # within which a start or a stop is over, unlike a change of the weather
 FAINT = 1  # in a signal's units: a smaller change may be a contact, or a sensor's offset
+BETWEEN = 24  # times the mean move between windows, which noise may reach within weeks
 TURNING_RPM = 100  # well above a tachometer's offset
 TURNS = "rpm|r/min"
 MOVES = f"{TURNS}|gpm|cfm|(?!m/s|km/h|mm/h).+/(s|min|h)"  # but not wind and rain
@@ -46,12 +47,13 @@ class RunSigns:
             np.array([_has(signal, units) for signal in signals], bool)
             for units in (TURNS, MOVES, WORKS)
         )
-        new = [0.0] * 3 + [np.nan] * 2 * WINDOWS
+        new = [0.0] * 4 + [np.nan] * 2 * WINDOWS
         columns = [saved.levels.get(identity, new) for identity in self._identities]
         self._levels = np.array(columns).reshape(len(signals), len(new)).T
-        # The most that it has held, its largest switch, and the lower end of its latest.
-        self._peak, self._switch, self._rest = self._levels[:3]
-        self._floors, self._ceilings = np.split(self._levels[3:], 2)  # the open window first
+        # The most that it has held, its largest switch, the lower end of its latest, and how large
+        # a switch its noise can mimic.
+        self._peak, self._switch, self._rest, self._chance = self._levels[:4]
+        self._floors, self._ceilings = np.split(self._levels[4:], 2)  # the open window first
 
     def save(self) -> SavedSigns:
         columns = self._levels.T.tolist()
@@ -84,7 +86,7 @@ class RunSigns:
         if not np.nan_to_num(values).any():
             return "rests"
         risen, span = abs(values[self._voters]) - self._rest, self._peak - self._rest
-        switches = self._switch > np.fmax(self._peak / 3, FAINT)
+        switches = self._switch > np.fmax(self._peak / 3, FAINT + self._chance)
         moves = self._moves
         # What moves at all may run, perhaps far more gently than before.
         still = moves & (risen <= np.fmin(span / 5, FAINT))
@@ -102,8 +104,12 @@ class RunSigns:
     def _close_window(self) -> None:
         high, low = np.fmax.reduce(self._floors), np.fmin.reduce(self._ceilings)
         self._peak[:] = np.fmax(self._peak, high)
-        noise = np.median(np.nan_to_num(self._ceilings - self._floors), axis=0)
-        switch = np.where((low < high / 5) & (high - low > 2 * noise), high - low, 0)
+        ranges = np.nan_to_num(self._ceilings - self._floors)
+        noise = 2 * np.median(ranges, axis=0)
+        # The noise of a signal that is seldom read shows only from one window to the next.
+        between = np.fmax(abs(self._floors[0] - self._floors[1]) - ranges[:2].max(axis=0), 0)
+        self._chance += (noise + BETWEEN * between - self._chance) * WINDOW_MS / DAY
+        switch = np.where((low < high / 5) & (high - low > noise), high - low, 0)
         self._switch[:] = np.fmax(self._switch, switch)
         np.copyto(self._rest, low, where=switch > self._peak / 3)
 
