@@ -100,7 +100,32 @@ def ball_mill(p: Plant) -> tuple[Signals, Signals]:
     }
 
 
+def winder(p: Plant) -> tuple[Signals, Signals]:
+    """A centre winder for film. Its roll grows in area with the web, and is changed when full."""
+    line = p.spells([0, 180, 240, 300, 300, 380], 1, 5)
+    on = line > 0
+    roll = np.sqrt(0.3**2 + (line.cumsum() / p.per_hour / 520) % 1 * (1.2**2 - 0.3**2))
+    dancer = p.fault("winder dancer sticks and slips", 0, 7, 1, on)
+    chuck = p.fault("winder chuck bearing drags", 34, 66, 30, on)
+    bar = p.fault("winder static bar fails", 0, 22, 2, on)
+    nip = p.fault("winder lay-on roller bounces at speed", 1, 40, 3, line > 270)
+    tension = on * (900 - 220 * roll) * (1 + 0.075 * dancer * p.sway(0.01))
+    rpm = line / (np.pi * roll)
+    torque = tension * roll / 2 + on * (18 + 0.05 * rpm + 48 * chuck)
+    motor = 27 + p.daily(15) + p.follow(8 * on + 2.2e-4 * torque**2, 0.7)
+    return {"line_mmin": p.sensor(line, 0.4, 0), "roll_m": p.sensor(roll, 0.001, 3)}, {
+        "tension_n": p.sensor(tension, 3.5, 0, 2),
+        "torque_nm": p.sensor(torque, 2, 0, 1.8),
+        "spindle_rpm": p.sensor(rpm, 0.5, 1),
+        "static_kv": p.sensor((line / 300) ** 0.8 * (2.2 + 1.5 * bar), 0.07, 2, 0.06),
+        "nip_mms": p.sensor(
+            (line / 200) ** 2 + nip * np.maximum(line - 220, 0) / 105, 0.05, 2, 0.03
+        ),
+        "motor_c": p.sensor(motor, 0.15, 1, 0.7),
+    }
+
+
 if __name__ == "__main__":
     args = parse_arguments("Write simulated process machines as a labelled set.")
-    faulty = [cooling_tower, diesel_generator, rotary_dryer, reverse_osmosis, ball_mill]
+    faulty = [cooling_tower, diesel_generator, rotary_dryer, reverse_osmosis, ball_mill, winder]
     write_set(args.out / "process", faulty, args.seed, 60, learn_days=7, days=33)

@@ -5,31 +5,6 @@ import numpy as np
 from benchmarks.detection.machines import Plant, Signals, parse_arguments, write_set
 
 
-def winder(p: Plant) -> tuple[Signals, Signals]:
-    """A centre winder for film. Its roll grows in area with the web, and is changed when full."""
-    line = p.spells([0, 180, 240, 300, 300, 380], 1, 5)
-    on = line > 0
-    roll = np.sqrt(0.3**2 + (line.cumsum() / p.per_hour / 520) % 1 * (1.2**2 - 0.3**2))
-    dancer = p.fault("winder dancer sticks and slips", 0, 7, 1, on)
-    chuck = p.fault("winder chuck bearing drags", 34, 66, 30, on)
-    bar = p.fault("winder static bar fails", 0, 22, 2, on)
-    nip = p.fault("winder lay-on roller bounces at speed", 1, 40, 3, line > 270)
-    tension = on * (900 - 220 * roll) * (1 + 0.075 * dancer * p.sway(0.01))
-    rpm = line / (np.pi * roll)
-    torque = tension * roll / 2 + on * (18 + 0.05 * rpm + 48 * chuck)
-    motor = 27 + p.daily(15) + p.follow(8 * on + 2.2e-4 * torque**2, 0.7)
-    return {"line_mmin": p.sensor(line, 0.4, 0), "roll_m": p.sensor(roll, 0.001, 3)}, {
-        "tension_n": p.sensor(tension, 3.5, 0, 2),
-        "torque_nm": p.sensor(torque, 2, 0, 1.8),
-        "spindle_rpm": p.sensor(rpm, 0.5, 1),
-        "static_kv": p.sensor((line / 300) ** 0.8 * (2.2 + 1.5 * bar), 0.07, 2, 0.06),
-        "nip_mms": p.sensor(
-            (line / 200) ** 2 + nip * np.maximum(line - 220, 0) / 105, 0.05, 2, 0.03
-        ),
-        "motor_c": p.sensor(motor, 0.15, 1, 0.7),
-    }
-
-
 def billet_heater(p: Plant) -> tuple[Signals, Signals]:
     """An induction coil in a resonant circuit. Thin billets couple less well than thick ones."""
     rate = p.spells([0, 1.2, 1.6, 2, 2, 2.5], 1, 4) * (p.hour >= 5)
@@ -238,7 +213,7 @@ def heating_substation(p: Plant) -> tuple[Signals, Signals]:
 
 if __name__ == "__main__":
     args = parse_arguments("Write held-out machines as labelled sets.")
-    faulty = [winder, billet_heater, distillation_column, battery_rack]
+    faulty = [billet_heater, distillation_column, battery_rack]
     faulty += [francis_turbine, precipitator, uv_reactor, fibre_laser]
     healthy = [gas_turbine, heating_substation]
     write_set(args.out / "unseen", faulty, args.seed, 60, learn_days=7, days=33)

@@ -187,6 +187,17 @@ def test_a_room_that_follows_the_weather_by_days_is_no_drift():
     assert judge(room[:, None], HOUR, 14 * 24) == []
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_level_may_stay_wherever_a_stop_finds_it_and_for_any_time(seed):
+    rows = pump(seed, 14, speeds=(0.8, 0.9, 0.9, 1, 1, 0))
+    rows[11 * DAY_ROWS : 12 * DAY_ROWS, 0] = 0
+    speed = np.where(rows[:, 0] > 100, rows[:, 0], 0)
+    roll = 1 + speed.cumsum() / 1e5 % 1
+    rows = np.column_stack([speed, roll, (speed > 0) * 100 * roll, (speed > 0) * 50 / roll])
+    rows += (rows > 0) * (noise(len(rows), 4, seed) - 50) * [1, 0.002, 0.5, 0.2]
+    assert judge(rows, PERIOD, DAY_ROWS) == []
+
+
 def test_a_new_mix_of_familiar_conditions_is_no_anomaly():
     rng, count = np.random.default_rng(0), 9 * DAY_ROWS
     heat = np.repeat(rng.uniform(1, 5, count // 40 + 1), 40)[:count]

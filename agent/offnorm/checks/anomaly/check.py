@@ -168,6 +168,7 @@ class Anomalies(PerSignal):
             if model and not self._relations.declared:
                 strictness = strictness * np.where(self._relations.followers(), FOLLOWER, 1)
                 dwells = np.where(self.own.pace.age < WEEK_MS, model.switches, model.thresholded)
+                dwells |= model.stops.known  # one may last for any time
             rates = np.nan_to_num(records[:, Test.HIGH], neginf=0)
             least = LEAST_RATE * np.abs(rates) * self._rates
             step = np.where(self._rates, steps, np.nan)

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from offnorm.checks.expected import selection
 from offnorm.checks.expected.features import Features, even_ranks, moments_of
+from offnorm.checks.expected.stops import Stops
 from offnorm.methods.exact import best_cut
 from offnorm.signals.arrays import Flags, Floats, Ints, share_of
 
@@ -41,6 +42,7 @@ class Roles:
     families: Ints  # signals of one family are worked out from the same readings
     declared: bool  # the inputs are the machine's conditions
     counts: Floats  # each signal's resolution
+    zeros: Floats  # and what stands for 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,6 +100,8 @@ class Model:
         self.switches = gapped & ((self.gains < GAIN) | roles.declared)
         causes = self._features.inputs[0, self._terms[np.arange(count), sizes.argmax(axis=1)]]
         self.thresholded = self.switches & ~gapped[causes]  # by a load that moves smoothly
+        self.stops = Stops(rows, causes, roles.zeros)
+        self.stops.known &= (self.gains < GAIN) & (not roles.declared)
 
     def partners(self, signal: int) -> list[int]:
         """The inputs of a signal, the most telling first."""
@@ -125,6 +129,7 @@ class Model:
             # A condition that has explained nothing so far may do so out there.
             far = caution * novelty[:, self._features.main].max(axis=1, keepdims=True)
             spreads *= 1 + far / 2 + (far / DOUBTFUL) ** 2
+        spreads += self.swings * self.stops.unjudged(rows)
         widened = self._widening(caution * BEYOND * novelty) + unproven
         familiar = ~(spreads + widened > 1.5 * usual + 1e-9)
         moving = MOVING * self._features.movement(rows, lags)

@@ -294,7 +294,10 @@ class Relations(PerSignal):
             inputs = self.roles.inputs & ~among(self._names, state.excluded)
             needed = self.roles.needed | among(self._names, state.needed)
             rows, lags = self.samples.kept()
-            roles = replace(self.roles, inputs=inputs, needed=needed, counts=self.counts)
+            zeros = self._frame.inside(np.zeros(len(inputs)))
+            roles = replace(
+                self.roles, inputs=inputs, needed=needed, counts=self.counts, zeros=zeros
+            )
             model = Model(rows, self._shaped(lags), roles)
             self.model = model if model.explains.any() else None
         state.explains = self.model is not None
@@ -353,5 +356,6 @@ def _roles(machine: Machine, tracks: Sequence[Track]) -> Roles:
         targets & bool(conditions),
         families,
         bool(conditions),
-        np.zeros(len(tracks)),
+        counts=np.zeros(len(tracks)),
+        zeros=np.full(len(tracks), np.nan),
     )
