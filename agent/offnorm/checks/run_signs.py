@@ -11,7 +11,7 @@ import numpy as np
 from msgspec import Struct
 
 from offnorm.config.settings import Machine, Signal
-from offnorm.signals.arrays import Floats
+from offnorm.signals.arrays import Floats, share_of
 from offnorm.times import DAY, MINUTE
 
 Sign = Literal["rests", "unsure", "on", "runs"]  # the least telling first
@@ -105,7 +105,7 @@ class RunSigns:
         high, low = np.fmax.reduce(self._floors), np.fmin.reduce(self._ceilings)
         self._peak[:] = np.fmax(self._peak, high)
         ranges = np.nan_to_num(self._ceilings - self._floors)
-        noise = 2 * np.median(ranges, axis=0)
+        noise = 2 * share_of(ranges.T, 0.5)
         # The noise of a signal that is seldom read shows only from one window to the next.
         between = np.fmax(abs(self._floors[0] - self._floors[1]) - ranges[:2].max(axis=0), 0)
         self._chance += (noise + BETWEEN * between - self._chance) * WINDOW_MS / DAY
