@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PIP := $(BIN)/pip install --quiet --disable-pip-version-check --no-compile
+PIP := $(BIN)/pip install --quiet --disable-pip-version-check
 DECODER := tests/uplink/tahu
 
 # The tests start hundreds of processes. Each module is compiled once, when it is first imported.
@@ -68,7 +68,7 @@ $(BIN)/pip:
 	@touch $@
 
 .venv/.development: pyproject.toml | $(BIN)/pip
-	$(PIP) -e '.[dev,sparkplug]'
+	$(PIP) --no-compile -e '.[dev,sparkplug]'
 	@touch $@ .venv/.product
 
 .venv-lowest/.ready: pyproject.toml | $(BIN)/pip
