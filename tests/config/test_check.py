@@ -100,11 +100,22 @@ def test_polls_that_cannot_fit_a_serial_bus(folder, tmp_path):
             f'{PUMP}bit = 2\n[detection]\nrunning = {{ signal = "speed", above = 1 }}',
             "running.above = 1 can never be passed",
         ),
+        (
+            "machines/pump-1.toml",
+            f'{PUMP}[signals.on]\nformula = "speed > 100"\n'
+            '[detection]\nrunning = { signal = "on", above = 1 }',
+            "this formula reads from 0 to 1; write 0.5",
+        ),
     ],
 )
 def test_warnings(folder, file, content, warning):
     [found] = warnings(folder.gateway(UPLINK).write(file, content))
     assert warning in found
+
+
+def test_a_formula_in_place_of_a_name_is_shown_its_place(folder):
+    machine = folder.machine(f'{PUMP}[detection]\ncycle = "speed > 100 and speed < 900"')
+    assert "give a formula a [signals.NAME] of its own" in check(machine).stderr
 
 
 def test_a_terminal_without_unicode(folder):

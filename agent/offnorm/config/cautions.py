@@ -83,10 +83,14 @@ def _levels_out_of_reach(machine: Machine) -> Iterator[str]:
     """A limit that no reading can pass looks like a healthy machine."""
     running = machine.detection.running
     for signal in machine.signals:
-        if not (point := signal.point) or not (reach := point.reach):
+        if signal.formula and signal.formula.is_yes_or_no:
+            least, most, kind, remedy = 0.0, 1.0, "formula", "write 0.5"
+        elif (point := signal.point) and (reach := point.reach):
+            ends = (reach.least, reach.most)
+            least, most = sorted(end * point.scale + point.offset for end in ends)
+            kind, remedy = reach.kind, "correct it, the type or the scale"
+        else:
             continue
-        ends = (reach.least, reach.most)
-        least, most = sorted(end * point.scale + point.offset for end in ends)
         levels = signal.limits.levels() if signal.limits else {}
         if running and running.signal == signal.name:
             levels["running.above"] = running.above
@@ -94,6 +98,5 @@ def _levels_out_of_reach(machine: Machine) -> Iterator[str]:
             if level <= least if key.endswith("low") else level >= most:
                 yield (
                     f"machines/{machine.name}.toml: signals.{signal.name}: {key} = {level:g} can "
-                    f"never be passed, as this {reach.kind} reads from "
-                    f"{least:g} to {most:g}; correct it, the type or the scale"
+                    f"never be passed, as this {kind} reads from {least:g} to {most:g}; {remedy}"
                 )

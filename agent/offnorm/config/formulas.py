@@ -15,8 +15,9 @@ def formula(value: object) -> Formula:
     from offnorm.signals.expression import Expression  # with its library, only where used
 
     text = values.prose(value)
-    inputs = dict.fromkeys(term.signal for term in Expression(text).terms)
-    return Formula(text=text, inputs=tuple(inputs))
+    expression = Expression(text)
+    inputs = dict.fromkeys(term.signal for term in expression.terms)
+    return Formula(text=text, inputs=tuple(inputs), is_yes_or_no=expression.is_yes_or_no)
 
 
 def link_formulas(signals: Sequence[Signal], tables: Table, live: bool) -> tuple[Signal, ...]:
@@ -25,10 +26,11 @@ def link_formulas(signals: Sequence[Signal], tables: Table, live: bool) -> tuple
     A replay takes signals from its file too, so there a formula may name any column.
     """
     by_name = {signal.name: signal for signal in signals}
-    graph = {signal.name: signal.formula.inputs for signal in signals if signal.formula}
+    formulas = {signal.name: signal.formula for signal in signals if signal.formula}
+    graph = {name: formula.inputs for name, formula in formulas.items()}
     for name, inputs in graph.items():
         for unknown in (one for one in inputs if live and one not in by_name):
-            odd = (one for one in by_name if unknown in one and not one.isidentifier())
+            odd = (one for one in by_name if unknown in one and one in formulas[name].text)
             quoted = next((f"write '\"{one}\"' for that one" for one in odd), None)
             remedy = quoted or suggest(unknown, [one for one in by_name if one != name])
             message = f"{values.show(unknown)} is not a signal of this machine; {remedy}"

@@ -152,6 +152,8 @@ def _signal_name(signals: list[str] | None, value: object) -> str:
     name = values.line(value)
     if signals and name not in signals:
         remedy = suggest(name, signals)
+        if remedy.startswith("write one of") and not set(name).isdisjoint("<>=(*+"):
+            remedy = "give a formula a [signals.NAME] of its own, and write that name here"
         raise ValueError(f"{values.show(name)} is not a signal of this machine; {remedy}")
     return name
 

@@ -61,6 +61,7 @@ class Codes(Struct, frozen=True, kw_only=True):
 class Formula(Struct, frozen=True, kw_only=True):
     text: str
     inputs: tuple[str, ...]
+    is_yes_or_no: bool = False
 
 
 class Signal(Struct, frozen=True, kw_only=True):
@@ -89,6 +90,10 @@ class Signal(Struct, frozen=True, kw_only=True):
     def identity(self) -> str:
         """What is known of it is saved under this."""
         return f"{self.name}\n{self.meaning}"
+
+    @property
+    def in_formula(self) -> str:
+        return self.name if self.name.isidentifier() else f'"{self.name}"'
 
 
 def meaning_of(parts: list[object]) -> str:

@@ -73,6 +73,9 @@ class Expression:
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             where = f" at character {at}" if (at := getattr(error, "offset", None)) else ""
             raise ValueError(f"cannot be read{where}; {_ALLOWED}; {_QUOTING}") from None
+        # Python would take the end of `speed #2` for a comment.
+        if b"#" in self._text.encode()[tree.end_col_offset :]:
+            raise ValueError(f"has a # outside quotes; {_QUOTING}")
         self._tree = self._checked(tree, 0)
         if not self.terms:
             raise ValueError("names no signal, so it would never have a reading")
@@ -82,6 +85,13 @@ class Expression:
     def meaning(self) -> str:
         """The same however it is spaced or bracketed."""
         return f"{ast.unparse(self._tree)} of {[tuple(term) for term in self.terms]}"
+
+    @property
+    def is_yes_or_no(self) -> bool:
+        match self._tree:
+            case ast.Call(ast.Name("And" | "Or")) | ast.UnaryOp(ast.Not()):
+                return True
+        return False
 
     def evaluate(self, values: Mapping[Term, Floats]) -> Floats:
         self._evaluator.names = {f"t{at}": values[term] for at, term in enumerate(self.terms)}
@@ -142,6 +152,8 @@ def _mistake(node: ast.expr) -> str:
     match node:
         case ast.BinOp(op=ast.BitXor()):
             return "is not arithmetic; write ** for a power"
+        case ast.Constant(value=int() | float()):
+            return "is too large"
         case ast.Tuple():
             return "is a list; write decimals with a point"
         case ast.Attribute() | ast.Subscript():
