@@ -9,6 +9,7 @@ from offnorm.alarms.events import Alarm, Event
 from offnorm.checks.rhythm import PATIENCE_MS, PERIODS
 from offnorm.config.settings import Gateway
 from offnorm.engine.engine import Engine
+from offnorm.engine.signal_states import reversal
 from offnorm.history.history import History
 from offnorm.history.matching import Match
 from offnorm.history.problems import listed
@@ -68,6 +69,19 @@ class Replay:
             found.append(f"Still learning at the end of the file: {listed(learning)}.")
         if missing := self._match.missing:
             found.append(f"Not judged, as the file has no numbers for them: {listed(missing)}.")
+        running = machine.detection.running
+        for signal, series in zip(machine.signals, self._match.series, strict=False):
+            if not series.count:
+                continue
+            drives = running and signal.name == running.signal and -series.min > series.max / 2
+            if drives and (advice := reversal(machine, series.min)):
+                found.append(f"{advice}.")
+            if signal.name == machine.detection.cycle and (series.min % 1 or series.max % 1):
+                middle = (series.min + series.max) / 2
+                found.append(
+                    f"{signal.name} is no count or bit, so even its noise begins a cycle; let "
+                    f"`cycle` name a signal with formula = '{signal.in_formula} > {middle:.3g}'."
+                )
         return found
 
     def suggestion(self) -> list[str]:

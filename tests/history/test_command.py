@@ -69,6 +69,15 @@ def test_a_signal_that_never_finished_learning_is_named(replay):
     assert 'Still learning at the end of the file: "late".' in output
 
 
+def test_settings_that_do_not_fit_the_readings_are_pointed_out(replay, tmp_path):
+    assert "formula = 'x > 49." in replay(column(NOISE, ","), "--cycle", "x").output
+    settings = '[detection]\nrunning = { signal = "x", above = 20 }\n[signals.x]'
+    (tmp_path / "m.toml").write_text(settings)
+    for rows, reverses in [(NOISE, False), (np.append(-NOISE, NOISE), True)]:
+        output = replay(column(rows, ","), "--machine", "m.toml").output
+        assert ("formula = 'abs(x)'" in output) == reverses
+
+
 def test_only_a_real_gap_raises_no_data(events):
     lines = column(NOISE[:60], ",", step=3600)
     assert events(lines, "--learn", "30d") == []

@@ -71,19 +71,10 @@ class SignalStates(NamedTuple):
         return statuses
 
     def reversal(self) -> str | None:
-        """A drive that runs backwards counts as stopped, which is seldom meant."""
         if not (self.stopped and (running := self.machine.detection.running)):
             return None
-        position = self.machine.position(running.signal)
-        speed = float(self.silence.last_value[position])
-        if not speed < -running.above < 0:
-            return None
-        name = running.signal if running.signal.isidentifier() else f'"{running.signal}"'
-        return (
-            f"{running.signal} is {quantity(speed, self.machine.signals[position].units)}, which "
-            f"counts as stopped; to watch it in reverse too, let `running` name a signal with "
-            f"formula = 'abs({name})'"
-        )
+        speed = self.silence.last_value[self.machine.position(running.signal)]
+        return reversal(self.machine, float(speed))
 
     def _with_reasons(self) -> list[tuple[SignalState, str | None]]:
         if self.out_of_service:
@@ -110,3 +101,14 @@ class SignalStates(NamedTuple):
         if signal.name != running.signal:
             return self.stopped  # a ratio, say, has no value then
         return any(map(self.silence.no_data.may_sleep, self.machine.origins(position)))
+
+
+def reversal(machine: Machine, speed: float) -> str | None:
+    """A drive that runs backwards counts as stopped, which is seldom meant."""
+    if not ((running := machine.detection.running) and speed < -running.above < 0):
+        return None
+    signal = machine.signals[machine.position(running.signal)]
+    return (
+        f"{signal.name} at {quantity(speed, signal.units)} counts as stopped; to watch it in "
+        f"reverse too, let `running` name a signal with formula = 'abs({signal.in_formula})'"
+    )
