@@ -75,13 +75,11 @@ class LearnedChecks:
 
     def states(self) -> list[Literal["learning", "watching"]]:
         checks, count = self._checks, len(self._machine.signals)
-        conditions = self._machine.detection.conditions
-        return [
-            "watching" if ready or signal.name in conditions else "learning"
-            for signal, ready in zip(
-                self._machine.signals, checks.anomalies.own.ready[:count].tolist(), strict=True
-            )
-        ]
+        ready = checks.anomalies.own.ready[:count].copy()
+        ready[[self._positions[name] for name in self._machine.detection.conditions]] = True
+        if trigger := self._machine.detection.cycle:  # whose first track is the cycle's length
+            ready[self._positions[trigger]] = checks.anomalies.own.ready[count]
+        return ["watching" if one else "learning" for one in ready.tolist()]
 
     def remarks(self) -> dict[int, str]:
         """Why some signals are watched less closely than they could be."""
@@ -89,6 +87,9 @@ class LearnedChecks:
         own, count = checks.anomalies.own, len(self._machine.signals)
         seasonal = np.flatnonzero(own.postponed()[:count]).tolist()
         remarks = dict.fromkeys(seasonal, "still learning its first season of work")
+        if (trigger := self._machine.detection.cycle) and not own.ready[count]:
+            seen = own.pace.readings[count]
+            remarks[self._positions[trigger]] = f"still learning its cycles, with {seen} so far"
         if not relations.declared:
             return remarks
         judged = [at for at in range(count) if checks.tracks[at].judged and own.ready[at]]

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from offnorm.signals.arrays import Column, Floats, PerSignal
+from offnorm.signals.arrays import Column, Flags, Floats, Ints, PerSignal
 from offnorm.signals.rows import Readings
 from offnorm.signals.tracks import OF_SIGNALS, Track
 from offnorm.times import HOUR, SECOND
+
+LEAST_LEAD = 3  # more cycles with a stop than without, for stops to be part of the cycle
 
 
 class Cycles(PerSignal):
@@ -19,8 +21,10 @@ class Cycles(PerSignal):
     count = Column(0)
     # The trigger's alone
     last = Column(np.nan)
-    began = Column(np.nan)  # unknown once the machine has stopped within the cycle
+    began = Column(np.nan)
     fell = Column(np.nan)
+    phases = Column(False, 2)  # whether the machine has stood in this cycle, and has run
+    lead = Column(0)
 
     def __init__(self, tracks: Sequence[Track], trigger: int) -> None:
         super().__init__(len(tracks))
@@ -43,19 +47,18 @@ class Cycles(PerSignal):
         cycles = moments[rises].searchsorted(moments, "right")
 
         began = np.append(self.began[trigger], moments[rises])
-        began[cycles[~readings.running]] = np.nan
         fell = np.append(self.fell[trigger], np.full(len(rises), np.nan))
         np.fmin.at(fell, moments[rises].searchsorted(falls, "right"), falls)
         self.began[trigger], self.fell[trigger] = began[-1], fell[-1]
         lengths = moments[rises] - began[:-1]
-        lengths[lengths <= 0] = np.nan
+        lengths[(lengths <= 0) | self._interrupted(cycles, readings.running, len(rises))] = np.nan
         found = {
             "length": lengths / SECOND,
             "starts": HOUR / lengths,
             "share": 100 * (fell - began)[:-1] / lengths,
         }
 
-        known = ~np.isnan(readings.values)
+        known = ~np.isnan(readings.values) & readings.running
         cells, tables = (cycles[known], readings.signals[known]), []
         for name, join in zip(
             ("highest", "lowest", "total", "count"),
@@ -83,3 +86,14 @@ class Cycles(PerSignal):
         return Readings(
             readings.times[at], moments[at], signals, np.array(columns).T.ravel(), running
         )
+
+    def _interrupted(self, cycles: Ints, running: Flags, ended: int) -> Flags:
+        """A stop spoils a cycle, unless most have one, as those of a pump on a float switch do."""
+        trigger, phases = self._trigger, np.zeros((ended + 1, 2), np.bool_)
+        phases[0] = self.phases[trigger]
+        phases[cycles, running.astype(np.intp)] = True
+        stood, ran = phases[:-1].T
+        leads = np.append(self.lead[trigger], np.where(stood, 1, -1) * ran).cumsum()
+        self.phases[trigger], self.lead[trigger] = phases[-1], leads[-1]
+        interrupted: Flags = stood & (leads[1:] < LEAST_LEAD)
+        return interrupted

@@ -19,7 +19,7 @@ def feature_chart(feature: Feature) -> int:
 
 
 class CycleCharts(Charts):
-    """Adds a reading to each of those charts as a cycle ends, unless the machine stopped in it."""
+    """Adds a reading to each of those charts as a cycle ends."""
 
     def __init__(self, signals: Mapping[int, Signal], detection: Detection) -> None:
         super().__init__(signals)
