@@ -109,6 +109,7 @@ class RunSigns:
         # The noise of a signal that is seldom read shows only from one window to the next.
         between = np.fmax(abs(self._floors[0] - self._floors[1]) - ranges[:2].max(axis=0), 0)
         self._chance += (noise + BETWEEN * between - self._chance) * WINDOW_MS / DAY
+        # A switch is kept for good, so `_chance`, which fades with the noise, is not enough here.
         switch = np.where((low < high / 5) & (high - low > noise), high - low, 0)
         self._switch[:] = np.fmax(self._switch, switch)
         np.copyto(self._rest, low, where=switch > self._peak / 3)
