@@ -77,6 +77,12 @@ def test_arithmetic(build, formula, value):
     np.testing.assert_array_equal(values_of(rig.stored), [value])
 
 
+def test_zero_has_no_sign(build):
+    rig = Rig(build("-a"))
+    rig.feed([(0, 1)])
+    assert [f"{value:g}" for value in values_of(rig.stored)] == ["0"]
+
+
 @pytest.mark.parametrize("formula", ["a > 1", "a * 0", "max(a, 1)", "1 or a", "a ** 0", "not a"])
 def test_a_bad_input_gives_a_bad_reading(build, formula):
     rig = Rig(build(formula))

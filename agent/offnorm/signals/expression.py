@@ -96,7 +96,7 @@ class Expression:
     def evaluate(self, values: Mapping[Term, Floats]) -> Floats:
         self._evaluator.names = {f"t{at}": values[term] for at, term in enumerate(self.terms)}
         with np.errstate(all="ignore"):
-            return _OPERATORS[ast.UAdd](self._evaluator.eval(self._text, self._tree))
+            return _OPERATORS[ast.Add](self._evaluator.eval(self._text, self._tree), 0.0)  # no -0
 
     def _checked(self, node: ast.expr, depth: int) -> ast.expr:
         """The same in a form that works on arrays, where Python's `and` and `a < b < c` do not."""
