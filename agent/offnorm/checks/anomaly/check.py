@@ -7,7 +7,7 @@ import numpy as np
 from offnorm.alarms.incidents import News
 from offnorm.checks.anomaly.baseline import WEEK_MS, Allowance, Baseline
 from offnorm.checks.anomaly.confirmation import Confirmation, Episodes
-from offnorm.checks.anomaly.margins import COUNTS, STRICTNESS
+from offnorm.checks.anomaly.margins import COUNTS, LONGEST_MS, STRICTNESS
 from offnorm.checks.anomaly.ranges import LEVEL, MEASURES, widths
 from offnorm.checks.anomaly.scales import RATIO, Test
 from offnorm.checks.anomaly.scene import Scene
@@ -21,7 +21,7 @@ from offnorm.signals.arrays import Column, Flags, Floats, Ints, PerSignal, Serie
 from offnorm.signals.frame import Frame
 from offnorm.signals.rows import Readings
 from offnorm.signals.tracks import Track
-from offnorm.times import DAY, HOUR
+from offnorm.times import DAY
 
 # Of the margin, from the finest scale: a relation is steadier than its signal, but errs briefly.
 RESIDUAL = np.array([[1.1], [0.85], [0.7]])
@@ -34,7 +34,6 @@ LOOSE = 4, 2  # a spread of over so many times the noise, and times what is usua
 LOOSEST = 5  # times the margin
 LEAST_SWING = 0.05  # of what the load does to a signal: a fit may be that far off for days
 LEAST_DAILY = 0.35  # of the range of the signal's level
-LONGEST_MS = 5 * HOUR  # span; with conditions there is one scale more, and slower is drift
 FIRST_WEEK = 2.0, 6.0  # times the margin and the least margin more, fading over a week
 SEASON_MS = 60 * DAY  # without a new high, after which a signal has seen its season
 FRESH_MS = 7 * DAY

@@ -26,6 +26,8 @@ SWING_MS, SWING_POWER = 4 * HOUR, 2.6
 MOST_UNSEEN, NOISE_SMOOTHNESS = 50, 0.2
 
 MOST_GROWTH = 8.0
+LONGEST_MS = 5 * HOUR  # span; with conditions there is one scale more, and slower is drift
+SLOW_GROWTH = np.array([1, 2, 1, 1])  # the most at that one: a season creeps, but hardly steps
 LEAST_WINDOWS = 20
 SPIKE_SCALES = 3  # a mean of a coarser scale is no spike
 ONE_CHANCE_MS = np.array([5 * MINUTE, 15 * SECOND, 15 * SECOND, 15 * SECOND])
@@ -73,6 +75,8 @@ def margins(seen: Experience, signals: int, strictness: Floats) -> Floats:
     """Infinite where too little has been seen. `signals` is how many the machine has."""
     growth, smoothness = (factor[:, None, None] for factor in wander(seen))
     growth = growths(seen) ** OWN_GROWTH * growth**LEVEL_GROWTH
+    # Or else one missed fault, or one day of ice, would open every scale wide for two years.
+    growth = np.where(seen.spans[..., None] > LONGEST_MS, np.minimum(growth, SLOW_GROWTH), growth)
     youth = np.exp(YOUTH / np.sqrt(np.maximum(seen.windows, 1))) * smoothness
     spans = seen.spans[..., None].repeat(len(SHARES), axis=-1)
     spans[..., MEAN] = seen.spans[:, :1]
