@@ -123,11 +123,31 @@ def test_watching_falls_back_while_a_condition_is_missing():
     assert watch.statuses()[3].reason is None
 
 
-def test_a_condition_that_freezes_is_stuck():
+@pytest.mark.parametrize("days", [(3, 5), (0, 15)])
+def test_a_condition_that_was_out_for_days_explains_the_rest_once_it_is_back(days):
+    rows = pump(days=22)
+    changes = np.flatnonzero(np.abs(np.diff(rows[:, 0])) > 400) + 1
+    rows[changes[changes >= days[0] * DAY_ROWS][0] * bool(days[0]) : days[1] * DAY_ROWS, 0] = np.nan
+    rows[20 * DAY_ROWS :, 3] *= 1.35
+    (found,) = raised(watch_pump(True).feed(block(rows, PERIOD)))
+    assert "with speed at" in found.message
+    assert row_of(found.time, PERIOD) >= 20 * DAY_ROWS
+
+
+@pytest.mark.parametrize("told", [True, False])
+def test_a_condition_that_fails_as_the_load_changes_blames_nothing(told):
+    rows = pump(later=0.5)
+    rows[FAULT.start + 200 : FAULT.stop] = pump(later=1.0)[FAULT.start + 200 : FAULT.stop]
+    rows[FAULT.start + 200 :, 0] = np.nan
+    assert watch_pump(told).feed(block(rows[: FAULT.start + 230], PERIOD)) == []
+
+
+@pytest.mark.parametrize("off", [0, 900])
+def test_a_condition_that_freezes_is_stuck_and_blames_no_other_signal(off):
     rows = pump(later=0.85)
-    rows[FAULT, 0] = rows[FAULT.start, 0]
-    events = watch_pump(True).feed(block(rows[: FAULT.start + 400], PERIOD))
-    assert [names(one) for one in raised(events) if one.kind == "stuck"] == [["speed"]]
+    rows[FAULT, 0] = rows[FAULT.start, 0] - off
+    events = watch_pump(True).feed(block(rows, PERIOD))
+    assert [(one.kind, names(one)) for one in raised(events)] == [("stuck", ["speed"])]
 
 
 def test_a_recipe_that_is_sent_only_when_it_changes_explains_the_rest():

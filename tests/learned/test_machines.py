@@ -76,6 +76,17 @@ def test_stopped_and_settling_time_is_neither_judged_nor_learned():
     assert 5000 < row_of(found.time) < 5010
 
 
+@pytest.mark.parametrize("coast", [5, 30, 300])
+def test_the_way_down_to_a_stop_is_no_anomaly_but_a_lower_speed_that_stays_is(coast):
+    share = np.ones(7000)
+    for stop in (2000, 4000):
+        share[stop : stop + 600] = (1 - np.arange(600) / coast).clip(0)
+    share[6000:] = 0.9
+    rows = noise(7000, 2) - 50 + np.column_stack([1450 * share, 100 * share**2])
+    (found,) = raised(judge(rows, running=RUNNING))
+    assert 6000 < row_of(found.time) < 6090
+
+
 def test_states_follow_running_time():
     watch, start = Watch(machine(2, running=RUNNING)), MONDAY
     for level, length, state in [

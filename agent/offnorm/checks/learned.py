@@ -19,6 +19,7 @@ from offnorm.checks.expected.daily import HALF_DAY, Daily
 from offnorm.checks.expected.relations import Relations
 from offnorm.checks.firsts import First
 from offnorm.checks.judged import Observer, judged
+from offnorm.checks.run_down import RunDown
 from offnorm.checks.stuck import Stuck
 from offnorm.config.settings import Machine
 from offnorm.signals.arrays import Column, Flags, Floats, Ints, PerSignal, Series
@@ -51,10 +52,11 @@ class Learned(PerSignal):
         self.relations = Relations(machine, tracks, self.frame)
         watched = np.array([track.judged for track in tracks], np.bool_)
         self.daily = Daily(watched & (not self.relations.declared), self.frame)
-        self.anomalies = Anomalies(tracks, machine.detection.learn_ms, self.frame, self.relations)
+        self.anomalies = Anomalies(machine, tracks, self.frame, self.relations)
         self.stuck = Stuck(tracks, self.anomalies.own.pace)
         self.drift = Drift(tracks, self.frame, self.relations)
-        conditions = machine.detection.conditions
+        conditions, running = machine.detection.conditions, machine.detection.running
+        self.run_down = RunDown(len(tracks), machine.position(running.signal)) if running else None
         self._followed = np.array(
             [t.signal.detect or t.name in conditions for t in tracks], np.bool_
         )
@@ -65,6 +67,8 @@ class Learned(PerSignal):
         yield from (("derive", self.deriver), ("rates", self.deriver.rates))
         if self.deriver.cycles:
             yield "cycles", self.deriver.cycles
+        if self.run_down:
+            yield "run down", self.run_down
         for prefix in ("relations", "daily", "anomalies", "drift"):
             yield from (
                 (f"{prefix}/{name}", table) for name, table in getattr(self, prefix).tables()
@@ -94,6 +98,7 @@ class Learned(PerSignal):
                 )
             count = self._until_review(readings)
             piece, readings = readings.take(slice(count)), readings.take(slice(count, None))
+            piece = self.run_down.follow(piece) if self.run_down else piece
             news = self._judge(block, piece, observer, judging)
             findings += schedule.incidents.follow(news, piece.times, piece.moments)
             schedule.moment = int(piece.moments[-1])
@@ -118,6 +123,8 @@ class Learned(PerSignal):
 
         anomalies.review(self.steps(), moment, eventful, ending)
         self.stuck.review(own.ready, own.doubt)
+        if self.run_down:
+            self.run_down.review(own)
         if own.ladder.scales:
             known = ~np.isnan(own.pace.period)
             # A condition may give few readings, and none while the machine runs.
@@ -201,7 +208,7 @@ class Learned(PerSignal):
                 self.spoiled[piece.signals[np.isnan(values)]] = True
         related = self.relations.follow(live, with_open_row=observer is not None)
         found, proposed = self.anomalies.follow(
-            piece, series, related, self.daily.follow(live), self.stuck.limit / 4, judging
+            piece, series, related, self.daily.follow(live), self.stuck, judging
         )
         if observer:
             band = self.anomalies.band(piece, related)

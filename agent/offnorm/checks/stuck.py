@@ -31,6 +31,7 @@ class Stuck(PerSignal):
     longest = Column(0.0)
     rest = Column(np.nan)  # a value that it was seen to rest at, such as 0 while stopped
     limit = Column(np.inf)
+    unusual = Column(np.inf, dtype=np.float32)  # equal readings, long before that limit
     frozen = Column(0)  # for how many readings, while that stands
     frozen_since = Column(0)
     frozen_at = Column(np.nan)
@@ -82,6 +83,7 @@ class Stuck(PerSignal):
         wanted = np.ceil(np.maximum(LEAST_READINGS, FACTOR * self.longest) * caution)
         wanted[~(live & ready & self._watched)] = np.inf
         self.limit[:] = np.where(self.frozen > 0, self.limit, wanted)
+        self.unusual[:] = np.where(np.isinf(wanted), np.inf, np.maximum(self.longest + 1, 3))
         self.may_stop[:] = np.isnan(self.rest) & np.isfinite(wanted) & (self._pace.age <= YOUNG_MS)
 
     def _first_stop(self, series: Series, still: Ints) -> Flags:

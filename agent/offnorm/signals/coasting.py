@@ -50,7 +50,9 @@ class Coasting:
         gaps = [int(later - earlier) for earlier, later in pairwise(times[-3:])]
         regular = abs(gaps[-1] - gaps[0]) <= gaps[0] / 4
         until = int(times[-1]) + max(SPANS_MS[0], round(1.2 * gaps[-1]) * regular)
-        return until if time < until and _is_falling(times - times[-1], speeds, regular) else None
+        fallen = speeds.max() - speeds[-1] >= SMALLEST_FALL * abs(speeds[-1])
+        falling = fallen and time < until and is_falling(times - times[-1], speeds, regular, SURE)
+        return until if falling else None
 
     def _needed(self, count: int) -> slice:
         """Of the first `count` readings."""
@@ -60,13 +62,12 @@ class Coasting:
         return slice(max(min(first, count - NOISE_READINGS), count - MOST_READINGS, 0), count)
 
 
-def _is_falling(times: Times, speeds: NDArray[np.float64], regular: bool) -> bool:
-    """Over the shortest span in which it surely fell, it has not jumped or levelled off since."""
+def is_falling(times: Times, speeds: NDArray[np.float64], regular: bool, sure: float) -> bool:
+    """Over the shortest span in which it surely fell, it has not jumped or levelled off since.
+    The times end at 0."""
     bends = np.abs(np.diff(speeds[-NOISE_READINGS:], 2))  # a ramp has none, so this is noise
     noise = float(np.sort(bends)[len(bends) // 2]) / 1.65 if len(bends) else 0
     level = abs(float(speeds[-1]))
-    if speeds.max() - speeds[-1] < SMALLEST_FALL * level:
-        return False
     steepest = math.inf  # the fastest fall that the shorter spans allow
     for span in SPANS_MS:
         first = max(int(times.searchsorted(-span, "right")) - 1, 0)
@@ -75,7 +76,7 @@ def _is_falling(times: Times, speeds: NDArray[np.float64], regular: bool) -> boo
         offsets = when - when.mean()
         if not (spread := float(offsets @ offsets)):
             continue
-        fall, doubt = -float(offsets @ speeds[first:]) / spread, SURE * noise / math.sqrt(spread)
+        fall, doubt = -float(offsets @ speeds[first:]) / spread, sure * noise / math.sqrt(spread)
         if fall > max(doubt, SLOWEST_FALL * level):
             is_ramp = float(np.std(speeds[first:] + fall * offsets)) <= 2.5 * noise + 0.005 * level
             return span == SPANS_MS[0] or (is_ramp and fall < 3 * steepest)

@@ -7,6 +7,7 @@ from offnorm.signals.arrays import Column, Flags, Floats, Ints, PerSignal, Serie
 GAP = 8  # usual periods
 LEARNING_STEPS = 50  # no interval counts for more than one such share of learning
 LEAST_INTERVALS = 12
+HOLDS = 1.8, 3  # intervals, if they are regular and if not: three stale rows would move a median
 LEAST_CHANGES = 3
 UNCHANGED = 0.05  # of its value: the resolution of a signal that has hardly ever changed
 
@@ -63,7 +64,7 @@ class Pace(PerSignal):
         changed = np.isnan(known) | different
         self.period[signals] = np.where(changed, found, (known + found) / 2)
         earlier = np.where(changed, 0, 0.75 * self.patience[signals])
-        self.patience[signals] = np.maximum(3 * weighted, earlier)
+        self.patience[signals] = np.maximum(np.where(regular, *HOLDS) * weighted, earlier)
         return np.compress(different, signals)
 
     def learn(self, signals: Ints) -> None:

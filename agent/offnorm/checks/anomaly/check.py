@@ -17,6 +17,8 @@ from offnorm.checks.expected.relations import Related, Relations
 from offnorm.checks.expected.residuals import Residuals
 from offnorm.checks.expected.samples import FIRST_WEEK_MS
 from offnorm.checks.firsts import First
+from offnorm.checks.stuck import Stuck
+from offnorm.config.settings import Machine
 from offnorm.signals.arrays import Column, Flags, Floats, Ints, PerSignal, Series, among, share_of
 from offnorm.signals.frame import Frame
 from offnorm.signals.rows import Readings
@@ -47,10 +49,15 @@ class Anomalies(PerSignal):
     lessons = Column(First.NONE, dtype=np.int8)  # that its alarms have given since then
 
     def __init__(
-        self, tracks: Sequence[Track], learn_ms: int, frame: Frame, relations: Relations
+        self, machine: Machine, tracks: Sequence[Track], frame: Frame, relations: Relations
     ) -> None:
-        count = len(tracks)
+        count, learn_ms, running = (
+            len(tracks),
+            machine.detection.learn_ms,
+            machine.detection.running,
+        )
         super().__init__(count)
+        self._speed = machine.position(running.signal) if running else None
         self._tracks, self._frame, self._relations = tracks, frame, relations
         self.own = Baseline(count, learn_ms, np.float64, LONGEST_MS)
         self.load = Baseline(
@@ -89,7 +96,7 @@ class Anomalies(PerSignal):
         series: Series,
         related: Related | None,
         daily: Residuals | None,
-        suspect_after: Floats,
+        stuck: Stuck,
         judging: bool,
     ) -> tuple[list[News], list[int]]:
         """Gives the news, and the places of the readings that were proposed."""
@@ -105,7 +112,9 @@ class Anomalies(PerSignal):
         news, proposed = list[News](), list[int]()
         outs = [out for view in views.values() for out in view.suspects()] if judging else []
         if (suspects := np.any(outs, axis=0) & self.own.ready).any() or self.episodes.standing:
-            scene = Scene(readings, views, self.baselines, self._relations, related, suspect_after)
+            scene = Scene(
+                readings, views, self.baselines, self._relations, related, stuck, self._speed
+            )
             confirmation = Confirmation(self._tracks, self.episodes, scene)
             confirmation.run(suspects)
             news, proposed = confirmation.news, confirmation.candidates

@@ -88,13 +88,11 @@ class Confirmation:
     def _new_fault(self, window: Window, out: int) -> int:
         """Of the tests that are out, those that speak of one."""
         signal, ready = window.signal, self._baselines[Way.OWN].ready[window.signal]
-        if (
-            not ready
-            or self._episodes.are_void()
-            or self._scene.may_have_frozen(signal, window.place)
-        ):
+        if not ready or self._episodes.are_void():
             return 0
-        if out & STEP and self._is_repair(window):
+        if self._scene.may_be_stopping(window.place):
+            out &= 1 << Test.SPIKE
+        if self._scene.may_have_frozen(window) or (out & STEP and self._is_repair(window)):
             self._skip(signal, window.place, 0)
             return 0
         return self._scene.still_wrong(window, out)

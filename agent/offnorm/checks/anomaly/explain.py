@@ -173,8 +173,10 @@ def _off_level(seen: Sighting, track: Track, facts: _Facts, load: Load) -> tuple
 
     past = "" if seen.blamed else f", past its bound of {figures.plain(bound)}"
     # A single reading says nothing beside the figures of means that hide its noise.
-    noisy = own and seen.scale and seen.view.baseline.noise[seen.signal] > np.ptp(facts.usual) / 2
-    if noisy or (facts.value <= bound if up else facts.value >= bound):
+    baseline = seen.view.baseline
+    high, low = baseline.records(seen.signal)[0, : Test.HIGH]
+    noisy = baseline.noise[seen.signal] > np.ptp(facts.usual) / 2 or -low <= facts.value <= high
+    if (own and seen.scale and noisy) or (facts.value <= bound if up else facts.value >= bound):
         lasted = _rough(facts.span * (1 if brief else 3))
         state = f"has been about {figures(facts.measured)} for {lasted}"
         if not own:

@@ -11,7 +11,9 @@ from offnorm.checks.anomaly.views import ROUGH, View, Way, Window
 from offnorm.checks.expected.relations import Related, Relations
 from offnorm.checks.expected.samples import FIRST_WEEK_MS
 from offnorm.checks.firsts import Snapshot, values_on_demand
+from offnorm.checks.stuck import Stuck
 from offnorm.signals.arrays import Floats, share_of
+from offnorm.signals.coasting import is_falling
 from offnorm.signals.rows import Readings
 from offnorm.times import DAY
 
@@ -21,6 +23,7 @@ STEADY = 8  # times its usual move, for a condition
 FAR_ROUGHER = 1.6  # times its bound
 PEAKING, ALIKE = 0.7, 0.15  # of its record, and a correlation, of which few samples can tell yet
 LATELY_MS = 14 * DAY  # a season sets its records some days apart
+SLOWING = 2.5  # standard errors: a bound is passed far sooner than a limit
 SIDES = (Test.HIGH, 1), (Test.LOW, -1)
 
 
@@ -33,7 +36,8 @@ class Scene:
     baselines: Sequence[Baseline]  # for each way
     relations: Relations
     related: Related | None
-    suspect_after: Floats  # equal readings, after which a signal may have frozen
+    stuck: Stuck
+    speed: int | None  # the running signal
 
     def recent(self, signal: int, place: int) -> Floats:
         own = self.views.get(Way.OWN)
@@ -57,12 +61,26 @@ class Scene:
             return not (share_of(moves, 0.75) > usual).any()
         return not (moves[:, -2 * WINDOW :] > STEADY * own.noise[main, None]).any()
 
-    def may_have_frozen(self, signal: int, place: int) -> bool:
-        """That is left to the check for it, which says more."""
-        if not (count := self.suspect_after[signal]) <= KEPT:
+    def may_be_stopping(self, place: int) -> bool:
+        """What falls with the running signal is judged once that is steady."""
+        if self.speed is None:
             return False
-        latest = self.recent(signal, place)[-int(count) :]
-        return bool((latest == latest[-1]).all())
+        speeds, period = self.recent(self.speed, place), self.baselines[Way.OWN].pace.period
+        if np.isnan(speeds).any() or np.isnan(period[self.speed]):
+            return False
+        times = (period[self.speed] * np.arange(1 - KEPT, 1)).astype(np.int64)
+        return is_falling(times, speeds, True, SLOWING)
+
+    def may_have_frozen(self, window: Window) -> bool:
+        """It or one of its conditions. That is left to the check for it, which says more."""
+        place, stuck = window.place, self.stuck
+        if self._holds_still(window.signal, place, stuck.limit[window.signal] / 4):
+            return True
+        return self.relations.declared and any(
+            self._holds_still(at, place, stuck.unusual[at])
+            and self.recent(at, place)[-1] != stuck.rest[at]
+            for at in (self.relations.main.tolist() if window.view.way == Way.LOAD else ())
+        )
 
     def still_wrong(self, window: Window, out: int) -> int:
         """Of the tests that are out, those that speak of a fault which is there now."""
@@ -100,6 +118,9 @@ class Scene:
         novel = abs(self.readings.moments[place] - self._row(place)[2]) < LATELY_MS
         samples = relations.sampled(signal)
         return values_on_demand(samples) if novel and len(samples) else None
+
+    def _holds_still(self, signal: int, place: int, readings: float) -> bool:
+        return readings <= KEPT and not np.ptp(self.recent(signal, place)[-int(readings) :])
 
     def _row(self, place: int) -> tuple[Floats, Floats, int]:
         """Of the latest whole row: its values, what was expected, and when a load was last new."""

@@ -156,7 +156,9 @@ class Model:
         """Gives each target's errors on rows that it was not fitted to."""
         errors, owners = np.full(rows.shape, np.nan), self._features.inputs
         missing = np.isnan(self._table(rows, lags))
-        usable = roles.inputs[owners].all(axis=0) & (missing.mean(axis=0) <= MOST_MISSING)
+        # A partner can be done without. A condition that was out for days cannot.
+        most = len(rows) - LEAST_SAMPLES if roles.declared else MOST_MISSING * len(rows)
+        usable = roles.inputs[owners].all(axis=0) & (missing.sum(axis=0) <= most)
         count = rows.shape[1]
         groups = targets * -(-count // GROUP) // count
         # A few missing samples are filled in. Signals that lack many are fitted to the rest.

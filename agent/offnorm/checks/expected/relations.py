@@ -184,6 +184,8 @@ class Relations(PerSignal):
         changed = self.samples.review(bool((standing & ~self.drifting).any()), ending)
         state.begun |= state.committed[0] >= FIRST_FIT[self.declared] * self._learn_ms
         missing = self.missing(state.moment or moment)  # a gap in all signals excludes none
+        if self.declared and self.samples.lacks(self.roles.inputs & ~missing, LEAST_SAMPLES):
+            self.reopen()
         lost = (standing | lately | self.changed | missing) & (not self.declared)
         needed = needed | self.accepted.any(axis=(1, 2))
         roles = [[self._names[at] for at in np.flatnonzero(flags)] for flags in (lost, needed)]

@@ -46,6 +46,7 @@ class Values(PerSignal):
 class Samples:
     def __init__(self, signals: int, lagged: int, learn_ms: int) -> None:
         self.values, self.lags, self._learn_ms = Values(signals), Lags(lagged), learn_ms
+        self._reference_ms = max(REFERENCE_MS, learn_ms)
         self.state = Sampling()
 
     def offer(
@@ -55,7 +56,7 @@ class Samples:
         state = self.state
         numbers, ages = state.rows + np.arange(len(rows)), state.age + waits.cumsum()
         state.rows, state.age = state.rows + len(rows), int(ages[-1])
-        sampling_all = (ages < max(REFERENCE_MS, self._learn_ms)) | (numbers < CAPACITY)
+        sampling_all = (ages < self._reference_ms) | (numbers < CAPACITY)
         lengths = np.where(novel & sampling_all, max(state.stride // NOVEL_RATE, 1), state.stride)
         strides, ranks = np.divmod(numbers, lengths)
         drawn = ranks == (strides * 2654435761 >> 8) % lengths
@@ -89,7 +90,7 @@ class Samples:
             state.committed = max(state.age, self._learn_ms * ending), state.rows
         if state.filled < FULL * CAPACITY:
             return state.kept != before
-        sampling_all = state.age < max(REFERENCE_MS, self._learn_ms)
+        sampling_all = state.age < self._reference_ms
         state.stride *= 1 + sampling_all
         self._thin(2 if sampling_all else 8)
         return True
@@ -105,6 +106,11 @@ class Samples:
     def fewest(self, signals: Flags) -> int:
         """The kept samples of whichever of these has the fewest."""
         return int((~np.isnan(self.values.samples[signals, : self.state.kept])).sum(axis=1).min())
+
+    def lacks(self, signals: Flags, least: int) -> bool:
+        """Whether the sampling has ended without one of these."""
+        ended = self.state.age >= self._reference_ms and self.state.rows >= CAPACITY
+        return ended and bool(signals.any()) and self.fewest(signals) < least
 
     def likeness(self, signal: int, others: Ints) -> Floats:
         """Its correlation with each of the others."""
