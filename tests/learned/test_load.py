@@ -139,7 +139,7 @@ def test_a_condition_that_fails_as_the_load_changes_blames_nothing(told):
     rows = pump(later=0.5)
     rows[FAULT.start + 200 : FAULT.stop] = pump(later=1.0)[FAULT.start + 200 : FAULT.stop]
     rows[FAULT.start + 200 :, 0] = np.nan
-    assert watch_pump(told).feed(block(rows[: FAULT.start + 230], PERIOD)) == []
+    assert watch_pump(told, PUMP[:4]).feed(block(rows[: FAULT.start + 230, :4], PERIOD)) == []
 
 
 @pytest.mark.parametrize("off", [0, 900])
@@ -148,6 +148,24 @@ def test_a_condition_that_freezes_is_stuck_and_blames_no_other_signal(off):
     rows[FAULT, 0] = rows[FAULT.start, 0] - off
     events = watch_pump(True).feed(block(rows, PERIOD))
     assert [(one.kind, names(one)) for one in raised(events)] == [("stuck", ["speed"])]
+
+
+def test_a_condition_that_is_polled_slowly_may_leap_between_its_readings():
+    rows = pump(days=16)
+    rows[np.arange(len(rows)) % 8 > 0, 0] = np.nan
+    rows[14 * DAY_ROWS :, 3] *= 1.35
+    (found,) = raised(watch_pump(True).feed(block(rows, PERIOD)))
+    assert names(found) == ["vibration"]
+    assert 0 < row_of(found.time, PERIOD) - 14 * DAY_ROWS < 300
+
+
+def test_nonsense_from_a_condition_does_not_linger_in_its_lags():
+    rows = pump(later=0.85)
+    rows[FAULT.start + 300 : FAULT.start + 303, 0] = 999_999
+    rows[FAULT.start + 330 : FAULT.stop, 4] += 6
+    (found,) = raised(watch_pump(True).feed(block(rows, PERIOD)))
+    assert names(found) == ["heat"]
+    assert 330 < row_of(found.time, PERIOD) - FAULT.start < 400
 
 
 def test_a_recipe_that_is_sent_only_when_it_changes_explains_the_rest():

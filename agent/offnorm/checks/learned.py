@@ -14,6 +14,7 @@ from offnorm.alarms.findings import Finding
 from offnorm.alarms.incidents import Incidents, News
 from offnorm.checks.anomaly.check import Anomalies
 from offnorm.checks.anomaly.confirmation import Episodes
+from offnorm.checks.anomaly.scales import Test
 from offnorm.checks.drift import Drift
 from offnorm.checks.expected.daily import HALF_DAY, Daily
 from offnorm.checks.expected.relations import Relations
@@ -126,12 +127,7 @@ class Learned(PerSignal):
         if self.run_down:
             self.run_down.review(own)
         if own.ladder.scales:
-            known = ~np.isnan(own.pace.period)
-            # A condition may give few readings, and none while the machine runs.
-            rare = np.where(relations.declared & ~known, relations.held, np.nan)[:, None]
-            self.frame.settle(np.where(known[:, None], own.ladder.scales[0].values, rare))
-            relations.resolution[:], relations.patience[:] = own.resolution(), own.pace.patience
-            relations.zero[:] = np.fmax(ZERO * own.noise, relations.resolution / 2)
+            self._describe_signals()
         relations.note_drift(~np.isnan(self.drift.crossed), self.drift.shifts[:, 1])
         needed = anomalies.standing(at_load=True) | (
             self.drift.of_residual & ~np.isnan(self.drift.crossed)
@@ -155,6 +151,19 @@ class Learned(PerSignal):
 
     def steps(self) -> Floats:
         return self.deriver.rates.resolution(self.anomalies.own.pace.period)
+
+    def _describe_signals(self) -> None:
+        """Tell the relations what each signal has shown of itself."""
+        own, relations, frame = self.anomalies.own, self.relations, self.frame
+        known = ~np.isnan(own.pace.period)
+        # A condition may give few readings, and none while the machine runs.
+        rare = np.where(relations.declared & ~known, relations.held, np.nan)[:, None]
+        frame.settle(np.where(known[:, None], own.ladder.scales[0].values, rare))
+        relations.resolution[:], relations.patience[:] = own.resolution(), own.pace.patience
+        relations.zero[:] = np.fmax(ZERO * own.noise, relations.resolution / 2)
+        high, low, step, rough = own.records_at(0, np.arange(len(known))).T[Test.HIGH :]
+        low, high = frame.inside(np.where(own.ready, [-low, high], np.nan))
+        relations.trust.review(low, high, step, rough, own.pace)
 
     def _take_lessons(self) -> None:
         """Alarms that have ended may have shown what learning did not."""

@@ -13,7 +13,6 @@ from offnorm.checks import accepted, format_1, saved
 from offnorm.checks.accepted import Acceptance
 from offnorm.checks.anomaly.confirmation import Episodes
 from offnorm.checks.anomaly.views import Way
-from offnorm.checks.expected.lags import LAGS_LAST_MS
 from offnorm.checks.expected.samples import Sampling
 from offnorm.checks.judged import Observer as Observer
 from offnorm.checks.learned import Learned, Schedule
@@ -151,7 +150,7 @@ class LearnedChecks:
         checks.stuck.release(own)
         checks.drift.crossed[own] = np.nan
         # The latest readings and lags that came with them are not this machine's.
-        checks.relations.unsure_until[own] = now + LAGS_LAST_MS
+        checks.relations.trust.doubts[own] = 1
         for at in own.tolist():
             checks.anomalies.release(at)
         return self._drop(own, now, "judged against a new baseline")

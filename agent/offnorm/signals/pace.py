@@ -7,7 +7,6 @@ from offnorm.signals.arrays import Column, Flags, Floats, Ints, PerSignal, Serie
 GAP = 8  # usual periods
 LEARNING_STEPS = 50  # no interval counts for more than one such share of learning
 LEAST_INTERVALS = 12
-HOLDS = 1.8, 3  # intervals, if they are regular and if not: three stale rows would move a median
 LEAST_CHANGES = 3
 UNCHANGED = 0.05  # of its value: the resolution of a signal that has hardly ever changed
 
@@ -21,6 +20,7 @@ class Pace(PerSignal):
     last_gap = Column(0, 2)  # when it ended, and its length
     period = Column(np.nan)
     patience = Column(np.inf)  # how long a reading holds
+    regular = Column(False)  # or else it may report on change
     # Since the period was last measured: the intervals' number, sum and sum of squares
     intervals = Column(0.0, 3)
     # The smallest change and the number of changes: learned, and not learned yet
@@ -63,8 +63,9 @@ class Pace(PerSignal):
         different = regular & ((found > 4 * known) | (known > 4 * found))
         changed = np.isnan(known) | different
         self.period[signals] = np.where(changed, found, (known + found) / 2)
+        self.regular[signals] = regular
         earlier = np.where(changed, 0, 0.75 * self.patience[signals])
-        self.patience[signals] = np.maximum(np.where(regular, *HOLDS) * weighted, earlier)
+        self.patience[signals] = np.maximum(3 * weighted, earlier)
         return np.compress(different, signals)
 
     def learn(self, signals: Ints) -> None:

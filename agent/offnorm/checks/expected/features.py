@@ -104,6 +104,14 @@ class Features:
         moved[:, self.main] = np.abs(rows[:, self.main] - lags[:, :, 0, _MOVING])
         return np.nan_to_num(moved / self._size)
 
+    def of_lags(self, doubts: Floats) -> Floats:
+        """The doubt about each term, from those by row, main signal and lag."""
+        blended = np.minimum(doubts @ np.abs(self._blends), doubts.max(axis=2, keepdims=True))
+        terms = np.zeros((len(doubts), len(self.lagged)))
+        shapes = self.lagged.sum() // blended[0].size
+        terms[:, self.lagged] = np.tile(blended, shapes).reshape(len(doubts), -1)
+        return terms
+
     def starting(self, rows: Floats) -> Flags:
         """The conditions that are near their rest, but not at it."""
         found = np.zeros(rows.shape, np.bool_)

@@ -24,15 +24,20 @@ class Lags(PerSignal):
             first = values[np.isnan(values).argmin(axis=0), np.arange(len(unset))]
             self.latest[unset] = first[unset, None]
         values = np.where(np.isnan(values), self.latest[:, 0], values)
-        lags = np.empty((*values.shape, len(LAGS_MS)))
-        for start in range(0, len(values), _PIECE):
-            piece = slice(start, start + _PIECE)
-            steps = np.minimum(waits[piece, None, None] / LAGS_MS, _FORGOTTEN)
-            growth = np.exp(steps.cumsum(axis=0))
-            added = (values[piece, :, None] * (-np.expm1(-steps) * growth)).cumsum(axis=0)
-            lags[piece] = (self.latest + added) / growth
-            self.latest[:] = lags[piece][-1]
-        return lags
+        return lagged(self.latest, values, waits)
+
+
+def lagged(latest: Floats, values: Floats, waits: Ints) -> Floats:
+    """By row, series and lag. `latest` is where they start, and is brought up to date."""
+    lags = np.empty((*values.shape, len(LAGS_MS)))
+    for start in range(0, len(values), _PIECE):
+        piece = slice(start, start + _PIECE)
+        steps = np.minimum(waits[piece, None, None] / LAGS_MS, _FORGOTTEN)
+        growth = np.exp(steps.cumsum(axis=0))
+        added = (values[piece, :, None] * (-np.expm1(-steps) * growth)).cumsum(axis=0)
+        lags[piece] = (latest + added) / growth
+        latest[:] = lags[piece][-1]
+    return lags
 
 
 def blends() -> Floats:

@@ -22,7 +22,6 @@ LEAST_SPREAD = 0.4  # of the mean over the bins
 MOVING = 0.04  # of a recent move of the load, by which what is expected may be off
 UNSTARTED = 0.5  # deviations, the same while it is between rest and work
 BEYOND = 0.25  # of its distance from any sampled load, the same
-UNSURE = 1.0  # deviations, by which a lag may be off after a gap
 DOUBTFUL = 1.5  # deviations from any sampled load, beyond which a fit says ever less
 NEARBY = 0.4  # of the second worst error among the nearest samples, as at a switching point
 PACKED = 4  # times its root, an error of up to 4,000 spreads fits a byte
@@ -111,12 +110,12 @@ class Model:
         return [int(at) for at in np.argsort(-stakes, kind="stable") if stakes[at] > 0]
 
     def rest_on(self, inputs: Flags) -> Flags:
-        """The signals that are expected from any of these."""
-        used = inputs[self._features.inputs].any(axis=0)[self._terms] & (self._weights != 0)
-        return np.asarray(used.any(axis=1))
+        """The signals that are expected from any of these, for one row or for several."""
+        used = np.asarray(inputs[..., self._features.inputs].any(axis=-2))[..., self._terms]
+        return np.asarray((used & (self._weights != 0)).any(axis=-1))
 
-    def expect(self, rows: Floats, lags: Floats, unsure: Flags, caution: float = 1) -> Expected:
-        """`unsure` marks the inputs whose lags may be wrong. `caution` weighs a new load."""
+    def expect(self, rows: Floats, lags: Floats, doubts: Floats, caution: float = 1) -> Expected:
+        """`doubts` are those about the lags, in deviations. `caution` weighs a new load."""
         values, unproven = self._values(rows, lags)
         novelty, neighbours = self._features.novelty(rows, lags)
         steps = np.maximum(np.diff(self._bins), 1e-200)
@@ -134,16 +133,19 @@ class Model:
         familiar = ~(spreads + widened > 1.5 * usual + 1e-9)
         moving = MOVING * self._features.movement(rows, lags)
         spreads += widened + self._widening(moving + UNSTARTED * self._features.starting(rows))
-        spreads += self._widening(np.where(unsure, UNSURE, 0.0), self._features.lagged)
+        if len(at := np.flatnonzero(doubts.any(axis=(1, 2)))):
+            spreads[at] += self._at_stake(self._features.of_lags(doubts[at]))
         return Expected(values, spreads, novelty, familiar)
 
-    def _widening(self, doubts: Floats, terms: Flags | bool = True) -> Floats:
+    def _widening(self, doubts: Floats) -> Floats:
         """A doubt about an input widens a signal's spread by as much as that input explains."""
         widening = np.zeros(doubts.shape)
         if len(rows := np.flatnonzero(doubts.any(axis=1))):
-            of_terms = (doubts[rows][:, self._features.inputs].max(axis=1) * terms)[:, self._terms]
-            widening[rows] = (of_terms * self._stakes).sum(axis=2)
+            widening[rows] = self._at_stake(doubts[rows][:, self._features.inputs].max(axis=1))
         return widening
+
+    def _at_stake(self, of_terms: Floats) -> Floats:
+        return np.asarray((of_terms[:, self._terms] * self._stakes).sum(axis=2))
 
     def _table(self, rows: Floats, lags: Floats) -> Floats:
         """Made afresh for each use, since holding it through a fit would set the daemon's peak."""

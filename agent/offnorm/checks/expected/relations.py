@@ -6,12 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from offnorm.checks.expected.lags import LAGS_LAST_MS, SHAPES, moved
+from offnorm.checks.expected.lags import SHAPES, moved
 from offnorm.checks.expected.model import GAIN, LEAST_SAMPLES, Model, Roles
 from offnorm.checks.expected.residuals import Residuals
 from offnorm.checks.expected.samples import FIRST_WEEK_MS, Samples, Sampling
 from offnorm.checks.expected.suggestion import likely_conditions
 from offnorm.checks.expected.transit import Transit
+from offnorm.checks.expected.trust import Trust, are_unsure
 from offnorm.config.settings import Machine
 from offnorm.signals.arrays import Column, Flags, Floats, Ints, PerSignal, among, share_of
 from offnorm.signals.frame import Frame
@@ -56,7 +57,6 @@ class Relations(PerSignal):
     zero = Column(0.0)  # up to this, a reading is as good as 0
     drifting = Column(False)
     shifted = Column(0.0)  # over the last week, as the drift check finds it
-    unsure_until = Column(0)  # of its lags
     patience = Column(np.inf)
     errors = Column(0.0, 2)  # their sum and number at familiar loads, for the drift check
 
@@ -68,6 +68,7 @@ class Relations(PerSignal):
         self.roles = _roles(machine, tracks)
         self.main, self._shapes = self.roles.main, SHAPES if self.declared else 1
         self.aligner, self._transit = Aligner(len(tracks)), Transit(len(tracks), self._learn_ms)
+        self.trust = Trust(len(tracks))
         self.samples = Samples(len(tracks), len(self.main) * self._shapes, self._learn_ms)
         self.samples.state.conditions = self._conditions
         self.model = None
@@ -77,6 +78,7 @@ class Relations(PerSignal):
     def tables(self) -> Iterator[tuple[str, PerSignal]]:
         yield "state", self
         yield "row", self.aligner
+        yield "trust", self.trust
         yield "transit", self._transit
         yield "samples", self.samples.values
 
@@ -116,14 +118,14 @@ class Relations(PerSignal):
         inputs = np.where(ages > self.patience + state.span, np.nan, held)
         waits = np.abs(np.diff(moments, prepend=state.moment or moments[0]))
         framed, lags = self._frame.inside(inputs), self._lags(held, waits, closed)
-        unsure = self._unsure(np.isnan(inputs) * ages, waits, moments, closed)
+        doubts = self.trust.follow(self.main, framed[:, self.main], waits, state.span, closed)
 
         expected = spread = np.full(means.shape, np.nan)
         novel = harmless = np.zeros(count, np.bool_)
         familiar = np.ones(means.shape, np.bool_)
         if model := self.model:
             youth = max(1 - state.committed[0] / FIRST_WEEK_MS, 0)
-            found = model.expect(framed, self._shaped(lags), unsure, 1 + CAUTION * youth)
+            found = model.expect(framed, self._shaped(lags), doubts, 1 + CAUTION * youth)
             at_work = np.where(rows.running[:count, None], found.values, np.nan)
             least = self._transit.follow(model, framed, at_work, waits, closed)
             least = np.maximum(least, LEAST_SPREAD * model.swings)
@@ -148,7 +150,10 @@ class Relations(PerSignal):
         residuals = None
         if len(own := np.flatnonzero(rows.running[:closed])):
             credit = np.minimum(waits[own], GAP * state.span)
-            sure = np.asarray((~unsure | np.isnan(inputs))[np.ix_(own, self.main)].all(axis=1))
+            stale = self.trust.stale(ages[:closed], state.span) & self.roles.inputs
+            unsure = (are_unsure(doubts) & ~np.isnan(inputs[:, self.main]))[:closed].any(axis=1)
+            unsure |= self.trust.all_stale(self.roles.inputs, stale, state.span) & self.declared
+            sure = ~unsure[own]
             # New loads go on being sampled, and the fit would learn any wear along with them.
             healthy = framed[own] - self.shifted / self._frame.unit
             healthy[:, self.changed | self.drifting & (self.shifted == 0)] = np.nan
@@ -157,6 +162,9 @@ class Relations(PerSignal):
             self.samples.offer(healthy, lags[own], credit, novel[own], harmless[own], sure)
             if self.model:
                 actual = np.where(rows.running[:closed, None], means[:closed], np.nan)
+                if len(at := np.flatnonzero(stale.any(axis=1))):
+                    early = self.trust.outpacing(ages[at], stale[at])
+                    actual[at] = np.where(early & self.model.rest_on(stale[at]), np.nan, actual[at])
                 middle, spread = expected[:closed], spread[:closed]
                 band = self.band(middle)
                 residuals = Residuals.of(
@@ -270,7 +278,7 @@ class Relations(PerSignal):
         (rows, lags), own, other = self.samples.kept(), self._frame, teacher._frame
         offsets, factors = other.inside(own.origin), own.unit / other.unit
         lags = moved(self._shaped(lags), offsets[self.main], factors[self.main])
-        found = model.expect(offsets + factors * rows, lags, np.zeros(rows.shape, np.bool_))
+        found = model.expect(offsets + factors * rows, lags, np.zeros_like(lags[:, :, 0]))
         scatter = np.random.default_rng(0).normal(size=rows.shape) / UPPER_QUARTILE
         values = own.inside(other.outside(found.values + found.spreads * scatter))
         self.samples.values.samples[signals, : len(rows)] = values.T[signals]
@@ -320,18 +328,8 @@ class Relations(PerSignal):
             self.held, self.held_at = held[closed - 1].copy(), times[closed - 1].copy()
         return held, moments[:, None] - times
 
-    def _unsure(self, missed: Ints, waits: Ints, moments: Ints, closed: int) -> Flags:
-        """After a time without a signal, its lags are in doubt for a few times as long."""
-        unheard = np.maximum(missed, (waits * (waits > GAP * self.samples.state.span))[:, None])
-        until = np.where(unheard, moments[:, None] + np.minimum(3 * unheard, LAGS_LAST_MS), 0)
-        earlier = np.minimum(self.unsure_until, moments[0] + LAGS_LAST_MS)
-        until = np.maximum(np.maximum.accumulate(until), earlier)
-        if closed:
-            self.unsure_until[:] = until[closed - 1]
-        return np.asarray(moments[:, None] < until)
-
     def _lags(self, held: Floats, waits: Ints, closed: int) -> Floats:
-        main = self._frame.inside(held)[:, self.main]
+        main = self.trust.tamed(self.main, self._frame.inside(held)[:, self.main])
         idle = (np.abs(held) <= self.zero)[:, self.main] + 0 * main
         values = np.dstack([main, main**2, idle])[..., : self._shapes].reshape(len(held), -1)
         lags = self.samples.lags.follow(values[:closed], waits[:closed]) if closed else None

@@ -1,0 +1,59 @@
+"""How far a relation's inputs can be trusted, after gaps, nonsense and slow polls."""
+
+import numpy as np
+
+from offnorm.checks.expected.lags import LAGS_MS, lagged
+from offnorm.signals.arrays import Column, Flags, Floats, Ints, PerSignal
+from offnorm.signals.pace import GAP, Pace
+
+WILD = 10  # ranges beyond its records: such a value would spoil the lags for days
+SLIGHT, SURE = 0.02, 0.15  # doubts: one that is ignored, and the most in a row that is sampled
+SMOOTH = 10  # times its roughness: the largest step that a signal without leaps seems to make
+FRESH = 1.5  # rows
+LATE = 1.1  # periods
+
+
+class Trust(PerSignal):
+    doubts = Column(0.0, len(LAGS_MS))  # the share of each lag that rests on unknown values
+    tame = Column(np.nan, 2, dtype=np.float32)  # from, to
+    leaps = Column(False)  # and it tells of that only at its next poll
+    period = Column(np.nan, dtype=np.float32)
+
+    def review(self, low: Floats, high: Floats, step: Floats, rough: Floats, pace: Pace) -> None:
+        """From each signal's records. The low and the high are in the frame, as all values here."""
+        reach = np.where(high > low, WILD * (high - low), np.nan)
+        self.tame[:], self.period[:] = np.column_stack([low - reach, high + reach]), pace.period
+        self.leaps[:] = pace.regular & (self.leaps | (rough >= 0) & (step > SMOOTH * rough))
+
+    def tamed(self, main: Ints, values: Floats) -> Floats:
+        low, high = self.tame[main].T
+        return np.where((values < low) | (values > high), np.nan, values)
+
+    def follow(self, main: Ints, values: Floats, waits: Ints, span: int, closed: int) -> Floats:
+        """The doubts by row, main signal and lag. Only the first `closed` rows are remembered."""
+        unknown = np.isnan(self.tamed(main, values)) | (waits > GAP * span)[:, None]
+        latest = self.doubts[main]
+        if not (unknown.any() or (latest > SLIGHT / 100).any()):
+            return np.zeros((len(values), *latest.shape))
+        doubts = lagged(latest, unknown.astype(float), waits)
+        if closed:
+            self.doubts[main] = doubts[closed - 1]
+        return np.maximum(doubts - SLIGHT, 0)
+
+    def stale(self, ages: Ints, span: int) -> Flags:
+        """By row, the signals that may have leapt since their latest reading."""
+        return np.asarray(self.leaps & (ages > FRESH * span))
+
+    def all_stale(self, inputs: Flags, stale: Flags, span: int) -> Flags:
+        """The rows in which no slow one of these is fresh."""
+        slow = inputs & self.leaps & (self.period > 2 * span)
+        return np.asarray(stale.sum(axis=1) >= max(1, slow.sum()))
+
+    def outpacing(self, ages: Ints, stale: Flags) -> Flags:
+        """By row, the signals that have been read again while an input was stale."""
+        return np.asarray((ages * stale).max(axis=1, keepdims=True) > LATE * self.period)
+
+
+def are_unsure(doubts: Floats) -> Flags:
+    """By row and main signal. The slowest lag is hardly ever sure where gaps are common."""
+    return np.asarray((doubts[..., :-1] > SURE).any(axis=2))
