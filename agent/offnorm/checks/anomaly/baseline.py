@@ -92,9 +92,9 @@ class Baseline(PerSignal):
         for ranges in self.ladder.ranges:
             ranges.discard(signals)
 
-    def teach(self, signal: int, extremes: Floats, whole: bool, burst: bool) -> None:
+    def teach(self, signal: int, extremes: Floats, whole: bool, chance: bool) -> None:
         """A fault is not learned, so that it alarms when it returns. But a spiky signal learns
-        its spikes, and any signal learns a burst that only just passed the bounds."""
+        its spikes, and any signal learns a `chance` that only just passed the bounds."""
         if not len(extremes):
             return
         if whole:  # the next one may last longer
@@ -103,7 +103,7 @@ class Baseline(PerSignal):
         records = self.records(signal)
         bounds = np.array([ranges.bounds[signal] for ranges in self.ladder.ranges], float)
         with np.errstate(invalid="ignore"):
-            whole |= burst and not (extremes > records + MARGINAL * (bounds - records)).any()
+            whole |= chance and not (extremes > records + MARGINAL * (bounds - records)).any()
         for ranges, seen, record in zip(self.ladder.ranges, extremes, records, strict=True):
             spiky = max(widths(record)[MEAN] - NOISE_WIDTH * self.noise[signal], 0)
             most = record + SPIKE_GROWTH * np.nan_to_num(spiky) * (np.arange(len(Test)) < Test.HIGH)

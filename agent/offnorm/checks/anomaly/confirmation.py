@@ -25,7 +25,6 @@ from offnorm.signals.tracks import Track
 from offnorm.times import DAY
 
 LIKE_LOAD = 0.1, 4  # of the swing of what is expected, and at most so many spreads
-BURST_READINGS = 8
 LOOKS = range(3, 200, 9)  # readings into an episode, at which the machine's stage is looked at
 EARLY = 30  # of those: a stop that comes later may be the fault's effect
 REPAIR_MS = 3 * DAY  # for which a step that was never undone is remembered
@@ -157,10 +156,14 @@ class Confirmation:
         if self._relations.declared:
             return self._scene.is_explained(signal, place)
         # A relation that breaks in the wake of another fault says nothing about the load.
-        if self._standing.any() or not (model and self._baselines[Way.LOAD].ready[signal]):
+        if self._standing.any() or not (model and model.partners(signal)):
             return False
-        is_grown = self._baselines[Way.OWN].pace.age[signal] > DAY
-        follows = is_grown and self._relations.followers()[signal]
+        own, load = self._baselines[: Way.DAILY]
+        follows = (
+            own.pace.age[signal] > DAY
+            and load.ready[signal]
+            and self._relations.followers()[signal]
+        )
         return seen.view.way == Way.LOAD or bool(seen.test == Test.ROUGH and follows)
 
     def _is_sudden(self, window: Window, out: int) -> bool:
@@ -208,12 +211,11 @@ class Confirmation:
             self._episodes.lessons.add(lesson)
             # It may still be out, and the review that postpones it comes later.
             self._baselines[Way.OWN].ready[signal] &= lesson != First.SEASON
-        load, burst = self._baselines[Way.LOAD], episode.calm_from <= BURST_READINGS
-        chatter = bool(episode.erratic and episode.at_load)  # as its load hovers at a threshold
+        load = self._baselines[Way.LOAD]
         for baseline, dropped in self._skip(signal, place, calm_ms / 2):
             # A relation is fitted to such a first anew, or its records would blind it for good.
             whole = lesson >= First.WEEKEND or (lesson > First.NONE and baseline is not load)
-            baseline.teach(signal, dropped, whole, burst and (baseline is load or chatter))
+            baseline.teach(signal, dropped, whole, episode.may_be_chance(baseline is load))
 
         self._standing[signal] = False
         before, self._shadowed = self._shadowed, self._shadows()

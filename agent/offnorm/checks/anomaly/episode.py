@@ -27,6 +27,7 @@ LONGEST_STEP_MS = DAY
 # For a load like the one at which the fault showed: after a glimpse of one, and with none
 LONGEST_WAITS_MS = 2 * DAY, 7 * DAY
 WORSE = 2  # times as far out as the episode has been, for a second fault
+BURST_READINGS, LONGEST_SWELL_MS = 8, 12 * HOUR
 ONSET_READINGS = 20
 LOAD_KEY = Way.LOAD * KEYS
 LEVELS = 1 << Test.HIGH | 1 << Test.LOW
@@ -161,6 +162,14 @@ class Episode(Struct):
         return firsts.has_ebbed() or (
             bool(firsts.ebbs) and firsts.is_in_season(window.records()[Test.HIGH], lasted)
         )
+
+    def may_be_chance(self, of_relation: bool) -> bool:
+        """Such an episode is learned, if it only just passed the bounds."""
+        chatter = bool(self.erratic and self.at_load)  # as its load hovers at a threshold
+        if self.calm_from <= BURST_READINGS and (of_relation or chatter):
+            return True
+        swell = not any(tests & ~LEVELS for tests in self.confirmed.values())
+        return swell and not self.at_load and self.calm_from * self.period < LONGEST_SWELL_MS
 
     def revised(self) -> None:
         self.revise_at = self.readings + min(self.readings / 2, DAY / 4 / self.period)
