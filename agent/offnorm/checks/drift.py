@@ -23,8 +23,10 @@ SCATTER, STEPS = 2.0, 1.5  # times the noise, and counts: the least tolerance
 WILDER = 1.5  # times that wander, beyond which the last week's own counts
 LEAST_HALVES = 5
 ROAMING = 0.75  # a power of time
-FIRM = 2.5, 2.0  # times the least tolerance and the unrest
-UNEXPLAINED = 0.1  # of the furthest that its load has moved a signal from the reference
+FIRM = 2.0, 1.5  # times the least tolerance: without conditions, and with them
+UNREST = 2.0
+UNEXPLAINED = 0.1  # of how far its load has lately moved a signal from the reference
+FADING = 0.97  # of that, each half-day: back at the loads of the reference, a fit has no excuse
 TURNS = 12.0  # times the largest move from week to week that the next week took back
 LONGEST_TURN = 6.0  # wanders
 SEASON = 365  # half-days, for which a signal may go on wandering away
@@ -104,7 +106,7 @@ class Drift(PerSignal):
     crossed = Column(np.nan)  # the tolerance, while a drift stands
     of_residual = Column(False)  # it was found in what the load leaves over
     seasonal = Column(False)  # only that can drift
-    carried = Column(0.0)  # the furthest that its load has moved it
+    carried = Column(0.0)  # how far its load has lately moved it
     shifts = Column(np.nan, 2)  # the latest: of the signal, and of what is left over
 
     def __init__(self, tracks: Sequence[Track], frame: Frame, relations: Relations) -> None:
@@ -152,10 +154,10 @@ class Drift(PerSignal):
             shifts[signal] -= shifts[signal].clip(normal.min(axis=0), normal.max(axis=0))
         tolerances = np.array([found.tolerance for found in both]).T
         # A good relation has taken out what would roam with the seasons.
-        firm = np.minimum(tolerances[:, 1], FIRM[0] * floor + FIRM[1] * both[1].unrest)
-        tolerances[:, 1] = np.where(relations.followers(), firm, tolerances[:, 1])
+        firm = FIRM[relations.declared] * floor + UNREST * both[1].unrest
+        tolerances[:, 1] = np.minimum(tolerances[:, 1], np.where(relations.followers(), firm, np.inf))
         tolerances *= self._strictness[:, None]
-        self.carried[:] = np.fmax(self.carried, np.abs(self.shifts[:, 0] - self.shifts[:, 1]))
+        self.carried[:] = np.fmax(FADING * self.carried, np.abs(self.shifts[:, 0] - self.shifts[:, 1]))
         tolerances[:, 1] += UNEXPLAINED * self.carried
         ebbed = self.seasons.follow(half_day, shifts, self.of_residual, standing)
         tolerances = np.maximum(tolerances, self.seasons.allowed)

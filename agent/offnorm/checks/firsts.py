@@ -22,7 +22,7 @@ WORKING = 0.3  # the same, for the mean of one that seldom is
 BEYOND = 0.15, -0.01  # of its range beyond its records: at first, and once that is learned
 HIGHER = 3  # signals
 MODULATING = 4  # different values, which a fault bit never has
-EBBS = 6
+LULLS = 6
 IDLE = 0.8  # of its samples at 0, for a signal that works only on demand
 SLIGHT = 0.25, 0.2  # of its highest, under which so many of its other samples must lie
 _SATURDAY = 2  # days after the Thursday on which time began
@@ -66,7 +66,7 @@ class Firsts(Struct):
     started: float = 0  # the sum of the signals that had never left 0, when last looked at
     values: set[float] | None = None  # its first, if it may be starting its season of work
     peak: float = 0
-    ebbs: int = 0  # times that it has fallen to half of that
+    lulls: int = 0  # times that it has fallen to half of that
     ebb: Ebb | None = None
 
     def join(self, other: "Firsts") -> None:
@@ -101,14 +101,14 @@ class Firsts(Struct):
             return
         if len(self.values) < MODULATING:
             self.values.add(value)
-        ebbed = value < self.peak / 2
-        self.peak, self.ebbs = value if ebbed else max(self.peak, value), self.ebbs + ebbed
+        lull = value < self.peak / 2
+        self.peak, self.lulls = value if lull else max(self.peak, value), self.lulls + lull
 
     def is_in_season(self, record: float, lasted: float) -> bool:
-        """It ebbs and flows, as a demand does and a leak does not, and may not rest for months.
+        """It comes and goes, as a demand does and a leak does not, and may not rest for months.
         One that has worked before may be at fault, so its alarm must end by itself."""
-        ebbs = self.ebbs >= EBBS and len(self.values or ()) >= MODULATING
-        return ebbs and lasted >= DAY and record < STOPPED * self.peak
+        varies = self.lulls >= LULLS and len(self.values or ()) >= MODULATING
+        return varies and lasted >= DAY and record < STOPPED * self.peak
 
     def lesson(self, age: int, since: int, until: int, lasted: float) -> First:
         """Of an alarm that ended by itself at this age of its signal, after so much running."""

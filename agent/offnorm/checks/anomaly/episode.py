@@ -160,7 +160,7 @@ class Episode(Struct):
     def is_in_season(self, window: Window) -> bool:
         firsts, lasted = self.firsts, self.readings * self.period
         return firsts.has_ebbed() or (
-            bool(firsts.ebbs) and firsts.is_in_season(window.records()[Test.HIGH], lasted)
+            bool(firsts.lulls) and firsts.is_in_season(window.records()[Test.HIGH], lasted)
         )
 
     def may_be_chance(self, of_relation: bool) -> bool:

@@ -99,8 +99,7 @@ class Model:
         self.switches = gapped & ((self.gains < GAIN) | roles.declared)
         causes = self._features.inputs[0, self._terms[np.arange(count), sizes.argmax(axis=1)]]
         self.thresholded = self.switches & ~gapped[causes]  # by a load that moves smoothly
-        self.stops = Stops(rows, causes, roles.zeros)
-        self.stops.known &= (self.gains < GAIN) & (not roles.declared)
+        self.stops = Stops(rows, causes, roles.zeros, (self.gains < GAIN) & (not roles.declared))
 
     def partners(self, signal: int) -> list[int]:
         """The inputs of a signal, the most telling first."""

@@ -29,7 +29,7 @@ LEAST_UNDECLARED = 128  # samples
 LEAST_SPREAD = 1e-3  # of a signal's swing: even a copy of another is not held tighter
 CAUTION = 4  # times the doubt of a new load more, fading over a week
 STRANGE = 0.5  # deviations of an input from any sample
-SHIFTED = 2  # spreads
+SHIFTED = 1  # spreads
 CALM = 3  # spreads
 UPPER_QUARTILE = 1.15  # of the size of normal noise, in deviations
 

@@ -12,11 +12,11 @@ class Stops:
     """A level or a position stays wherever a stop finds it, while a signal that the machine drives
     goes to one end of its range. And two signals at 0 agree, whatever a smooth fit makes of it."""
 
-    def __init__(self, rows: Floats, causes: Ints, zeros: Floats) -> None:
+    def __init__(self, rows: Floats, causes: Ints, zeros: Floats, wanted: Flags) -> None:
         self._causes, self._zeros = causes, zeros
         self._near = IDLE * (np.fmax.reduce(rows) - np.fmin.reduce(rows))
         stopped = self._at_zero(rows)[:, causes]
-        self.known = stopped.mean(axis=0) > FEW
+        self.known = wanted & (stopped.mean(axis=0) > FEW)
         level = share_of(np.where(stopped, rows, np.nan).T, 0.5)
         working = np.where(stopped, np.nan, rows).T
         self._stays = (share_of(working, FEW) < level) & (level < share_of(working, 1 - FEW))
