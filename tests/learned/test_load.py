@@ -151,10 +151,12 @@ def test_a_condition_that_freezes_is_stuck_and_blames_no_other_signal(off):
 
 
 def test_a_condition_that_is_polled_slowly_may_leap_between_its_readings():
-    rows = pump(days=16)
-    rows[np.arange(len(rows)) % 8 > 0, 0] = np.nan
+    rows = pump(days=16)[:, :4]
+    unread = np.arange(len(rows)) % 8 > 0
+    unread[1 : 9 * DAY_ROWS] &= np.abs(np.diff(rows[: 9 * DAY_ROWS, 0])) < 400  # by luck, at first
+    rows[unread, 0] = np.nan
     rows[14 * DAY_ROWS :, 3] *= 1.35
-    (found,) = raised(watch_pump(True).feed(block(rows, PERIOD)))
+    (found,) = raised(watch_pump(True, PUMP[:4]).feed(block(rows, PERIOD)))
     assert names(found) == ["vibration"]
     assert 0 < row_of(found.time, PERIOD) - 14 * DAY_ROWS < 300
 
@@ -216,6 +218,17 @@ def test_wear_is_not_learned_along_with_weather_that_sets_records(told):
     events = judge(rows, HOUR, 14 * 24, conditions=("s0",) * told)
     assert story(events) == [("raised", "drift")]
     assert names(events[0]) == ["s1"]
+
+
+@pytest.mark.parametrize("wear", [0, 4])
+def test_small_wear_shows_once_the_weather_is_back_where_it_was_learned(wear):
+    days = np.arange(380 * 24) / 24
+    outdoor = 10 - 11 * np.cos(2 * np.pi * (days + 47) / 365) - 3 * np.cos(2 * np.pi * days)
+    outdoor += wander(len(days), 60, 3, seed=1)
+    rows = np.array([outdoor, 35 + 0.9 * outdoor]).T + 0.3 * (noise(len(days), 2) - 50)
+    rows[:, 1] += wander(len(days), 30, 0.3, seed=10) + wear * ((days - 100) / 60).clip(0, 1)
+    found = raised(judge(rows, HOUR, 14 * 24, conditions=("s0",)))
+    assert [(one.kind, names(one)) for one in found[:1]] == [("drift", ["s1"])] * bool(wear)
 
 
 def test_a_room_that_follows_the_weather_by_days_is_no_drift():

@@ -155,9 +155,13 @@ class Drift(PerSignal):
         tolerances = np.array([found.tolerance for found in both]).T
         # A good relation has taken out what would roam with the seasons.
         firm = FIRM[relations.declared] * floor + UNREST * both[1].unrest
-        tolerances[:, 1] = np.minimum(tolerances[:, 1], np.where(relations.followers(), firm, np.inf))
+        tolerances[:, 1] = np.minimum(
+            tolerances[:, 1], np.where(relations.followers(), firm, np.inf)
+        )
         tolerances *= self._strictness[:, None]
-        self.carried[:] = np.fmax(FADING * self.carried, np.abs(self.shifts[:, 0] - self.shifts[:, 1]))
+        self.carried[:] = np.fmax(
+            FADING * self.carried, np.abs(self.shifts[:, 0] - self.shifts[:, 1])
+        )
         tolerances[:, 1] += UNEXPLAINED * self.carried
         ebbed = self.seasons.follow(half_day, shifts, self.of_residual, standing)
         tolerances = np.maximum(tolerances, self.seasons.allowed)

@@ -94,7 +94,7 @@ class Baseline(PerSignal):
 
     def teach(self, signal: int, extremes: Floats, whole: bool, chance: bool) -> None:
         """A fault is not learned, so that it alarms when it returns. But a spiky signal learns
-        its spikes, and any signal learns a `chance` that only just passed the bounds."""
+        its spikes, and any signal learns what may be `chance` and only just passed the bounds."""
         if not len(extremes):
             return
         if whole:  # the next one may last longer

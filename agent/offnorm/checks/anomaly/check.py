@@ -51,12 +51,9 @@ class Anomalies(PerSignal):
     def __init__(
         self, machine: Machine, tracks: Sequence[Track], frame: Frame, relations: Relations
     ) -> None:
-        count, learn_ms, running = (
-            len(tracks),
-            machine.detection.learn_ms,
-            machine.detection.running,
-        )
+        count, learn_ms = len(tracks), machine.detection.learn_ms
         super().__init__(count)
+        running = machine.detection.running
         self._speed = machine.position(running.signal) if running else None
         self._tracks, self._frame, self._relations = tracks, frame, relations
         self.own = Baseline(count, learn_ms, np.float64, LONGEST_MS)

@@ -156,14 +156,12 @@ class Confirmation:
         if self._relations.declared:
             return self._scene.is_explained(signal, place)
         # A relation that breaks in the wake of another fault says nothing about the load.
-        if self._standing.any() or not (model and model.partners(signal)):
+        if self._standing.any() or not (model and self._baselines[Way.LOAD].ready[signal]):
             return False
-        own, load = self._baselines[: Way.DAILY]
-        follows = (
-            own.pace.age[signal] > DAY
-            and load.ready[signal]
-            and self._relations.followers()[signal]
-        )
+        is_grown = self._baselines[Way.OWN].pace.age[signal] > DAY
+        if not model.partners(signal):  # it is only held to its own levels, such as on and off
+            return bool(is_grown and seen.view.way == Way.LOAD and seen.test != Test.ROUGH)
+        follows = is_grown and self._relations.followers()[signal]
         return seen.view.way == Way.LOAD or bool(seen.test == Test.ROUGH and follows)
 
     def _is_sudden(self, window: Window, out: int) -> bool:

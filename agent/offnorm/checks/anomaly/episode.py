@@ -27,7 +27,8 @@ LONGEST_STEP_MS = DAY
 # For a load like the one at which the fault showed: after a glimpse of one, and with none
 LONGEST_WAITS_MS = 2 * DAY, 7 * DAY
 WORSE = 2  # times as far out as the episode has been, for a second fault
-BURST_READINGS, LONGEST_SWELL_MS = 8, 12 * HOUR
+BURST_READINGS = 8
+LONGEST_SWELL_MS = 12 * HOUR  # of a level alone, with no step, spike or roughness
 ONSET_READINGS = 20
 LOAD_KEY = Way.LOAD * KEYS
 LEVELS = 1 << Test.HIGH | 1 << Test.LOW
@@ -99,7 +100,8 @@ class Episode(Struct):
     def follow_on(self, earlier: Aftermath) -> None:
         self.firsts.earlier, pause = earlier.stage, abs(self.began - earlier.ended) / self.period
         if pause < max(earlier.calm, RELAPSE_MS * math.sqrt(self.grown) / self.period):
-            self.relapse_calm = RELAPSE * (earlier.calm + pause)
+            longest = LONGEST_WAITS_MS[0] / self.period
+            self.relapse_calm = min(RELAPSE * (earlier.calm + pause), longest)
 
     def confirm(self, window: Window, out: int) -> None:
         known = self.confirmed.get(window.key, 0)

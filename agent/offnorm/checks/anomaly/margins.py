@@ -75,7 +75,7 @@ def margins(seen: Experience, signals: int, strictness: Floats) -> Floats:
     """Infinite where too little has been seen. `signals` is how many the machine has."""
     growth, smoothness = (factor[:, None, None] for factor in wander(seen))
     growth = growths(seen) ** OWN_GROWTH * growth**LEVEL_GROWTH
-    # Or else one missed fault, or one day of ice, would open every scale wide for two years.
+    # Or else one fault that was learned would leave every scale wide open for two years.
     growth = np.where(seen.spans[..., None] > LONGEST_MS, np.minimum(growth, SLOW_GROWTH), growth)
     youth = np.exp(YOUTH / np.sqrt(np.maximum(seen.windows, 1))) * smoothness
     spans = seen.spans[..., None].repeat(len(SHARES), axis=-1)

@@ -248,8 +248,10 @@ def _levels(ordered: Floats, count: float, depth: int = 2) -> list[float]:
     if depth and 3 <= (cut := best_cut(ordered)) <= len(ordered) - 3:
         lower, upper = (_levels(side, count, depth - 1) for side in (ordered[:cut], ordered[cut:]))
         strays = np.abs(ordered[:, None] - np.array(lower + upper)).min(axis=1)
-        sides = (share_of(side, 0.75) for side in np.split(strays, [cut]))  # bursts are no level
-        if APART * max(share_of(strays, 0.9), *sides, count) < upper[0] - lower[-1]:
+        sides = (
+            float(share_of(side, 0.75)) for side in np.split(strays, [cut])
+        )  # bursts are no level
+        if APART * max(float(share_of(strays, 0.9)), *sides, count) < upper[0] - lower[-1]:
             return lower + upper
     return [float(share_of(ordered, 0.5))]
 
