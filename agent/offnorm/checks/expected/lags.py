@@ -48,7 +48,11 @@ def blends() -> Floats:
         np.vstack([lags / (LAGS_MS[:, None] + lags), np.full(len(lags), 1e3)])
         for lags in (LAGS_MS, wanted)
     )
-    return np.asarray(np.linalg.lstsq(known, aims, rcond=None)[0])
+    # By elimination, since this one use of LAPACK would cost the daemon 0.8 MiB.
+    system = known.T @ np.hstack([known, aims])
+    for at, unit in enumerate(np.eye(len(LAGS_MS))):
+        system -= np.outer(system[:, at] - unit, system[at] / system[at, at])
+    return np.asarray(system[:, len(LAGS_MS) :])
 
 
 def moved(lags: Floats, offsets: Floats, factors: Floats) -> Floats:
