@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from offnorm.times import DAY, HOUR, MINUTE
+from offnorm.config.settings import Running
+from offnorm.times import DAY, HOUR, MINUTE, SECOND
 from tests.learned.rig import (
     MONDAY,
     ONCE,
@@ -173,3 +174,20 @@ def test_wear_that_is_partly_repaired_is_no_season(scatter):
     rows[220 * 24 :, 1] -= 4
     events = judge(rows, HOUR, 14 * 24, conditions=("s0",))
     assert events[0].alarm not in [one.alarm for one in cleared(events)]
+
+
+@pytest.mark.parametrize("told", [True, False])
+@pytest.mark.parametrize(("has_stopped", "alarms"), [(False, 2), (True, 4)])
+def test_what_goes_before_the_very_first_stop_is_a_shut_down_and_later_a_trip(
+    told, has_stopped, alarms
+):
+    period, day = 10 * SECOND, 8640
+    rows = noise(7 * day, 2) + np.array([1400, 0])
+    rows[day // 2 : day // 2 + 600 * has_stopped] = 0
+    for stop in (2 * day, 3 * day + day // 2, 5 * day):
+        rows[stop - 12 : stop, 1] -= 30
+        rows[stop : stop + 2000] = 0
+    rows[-4000:-3500, 1] -= 20  # a lasting loss is raised all the same
+    running = Running(signal="s0", above=100, settle_ms=MINUTE)
+    events = judge(rows, period, day, running=running, conditions=("s0",) * told)
+    assert story(events) == alarms * ONCE

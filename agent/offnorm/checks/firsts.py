@@ -12,11 +12,12 @@ from msgspec import Struct
 
 from offnorm.checks.ebb import Ebb
 from offnorm.signals.arrays import Flags, Floats
-from offnorm.times import DAY, HOUR
+from offnorm.times import DAY, HOUR, MINUTE
 
 YOUNG_MS = 9 * DAY
 WEEKEND_MS = 18 * HOUR, 4 * DAY
 SHORTEST_STOP_MS = HOUR  # a briefer stop or start is likelier to be a fault
+SHUT_DOWN_MS = 10 * MINUTE  # the most that it takes, and the least stop after it
 STOPPED = 0.05  # of its working level, for a signal that is at 0
 WORKING = 0.3  # the same, for the mean of one that seldom is
 BEYOND = 0.15, -0.01  # of its range beyond its records: at first, and once that is learned
@@ -35,6 +36,7 @@ class First(IntEnum):
     START = 3
     WEEKEND = 4
     SEASON = 5
+    SHUT_DOWN = 6
 
 
 _BACK = "back to normal. This is taken for"
@@ -44,6 +46,7 @@ ENDINGS = {
     First.STOP: f"{_BACK} the machine's first stop, which now counts as normal",
     First.START: f"{_BACK} the machine's first start, so it is learned afresh",
     First.WEEKEND: f"{_BACK} the machine's first weekend, which now counts as normal",
+    First.SHUT_DOWN: f"{_BACK} the machine's first shut-down, which now counts as normal",
     First.SEASON: "taken to be in a first season, and not judged until that is learned",
 }
 
@@ -63,6 +66,7 @@ class Firsts(Struct):
 
     earlier: First = First.NONE  # the machine's stage during its last alarm
     stage: First = First.NONE
+    unstopped: bool = False  # the machine has `running`, and had never stopped
     started: float = 0  # the sum of the signals that had never left 0, when last looked at
     values: set[float] | None = None  # its first, if it may be starting its season of work
     peak: float = 0
@@ -114,6 +118,8 @@ class Firsts(Struct):
         """Of an alarm that ended by itself at this age of its signal, after so much running."""
         if self.stage >= First.STOP and lasted >= SHORTEST_STOP_MS:
             return self.stage
+        if self.unstopped and lasted < SHUT_DOWN_MS and until - since > lasted + SHUT_DOWN_MS:
+            return First.SHUT_DOWN
         if self.stage and self.earlier:
             return min(self.stage, First.STOP)
         if may_be_the_weekend(age, since, until):

@@ -22,7 +22,6 @@ SPIKE_GROWTH = 0.5  # times what its range has beyond that of noise, that one al
 NOISE_WIDTH = 8
 BRIEF_TESTS = np.array([1, 1, 1, 1, 1, 0.3])
 CARRIED = 0.6  # of the level's margin
-MARGINAL = 1.6  # margins
 WEEK_MS, SHIFT_MS = 8 * DAY, 3 * HOUR
 LONGEST_SWING_MS = 6 * HOUR  # slower ones are the days' own
 LOAD_SWING = 10  # times the noise: a level that ranges over more follows a load
@@ -92,9 +91,9 @@ class Baseline(PerSignal):
         for ranges in self.ladder.ranges:
             ranges.discard(signals)
 
-    def teach(self, signal: int, extremes: Floats, whole: bool, chance: bool) -> None:
+    def teach(self, signal: int, extremes: Floats, whole: bool, within: float) -> None:
         """A fault is not learned, so that it alarms when it returns. But a spiky signal learns
-        its spikes, and any signal learns what may be `chance` and only just passed the bounds."""
+        its spikes, and any signal learns what stayed `within` so many margins."""
         if not len(extremes):
             return
         if whole:  # the next one may last longer
@@ -103,7 +102,7 @@ class Baseline(PerSignal):
         records = self.records(signal)
         bounds = np.array([ranges.bounds[signal] for ranges in self.ladder.ranges], float)
         with np.errstate(invalid="ignore"):
-            whole |= chance and not (extremes > records + MARGINAL * (bounds - records)).any()
+            whole |= within > 0 and not (extremes > records + within * (bounds - records)).any()
         for ranges, seen, record in zip(self.ladder.ranges, extremes, records, strict=True):
             spiky = max(widths(record)[MEAN] - NOISE_WIDTH * self.noise[signal], 0)
             most = record + SPIKE_GROWTH * np.nan_to_num(spiky) * (np.arange(len(Test)) < Test.HIGH)

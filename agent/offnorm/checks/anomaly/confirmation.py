@@ -18,13 +18,14 @@ from offnorm.checks.anomaly.sighting import Sighting
 from offnorm.checks.anomaly.views import KEYS, ROUGH, SPIKES, STEP, Way, Window, in_order
 from offnorm.checks.ebb import Ebb
 from offnorm.checks.expected.lags import LAGS_LAST_MS
-from offnorm.checks.firsts import ENDINGS, First, is_young
+from offnorm.checks.firsts import ENDINGS, SHUT_DOWN_MS, First, is_young
 from offnorm.checks.words import as_read
 from offnorm.signals.arrays import Flags, Floats
 from offnorm.signals.tracks import Track
 from offnorm.times import DAY
 
 LIKE_LOAD = 0.1, 4  # of the swing of what is expected, and at most so many spreads
+MARGINAL = 1.6  # margins
 LOOKS = range(3, 200, 9)  # readings into an episode, at which the machine's stage is looked at
 EARLY = 30  # of those: a stop that comes later may be the fault's effect
 REPAIR_MS = 3 * DAY  # for which a step that was never undone is remembered
@@ -127,6 +128,8 @@ class Confirmation:
         episode = Episode(int(self._readings.moments[place]), period, witness, age)
         episode.erratic = seen.test == Test.ROUGH
         episode.firsts.values = self._scene.values_on_demand(signal, place)
+        if self._scene.speed is not None and is_young(age):
+            episode.firsts.unstopped = view.look.last_gap(signal, seen.element)[1] < SHUT_DOWN_MS
         if self._may_hide(seen, place) and episode.firsts.values is None:
             sizes = relations.swings()[signal], relations.usual_spreads()[signal]
             episode.at_load = AtLoad(seen.least_fault(), float(np.multiply(LIKE_LOAD, sizes).min()))
@@ -213,7 +216,11 @@ class Confirmation:
         for baseline, dropped in self._skip(signal, place, calm_ms / 2):
             # A relation is fitted to such a first anew, or its records would blind it for good.
             whole = lesson >= First.WEEKEND or (lesson > First.NONE and baseline is not load)
-            baseline.teach(signal, dropped, whole, episode.may_be_chance(baseline is load))
+            within = MARGINAL * episode.may_be_chance(baseline is load)
+            if lesson == First.SHUT_DOWN:  # the next is about as brief, and a lasting loss is not
+                dropped[1:] = np.fmax(dropped[1:], dropped[:-1])
+                whole, within = False, np.inf
+            baseline.teach(signal, dropped, whole, within)
 
         self._standing[signal] = False
         before, self._shadowed = self._shadowed, self._shadows()
