@@ -355,17 +355,6 @@ def test_a_fault_under_a_load_that_never_rests_is_raised_at_its_onset():
     assert -15 <= row_of(found.since) - onset <= 0
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_the_weather_is_not_blamed_for_a_motor_that_runs_hot(seed):
-    rows = pump(seed)
-    air = 15 + 3 * np.sin(2 * np.pi * np.arange(len(rows)) / DAY_ROWS) + wander(len(rows), 400, 1)
-    rows[:, 4] += air
-    rows[FAULT, 4] += 9 * np.linspace(0, 3, 2 * DAY_ROWS).clip(0, 1)
-    rows = np.column_stack([rows, air + (noise(len(rows), 1, 9)[:, 0] - 50) / 20])
-    events = watch_pump(False, [*PUMP, "air"]).feed(block(rows, PERIOD))
-    assert [names(one) for one in raised(events)] == [["heat"]]
-
-
 def test_a_wide_machine_finds_its_relations():
     load = wander(2600, 20, 10)[:, None]
     rows = noise(2600, 200) + load * np.random.default_rng(1).uniform(1, 3, 200)

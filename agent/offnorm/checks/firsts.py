@@ -67,6 +67,7 @@ class Firsts(Struct):
     earlier: First = First.NONE  # the machine's stage during its last alarm
     stage: First = First.NONE
     unstopped: bool = False  # the machine has `running`, and had never stopped
+    worked: bool = False  # the machine has been seen at work since the alarm began
     started: float = 0  # the sum of the signals that had never left 0, when last looked at
     values: set[float] | None = None  # its first, if it may be starting its season of work
     peak: float = 0
@@ -86,11 +87,13 @@ class Firsts(Struct):
             below, above = latest < low - reach, (latest > high + reach) & (high != 0)
             known = own is not None and (latest <= high - BEYOND[1] * (high - low))[own]
         # Others may have learned a stop that is new to this signal, or longer than any before.
-        unusual = below | known & (now.usual > WORKING * high)
+        at_zero, seldom = np.abs(latest) < STOPPED * high, now.usual > WORKING * high
+        self.worked |= not (at_zero & seldom).any()
+        unusual = below | seldom & (known and not self.worked)
         # A fault that shows under load comes and goes as a higher stage does, but in fewer signals.
         signs = below | above & ((below | above).sum() >= HIGHER)
         self._note(First.STAGE, signs & (~np.isnan(now.usual) | bool(self.earlier)), now)
-        self._note(First.STOP, unusual & (np.abs(latest) < STOPPED * high), now)
+        self._note(First.STOP, unusual & at_zero, now)
 
     def note_start(self, now: Snapshot) -> None:
         """A fault's bit and code leave 0 together too, but then hold still."""

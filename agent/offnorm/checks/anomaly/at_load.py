@@ -11,6 +11,7 @@ from offnorm.checks.anomaly.views import Window
 GONE = 0.45  # of a load's share
 FAINT = 0.55  # chance alone can give a load this much
 CLEAR = 2.0  # a fault that has shown this much leaves no doubt
+FIRM = 0.15  # of evidence in each row: a fault that has merely faded gives less
 MEMORY = 10  # rows
 ERRATIC = 4  # times the usual move, for a share of 1
 FAR = 200  # leeways, which bounds the loads that are kept
@@ -41,7 +42,10 @@ class AtLoad(Struct):
             share = window.mean() * residuals.spread.item(cell) / self.residual
         else:
             usual = window.view.baseline.noise.item(window.signal)
-            share = window.table.tests.item(Test.ROUGH, window.at) / (ERRATIC * usual or 1e-300)
+            # The test lags by some rows, which would count against the load that comes next.
+            latest = max(abs(window.mean(back) - window.mean(back + 1)) for back in (0, 1))
+            move = min(window.table.tests.item(Test.ROUGH, window.at), latest)
+            share = move / (ERRATIC * usual or 1e-300)
         if math.isnan(share):
             return
         share, expected = min(max(share, -1), 1.5 * CLEAR), residuals.expected.item(cell)
@@ -56,6 +60,10 @@ class AtLoad(Struct):
         self.evidence += weight * (GONE * min(most, CLEAR) - min(share, CLEAR))
         self.evidence, self.rows = max(self.evidence, 0), (self.rows + weight) * (self.evidence > 0)
 
-    def is_slight(self) -> bool:
-        """Such a fault may still be growing, and hide for hours in the signal's wander."""
-        return all(shown.most < CLEAR for shown in self.loads.values())
+    def has_gone(self, rows: float) -> bool:
+        return self.rows >= rows and self.evidence >= FIRM * self.rows
+
+    def may_lurk(self) -> bool:
+        """A slight fault may still be growing, and hide for hours in the signal's wander. An
+        erratic one comes and goes with more than the load."""
+        return not self.residual or all(shown.most < CLEAR for shown in self.loads.values())

@@ -8,10 +8,10 @@ from msgspec import Struct
 from offnorm.alarms.incidents import News
 from offnorm.checks.anomaly.at_load import AtLoad
 from offnorm.checks.anomaly.baseline import Baseline
+from offnorm.checks.anomaly.blame import culprit
 from offnorm.checks.anomaly.episode import SHARP, Aftermath, Episode
 from offnorm.checks.anomaly.explain import explain
 from offnorm.checks.anomaly.proposal import is_proposed
-from offnorm.checks.anomaly.ranges import LEVEL, widths
 from offnorm.checks.anomaly.scales import WINDOW, Test
 from offnorm.checks.anomaly.scene import SIDES, Scene
 from offnorm.checks.anomaly.sighting import Sighting
@@ -117,10 +117,7 @@ class Confirmation:
             return
         seen, own = Sighting.of(window, out), self._baselines[Way.OWN]
         if view.way == Way.LOAD and relations.model and not relations.declared:
-            ranges = widths(own.records_at(0, np.arange(len(self._names))))[:, LEVEL]
-            noise = np.nan_to_num(own.noise / np.where(ranges, ranges, np.nan))
-            partners = relations.model.partners(window.signal)
-            seen = seen.culprit(partners, place, np.nan_to_num(relations.swings()), noise)
+            seen = culprit(seen, relations.model.partners(window.signal), self._scene, place)
         signal = seen.signal
         period = float(own.pace.period[signal])
         witness = (1 if seen.test < Test.HIGH else WINDOW) * window.span / period

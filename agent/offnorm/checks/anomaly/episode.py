@@ -16,7 +16,7 @@ CALM_WINDOWS = 1.7  # of the finest window that has confirmed the fault
 CALM_SHARE, LONGEST_CALM_MS = 0.05, 4 * HOUR  # of the time that it has lasted
 SHORTEST_CALM_MS = 5 * MINUTE  # less while under a day is learned
 LOAD_CALM_MS, LOAD_CALM_SHARE = 2 * HOUR, 0.4  # more where the load can hide a fault
-SLIGHT_CALM_MS = 8 * HOUR  # and more again if that fault was slight
+SLIGHT_CALM_MS = 8 * HOUR  # and more again if that fault was slight or erratic
 RELAPSE, RELAPSE_MS = 2, 30 * MINUTE  # times the quiet spell, for a fault that was soon back
 
 SETTLED = 20  # windows, after which a test that was back must pass its bound again to hold it
@@ -190,8 +190,8 @@ class Episode(Struct):
             return True
         calm_ms, grown = calm * self.period, self.grown
         rows = CALM_WINDOWS / 2 * max(CALM_READINGS, self.witness) * self.period / row_ms
-        if at_load.rows >= rows:
-            return calm_ms >= grown * SLIGHT_CALM_MS or not at_load.is_slight()
+        if at_load.has_gone(rows):
+            return calm_ms >= grown * SLIGHT_CALM_MS or not at_load.may_lurk()
         return calm_ms > min(LONGEST_WAITS_MS[not at_load.evidence], grown * self.age)
 
 

@@ -19,6 +19,7 @@ from offnorm.times import DAY
 
 SWITCHING = 0.6, 1.2  # of the record of its steps; more for a signal that its load switches
 WIDENED = 4  # times the usual spread
+OWN_SHARE = 0.4  # of the roughness of what is left over
 STEADY = 8  # times its usual move, for a condition
 FAR_ROUGHER = 1.6  # times its bound
 PEAKING, ALIKE = 0.7, 0.15  # of its record, and a correlation, of which few samples can tell yet
@@ -42,6 +43,9 @@ class Scene:
     def recent(self, signal: int, place: int) -> Floats:
         own = self.views.get(Way.OWN)
         return self.baselines[Way.OWN].ladder.means_at(own.look if own else None, 0, signal, place)
+
+    def inputs_at(self, place: int) -> Floats:
+        return self._row(place)[0]
 
     def is_explained(self, signal: int, place: int) -> bool:
         """With conditions, a signal is judged as it is only while they do not explain it."""
@@ -97,10 +101,14 @@ class Scene:
         if window.view.way == Way.LOAD and (residuals := window.view.residuals):
             spread = residuals.spread[residuals.rows[window.element], signal]
             out &= ~(ROUGH * bool(spread > WIDENED * self.relations.usual_spreads()[signal]))
+            # Where it is what is expected that jumps about, a partner is the erratic one.
+            rough = spread * window.table.tests[Test.ROUGH, window.at]
+            if out & ROUGH and self._own_swing(window) < OWN_SHARE * rough:
+                out &= ~ROUGH
         return out
 
     def snapshot(self, place: int) -> Snapshot:
-        latest, relations = self._row(place)[0], self.relations
+        latest, relations = self.inputs_at(place), self.relations
         records = self.baselines[Way.OWN].records_at(0, np.arange(len(latest)))
         low, high = -records[:, Test.LOW], records[:, Test.HIGH]
         return Snapshot(latest, low, high, relations.means(), relations.roles.inputs)
@@ -110,7 +118,7 @@ class Scene:
         own, relations = self.baselines[Way.OWN], self.relations
         if not relations.declared and len(seasonal := np.flatnonzero(own.postponed())):
             highs = own.records_at(0, seasonal)[:, Test.HIGH]
-            peaking = seasonal[self._row(place)[0][seasonal] > PEAKING * highs]
+            peaking = seasonal[self.inputs_at(place)[seasonal] > PEAKING * highs]
             if (relations.samples.likeness(signal, peaking) > ALIKE).any():
                 return set()
         if own.records(signal)[0, Test.LOW] or own.pace.age[signal] < FIRST_WEEK_MS:
@@ -118,6 +126,15 @@ class Scene:
         novel = abs(self.readings.moments[place] - self._row(place)[2]) < LATELY_MS
         samples = relations.sampled(signal)
         return values_on_demand(samples) if novel and len(samples) else None
+
+    def _own_swing(self, window: Window) -> float:
+        """The signal's usual moves as it is, at each scale up to the window's, added up."""
+        ladder, own = self.baselines[Way.OWN].ladder, self.views.get(Way.OWN)
+        signal, look = window.signal, own.look if own else None
+        spans = ladder.sizes[:, signal] * ladder.pace.period[signal]
+        scales = np.flatnonzero((spans > 0) & (spans < 2 * window.span)).tolist()
+        means = (ladder.means_at(look, scale, signal, window.place) for scale in scales)
+        return sum(float(share_of(np.abs(np.diff(one[-2 * WINDOW :])), 0.5)) for one in means)
 
     def _holds_still(self, signal: int, place: int, readings: float) -> bool:
         return readings <= KEPT and not np.ptp(self.recent(signal, place)[-int(readings) :])

@@ -85,7 +85,7 @@ class Model:
         self._levelled = np.flatnonzero(~np.isnan(self._levels[:, 0]))
         self.explains = ~np.isnan(self._intercepts) | ~np.isnan(self._levels[:, 0])
 
-        fitted, _ = self._values(rows, lags)
+        fitted, _ = self.values(rows, lags)
         errors[:, self._levelled] = np.abs(rows - fitted)[:, self._levelled]
         self._bins, self._spreads = _binned(fitted, errors)
         self.usual_spreads = self._spreads.mean(axis=1)
@@ -115,7 +115,7 @@ class Model:
 
     def expect(self, rows: Floats, lags: Floats, doubts: Floats, caution: float = 1) -> Expected:
         """`doubts` are those about the lags, in deviations. `caution` weighs a new load."""
-        values, unproven = self._values(rows, lags)
+        values, unproven = self.values(rows, lags)
         novelty, neighbours = self._features.novelty(rows, lags)
         steps = np.maximum(np.diff(self._bins), 1e-200)
         shares = ((values[..., None] - self._bins[:, :-1]) / steps).clip(0, 1)
@@ -197,7 +197,7 @@ class Model:
         self._trusted[:, own] = trusted[:, terms]
         return terms, errors
 
-    def _values(self, rows: Floats, lags: Floats) -> tuple[Floats, Floats]:
+    def values(self, rows: Floats, lags: Floats) -> tuple[Floats, Floats]:
         """Also gives how much of each comes from terms far beyond that signal's samples."""
         table, values = self._table(rows, lags), np.tile(self._intercepts, (len(rows), 1))
         unproven = np.zeros(values.shape)

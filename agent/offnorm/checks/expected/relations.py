@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from offnorm.checks.expected.lags import SHAPES, moved
+from offnorm.checks.expected.lags import LAGS_MS, SHAPES, moved
 from offnorm.checks.expected.model import GAIN, LEAST_SAMPLES, Model, Roles
 from offnorm.checks.expected.residuals import Residuals
 from offnorm.checks.expected.samples import FIRST_WEEK_MS, Samples, Sampling
@@ -250,6 +250,14 @@ class Relations(PerSignal):
     def swings(self) -> Floats:
         """The deviation of what is expected of each signal."""
         return np.asarray((self.model.swings if self.model else 0) * self._frame.unit)
+
+    def knock_on(self, row: Floats, signals: Ints, changes: Floats) -> Floats:
+        """For a lasting change in each of these signals, the change in all that is expected."""
+        assert self.model
+        rows = np.tile(np.nan_to_num(self._frame.inside(row)), (len(signals) + 1, 1))
+        rows[np.arange(1, len(rows)), signals] += changes / self._frame.unit[signals]
+        values, _ = self.model.values(rows, rows[:, self.main, None, None].repeat(len(LAGS_MS), 3))
+        return np.asarray((values[1:] - values[0]) * self._frame.unit)
 
     def take_errors(self) -> Floats:
         """Each signal's mean residual since the last time, in its frame."""

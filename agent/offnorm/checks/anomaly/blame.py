@@ -1,0 +1,60 @@
+"""Which signal broke a relation that nobody declared."""
+
+import numpy as np
+
+from offnorm.checks.anomaly.scales import WINDOW, Test
+from offnorm.checks.anomaly.scene import Scene
+from offnorm.checks.anomaly.sighting import Sighting
+from offnorm.checks.anomaly.views import Way
+from offnorm.signals.arrays import Floats, share_of
+
+WITNESSES = 12  # the most relations that are heard besides those of the suspects
+CHANCE = 2  # spreads that they are off by together, whichever signal is wrong
+LOOSE = 0.1, 55  # the spread of a relation counts within these times its signal's noise
+
+
+def culprit(seen: Sighting, partners: list[int], scene: Scene, place: int) -> Sighting:
+    """A fault upsets each relation that its signal is part of, and its own the most."""
+    others = [] if seen.test == Test.ROUGH else [_suspect(seen, at, place) for at in partners]
+    if len(suspects := [seen, *filter(None, others)]) == 1:
+        return seen
+    signals = [one.signal for one in suspects]
+    noise = scene.baselines[Way.OWN].noise[signals]
+    # A signal that is far cleaner than its relation is likely a cause, such as the weather.
+    loose = np.nan_to_num(scene.relations.usual_spreads()[signals] / (noise + 1e-300), nan=1)
+    left = _left_without(suspects, scene, place)
+    guilt = np.abs([one.measured for one in suspects]) / loose.clip(*LOOSE) / (CHANCE + left)
+    return suspects[int(guilt.argmax())]
+
+
+def _left_without(suspects: list[Sighting], scene: Scene, place: int) -> Floats:
+    """How far the other relations would still be off, if each suspect read as is expected."""
+    seen, signals = suspects[0], np.array([one.signal for one in suspects])
+    assert seen.view.residuals
+    spreads = seen.view.residuals.spread[seen.view.residuals.rows[seen.element]]
+    errors = np.nan_to_num([_level(seen, at, place) for at in signals] * spreads[signals])
+    moves = scene.relations.knock_on(scene.inputs_at(place), signals, -errors)
+    moves = np.nan_to_num(moves / spreads)
+    most = np.abs(moves).max(axis=0)
+    most[signals] = np.inf
+    heard = np.argsort(-most, kind="stable")[: min((most > 1).sum(), len(signals) + WITNESSES)]
+    left = np.nan_to_num([_level(seen, at, place) for at in heard]) - moves[:, heard]
+    return np.asarray(np.abs(left * (heard != signals[:, None])).sum(axis=1))
+
+
+def _level(seen: Sighting, signal: int, place: int) -> float:
+    means = seen.view.baseline.ladder.means_at(seen.view.look, seen.scale, signal, place)
+    return float(share_of(means[-WINDOW:], 0.5))
+
+
+def _suspect(seen: Sighting, partner: int, place: int) -> Sighting | None:
+    """Its record is enough, as a bound has been passed in the relation that they share."""
+    view, scale, level = seen.view, seen.scale, _level(seen, partner, place)
+    part, known = view.look.until(0, partner, place)
+    test = Test.HIGH if level > 0 else Test.LOW
+    record = view.baseline.records_at(scale, np.array([partner]))[0, test]
+    bound = view.baseline.ladder.ranges[scale].bounds[partner, test]
+    if not (known and np.isfinite(bound) and abs(level) > record):
+        return None
+    element, blamed = part.start + known - 1, bool(abs(level) <= bound)
+    return Sighting(view, partner, scale, element, test, level, blamed=blamed)

@@ -1,0 +1,40 @@
+"""Without conditions, an alarm names the signal that broke a relation and not its partners."""
+
+import numpy as np
+import pytest
+
+from tests.learned.rig import block, names, noise, raised, wander
+from tests.learned.test_load import DAY_ROWS, FAULT, PERIOD, PUMP, pump, watch_pump
+
+RAMP = np.linspace(0, 3, 2 * DAY_ROWS).clip(0, 1)
+
+
+def named(rows, signals=PUMP):
+    return [names(one) for one in raised(watch_pump(False, signals).feed(block(rows, PERIOD)))]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_weather_is_not_blamed_for_a_motor_that_runs_hot(seed):
+    rows = pump(seed)
+    air = 15 + 3 * np.sin(2 * np.pi * np.arange(len(rows)) / DAY_ROWS) + wander(len(rows), 400, 1)
+    rows[:, 4] += air
+    rows[FAULT, 4] += 9 * RAMP
+    rows = np.column_stack([rows, air + (noise(len(rows), 1, 9)[:, 0] - 50) / 20])
+    assert named(rows, [*PUMP, "air"]) == [["heat"]]
+
+
+@pytest.mark.parametrize("at", range(4))
+def test_a_sensor_that_drifts_is_nearly_always_named_though_the_others_follow_it(at):
+    right = 0
+    for seed in range(4):
+        rows = pump(seed, days=9)
+        rows[FAULT, at] *= 1 - 0.15 * RAMP
+        right += named(rows) == [[PUMP[at].name]]
+    assert right >= 3
+
+
+@pytest.mark.parametrize(("at", "seed"), [(0, 0), (0, 1), (1, 0), (1, 1), (2, 1), (2, 3)])
+def test_a_signal_that_hunts_with_the_load_is_one_alarm_in_its_own_name(at, seed):
+    rows = pump(seed, days=9)
+    rows[FAULT, at] *= 1 + 0.1 * np.sin(2.3 * np.arange(2 * DAY_ROWS))
+    assert named(rows) == [[PUMP[at].name]]
