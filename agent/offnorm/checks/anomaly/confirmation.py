@@ -9,7 +9,7 @@ from offnorm.alarms.incidents import News
 from offnorm.checks.anomaly.at_load import AtLoad
 from offnorm.checks.anomaly.baseline import Baseline
 from offnorm.checks.anomaly.blame import culprit
-from offnorm.checks.anomaly.episode import SHARP, Aftermath, Episode
+from offnorm.checks.anomaly.episode import LEVELS, LOAD_KEY, SHARP, Aftermath, Episode
 from offnorm.checks.anomaly.explain import explain
 from offnorm.checks.anomaly.proposal import is_proposed
 from offnorm.checks.anomaly.scales import WINDOW, Test
@@ -127,9 +127,8 @@ class Confirmation:
         episode.firsts.values = self._scene.values_on_demand(signal, place)
         if self._scene.speed is not None and is_young(age):
             episode.firsts.unstopped = view.look.last_gap(signal, seen.element)[1] < SHUT_DOWN_MS
-        if self._may_hide(seen, place) and episode.firsts.values is None:
-            sizes = relations.swings()[signal], relations.usual_spreads()[signal]
-            episode.at_load = AtLoad(seen.least_fault(), float(np.multiply(LIKE_LOAD, sizes).min()))
+        episode.alone = not self._standing.any()
+        self._tie_to_load(episode, seen, place)
         if earlier := self._episodes.ended.pop(self._names[signal], None):
             episode.follow_on(earlier)
         for other in self._episodes.standing.values():
@@ -150,13 +149,19 @@ class Confirmation:
         self._shadowed = self._shadows()
         self._tell(seen, place, sudden=signal == window.signal and self._is_sudden(window, out))
 
-    def _may_hide(self, seen: Sighting, place: int) -> bool:
+    def _tie_to_load(self, episode: Episode, seen: Sighting, place: int) -> None:
+        if self._may_hide(seen, place, episode.alone) and episode.firsts.values is None:
+            relations = self._relations
+            sizes = relations.swings()[seen.signal], relations.usual_spreads()[seen.signal]
+            episode.at_load = AtLoad(seen.least_fault(), float(np.multiply(LIKE_LOAD, sizes).min()))
+
+    def _may_hide(self, seen: Sighting, place: int, alone: bool) -> bool:
         """Whether another load could make this fault seem gone."""
         signal, model = seen.signal, self._relations.model
         if self._relations.declared:
             return self._scene.is_explained(signal, place)
         # A relation that breaks in the wake of another fault says nothing about the load.
-        if self._standing.any() or not (model and self._baselines[Way.LOAD].ready[signal]):
+        if not (alone and model and self._baselines[Way.LOAD].ready[signal]):
             return False
         is_grown = self._baselines[Way.OWN].pace.age[signal] > DAY
         if not model.partners(signal):  # it is only held to its own levels, such as on and off
@@ -175,6 +180,10 @@ class Confirmation:
         if not window.key and episode.readings in LOOKS and is_young(episode.age):
             self._look_at_stage(window, episode)
         if out:
+            # A large fault is out as it is before its relation has had five rows.
+            first = window.key == LOAD_KEY and out & ~episode.confirmed.get(LOAD_KEY, 0) & LEVELS
+            if first and episode.readings <= EARLY and not (episode.at_load or episode.firsts.stage):
+                self._tie_to_load(episode, Sighting.of(window, out), window.place)
             episode.confirm(window, out)
             if window.key == self._relations.declared * KEYS and episode.is_far_worse(window, out):
                 self._tell(Sighting.of(window, out), window.place, self._is_sudden(window, out))

@@ -84,6 +84,7 @@ class Episode(Struct):
     confirmed: dict[int, int] = {}  # the tests that have passed their bounds, by view and scale
     holding: dict[int, int] = {}  # those of them that have not been back since
     erratic: bool = False  # it was raised as such
+    alone: bool = False  # no other signal was out by then
     firsts: Firsts = field(default_factory=Firsts)
     revise_at: float = ONSET_READINGS
     normal: float = 0  # the middle of its usual range, from which `peak` is measured
