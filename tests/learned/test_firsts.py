@@ -51,15 +51,13 @@ def test_a_stop_that_is_longer_than_any_before_is_learned_too():
 
 
 @pytest.mark.parametrize("lead", [15, 25])
-def test_a_fault_just_before_a_familiar_stop_is_not_taken_for_the_first_stop(lead):
+def test_a_large_fault_just_before_a_familiar_stop_stands_through_that_and_later_ones(lead):
     rows = cut_off(pump(0, 8))
     stopped = rows[:, 0] == 0
     stops = np.flatnonzero(stopped[1:] & ~stopped[:-1]) + 1
     onset = stops[stops > 4 * DAY_ROWS][0] - lead
     rows[onset:, 3] += 6 * ~stopped[onset:]
-    events = after_a_day(rows)
-    assert events[-1].event != "cleared"
-    assert not any("taken for" in one.message for one in events)
+    assert story(after_a_day(rows)) == ONCE[:1]
 
 
 def test_a_lower_stage_is_learned_once_it_has_come_twice():

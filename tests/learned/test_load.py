@@ -81,6 +81,13 @@ def test_a_fault_within_the_usual_range_is_one_alarm_through_idle_spells(told, n
     assert 0 < row_of(cleared(events)[0].time, PERIOD) - FAULT.stop < 400
 
 
+def test_a_fault_that_has_paused_at_a_like_load_needs_a_longer_calm():
+    rows = pump(speeds=(0.9, 1.0))
+    shows = np.repeat([1, 0, 1, 0, 1], [400, 100, 20, 220, 20])
+    rows[FAULT.start :][: len(shows), 3] += shows
+    assert story(watch_pump(True).feed(block(rows, PERIOD))) == ONCE
+
+
 def test_heat_is_expected_with_its_lag():
     rows = pump()
     rows[FAULT, 4] += 6

@@ -33,6 +33,7 @@ class AtLoad(Struct):
     loads: dict[int, Shown] = {}  # by leeways from that
     evidence: float = 0
     rows: float = 0  # that have given it, each weighed by its load
+    misled: float = 0  # the most such rows that the fault has come back from
 
     def follow(self, window: Window) -> None:
         residuals = window.view.residuals
@@ -59,6 +60,12 @@ class AtLoad(Struct):
         weight = 1 if max(share, most) >= 1 else (max(most - FAINT, 0) / (1 - FAINT)) ** 2
         self.evidence += weight * (GONE * min(most, CLEAR) - min(share, CLEAR))
         self.evidence, self.rows = max(self.evidence, 0), (self.rows + weight) * (self.evidence > 0)
+
+    def refute(self) -> None:
+        """It shows again, so more than the load decides when it does."""
+        if self.has_gone(self.misled):
+            self.misled = self.rows
+        self.evidence = self.rows = 0
 
     def has_gone(self, rows: float) -> bool:
         return self.rows >= rows and self.evidence >= FIRM * self.rows

@@ -182,7 +182,11 @@ class Confirmation:
         if out:
             # A large fault is out as it is before its relation has had five rows.
             first = window.key == LOAD_KEY and out & ~episode.confirmed.get(LOAD_KEY, 0) & LEVELS
-            if first and episode.readings <= EARLY and not (episode.at_load or episode.firsts.stage):
+            if (
+                first
+                and episode.readings <= EARLY
+                and not (episode.at_load or episode.firsts.stage)
+            ):
                 self._tie_to_load(episode, Sighting.of(window, out), window.place)
             episode.confirm(window, out)
             if window.key == self._relations.declared * KEYS and episode.is_far_worse(window, out):

@@ -17,6 +17,7 @@ CALM_SHARE, LONGEST_CALM_MS = 0.05, 4 * HOUR  # of the time that it has lasted
 SHORTEST_CALM_MS = 5 * MINUTE  # less while under a day is learned
 LOAD_CALM_MS, LOAD_CALM_SHARE = 2 * HOUR, 0.4  # more where the load can hide a fault
 SLIGHT_CALM_MS = 8 * HOUR  # and more again if that fault was slight or erratic
+MISLED = 3  # times the rows at a like load from which a fault has come back
 RELAPSE, RELAPSE_MS = 2, 30 * MINUTE  # times the quiet spell, for a fault that was soon back
 
 SETTLED = 20  # windows, after which a test that was back must pass its bound again to hold it
@@ -141,7 +142,7 @@ class Episode(Struct):
         if self.at_load and window.key == LOAD_KEY:
             self.at_load.follow(window)
             if stands:
-                self.at_load.evidence = self.at_load.rows = 0
+                self.at_load.refute()
 
     def is_far_worse(self, window: Window, out: int) -> bool:
         """A signal that is out is judged against its fault too, so that a second one shows."""
@@ -191,7 +192,7 @@ class Episode(Struct):
             return True
         calm_ms, grown = calm * self.period, self.grown
         rows = CALM_WINDOWS / 2 * max(CALM_READINGS, self.witness) * self.period / row_ms
-        if at_load.has_gone(rows):
+        if at_load.has_gone(max(rows, MISLED * at_load.misled)):
             return calm_ms >= grown * SLIGHT_CALM_MS or not at_load.may_lurk()
         return calm_ms > min(LONGEST_WAITS_MS[not at_load.evidence], grown * self.age)
 
