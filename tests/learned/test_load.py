@@ -81,6 +81,15 @@ def test_a_fault_within_the_usual_range_is_one_alarm_through_idle_spells(told, n
     assert 0 < row_of(cleared(events)[0].time, PERIOD) - FAULT.stop < 400
 
 
+def test_a_lesser_sign_of_a_repaired_fault_does_not_wait_for_its_own_load():
+    rows = np.vstack([pump(days=9), pump(1, 2, speeds=(0.5, 0.7))])
+    rows[FAULT, 1] *= 0.8
+    rows[FAULT.start + 60 : FAULT.stop, 2] += 2 * (rows[FAULT, 0][60:] > 2800)
+    events = watch_pump(True).feed(block(rows, PERIOD))
+    assert names(events[-1]) == ["flow", "power"]
+    assert story(events) == ONCE
+
+
 def test_a_fault_that_has_paused_at_a_like_load_needs_a_longer_calm():
     rows = pump(speeds=(0.9, 1.0))
     shows = np.repeat([1, 0, 1, 0, 1], [400, 100, 20, 220, 20])

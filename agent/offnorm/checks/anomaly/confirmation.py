@@ -9,7 +9,7 @@ from offnorm.alarms.incidents import News
 from offnorm.checks.anomaly.at_load import AtLoad
 from offnorm.checks.anomaly.baseline import Baseline
 from offnorm.checks.anomaly.blame import culprit
-from offnorm.checks.anomaly.episode import LEVELS, LOAD_KEY, SHARP, Aftermath, Episode
+from offnorm.checks.anomaly.episode import SHARP, Aftermath, Episode
 from offnorm.checks.anomaly.explain import explain
 from offnorm.checks.anomaly.proposal import is_proposed
 from offnorm.checks.anomaly.scales import WINDOW, Test
@@ -180,13 +180,7 @@ class Confirmation:
         if not window.key and episode.readings in LOOKS and is_young(episode.age):
             self._look_at_stage(window, episode)
         if out:
-            # A large fault is out as it is before its relation has had five rows.
-            first = window.key == LOAD_KEY and out & ~episode.confirmed.get(LOAD_KEY, 0) & LEVELS
-            if (
-                first
-                and episode.readings <= EARLY
-                and not (episode.at_load or episode.firsts.stage)
-            ):
+            if episode.is_caught_up_by(window, out) and self._relations.followers()[window.signal]:
                 self._tie_to_load(episode, Sighting.of(window, out), window.place)
             episode.confirm(window, out)
             if window.key == self._relations.declared * KEYS and episode.is_far_worse(window, out):
@@ -212,6 +206,8 @@ class Confirmation:
     def _end(self, signal: int, place: int, episode: Episode) -> None:
         track, moment = self._tracks[signal], int(self._readings.moments[place])
         del self._episodes.standing[track.name]
+        for other in self._episodes.standing.values():
+            other.share_repair(episode)
         step = episode.step if episode.step and not episode.step.undone else None
         firsts, stage = episode.firsts, max(episode.firsts.stage, episode.firsts.earlier)
         self._episodes.ended[track.name] = Aftermath(moment, episode.calm_needed(), step, stage)

@@ -31,6 +31,7 @@ WORSE = 2  # times as far out as the episode has been, for a second fault
 BURST_READINGS = 8
 LONGEST_SWELL_MS = 12 * HOUR  # of a level alone, with no step, spike or roughness
 ONSET_READINGS = 20
+CATCH_UP = 30  # rows
 LOAD_KEY = Way.LOAD * KEYS
 LEVELS = 1 << Test.HIGH | 1 << Test.LOW
 ROWS_KEPT = 9
@@ -144,6 +145,13 @@ class Episode(Struct):
             if stands:
                 self.at_load.refute()
 
+    def is_caught_up_by(self, window: Window, out: int) -> bool:
+        """A large fault is out as it is before its relation has had the rows to show it."""
+        if window.key != LOAD_KEY or self.at_load or self.firsts.stage:
+            return False
+        soon = self.readings * self.period <= CATCH_UP * window.span
+        return soon and bool(out & LEVELS & ~self.confirmed.get(LOAD_KEY, 0))
+
     def is_far_worse(self, window: Window, out: int) -> bool:
         """A signal that is out is judged against its fault too, so that a second one shows."""
         latest = abs(window.mean() - self.normal)
@@ -174,6 +182,12 @@ class Episode(Struct):
             return True
         swell = not any(tests & ~LEVELS for tests in self.confirmed.values())
         return swell and not self.at_load and self.calm_from * self.period < LONGEST_SWELL_MS
+
+    def share_repair(self, first: "Episode") -> None:
+        """One that followed another out, and came back with it, need not wait for its own load."""
+        calm_ms, first_ms = ((one.readings - one.calm_from) * one.period for one in (self, first))
+        if first.at_load and first.began <= self.began and calm_ms >= first_ms / 2:
+            self.at_load = None
 
     def revised(self) -> None:
         self.revise_at = self.readings + min(self.readings / 2, DAY / 4 / self.period)
