@@ -246,10 +246,11 @@ def test_slow_wear_raises_drift_before_it_is_complete(begins):
 
 
 def test_drift_is_found_beside_a_signal_whose_times_lag():
-    watch, table, events = Watch(machine(3, learn=7 * DAY)), block(wearing(14), 5 * MINUTE), []
+    watch, events = Watch(machine(3, learn=7 * DAY)), []
+    table = block(wearing(14)[::4], 20 * MINUTE)
     times = table.times - 30 * SECOND * (table.signals == 2)
-    for start in range(0, len(table), 3 * 72):
-        part = slice(start, start + 3 * 72)
+    for start in range(0, len(table), 3 * 18):
+        part = slice(start, start + 3 * 18)
         watch.engine.ingest(
             Block("rig", times[part], table.signals[part], table.values[part]), table.times[part]
         )
