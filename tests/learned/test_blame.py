@@ -13,13 +13,24 @@ def named(rows, signals=PUMP):
     return [names(one) for one in raised(watch_pump(False, signals).feed(block(rows, PERIOD)))]
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_the_weather_is_not_blamed_for_a_motor_that_runs_hot(seed):
+def pump_in_the_air(seed):
     rows = pump(seed)
     air = 15 + 3 * np.sin(2 * np.pi * np.arange(len(rows)) / DAY_ROWS) + wander(len(rows), 400, 1)
     rows[:, 4] += air
+    return np.column_stack([rows, air + (noise(len(rows), 1, 9)[:, 0] - 50) / 20])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_only_causes_are_suggested_as_conditions(seed):
+    watch = watch_pump(False, [*PUMP, "air"])
+    watch.feed(block(pump_in_the_air(seed)[: FAULT.start], PERIOD))
+    assert watch.engine.monitors["rig"].likely_conditions() in (["speed"], ["speed", "air"])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_weather_is_not_blamed_for_a_motor_that_runs_hot(seed):
+    rows = pump_in_the_air(seed)
     rows[FAULT, 4] += 9 * RAMP
-    rows = np.column_stack([rows, air + (noise(len(rows), 1, 9)[:, 0] - 50) / 20])
     assert named(rows, [*PUMP, "air"]) == [["heat"]]
 
 

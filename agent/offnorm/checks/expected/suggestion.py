@@ -10,14 +10,19 @@ from offnorm.signals.arrays import Floats
 
 MOST = 3
 GAIN = 0.7  # of a signal's error, for a candidate to count as explaining it
-CLOSE = 0.92  # of the best score
+OWN = 0.8  # of its error, which the other conditions must leave
+CLOSE = 0.65  # of the best score
 
 
 def likely_conditions(rows: Floats, lags: Floats, roles: Roles, noise: Floats) -> list[int]:
     """The few main signals that together explain the most of the others."""
     chosen: list[int] = []
     left, noise = np.ones(rows.shape[1]), noise / moments_of(rows)[1]
-    while len(chosen) < MOST and (candidates := [at for at in roles.main if at not in chosen]):
+    while len(chosen) < MOST:
+        # One that follows those chosen is an effect, whose faults would go unseen.
+        candidates = [at for at in roles.main if at not in chosen and left[at] > OWN]
+        if not candidates:
+            break
         trials = []
         for candidate in candidates:
             inputs = np.isin(np.arange(len(left)), [*chosen, candidate])
