@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from offnorm.config.settings import Signal
+from offnorm.config.settings import Running, Signal
 from offnorm.times import DAY, HOUR, MINUTE, SECOND
 from offnorm_drivers.block import Block
 from tests.learned.rig import (
@@ -184,6 +184,18 @@ def test_nonsense_from_a_condition_does_not_linger_in_its_lags():
     (found,) = raised(watch_pump(True).feed(block(rows, PERIOD)))
     assert names(found) == ["heat"]
     assert 330 < row_of(found.time, PERIOD) - FAULT.start < 400
+
+
+def test_a_stop_is_no_nonsense_however_steady_the_condition_is_while_running():
+    count = 11 * DAY_ROWS
+    stopped = np.arange(count) % 170 < 40
+    inlet = np.where(stopped, 20, 80 + wander(count, 30, 0.3))
+    rows = np.array([1500 * ~stopped, inlet, lagged(inlet, 20)]).T
+    rows += (noise(count, 3) - 50) * [3, 0.05, 0.2]
+    rows[FAULT, 2] -= 12 * (np.arange(count) % 170 < 100)[FAULT]  # it warms up too slowly
+    running = Running(signal="s0", above=100, settle_ms=10 * MINUTE)
+    found = raised(judge(rows, PERIOD, LEARNED, running=running, conditions=("s1",)))
+    assert 0 <= row_of(found[0].time, PERIOD) - FAULT.start < 170
 
 
 def test_a_recipe_that_is_sent_only_when_it_changes_explains_the_rest():

@@ -162,8 +162,8 @@ class Learned(PerSignal):
         relations.resolution[:], relations.patience[:] = own.resolution(), own.pace.patience
         relations.zero[:] = np.fmax(ZERO * own.noise, relations.resolution / 2)
         high, low, step, rough = own.records_at(0, np.arange(len(known))).T[Test.HIGH :]
-        low, high = frame.inside(np.where(own.ready, [-low, high], np.nan))
-        relations.trust.review(low, high, step, rough, own.pace)
+        records = frame.inside(np.where(own.ready, [-low, high], np.nan))
+        relations.trust.review(records, frame.inside(np.zeros(len(known))), step, rough, own.pace)
 
     def _take_lessons(self) -> None:
         """Alarms that have ended may have shown what learning did not."""

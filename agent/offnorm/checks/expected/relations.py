@@ -117,8 +117,10 @@ class Relations(PerSignal):
         earlier, (held, ages) = self.held, self._hold(means, moments, closed)
         inputs = np.where(ages > self.patience + state.span, np.nan, held)
         waits = np.abs(np.diff(moments, prepend=state.moment or moments[0]))
-        framed, lags = self._frame.inside(inputs), self._lags(held, waits, closed)
-        doubts = self.trust.follow(self.main, framed[:, self.main], waits, state.span, closed)
+        framed, main = self._frame.inside(inputs), self.main
+        tamed = self.trust.tamed(main, self._frame.inside(held)[:, main], rows.running[:count])
+        lags = self._lags(tamed, (np.abs(held) <= self.zero)[:, main], waits, closed)
+        doubts = self.trust.follow(main, tamed + 0 * framed[:, main], waits, state.span, closed)
 
         expected = spread = np.full(means.shape, np.nan)
         novel = harmless = np.zeros(count, np.bool_)
@@ -336,12 +338,11 @@ class Relations(PerSignal):
             self.held, self.held_at = held[closed - 1].copy(), times[closed - 1].copy()
         return held, moments[:, None] - times
 
-    def _lags(self, held: Floats, waits: Ints, closed: int) -> Floats:
-        main = self.trust.tamed(self.main, self._frame.inside(held)[:, self.main])
-        idle = (np.abs(held) <= self.zero)[:, self.main] + 0 * main
-        values = np.dstack([main, main**2, idle])[..., : self._shapes].reshape(len(held), -1)
+    def _lags(self, main: Floats, idle: Flags, waits: Ints, closed: int) -> Floats:
+        shapes = np.dstack([main, main**2, idle + 0 * main])
+        values = shapes[..., : self._shapes].reshape(len(main), -1)
         lags = self.samples.lags.follow(values[:closed], waits[:closed]) if closed else None
-        open_row = np.repeat(self.samples.lags.latest[None], len(held) - closed, axis=0)
+        open_row = np.repeat(self.samples.lags.latest[None], len(main) - closed, axis=0)
         return open_row if lags is None else np.concatenate([lags, open_row])
 
 

@@ -15,26 +15,31 @@ LATE = 1.1  # periods
 
 class Trust(PerSignal):
     doubts = Column(0.0, len(LAGS_MS))  # the share of each lag that rests on unknown values
-    tame = Column(np.nan, 2, dtype=np.float32)  # from, to
+    tame = Column(np.nan, 2, 2, dtype=np.float32)  # from and to: while stopped, and running
     leaps = Column(False)  # and it tells of that only at its next poll
     period = Column(np.nan, dtype=np.float32)
 
-    def review(self, low: Floats, high: Floats, step: Floats, rough: Floats, pace: Pace) -> None:
-        """From each signal's records. The low and the high are in the frame, as all values here."""
-        reach = np.where(high > low, WILD * (high - low), np.nan)
-        self.tame[:], self.period[:] = np.column_stack([low - reach, high + reach]), pace.period
+    def review(
+        self, records: Floats, zero: Floats, step: Floats, rough: Floats, pace: Pace
+    ) -> None:
+        """`records` are the low and the high. All values here are in the frame."""
+        low, high = records
+        # The records are of running time, and a stop may take a steady signal far from them.
+        sizes = np.array([np.abs(records - zero).max(axis=0), np.zeros_like(zero)])
+        reach = np.where(high > low, WILD * np.maximum(high - low, sizes), np.nan)
+        self.tame[:], self.period[:] = np.array([low - reach, high + reach]).T, pace.period
         self.leaps[:] = pace.regular & (self.leaps | (rough >= 0) & (step > SMOOTH * rough))
 
-    def tamed(self, main: Ints, values: Floats) -> Floats:
-        low, high = self.tame[main].T
+    def tamed(self, main: Ints, values: Floats, running: Flags) -> Floats:
+        low, high = self.tame[main].T[:, running.astype(int)]
         return np.where((values < low) | (values > high), np.nan, values)
 
-    def follow(self, main: Ints, values: Floats, waits: Ints, span: int, closed: int) -> Floats:
+    def follow(self, main: Ints, tamed: Floats, waits: Ints, span: int, closed: int) -> Floats:
         """The doubts by row, main signal and lag. Only the first `closed` rows are remembered."""
-        unknown = np.isnan(self.tamed(main, values)) | (waits > GAP * span)[:, None]
+        unknown = np.isnan(tamed) | (waits > GAP * span)[:, None]
         latest = self.doubts[main]
         if not (unknown.any() or (latest > SLIGHT / 100).any()):
-            return np.zeros((len(values), *latest.shape))
+            return np.zeros((len(tamed), *latest.shape))
         doubts = lagged(latest, unknown.astype(float), waits)
         if closed:
             self.doubts[main] = doubts[closed - 1]
