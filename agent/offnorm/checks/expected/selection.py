@@ -36,7 +36,9 @@ def fit(features: Floats, targets: Floats, allowed: Floats) -> Fit:
 def _fit_some(features: Floats, folds: list[slice], targets: Floats, allowed: Floats) -> Fit:
     # Outliers are drawn in towards a first fit, and missing values put on it.
     filled = np.where(np.isnan(targets), share_of(targets.T, 0.5), targets)
-    rough = _predict(features, *_paths(features, filled, allowed))[..., -1].copy()
+    gaps = np.isnan(targets).sum(axis=1)
+    whole = gaps <= share_of(gaps.astype(float), 0.5)  # at a new load, a stand-in would bend it
+    rough = _predict(features, *_paths(features[whole], filled[whole], allowed))[..., -1].copy()
     reach = 3 * share_of(np.abs(targets - rough).T, 0.95)
     filled = rough + np.nan_to_num(targets - rough).clip(-reach, reach)
 
