@@ -1,7 +1,6 @@
 """Slow wear: the last week against the first two, half-day by half-day."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,111 +8,43 @@ from offnorm.alarms.findings import SignalValue
 from offnorm.alarms.incidents import Member, News
 from offnorm.alarms.measure import Measure
 from offnorm.checks.anomaly.margins import STRICTNESS
-from offnorm.checks.ebb import Seasons
+from offnorm.checks.ebb import Ebb
 from offnorm.checks.expected.daily import HALF_DAY, HALVES
 from offnorm.checks.expected.relations import Relations
+from offnorm.checks.weeks import Shifts, Weeks, middle
 from offnorm.checks.words import Figures, reported, trace_of
-from offnorm.signals.arrays import Column, Flags, Floats, Ints, PerSignal, share_of
+from offnorm.signals.arrays import Column, Flags, Floats, Ints, PerSignal
 from offnorm.signals.frame import Frame
 from offnorm.signals.tracks import Track
 from offnorm.times import DAY
 
-WANDERS = 8.0  # times the wander from day to day in the first two weeks
 SCATTER, STEPS = 2.0, 1.5  # times the noise, and counts: the least tolerance
-WILDER = 1.5  # times that wander, beyond which the last week's own counts
-LEAST_HALVES = 5
-ROAMING = 0.75  # a power of time
 FIRM = 2.0, 1.5  # times the least tolerance: without conditions, and with them
+CLOSE = 0.25, 0.5  # of its error, the most that a relation may leave for that
 UNREST = 2.0
-UNEXPLAINED = 0.1  # of how far its load has lately moved a signal from the reference
+UNEXPLAINED = 0.15  # of how far its load has lately moved a signal from the reference
 FADING = 0.97  # of that, each half-day: back at the loads of the reference, a fit has no excuse
-TURNS = 12.0  # times the largest move from week to week that the next week took back
-LONGEST_TURN = 6.0  # wanders
-SEASON = 365  # half-days, for which a signal may go on wandering away
+RELAXING = 0.9  # each half-day, as the week still holds the errors of a poorer fit
+OUTGROWN = 2.5  # times a standing drift, that its signal's sway has since come to allow
+NEXT_YEAR = 1.5  # times as far as a drift went before it ebbed, either way
 EBBED = "going back week by week, as after a season, so that much drift now counts as normal"
-
-
-@dataclass(frozen=True)
-class Shifts:
-    """In each signal's frame; NaN until there is a reference and a week to hold against it."""
-
-    reference: Floats
-    shift: Floats
-    tolerance: Floats
-    unrest: Floats  # what it has been seen to wander and take back, with no guess at more
-
-
-class Weeks(PerSignal):
-    """The mean of each half-day of the week."""
-
-    reference = Column(np.nan, 2, HALVES, dtype=np.float32)
-    age = Column(0)  # half-days since the first that was seen
-    least = Column(np.nan)  # tolerance, from the noise during the reference
-    week = Column(np.nan, HALVES, dtype=np.float32)
-    earlier = Column(np.nan, 2, dtype=np.float32)  # the shifts of the last two whole weeks
-    turn = Column(0.0, dtype=np.float32)
-
-    def add(
-        self, half_day: int, means: Floats, least: Floats, chance: Floats, drifting: Flags
-    ) -> Shifts:
-        """`chance` is the wander that noise alone gives the means."""
-        position, seen = half_day % HALVES, ~np.isnan(means)
-        # The reference takes two calendar weeks from the first half-day seen, and is then frozen.
-        first, second = self.reference[:, 0], self.reference[:, 1]
-        building = self.age < 2 * HALVES
-        for week, wanted in ((second, ~np.isnan(first[:, position])), (first, True)):
-            empty = building & seen & wanted & np.isnan(week[:, position])
-            week[empty, position] = means[empty]
-        self.age += seen | (self.age > 0)
-        self.least[building] = least[building]
-        self.week[:, position] = means
-
-        if np.isnan(self.week).all() or building.all():
-            return Shifts(*np.full((4, len(means)), np.nan))
-
-        reference = (first.astype(float) + second) / 2
-        weekly = second.astype(float) - first
-        # Taken from one day to the next, so that wear within the reference is no wander.
-        wander = _wander(weekly)
-        unrest = wander + self.turn
-        # One week above the other is more wander where a signal wanders, but wear if it is steady.
-        wander += np.minimum(np.abs(_middle(weekly)), wander) / 2
-        # What wanders gets further ever more slowly, while wear goes on in step with it.
-        further = ((self.age - HALVES).clip(2 * HALVES, SEASON) / (2 * HALVES)) ** ROAMING - 1
-        wander += further * np.fmax(wander - chance, 0)
-        shifts = self.week - reference
-        # Weather is wilder in some seasons than in those two weeks.
-        wander = np.where(np.isnan(wander), wander, np.fmax(wander, _wander(shifts) / WILDER))
-        known = ~building & ((~np.isnan(shifts)).sum(axis=1) >= LEAST_HALVES)
-        shift = np.where(known, _middle(shifts), np.nan)
-        first_week = self.age == 2 * HALVES + 1
-        self.earlier[first_week] = _middle(weekly)[first_week, None] * [-0.5, 0.5]
-        self._note_turns(np.flatnonzero(~building & (self.age % HALVES == 0)), shift, drifting)
-        # What a steady signal takes back was a repair, or a passing fault.
-        turn = np.minimum(self.turn, LONGEST_TURN * np.fmax(wander - chance, 0))
-        tolerance = np.maximum(self.least, np.maximum(WANDERS * wander, TURNS * turn))
-        return Shifts(_middle(reference), shift, tolerance, unrest)
-
-    def _note_turns(self, due: Ints, shift: Floats, drifting: Flags) -> None:
-        """Weather goes back and forth from week to week, as wear never does."""
-        weeks = np.column_stack([self.earlier[due], np.where(drifting, np.nan, shift)[due]])
-        there, back = np.diff(weeks).T
-        turn = np.where(there * back < 0, np.minimum(np.abs(there), np.abs(back)), 0)
-        self.turn[due], self.earlier[due] = np.maximum(self.turn[due], turn), weeks[:, 1:]
+SWAYED = "swaying over days as the weather does, so a season's drift now counts as normal"
 
 
 class Drift(PerSignal):
     crossed = Column(np.nan)  # the tolerance, while a drift stands
     of_residual = Column(False)  # it was found in what the load leaves over
-    seasonal = Column(False)  # only that can drift
     carried = Column(0.0)  # how far its load has lately moved it
+    floor = Column(0.0)  # of the tolerance at a like load
     shifts = Column(np.nan, 2)  # the latest: of the signal, and of what is left over
+    furthest = Column(0.0, 2, dtype=np.float32)  # of those, while a drift stands
+    allowed = Column(0.0, 2, dtype=np.float32)  # since an alarm turned out to be the weather's
 
     def __init__(self, tracks: Sequence[Track], frame: Frame, relations: Relations) -> None:
         super().__init__(len(tracks))
         self._tracks, self._frame, self._relations = tracks, frame, relations
         self.own, self.residual = Weeks(len(tracks)), Weeks(len(tracks))
-        self.seasons = Seasons(len(tracks))
+        self.ebbs: dict[str, Ebb] = {}  # by the name of each track whose drift stands
         self.accepted: Mapping[int, Sequence[Floats]] = {}  # shifts, by signal
         self._judged = np.array([track.judged for track in tracks], np.bool_)
         self._strictness = np.array([STRICTNESS[track.signal.sensitivity] for track in tracks])
@@ -122,13 +53,13 @@ class Drift(PerSignal):
         yield "state", self
         yield "own", self.own
         yield "residual", self.residual
-        yield "seasons", self.seasons
 
-    def wait_for_season(self, signals: Ints) -> None:
-        """Their first two weeks were spent at rest, and their level follows the year."""
+    def wait_for_season(self, signals: Ints, ranges: Floats) -> None:
+        """Their first two weeks showed little of the year, in which they cover these ranges."""
         self.own.forget(signals)
         self.residual.forget(signals)
-        self.seasonal[signals] = True
+        self.allowed[signals] = (NEXT_YEAR * ranges / self._frame.unit[signals])[:, None]
+        self.allowed[signals, 1] *= ~self._relations.followers()[signals]
 
     def close_half_day(
         self, half_day: int, means: Floats, noise: Floats, periods: Floats, ready: Flags, time: int
@@ -142,6 +73,7 @@ class Drift(PerSignal):
             np.where(np.isnan(spread), least, spread),
             STEPS * relations.resolution / self._frame.unit,
         )
+        self.floor[:] = floor = np.fmax(floor, RELAXING * self.floor)
         chance = least * np.sqrt(np.minimum(periods / HALF_DAY, 1))
         news, standing = [], ~np.isnan(self.crossed)
         both = (
@@ -155,19 +87,17 @@ class Drift(PerSignal):
         tolerances = np.array([found.tolerance for found in both]).T
         # A good relation has taken out what would roam with the seasons.
         firm = FIRM[relations.declared] * floor + UNREST * both[1].unrest
-        tolerances[:, 1] = np.minimum(
-            tolerances[:, 1], np.where(relations.followers(), firm, np.inf)
-        )
+        close = relations.followers(CLOSE[relations.declared])
+        tolerances[:, 1] = np.minimum(tolerances[:, 1], np.where(close, firm, np.inf))
         tolerances *= self._strictness[:, None]
         self.carried[:] = np.fmax(
             FADING * self.carried, np.abs(self.shifts[:, 0] - self.shifts[:, 1])
         )
         tolerances[:, 1] += UNEXPLAINED * self.carried
-        ebbed = self.seasons.follow(half_day, shifts, self.of_residual, standing)
-        tolerances = np.maximum(tolerances, self.seasons.allowed)
+        endings = self._follow_standing(shifts, both, (means, errors))
+        tolerances = np.maximum(tolerances, self.allowed)
         scores = np.nan_to_num(np.abs(shifts) / np.maximum(tolerances, 1e-30))
         scores[~(ready & self._judged)] = 0
-        scores[self.seasonal, 0] = 0
         if relations.declared and model:
             scores[model.explains, 0] = 0
 
@@ -185,14 +115,35 @@ class Drift(PerSignal):
                 standing[signal] = True
             which = int(self.of_residual[signal])
             member = self._explain(signal, both[0], float(self.shifts[signal, which]), time)
-            if ebbed[signal] or abs(shifts[signal, which]) < self.crossed[signal] / 2:
-                self.crossed[signal], ending = np.nan, EBBED if ebbed[signal] else ""
+            if signal in endings or abs(shifts[signal, which]) < self.crossed[signal] / 2:
+                self.crossed[signal], ending = np.nan, endings.get(signal, "")
                 news.append(
                     News(0, "drift", track.name, HALF_DAY / 8, value=member.measured, ending=ending)
                 )
             elif abs(shifts[signal, which]) > self.crossed[signal]:
                 news.append(News(0, "drift", track.name, HALF_DAY / 8, member, fresh=fresh))
         return news
+
+    def _follow_standing(
+        self, shifts: Floats, both: Sequence[Shifts], latest: Sequence[Floats]
+    ) -> dict[int, str]:
+        """Gives the drifts that have just turned out to be the weather's, and why."""
+        standing, earlier, endings = ~np.isnan(self.crossed), self.ebbs, {}
+        self.furthest[:] = np.fmax(self.furthest, np.abs(shifts)) * standing[:, None]
+        self.ebbs, followers = {}, self._relations.followers()
+        for signal in np.flatnonzero(standing).tolist():
+            name, which = self._tracks[signal].name, int(self.of_residual[signal])
+            ebb = self.ebbs[name] = earlier.get(name) or Ebb(both[which].reference.item(signal))
+            if not np.isnan(value := latest[which].item(signal)):
+                ebb.follow(value, HALF_DAY)
+            # What a fault leaves over may sway with the load.
+            if ebb.ebbed or (ebb.reach and not followers[signal]):
+                allowed = np.maximum(NEXT_YEAR * self.furthest[signal], ebb.reach)
+                self.allowed[signal] = np.maximum(self.allowed[signal], allowed)
+                endings[signal] = EBBED if ebb.ebbed else SWAYED
+            elif not which and OUTGROWN * self.furthest[signal, 0] < both[0].tolerance[signal]:
+                endings[signal] = SWAYED
+        return endings
 
     def _explain(self, signal: int, own: Shifts, shift: float, time: int) -> Member:
         track, origin, unit = (
@@ -206,7 +157,7 @@ class Drift(PerSignal):
         shift, tolerance = shift * unit, self.crossed[signal] * unit
         before = origin + unit * own.reference[signal]
         if by_load := self.of_residual[signal]:
-            before = float(_middle(week)) - shift
+            before = float(middle(week)) - shift
         now, figures = before + shift, Figures(track, before, before + shift)
         way, load = "up" if shift > 0 else "down", " at a like load" if by_load else ""
         bound = figures.plain(before + np.copysign(tolerance, shift))
@@ -232,12 +183,3 @@ class Drift(PerSignal):
             measure=Measure.of(track, time, what, levels, HALVES, per_hour=figures.per_hour),
             gist=(way, abs(shift)),
         )
-
-
-def _wander(differences: Floats) -> Floats:
-    moves = differences - np.roll(differences, 2, axis=1)
-    return _middle(np.abs(moves - _middle(moves)[:, None]))
-
-
-def _middle(rows: Floats) -> Floats:
-    return share_of(rows, 0.5)

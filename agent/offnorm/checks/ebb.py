@@ -1,55 +1,64 @@
-"""A change that goes back week after week was a season: wear never does, and a repair is a step."""
+"""The signs by which a standing change turns out to be the weather's.
+
+It goes back week after week, or it sways both ways over days. Wear does neither, and a repair is
+a step.
+"""
 
 import math
 
 import numpy as np
 from msgspec import Struct
 
-from offnorm.checks.expected.daily import HALVES
-from offnorm.signals.arrays import Column, Flags, Floats, PerSignal
+from offnorm.signals.arrays import Floats, share_of
 from offnorm.times import DAY
 
 WEEKS, SHARE = 6, 0.15  # in a row, and how much of the change they must take back together
-NEXT_YEAR = 1.5  # times as far as it went, either way
+KEPT = 56  # days
+SPAN = 4  # days
+SLOWER = 2.2  # times as far as over one day, which a signal that sways bends over that span
+SEASON_BENDS = 30  # such bends, which a season may add up to
+OUTER = 0.2  # of the bends, either way
 
 
 class Ebb(Struct):
-    """Of one anomaly, in a signal that no load explains."""
+    """Of one signal, while its alarm stands."""
 
-    middle: float  # of its usual range
-    weeks: list[float] = []  # how far from that it was in each of the latest, and last in this one
+    middle: float  # of its usual values
+    days: list[float] = []  # its mean distance from that, in the latest and last in this one
+    count: int = 0  # of its values
     ebbed: bool = False
+    reach: float = 0  # how far the seasons may take it, once it has swayed
 
-    def follow(self, value: float, readings: int, period: float) -> None:
-        weekly = math.ceil(7 * DAY / period)
-        if (readings - 1) % weekly == 0 or not self.weeks:
-            whole = self.weeks[-WEEKS - 1 :]
-            self.ebbed = len(whole) > WEEKS and bool(_has_ebbed(np.array([whole]))[0])
-            self.weeks = [*whole, 0]
-        self.weeks[-1] += abs(value - self.middle) / weekly
-
-
-class Seasons(PerSignal):
-    """How far each signal may drift, since it once did so and ebbed."""
-
-    weeks = Column(np.nan, WEEKS + 1, dtype=np.float32)  # the latest sizes of a standing drift
-    furthest = Column(0.0, 2, dtype=np.float32)  # of the signal, and of what is left over
-    allowed = Column(0.0, 2, dtype=np.float32)
-
-    def follow(self, half_day: int, shifts: Floats, left_over: Flags, standing: Flags) -> Flags:
-        """Gives the drifts that have just ebbed. `left_over` marks those found in the second."""
-        self.furthest[:] = np.fmax(self.furthest, np.abs(shifts)) * standing[:, None]
-        self.weeks[~standing] = np.nan
-        if half_day % HALVES:
-            return np.zeros(len(standing), np.bool_)
-        sizes = np.abs(np.where(left_over, shifts[:, 1], shifts[:, 0]))
-        self.weeks[standing] = np.column_stack([self.weeks[:, 1:], sizes])[standing]
-        ebbed = _has_ebbed(self.weeks)
-        self.allowed[ebbed] = np.maximum(self.allowed, NEXT_YEAR * self.furthest)[ebbed]
-        return ebbed
+    def follow(self, value: float, period: float) -> None:
+        daily = math.ceil(DAY / period)
+        if self.count % daily == 0:
+            if self.count and self.count // daily % 7 == 0:
+                days = np.array(self.days)
+                self.ebbed, self.reach = _has_ebbed(days), _reach(days)
+            self.days = [*self.days[1 - KEPT :], 0]
+        self.days[-1] += (value - self.middle) / daily
+        self.count += 1
 
 
-def _has_ebbed(weeks: Floats) -> Flags:
-    falls, whole = -np.diff(weeks), weeks[:, 0] - weeks[:, -1]
-    gradual = (falls.min(axis=1) > 0) & (falls.max(axis=1) < whole / 2)
-    return np.asarray(gradual & (whole > SHARE * weeks[:, 0]))
+def _has_ebbed(days: Floats) -> bool:
+    if len(days) < 7 * (WEEKS + 1):
+        return False
+    weeks = np.abs(days[-7 * (WEEKS + 1) :].reshape(-1, 7).mean(axis=1))
+    falls, whole = -np.diff(weeks), weeks[0] - weeks[-1]
+    return bool(falls.min() > 0 and falls.max() < whole / 2 and whole > SHARE * weeks[0])
+
+
+def _reach(days: Floats) -> float:
+    """Bends are blind to a steady rise, and those of its start or its end are few and one way."""
+    if (known := len(days) - 2 * SPAN) <= 0:
+        return 0
+    (down, up), fine = _bends(days, SPAN), sum(_bends(days, 1)) / 2
+    sways = min(down, up) > SLOWER * math.exp(known**-0.5) * fine
+    reach = SEASON_BENDS * (down + up) / 2
+    return reach if sways and abs(days[-1]) < reach / 2 else 0
+
+
+def _bends(days: Floats, span: int) -> tuple[float, float]:
+    """The size of the larger ones, downwards and upwards."""
+    bends = days[2 * span :] - 2 * days[span:-span] + days[: -2 * span]
+    return float(share_of(-bends, 1 - OUTER)), float(share_of(bends, 1 - OUTER))

@@ -11,6 +11,7 @@ import numpy as np
 from msgspec import Struct
 
 from offnorm.checks.ebb import Ebb
+from offnorm.checks.spell import Spell
 from offnorm.signals.arrays import Flags, Floats
 from offnorm.times import DAY, HOUR, MINUTE
 
@@ -37,6 +38,7 @@ class First(IntEnum):
     WEEKEND = 4
     SEASON = 5
     SHUT_DOWN = 6
+    WEATHER = 7
 
 
 _BACK = "back to normal. This is taken for"
@@ -48,6 +50,7 @@ ENDINGS = {
     First.WEEKEND: f"{_BACK} the machine's first weekend, which now counts as normal",
     First.SHUT_DOWN: f"{_BACK} the machine's first shut-down, which now counts as normal",
     First.SEASON: "taken to be in a first season, and not judged until that is learned",
+    First.WEATHER: "swaying over days as the weather does, so this now counts as normal",
 }
 
 
@@ -73,6 +76,7 @@ class Firsts(Struct):
     peak: float = 0
     lulls: int = 0  # times that it has fallen to half of that
     ebb: Ebb | None = None
+    spell: Spell | None = None
 
     def join(self, other: "Firsts") -> None:
         """A slow signal goes out late, when the others have stopped showing anything new."""
@@ -111,6 +115,16 @@ class Firsts(Struct):
         lull = value < self.peak / 2
         self.peak, self.lulls = value if lull else max(self.peak, value), self.lulls + lull
 
+    def rule_out_weather(self) -> None:
+        self.spell = None
+        if self.ebb:
+            self.ebb.reach = 0
+
+    def is_weather(self, lasted: float) -> bool:
+        """The next spell may come before the signal has been calm for long enough."""
+        passed = lasted >= DAY and self.spell and self.spell.has_passed()
+        return bool(passed or (self.ebb and (self.ebb.ebbed or self.ebb.reach)))
+
     def is_in_season(self, record: float, lasted: float) -> bool:
         """It comes and goes, as a demand does and a leak does not, and may not rest for months.
         One that has worked before may be at fault, so its alarm must end by itself."""
@@ -127,11 +141,10 @@ class Firsts(Struct):
             return min(self.stage, First.STOP)
         if may_be_the_weekend(age, since, until):
             return First.WEEKEND
-        is_season = len(self.values or ()) >= MODULATING or self.has_ebbed()
-        return First.SEASON if is_season else First.NONE
-
-    def has_ebbed(self) -> bool:
-        return bool(self.ebb and self.ebb.ebbed)
+        if self.ebb and self.ebb.reach:
+            return First.WEATHER
+        passed = (self.spell and self.spell.has_passed()) or (self.ebb and self.ebb.ebbed)
+        return First.SEASON if passed or len(self.values or ()) >= MODULATING else First.NONE
 
     def _note(self, stage: First, signs: Flags, now: Snapshot) -> None:
         if signs.sum() > 1 and signs[now.causes].any():

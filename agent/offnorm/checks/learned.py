@@ -172,7 +172,8 @@ class Learned(PerSignal):
             anomalies.episodes = Episodes()
             self.relearn(np.flatnonzero(~self.standing()))
         anomalies.learn_season(np.flatnonzero((lessons == First.SEASON) & ~self.standing()))
-        self.drift.wait_for_season(np.flatnonzero(anomalies.own.postponed()))
+        if len(seasonal := np.flatnonzero(anomalies.own.postponed() | (lessons == First.WEATHER))):
+            self.drift.wait_for_season(seasonal, anomalies.ranges(seasonal))
         self.daily.wait_a_week(lessons > First.NONE)
         self.relations.samples.state.taught = bool(lessons.any())
         lessons[:] = First.NONE

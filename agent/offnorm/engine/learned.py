@@ -13,6 +13,7 @@ from offnorm.checks import accepted, format_1, saved
 from offnorm.checks.accepted import Acceptance
 from offnorm.checks.anomaly.confirmation import Episodes
 from offnorm.checks.anomaly.views import Way
+from offnorm.checks.ebb import Ebb
 from offnorm.checks.expected.samples import Sampling
 from offnorm.checks.judged import Observer as Observer
 from offnorm.checks.learned import Learned, Schedule
@@ -32,6 +33,7 @@ class Notes(Struct):
     episodes: Episodes
     sampling: Sampling
     accepted: list[Acceptance] = []
+    ebbs: dict[str, Ebb] = {}
 
 
 class LearnedChecks:
@@ -192,6 +194,7 @@ class LearnedChecks:
             episodes=checks.anomalies.episodes,
             sampling=checks.relations.samples.state,
             accepted=self._accepted,
+            ebbs=checks.drift.ebbs,
         )
         return saved.encode(notes, [*checks.tables(), ("lags", checks.relations.samples.lags)])
 
@@ -212,6 +215,7 @@ class LearnedChecks:
         same = notes.sampling.conditions == self._machine.detection.conditions
         self._load(notes, arrays, rows, () if same else ("anomalies/load", "drift/residual"))
         checks.schedule, checks.anomalies.episodes = notes.schedule, notes.episodes
+        checks.drift.ebbs = notes.ebbs
         self._load_relations(notes, arrays, rows)
         known = {checks.tracks[at].name for at in rows}
         self._accepted = [one for one in notes.accepted if one.track in known]

@@ -1,5 +1,8 @@
 """Which signal broke a relation that nobody declared."""
 
+from collections.abc import Callable
+from functools import cache
+
 import numpy as np
 
 from offnorm.checks.anomaly.scales import WINDOW, Test
@@ -15,30 +18,32 @@ LOOSE = 0.1, 55  # the spread of a relation counts within these times its signal
 
 def culprit(seen: Sighting, partners: list[int], scene: Scene, place: int) -> Sighting:
     """A fault upsets each relation that its signal is part of, and its own the most."""
-    others = [] if seen.test == Test.ROUGH else [_suspect(seen, at, place) for at in partners]
+    level = cache(lambda signal: _level(seen, signal, place))
+    partners = [] if seen.test == Test.ROUGH else partners
+    others = [_suspect(seen, at, level(at), place) for at in partners]
     if len(suspects := [seen, *filter(None, others)]) == 1:
         return seen
-    signals = [one.signal for one in suspects]
-    noise = scene.baselines[Way.OWN].noise[signals]
-    # A signal that is far cleaner than its relation is likely a cause, such as the weather.
-    loose = np.nan_to_num(scene.relations.usual_spreads()[signals] / (noise + 1e-300), nan=1)
-    left = _left_without(suspects, scene, place)
+    looseness = scene.relations.looseness(scene.baselines[Way.OWN].noise)
+    loose = looseness[[one.signal for one in suspects]]
+    left = _left_without(suspects, level, scene, place)
     guilt = np.abs([one.measured for one in suspects]) / loose.clip(*LOOSE) / (CHANCE + left)
     return suspects[int(guilt.argmax())]
 
 
-def _left_without(suspects: list[Sighting], scene: Scene, place: int) -> Floats:
+def _left_without(
+    suspects: list[Sighting], level: Callable[[int], float], scene: Scene, place: int
+) -> Floats:
     """How far the other relations would still be off, if each suspect read as is expected."""
     seen, signals = suspects[0], np.array([one.signal for one in suspects])
     assert seen.view.residuals
     spreads = seen.view.residuals.spread[seen.view.residuals.rows[seen.element]]
-    errors = np.nan_to_num([_level(seen, at, place) for at in signals] * spreads[signals])
+    errors = np.nan_to_num([level(at) for at in signals.tolist()] * spreads[signals])
     moves = scene.relations.knock_on(scene.inputs_at(place), signals, -errors)
     moves = np.nan_to_num(moves / spreads)
     most = np.abs(moves).max(axis=0)
     most[signals] = np.inf
     heard = np.argsort(-most, kind="stable")[: min((most > 1).sum(), len(signals) + WITNESSES)]
-    left = np.nan_to_num([_level(seen, at, place) for at in heard]) - moves[:, heard]
+    left = np.nan_to_num([level(at) for at in heard.tolist()]) - moves[:, heard]
     return np.asarray(np.abs(left * (heard != signals[:, None])).sum(axis=1))
 
 
@@ -47,9 +52,9 @@ def _level(seen: Sighting, signal: int, place: int) -> float:
     return float(share_of(means[-WINDOW:], 0.5))
 
 
-def _suspect(seen: Sighting, partner: int, place: int) -> Sighting | None:
+def _suspect(seen: Sighting, partner: int, level: float, place: int) -> Sighting | None:
     """Its record is enough, as a bound has been passed in the relation that they share."""
-    view, scale, level = seen.view, seen.scale, _level(seen, partner, place)
+    view, scale = seen.view, seen.scale
     part, known = view.look.until(0, partner, place)
     test = Test.HIGH if level > 0 else Test.LOW
     record = view.baseline.records_at(scale, np.array([partner]))[0, test]

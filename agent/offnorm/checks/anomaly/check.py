@@ -37,7 +37,7 @@ LOOSEST = 5  # times the margin
 LEAST_SWING = 0.05  # of what the load does to a signal: a fit may be that far off for days
 LEAST_DAILY = 0.35  # of the range of the signal's level
 FIRST_WEEK = 2.0, 6.0  # times the margin and the least margin more, fading over a week
-SEASON_MS = 60 * DAY  # without a new high, after which a signal has seen its season
+SEASON_MS = 21 * DAY  # without a new record, after which a signal has seen its season
 FRESH_MS = 7 * DAY
 DAILY_LEARN_MS = 2 * DAY
 LEAST_RATE = 0.01  # of a counter's rate: a large count has few digits left for its differences
@@ -141,11 +141,15 @@ class Anomalies(PerSignal):
                 for signal in np.flatnonzero(shadowed).tolist():
                     self.load.skip(None, signal, 0)
         seasonal = np.flatnonzero(self.own.postponed())
-        highs = self.own.records_at(0, seasonal)[:, Test.HIGH] if len(seasonal) else None
+        ranges = self.ranges(seasonal) if len(seasonal) else None
         for way, baseline in zip(Way, self.baselines, strict=True):
             self.set_bounds(way, baseline.review(standing, ending), steps)
-        if highs is not None:
-            self.learn_season(seasonal[self.own.records_at(0, seasonal)[:, Test.HIGH] > highs])
+        if ranges is not None:
+            self.learn_season(seasonal[self.ranges(seasonal) > ranges])
+
+    def ranges(self, signals: Ints) -> Floats:
+        """Of their levels."""
+        return widths(self.own.records_at(0, signals))[:, LEVEL]
 
     def learn_season(self, signals: Ints) -> None:
         for baseline in self.baselines:
@@ -251,10 +255,8 @@ class Anomalies(PerSignal):
         return self._strictness * young, np.fmax(least, floor)
 
     def _looseness(self, follows: Flags) -> Floats:
-        """A signal that is far cleaner than its relation is likely a cause, such as the weather,
-        and its effects tell only roughly what it was."""
-        noise = np.fmax(self.own.noise, self._relations.resolution / 2) + 1e-300
-        loose = np.where(follows, self._relations.usual_spreads() / noise, np.nan)
+        """The effects of a likely cause tell only roughly what it was."""
+        loose = np.where(follows, self._relations.looseness(self.own.noise), np.nan)
         usual = np.fmax(LOOSE[0], LOOSE[1] * share_of(loose, 0.5))
         return np.asarray(np.fmax(loose / usual, 1).clip(max=LOOSEST))
 

@@ -16,16 +16,17 @@ from offnorm.checks.anomaly.scales import WINDOW, Test
 from offnorm.checks.anomaly.scene import SIDES, Scene
 from offnorm.checks.anomaly.sighting import Sighting
 from offnorm.checks.anomaly.views import KEYS, ROUGH, SPIKES, STEP, Way, Window, in_order
+from offnorm.checks.anomaly.weather import follow_spell, roams, ties_at
 from offnorm.checks.ebb import Ebb
 from offnorm.checks.expected.lags import LAGS_LAST_MS
 from offnorm.checks.firsts import ENDINGS, SHUT_DOWN_MS, First, is_young
+from offnorm.checks.spell import Spell
 from offnorm.checks.words import as_read
 from offnorm.signals.arrays import Flags, Floats
 from offnorm.signals.tracks import Track
 from offnorm.times import DAY
 
 LIKE_LOAD = 0.1, 4  # of the swing of what is expected, and at most so many spreads
-MARGINAL = 1.6  # margins
 LOOKS = range(3, 200, 9)  # readings into an episode, at which the machine's stage is looked at
 EARLY = 30  # of those: a stop that comes later may be the fault's effect
 REPAIR_MS = 3 * DAY  # for which a step that was never undone is remembered
@@ -136,8 +137,7 @@ class Confirmation:
         high, low = own.records(signal)[0, : Test.HIGH].tolist()
         if not relations.declared:
             episode.normal, episode.peak = (high - low) / 2, (high + low) / 2
-        if not relations.followers()[signal]:
-            episode.firsts.ebb = Ebb((high - low) / 2)
+        self._tie_to_weather(episode, seen, place, (high - low) / 2)
         if signal == window.signal:
             episode.confirm(window, out)
         else:
@@ -154,6 +154,18 @@ class Confirmation:
             relations = self._relations
             sizes = relations.swings()[seen.signal], relations.usual_spreads()[seen.signal]
             episode.at_load = AtLoad(seen.least_fault(), float(np.multiply(LIKE_LOAD, sizes).min()))
+
+    def _tie_to_weather(self, episode: Episode, seen: Sighting, place: int, middle: float) -> None:
+        signal, at_load = seen.signal, seen.view.way == Way.LOAD
+        if not self._relations.followers()[signal]:
+            episode.firsts.ebb = Ebb(middle)
+        # A fault's other effects, or the partner in a relation that it broke, would pass for it.
+        is_fault = not all(other.firsts.spell for other in self._episodes.standing.values())
+        if is_fault or (at_load and not self._relations.declared):
+            return
+        if ties := ties_at(self._scene, self._names, signal, place):
+            spell = episode.firsts.spell = Spell(None if at_load else middle, ties)
+            follow_spell(spell, self._scene, self._names, signal, place, self._standing)
 
     def _may_hide(self, seen: Sighting, place: int, alone: bool) -> bool:
         """Whether another load could make this fault seem gone."""
@@ -179,6 +191,9 @@ class Confirmation:
         episode.readings += not window.key
         if not window.key and episode.readings in LOOKS and is_young(episode.age):
             self._look_at_stage(window, episode)
+        if not window.key and (spell := episode.spell_due()):
+            signal, place = window.signal, window.place
+            follow_spell(spell, self._scene, self._names, signal, place, self._standing)
         if out:
             if episode.is_caught_up_by(window, out) and self._relations.followers()[window.signal]:
                 self._tie_to_load(episode, Sighting.of(window, out), window.place)
@@ -192,7 +207,7 @@ class Confirmation:
                 self._tell(Sighting.of(window, lasting), window.place, fresh=False)
         episode.follow(window, out, away)
         row_ms = self._baselines[Way.LOAD].pace.period.item(window.signal)
-        if not window.key and (episode.is_over(row_ms) or episode.is_in_season(window)):
+        if not window.key and (episode.is_in_season(window) or episode.is_over(row_ms)):
             self._end(window.signal, window.place, episode)
 
     def _look_at_stage(self, window: Window, episode: Episode) -> None:
@@ -211,18 +226,18 @@ class Confirmation:
         step = episode.step if episode.step and not episode.step.undone else None
         firsts, stage = episode.firsts, max(episode.firsts.stage, episode.firsts.earlier)
         self._episodes.ended[track.name] = Aftermath(moment, episode.calm_needed(), step, stage)
-        calm_ms = (episode.readings - episode.calm_from) * episode.period
+        calm_ms = episode.calm_ms
         age, until = int(self._baselines[Way.OWN].pace.age[signal]), moment - round(calm_ms)
         if lesson := firsts.lesson(age, episode.began, until, episode.calm_from * episode.period):
             self.lessons[signal] = lesson
             self._episodes.lessons.add(lesson)
-            # It may still be out, and the review that postpones it comes later.
-            self._baselines[Way.OWN].ready[signal] &= lesson != First.SEASON
+            # It may still be out, and the review that changes its bounds comes later.
+            self._baselines[Way.OWN].ready[signal] &= lesson not in (First.SEASON, First.WEATHER)
         load = self._baselines[Way.LOAD]
         for baseline, dropped in self._skip(signal, place, calm_ms / 2):
             # A relation is fitted to such a first anew, or its records would blind it for good.
             whole = lesson >= First.WEEKEND or (lesson > First.NONE and baseline is not load)
-            within = MARGINAL * episode.may_be_chance(baseline is load)
+            within = episode.may_be_chance(baseline is load, roams(self._scene, signal))
             if lesson == First.SHUT_DOWN:  # the next is about as brief, and a lasting loss is not
                 dropped[1:] = np.fmax(dropped[1:], dropped[:-1])
                 whole, within = False, np.inf

@@ -1,13 +1,16 @@
 """One signal's time out of the normal, and what it takes to end it."""
 
 import math
+from functools import reduce
+from operator import or_
 
 from msgspec import Struct, field
 
 from offnorm.checks.anomaly.at_load import AtLoad
 from offnorm.checks.anomaly.scales import WINDOW, Test
-from offnorm.checks.anomaly.views import KEYS, SPIKES, STEP, Way, Window
+from offnorm.checks.anomaly.views import KEYS, ROUGH, SPIKES, STEP, Way, Window
 from offnorm.checks.firsts import First, Firsts
+from offnorm.checks.spell import LOOK_MS, Spell
 from offnorm.times import DAY, HOUR, MINUTE
 
 # The calm that ends an episode is the longest of these.
@@ -30,6 +33,8 @@ LONGEST_WAITS_MS = 2 * DAY, 7 * DAY
 WORSE = 2  # times as far out as the episode has been, for a second fault
 BURST_READINGS = 8
 LONGEST_SWELL_MS = 12 * HOUR  # of a level alone, with no step, spike or roughness
+FRONT_MS = 6 * HOUR, 7 * DAY  # from and to, for a signal that roams, with no sharp step
+MARGINAL, FRONT = 1.6, 2.5  # margins, for those
 ONSET_READINGS = 20
 CATCH_UP = 30  # rows
 LOAD_KEY = Way.LOAD * KEYS
@@ -100,6 +105,10 @@ class Episode(Struct):
     def grown(self) -> float:
         return min(self.age / DAY, 1)
 
+    @property
+    def calm_ms(self) -> float:
+        return (self.readings - self.calm_from) * self.period
+
     def follow_on(self, earlier: Aftermath) -> None:
         self.firsts.earlier, pause = earlier.stage, abs(self.began - earlier.ended) / self.period
         if pause < max(earlier.calm, RELAPSE_MS * math.sqrt(self.grown) / self.period):
@@ -134,7 +143,7 @@ class Episode(Struct):
         if not window.key:
             self.firsts.note_value(window.mean())
             if self.firsts.ebb:
-                self.firsts.ebb.follow(window.mean(), self.readings, self.period)
+                self.firsts.ebb.follow(window.mean(), self.period)
         if window.key == LOAD_KEY and away & LEVELS and (residuals := window.view.residuals):
             cell = residuals.rows.item(window.at), window.signal
             expected = residuals.expected.item(cell)
@@ -169,24 +178,39 @@ class Episode(Struct):
             self.peak, self.plateau = max(self.peak, latest), max(self.plateau, level)
         return worse
 
+    def spell_due(self) -> Spell | None:
+        spell = self.firsts.spell
+        due = spell and spell.ties and self.readings % math.ceil(LOOK_MS / self.period) == 0
+        return spell if due else None
+
     def is_in_season(self, window: Window) -> bool:
         firsts, lasted = self.firsts, self.readings * self.period
-        return firsts.has_ebbed() or (
+        if self.is_sharp():
+            firsts.rule_out_weather()
+        return firsts.is_weather(lasted) or (
             bool(firsts.lulls) and firsts.is_in_season(window.records()[Test.HIGH], lasted)
         )
 
-    def may_be_chance(self, of_relation: bool) -> bool:
-        """Such an episode is learned, if it only just passed the bounds."""
+    def may_be_chance(self, of_relation: bool, roams: bool) -> float:
+        """Such an episode is learned, if it stayed within so many margins."""
         chatter = bool(self.erratic and self.at_load)  # as its load hovers at a threshold
         if self.calm_from <= BURST_READINGS and (of_relation or chatter):
-            return True
-        swell = not any(tests & ~LEVELS for tests in self.confirmed.values())
-        return swell and not self.at_load and self.calm_from * self.period < LONGEST_SWELL_MS
+            return MARGINAL
+        tests, lasted = reduce(or_, self.confirmed.values()), self.calm_from * self.period
+        if self.at_load or not self.alone or tests & ROUGH or self.is_sharp():
+            return 0
+        if roams and max(self.confirmed) < KEYS and FRONT_MS[0] <= lasted < FRONT_MS[1]:
+            return FRONT
+        return MARGINAL * (not tests & ~LEVELS and lasted < LONGEST_SWELL_MS)
+
+    def is_sharp(self) -> bool:
+        """As no weather is."""
+        return self.erratic or bool(self.step and self.step.sharp)
 
     def share_repair(self, first: "Episode") -> None:
         """One that followed another out, and came back with it, need not wait for its own load."""
-        calm_ms, first_ms = ((one.readings - one.calm_from) * one.period for one in (self, first))
-        if first.at_load and first.began <= self.began and calm_ms >= first_ms / 2:
+        repaired = first.at_load and first.at_load.has_gone(1)
+        if repaired and first.began <= self.began and self.calm_ms >= first.calm_ms / 2:
             self.at_load = None
 
     def revised(self) -> None:
@@ -204,7 +228,7 @@ class Episode(Struct):
             return False
         if not (at_load := self.at_load):
             return True
-        calm_ms, grown = calm * self.period, self.grown
+        calm_ms, grown = self.calm_ms, self.grown
         rows = CALM_WINDOWS / 2 * max(CALM_READINGS, self.witness) * self.period / row_ms
         if at_load.has_gone(max(rows, MISLED * at_load.misled)):
             return calm_ms >= grown * SLIGHT_CALM_MS or not at_load.may_lurk()

@@ -22,7 +22,6 @@ WIDENED = 4  # times the usual spread
 OWN_SHARE = 0.4  # of the roughness of what is left over
 STEADY = 8  # times its usual move, for a condition
 FAR_ROUGHER = 1.6  # times its bound
-PEAKING, ALIKE = 0.7, 0.15  # of its record, and a correlation, of which few samples can tell yet
 LATELY_MS = 14 * DAY  # a season sets its records some days apart
 SLOWING = 2.5  # standard errors: a bound is passed far sooner than a limit
 SIDES = (Test.HIGH, 1), (Test.LOW, -1)
@@ -40,18 +39,27 @@ class Scene:
     stuck: Stuck
     speed: int | None  # the running signal
 
-    def recent(self, signal: int, place: int) -> Floats:
-        own = self.views.get(Way.OWN)
-        return self.baselines[Way.OWN].ladder.means_at(own.look if own else None, 0, signal, place)
+    def recent(self, signal: int, place: int, scale: int = 0) -> Floats:
+        """Its latest means, as it is."""
+        own, ladder = self.views.get(Way.OWN), self.baselines[Way.OWN].ladder
+        return ladder.means_at(own.look if own else None, scale, signal, place)
+
+    def spans(self, signal: int) -> Floats:
+        """Of one such mean at each scale; 0 for those that its polling does not allow."""
+        ladder = self.baselines[Way.OWN].ladder
+        return np.asarray(ladder.sizes[:, signal] * ladder.pace.period[signal])
 
     def inputs_at(self, place: int) -> Floats:
         return self._row(place)[0]
+
+    def expected_at(self, place: int) -> Floats:
+        return self._row(place)[1]
 
     def is_explained(self, signal: int, place: int) -> bool:
         """With conditions, a signal is judged as it is only while they do not explain it."""
         if not (self.relations.declared and self.baselines[Way.LOAD].ready[signal]):
             return False
-        return not np.isnan(self._row(place)[1][signal])
+        return not np.isnan(self.expected_at(place)[signal])
 
     def is_erratic_by_itself(self, window: Window) -> bool:
         """Far rougher than at any load so far, while the conditions hold steady."""
@@ -114,13 +122,7 @@ class Scene:
         return Snapshot(latest, low, high, relations.means(), relations.roles.inputs)
 
     def values_on_demand(self, signal: int, place: int) -> set[float] | None:
-        """Without conditions, what moves with such a signal is starting its season too."""
         own, relations = self.baselines[Way.OWN], self.relations
-        if not relations.declared and len(seasonal := np.flatnonzero(own.postponed())):
-            highs = own.records_at(0, seasonal)[:, Test.HIGH]
-            peaking = seasonal[self.inputs_at(place)[seasonal] > PEAKING * highs]
-            if (relations.samples.likeness(signal, peaking) > ALIKE).any():
-                return set()
         if own.records(signal)[0, Test.LOW] or own.pace.age[signal] < FIRST_WEEK_MS:
             return None
         novel = abs(self.readings.moments[place] - self._row(place)[2]) < LATELY_MS
@@ -129,11 +131,9 @@ class Scene:
 
     def _own_swing(self, window: Window) -> float:
         """The signal's usual moves as it is, at each scale up to the window's, added up."""
-        ladder, own = self.baselines[Way.OWN].ladder, self.views.get(Way.OWN)
-        signal, look = window.signal, own.look if own else None
-        spans = ladder.sizes[:, signal] * ladder.pace.period[signal]
+        spans = self.spans(window.signal)
         scales = np.flatnonzero((spans > 0) & (spans < 2 * window.span)).tolist()
-        means = (ladder.means_at(look, scale, signal, window.place) for scale in scales)
+        means = (self.recent(window.signal, window.place, scale) for scale in scales)
         return sum(float(share_of(np.abs(np.diff(one[-2 * WINDOW :])), 0.5)) for one in means)
 
     def _holds_still(self, signal: int, place: int, readings: float) -> bool:

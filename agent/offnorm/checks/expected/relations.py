@@ -235,9 +235,13 @@ class Relations(PerSignal):
         spreads = self.model.usual_spreads * self._frame.unit if self.model else np.nan
         return np.asarray(np.fmax(spreads, self.resolution / 2 + 1e-300))
 
-    def followers(self) -> Flags:
+    def looseness(self, noise: Floats) -> Floats:
+        """A signal that is far cleaner than its relation is likely a cause, such as the weather."""
+        return np.asarray(self.usual_spreads() / (np.fmax(noise, self.resolution / 2) + 1e-300))
+
+    def followers(self, gain: float = GAIN) -> Flags:
         """The signals that their load explains well."""
-        return self.model.gains < GAIN if self.model else np.zeros(len(self._names), np.bool_)
+        return self.model.gains < gain if self.model else np.zeros(len(self._names), np.bool_)
 
     def makeshift_errors(self) -> Floats:
         """In spreads, while inputs are left out. The records are those of the usual relations."""

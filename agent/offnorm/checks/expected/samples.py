@@ -3,7 +3,6 @@
 import numpy as np
 from msgspec import Struct
 
-from offnorm.checks.expected.features import moments_of
 from offnorm.checks.expected.lags import CAPACITY, Lags
 from offnorm.signals.arrays import Column, Flags, Floats, Ints, PerSignal
 from offnorm.times import DAY, SECOND
@@ -111,13 +110,6 @@ class Samples:
         """Whether the sampling has ended without one of these."""
         ended = self.state.age >= self._reference_ms and self.state.rows >= CAPACITY
         return ended and bool(signals.any()) and self.fewest(signals) < least
-
-    def likeness(self, signal: int, others: Ints) -> Floats:
-        """Its correlation with each of the others."""
-        table = self.values.samples[[signal, *others], : self.state.kept].T.astype(float)
-        means, deviations = moments_of(table)
-        scaled = np.nan_to_num((table - means) / deviations)
-        return np.asarray(scaled[:, 0] @ scaled[:, 1:] / max(len(table), 1))
 
     def kept(self) -> tuple[Floats, Floats]:
         kept = slice(self.state.kept)

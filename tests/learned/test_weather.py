@@ -1,0 +1,120 @@
+"""Plants that follow the seasons: what the weather brings is learned, and faults are not."""
+
+import numpy as np
+import pytest
+
+from offnorm.checks.expected import selection
+from offnorm.times import DAY, HOUR
+from tests.learned.rig import (
+    MONDAY,
+    ONCE,
+    Watch,
+    block,
+    cleared,
+    judge,
+    machine,
+    names,
+    noise,
+    raised,
+    row_of,
+    story,
+    wander,
+)
+from tests.learned.test_load import lagged
+
+LEARNED = 14 * 24
+
+
+def outdoors(days, seed=0):
+    """By the hour, from the height of summer."""
+    day = np.arange(days * 24) / 24
+    year = 10 * np.cos(2 * np.pi * day / 365)
+    return 13 + year - 4 * np.cos(2 * np.pi * day) + wander(len(day), 60, 2.5, seed)
+
+
+def cooler(days, seed=0):
+    """Its fan runs flat out until the air is cold."""
+    air = outdoors(days, seed)
+    fan = (100 - 5 * (9 - lagged(air, 1))).clip(20, 100)
+    return np.column_stack([air, fan]) + (noise(len(air), 2, seed) - 50) * [0.1, 0.5]
+
+
+def watch_cooler(told):
+    return Watch(machine(["air", "fan"], 14 * DAY, conditions=("air",) * told))
+
+
+@pytest.mark.parametrize(("told", "seed"), [(True, 0), (True, 1), (False, 0)])
+def test_a_fan_that_first_slows_in_autumn_is_learned_and_then_watched_again(told, seed):
+    rows = cooler(340, seed)
+    rows[330 * 24 :, 1] -= 95
+    *autumn, fault = [
+        one for one in watch_cooler(told).feed(block(rows, HOUR)) if one.event != "updated"
+    ]
+    assert story(autumn) in (ONCE, ONCE * 2)
+    assert "first season" in autumn[-1].message
+    assert row_of(autumn[-1].time, HOUR) - row_of(autumn[-2].time, HOUR) < 7 * 24
+    assert (fault.event, names(fault)) == ("raised", ["fan"])
+    assert 330 <= row_of(fault.time, HOUR) / 24 < 332
+
+
+def test_a_restart_does_not_change_what_a_spell_teaches():
+    rows, watch, events = cooler(140), watch_cooler(True), []
+    whole = watch_cooler(True).feed(block(rows, HOUR))
+    middle = sum(row_of(one[0].time, HOUR) for one in (raised(whole), cleared(whole))) // 2
+    for part in (slice(0, middle), slice(middle, None)):
+        events += watch.feed(block(rows[part], HOUR, MONDAY + part.start * HOUR))
+        watch.restart()
+    assert "first season" in cleared(whole)[0].message
+    assert [(one.time, one.message) for one in cleared(events)] == [
+        (one.time, one.message) for one in cleared(whole)
+    ]
+
+
+@pytest.mark.parametrize("told", [True, False])
+@pytest.mark.parametrize("ramp", [1, 18])
+def test_a_fault_that_begins_on_the_coldest_night_is_raised_again_when_it_returns(told, ramp):
+    rows = cooler(60)
+    rows[:, 1] = 100 + (noise(len(rows))[:, 0] - 50) / 2
+    coldest = 25 * 24 + rows[25 * 24 : 40 * 24, 0].argmin()
+    for onset in (coldest - 2, 52 * 24):
+        rows[onset : onset + 72, 1] -= 20 * (np.arange(1, 73) / ramp).clip(max=1)
+    events = watch_cooler(told).feed(block(rows, HOUR))
+    assert story([one for one in events if names(one) == ["fan"]]) == ONCE * 2
+    assert not any("season" in one.message for one in events)
+
+
+def test_a_cold_front_that_the_air_itself_shows_is_learned_when_it_has_passed():
+    events = judge(cooler(200)[:, :1], HOUR, LEARNED)
+    assert story(events) == ONCE * 2
+
+
+def room(days, seed):
+    """It follows the weather by a week, and learns in two calm ones."""
+    day = np.arange(days * 24) / 24
+    fronts = wander(len(day), 100, 5, seed) * np.where(day < 14, 0.1, 1)
+    air = 10 * np.sin(2 * np.pi * day / 365) + fronts
+    return (15 + 0.4 * lagged(air, 150))[:, None] + 0.05 * (noise(len(day), 1, seed) - 50)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_standing_change_that_sways_as_the_weather_does_is_let_go(seed):
+    events = judge(room(300, seed), HOUR, LEARNED)
+    assert len(raised(events)) == len(cleared(events))
+    assert "as the weather does" in cleared(events)[-1].message
+    assert row_of(events[-1].time, HOUR) < 90 * 24
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_wear_on_a_signal_that_wanders_is_raised_and_stands(seed):
+    day = np.arange(300 * 24) / 24
+    level = wander(len(day), 6, 1, seed) + 15 * ((day - 30) / 180).clip(0, 1)
+    events = judge(level[:, None] + noise(len(day), 1, seed) / 3, HOUR, LEARNED)
+    assert [event for event, kind in story(events) if kind == "drift"] == ["raised"]
+
+
+def test_samples_that_lack_a_signal_at_a_new_load_do_not_bend_its_fit():
+    load = np.append(np.random.default_rng(0).uniform(-1, 1, 390), np.linspace(3, 4, 10))
+    terms = np.column_stack([load, *((load - knot).clip(0) for knot in np.linspace(-1, 1, 20))])
+    power = np.where(load < 2, 5 * load + (noise(400)[:, 0] - 50) / 10, np.nan)
+    chosen, weights, intercept, _ = selection.fit(terms, power[:, None], np.ones((1, 21)))
+    assert terms[-1, chosen[0]] @ weights[0] + intercept[0] == pytest.approx(20, abs=1)
