@@ -112,6 +112,16 @@ def test_wear_on_a_signal_that_wanders_is_raised_and_stands(seed):
     assert [event for event, kind in story(events) if kind == "drift"] == ["raised"]
 
 
+@pytest.mark.parametrize("wear", [0, 12])
+def test_heat_that_partly_follows_the_weather_by_a_week_is_no_drift_and_its_wear_is(wear):
+    air = outdoors(380, seed=2)
+    bearing = 30 + 0.4 * lagged(air, 5) + 0.4 * lagged(air, 200) + wander(len(air), 30, 0.3, 7)
+    bearing += wear * ((np.arange(len(air)) / 24 - 200) / 120).clip(0, 1)
+    rows = np.column_stack([air, bearing]) + (noise(len(air), 2) - 50) / 10
+    found = raised(judge(rows, HOUR, LEARNED, conditions=("s0",)))
+    assert [row_of(one.time, HOUR) > 200 * 24 for one in found[:1]] == [True] * bool(wear)
+
+
 def test_samples_that_lack_a_signal_at_a_new_load_do_not_bend_its_fit():
     load = np.append(np.random.default_rng(0).uniform(-1, 1, 390), np.linspace(3, 4, 10))
     terms = np.column_stack([load, *((load - knot).clip(0) for knot in np.linspace(-1, 1, 20))])

@@ -11,6 +11,7 @@ from offnorm.checks.anomaly.margins import STRICTNESS
 from offnorm.checks.ebb import Ebb
 from offnorm.checks.expected.daily import HALF_DAY, HALVES
 from offnorm.checks.expected.relations import Relations
+from offnorm.checks.expected.slow_share import SlowShare
 from offnorm.checks.weeks import Shifts, Weeks, middle
 from offnorm.checks.words import Figures, reported, trace_of
 from offnorm.signals.arrays import Column, Flags, Floats, Ints, PerSignal
@@ -23,7 +24,8 @@ FIRM = 2.0, 1.5  # times the least tolerance: without conditions, and with them
 CLOSE = 0.25, 0.5  # of its error, the most that a relation may leave for that
 UNREST = 2.0
 UNEXPLAINED = 0.15  # of how far its load has lately moved a signal from the reference
-FADING = 0.97  # of that, each half-day: back at the loads of the reference, a fit has no excuse
+SLOW = 2.0  # times the share that comes days later, if that is more
+FADING = 0.97  # of that move, each half-day: back at the reference's loads, a fit has no excuse
 RELAXING = 0.9  # each half-day, as the week still holds the errors of a poorer fit
 OUTGROWN = 2.5  # times a standing drift, that its signal's sway has since come to allow
 NEXT_YEAR = 1.5  # times as far as a drift went before it ebbed, either way
@@ -44,6 +46,7 @@ class Drift(PerSignal):
         super().__init__(len(tracks))
         self._tracks, self._frame, self._relations = tracks, frame, relations
         self.own, self.residual = Weeks(len(tracks)), Weeks(len(tracks))
+        self.slow = SlowShare(len(tracks))
         self.ebbs: dict[str, Ebb] = {}  # by the name of each track whose drift stands
         self.accepted: Mapping[int, Sequence[Floats]] = {}  # shifts, by signal
         self._judged = np.array([track.judged for track in tracks], np.bool_)
@@ -53,6 +56,7 @@ class Drift(PerSignal):
         yield "state", self
         yield "own", self.own
         yield "residual", self.residual
+        yield "slow", self.slow
 
     def wait_for_season(self, signals: Ints, ranges: Floats) -> None:
         """Their first two weeks showed little of the year, in which they cover these ranges."""
@@ -93,7 +97,8 @@ class Drift(PerSignal):
         self.carried[:] = np.fmax(
             FADING * self.carried, np.abs(self.shifts[:, 0] - self.shifts[:, 1])
         )
-        tolerances[:, 1] += UNEXPLAINED * self.carried
+        slow = SLOW * self.slow.add(half_day, means, errors)
+        tolerances[:, 1] += np.maximum(UNEXPLAINED, slow) * self.carried
         endings = self._follow_standing(shifts, both, (means, errors))
         tolerances = np.maximum(tolerances, self.allowed)
         scores = np.nan_to_num(np.abs(shifts) / np.maximum(tolerances, 1e-30))

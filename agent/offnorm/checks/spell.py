@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from offnorm.signals.frame import FARTHEST
-from offnorm.times import HOUR, MINUTE
+from offnorm.times import DAY, HOUR, MINUTE
 
 LOOK_MS, LEAST_LOOKS = 10 * MINUTE, 12
+AT_LOAD_MS = DAY  # the least, or a fault's repair would often go with the weather by chance
 LAG_MS = HOUR
 ALIKE = 0.55  # a correlation
 LULL, HIGH = 0.3, 0.5  # of the excess at its peak
@@ -39,6 +40,7 @@ class Spell(Struct):
     ties: dict[str, Tie]  # by the input's name
     side: float = 0
     looks: int = 0
+    lasted: float = 0
     sums: tuple[float, float] = 0, 0  # of the excess and its square
     peak: float = 0
     excess: float = 0
@@ -50,6 +52,7 @@ class Spell(Struct):
         self.peak = max(self.peak, self.excess)
         self.sums = self.sums[0] + self.excess, self.sums[1] + self.excess**2
         waited = max(period, LOOK_MS)
+        self.lasted += waited
         self.ties = {
             name: tie
             for name, tie in self.ties.items()
@@ -58,7 +61,8 @@ class Spell(Struct):
         }
 
     def has_passed(self) -> bool:
-        if self.looks < LEAST_LOOKS or self.excess > LULL * self.peak:
+        brief = self.looks < LEAST_LOOKS or (self.usual is None and self.lasted < AT_LOAD_MS)
+        if brief or self.excess > LULL * self.peak:
             return False
         count, (total, squares) = self.looks, self.sums
         scatter = count * squares - total**2
