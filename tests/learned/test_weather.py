@@ -57,6 +57,13 @@ def test_a_fan_that_first_slows_in_autumn_is_learned_and_then_watched_again(told
     assert 330 <= row_of(fault.time, HOUR) / 24 < 332
 
 
+def test_a_slow_creep_does_not_keep_a_signal_learning_its_season():
+    rows, watch = cooler(340), watch_cooler(True)
+    rows[:, 1] += (np.arange(len(rows)) / 24 - 75).clip(0) * 0.7
+    watch.feed(block(rows, HOUR))
+    assert watch.states() == ["watching", "watching"]
+
+
 def test_a_restart_does_not_change_what_a_spell_teaches():
     rows, watch, events = cooler(140), watch_cooler(True), []
     whole = watch_cooler(True).feed(block(rows, HOUR))

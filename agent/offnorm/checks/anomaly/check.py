@@ -38,6 +38,7 @@ LEAST_SWING = 0.05  # of what the load does to a signal: a fit may be that far o
 LEAST_DAILY = 0.35  # of the range of the signal's level
 FIRST_WEEK = 2.0, 6.0  # times the margin and the least margin more, fading over a week
 SEASON_MS = 21 * DAY  # without a new record, after which a signal has seen its season
+NEW_RECORD = 1.02  # times its range at once: or else wear would keep it learning for ever
 FRESH_MS = 7 * DAY
 DAILY_LEARN_MS = 2 * DAY
 LEAST_RATE = 0.01  # of a counter's rate: a large count has few digits left for its differences
@@ -145,7 +146,7 @@ class Anomalies(PerSignal):
         for way, baseline in zip(Way, self.baselines, strict=True):
             self.set_bounds(way, baseline.review(standing, ending), steps)
         if ranges is not None:
-            self.learn_season(seasonal[self.ranges(seasonal) > ranges])
+            self.learn_season(seasonal[self.ranges(seasonal) > NEW_RECORD * ranges])
 
     def ranges(self, signals: Ints) -> Floats:
         """Of their levels."""
