@@ -213,7 +213,8 @@ class LearnedChecks:
             and (place := places.get((track.name, track.signal.meaning))) is not None
         }
         same = notes.sampling.conditions == self._machine.detection.conditions
-        self._load(notes, arrays, rows, () if same else ("anomalies/load", "drift/residual"))
+        of_conditions = "anomalies/load", "drift/residual", "drift/slow"
+        self._load(notes, arrays, rows, () if same else of_conditions)
         checks.schedule, checks.anomalies.episodes = notes.schedule, notes.episodes
         checks.drift.ebbs = notes.ebbs
         self._load_relations(notes, arrays, rows)
