@@ -237,7 +237,7 @@ class Confirmation:
         for baseline, dropped in self._skip(signal, place, calm_ms / 2):
             # A relation is fitted to such a first anew, or its records would blind it for good.
             whole = lesson >= First.WEEKEND or (lesson > First.NONE and baseline is not load)
-            within = episode.may_be_chance(baseline is load, roams(self._scene, signal))
+            within = episode.margins_of_chance(baseline is load, roams(self._scene, signal))
             if lesson == First.SHUT_DOWN:  # the next is about as brief, and a lasting loss is not
                 dropped[1:] = np.fmax(dropped[1:], dropped[:-1])
                 whole, within = False, np.inf

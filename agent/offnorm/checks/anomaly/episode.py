@@ -191,7 +191,7 @@ class Episode(Struct):
             bool(firsts.lulls) and firsts.is_in_season(window.records()[Test.HIGH], lasted)
         )
 
-    def may_be_chance(self, of_relation: bool, roams: bool) -> float:
+    def margins_of_chance(self, of_relation: bool, roams: bool) -> float:
         """Such an episode is learned, if it stayed within so many margins."""
         chatter = bool(self.erratic and self.at_load)  # as its load hovers at a threshold
         if self.calm_from <= BURST_READINGS and (of_relation or chatter):
