@@ -10,7 +10,7 @@ import numpy as np
 import offnorm.daemon.service
 import offnorm_drivers.modbus.driver
 
-assert not {"pymodbus.simulator", "_ssl", "_asyncio"} & sys.modules.keys()
+assert not {"pymodbus.simulator", "sqlite_utils", "_ssl", "_asyncio"} & sys.modules.keys()
 assert "__file__" not in vars(sys.modules["difflib"])
 assert "speed" in offnorm_drivers.keys.problems.suggest("sped", ["speed", "heat"])
 assert "__file__" in vars(sys.modules["difflib"])

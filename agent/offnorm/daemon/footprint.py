@@ -15,11 +15,10 @@ _M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8
 SELDOM_USED = (
     "asyncio",  # pymodbus
     "bz2",  # shutil
-    "dateutil.parser",  # sqlite-utils
     "lzma",  # shutil
     "serial",
     "ssl",
-    "tempfile",  # sqlite-utils
+    "tempfile",  # dateutil
     "urllib.request",  # paho
 )
 # The same, where functions are imported by name, which would count as a use.

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
-from sqlite_utils import Database
 
 from offnorm.config.settings import Machine, Storage
 from offnorm.status import BufferStatus
 from offnorm.store import chunks
 from offnorm.store.chunks import RANGES, Table
+from offnorm.store.connection import Database
 from offnorm.store.database import (
     close_for_readers,
     is_damage,
@@ -176,7 +176,7 @@ class BufferWriter:
         # Freed pages are reused; only a real surplus is worth the writes of giving it back.
         pages, free = pragma(db, "page_count"), pragma(db, "freelist_count")
         if free > 256 + pages // 10 or (free and pages > budget * 1.02):
-            db.executescript(f"PRAGMA incremental_vacuum({MOST_DELETED_AT_ONCE})")
+            db.conn.executescript(f"PRAGMA incremental_vacuum({MOST_DELETED_AT_ONCE})")
 
     def _new_rows(self, db: Database, uptime: int) -> list[_Row]:
         """A chunk for each machine with something waiting. Deletes those that it packs."""

@@ -9,9 +9,9 @@ from typing import Any, Protocol
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
-from sqlite_utils import Database
 
 from offnorm.config.settings import Machine
+from offnorm.store.connection import Database
 from offnorm.store.database import Migration
 from offnorm.times import MINUTE
 
@@ -77,14 +77,14 @@ DAMAGE = DamageError, zlib.error, struct.error, msgspec.DecodeError
 
 def _create(db: Database) -> None:
     # `longest` is the most time that one of its chunks spans, which bounds a search by time.
-    layouts = {"id": int, "machine": str, "signals": bytes, "longest": int}
-    db.create_table("layouts", layouts, pk="id", defaults={"longest": 0})
+    layouts = {"id": "INTEGER PRIMARY KEY", "machine": "TEXT", "signals": "BLOB"}
+    db.create_table("layouts", {**layouts, "longest": "INTEGER DEFAULT 0"})
     # `uptime` is the daemon's running time when the chunk was written: an age that no step of
     # the clock can change.
-    columns = {"id": int, "layout": int, "band": int, "first": int, "last": int, "uptime": int}
-    chunks = db.create_table("chunks", {**columns, "body": bytes}, pk="id")
+    numbers = dict.fromkeys(("layout", "band", "first", "last", "uptime"), "INTEGER")
+    db.create_table("chunks", {"id": "INTEGER PRIMARY KEY", **numbers, "body": "BLOB"})
     # Led by time, so that a commit appends to one page of it, not to one for each machine.
-    chunks.create_index(["last", "layout", "band", "first"])
+    db.create_index("chunks", "last", "layout", "band", "first")
 
 
 MIGRATIONS: list[Migration] = [_create]

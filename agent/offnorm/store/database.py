@@ -7,9 +7,8 @@ from itertools import count
 from pathlib import Path
 from typing import Literal
 
-from sqlite_utils import Database
-
 from offnorm.errors import InputError, OffnormError
+from offnorm.store.connection import Database
 
 # A file's schema version is the number of these that have run on it. Only ever append to a list.
 Migration = Callable[[Database], None]
@@ -48,7 +47,7 @@ def open_for_writing(
 ) -> Database:
     require_sqlite()
     with ExitStack() as on_failure:
-        db = Database(sqlite3.connect(path, check_same_thread=False), execute_plugins=False)
+        db = Database(sqlite3.connect(path, check_same_thread=False))
         on_failure.callback(db.close)
         version = _version(db, path, migrations)
         if version == 0:
@@ -74,7 +73,7 @@ def open_for_reading(path: Path, migrations: Sequence[Migration]) -> Database:
         try:
             connection = _connect_read_only(path)
             on_failure.callback(connection.close)
-            db = Database(connection, execute_plugins=False)
+            db = Database(connection)
             version = _version(db, path, migrations)
         except sqlite3.Error as error:
             hint = "" if is_damage(error) else "; run this as root or in the service's group"

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Self, TypeVar
 
 import msgspec
+from sqlite_utils import Database
 
 from offnorm.alarms.events import Alarm, Event
 from offnorm.alarms.orders import JournalEntry
@@ -24,7 +25,7 @@ class AlarmHistory:
 
     def __init__(self, data_dir: Path) -> None:
         self._path = data_dir / FILE_NAME
-        self._db = open_for_reading(self._path, MIGRATIONS)
+        self._db = Database(open_for_reading(self._path, MIGRATIONS).conn, execute_plugins=False)
 
     def __enter__(self) -> Self:
         return self

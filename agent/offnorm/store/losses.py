@@ -3,7 +3,7 @@
 The table is no part of the file's format: 0.1.0 ignores it, and a file without it is read.
 """
 
-from sqlite_utils import Database
+from offnorm.store.connection import Database
 
 Span = tuple[int, int]
 
@@ -17,7 +17,7 @@ _UNTOLD = ""  # in place of a machine: chunks went before there was a table to n
 
 
 def begin_noting(db: Database, last_chunk: int) -> None:
-    if not db[_TABLE].exists():
+    if not db.has_table(_TABLE):
         db.execute(_CREATE)
         if _lacks_its_start(db, last_chunk):
             db.execute(f"INSERT INTO {_TABLE} VALUES (?, 0, NULL, NULL)", [_UNTOLD])
@@ -40,7 +40,7 @@ def note_loss(db: Database, machine: str, after: int, through: int, span: Span) 
 def losses(db: Database, machine: str, since: int, until: int) -> list[Span]:
     """Those that reach into a span, in order."""
     spans, untold = [], _lacks_its_start(db, 0)
-    if db[_TABLE].exists():
+    if db.has_table(_TABLE):
         query = f"SELECT first, last FROM {_TABLE} WHERE machine = ?"
         spans = db.execute(query, [machine]).fetchall()
         untold = bool(db.execute(query, [_UNTOLD]).fetchall())

@@ -9,9 +9,9 @@ from threading import RLock
 from typing import NamedTuple
 
 import msgspec
-from sqlite_utils import Database
 
 from offnorm.alarms.events import Event
+from offnorm.store.connection import Database
 from offnorm.store.reserve import Reserve
 from offnorm.store.told import Told
 
@@ -37,7 +37,7 @@ class Outbox:
         self._told = told
         self._undeleted: set[int] = set()  # delivered while the disk took no writes
         self._handed_out: dict[str, int] = {}  # each machine's last row that may be on its way
-        self._rows: int = db.table("outbox").count
+        self._rows: int = db.execute("SELECT count(*) FROM outbox").fetchone()[0]
 
     def __len__(self) -> int:
         with self._lock:

@@ -9,9 +9,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
-from sqlite_utils import Database
-
 from offnorm.config.settings import MEBIBYTE
+from offnorm.store.connection import Database
 from offnorm.store.database import may_be_no_room
 
 log = logging.getLogger(__name__)

@@ -5,8 +5,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from typing import cast
 
-from sqlite_utils import Database
-
+from offnorm.store.connection import Database
 from offnorm.store.database import pragma
 from offnorm.store.losses import note_loss
 from offnorm.times import HOUR, MINUTE

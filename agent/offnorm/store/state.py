@@ -9,13 +9,13 @@ from threading import RLock
 from typing import NamedTuple
 
 import msgspec
-from sqlite_utils import Database
 
 from offnorm.alarms.events import Alarm, Event, EventName, HeldAlarm
 from offnorm.alarms.ledger import Ledger
 from offnorm.alarms.orders import JournalEntry, OrderResult
 from offnorm.errors import OffnormError
 from offnorm.store import chunks, outbox
+from offnorm.store.connection import Database
 from offnorm.store.database import (
     close_for_readers,
     is_damage,
