@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from offnorm.daemon.footprint import release_free_memory
 from offnorm.engine.monitor import Monitor
 from offnorm.errors import OffnormError
 from offnorm.store.buffer import BufferReader
@@ -48,8 +49,9 @@ class CatchUp:
     def work(self, now: int) -> None:
         if self._readings:
             self._next_page(next(iter(self._readings)), now)
-        if not self._readings:
+        if self._readers and not self._readings:
             self.close()
+            release_free_memory()
 
     def finish(self, machine: str, now: int) -> None:
         while machine in self._readings:

@@ -1,4 +1,4 @@
-"""Process-wide settings that trade nothing the daemon needs for memory."""
+"""What keeps the daemon small, and trades nothing that it needs for memory."""
 
 import ctypes
 import sys
@@ -48,6 +48,12 @@ def keep_small() -> None:
         empty = ModuleType(name)
         vars(empty).update(dict.fromkeys(imported, object))
         sys.modules.setdefault(name, empty)
+
+
+def release_free_memory() -> None:
+    """Call after heavy work. Left to itself, glibc gives back only what is above all that stays."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 def load_on_first_use(name: str, functions: Sequence[str] = ()) -> None:

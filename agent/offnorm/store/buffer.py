@@ -168,6 +168,7 @@ class BufferReader:
 
         With each page comes the last chunk in it.
         """
+        self._db.execute("PRAGMA cache_size = -64")  # each chunk is read once, and in the daemon
         owners = {layout: m.name for m in machines for layout in self._layouts.get(m.name, {})}
         waiting: dict[str, list[_Entry]] = {}
         query = f"{_ENTRIES} WHERE id > ? AND band != {Kind.OLD_BAND} ORDER BY id"
