@@ -51,7 +51,7 @@ def keep_small() -> None:
 
 
 def release_free_memory() -> None:
-    """Call after heavy work. Left to itself, glibc gives back only what is above all that stays."""
+    """Left to itself, glibc gives back only what lies above everything that is still in use."""
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)
 

@@ -25,6 +25,7 @@ from offnorm.daemon.bands import Bands
 from offnorm.daemon.catch_up import CatchUp
 from offnorm.daemon.clock import Every, SteadyClock
 from offnorm.daemon.config_journal import journal_config
+from offnorm.daemon.footprint import release_free_memory
 from offnorm.daemon.set_aside import SetAside
 from offnorm.daemon.spool import Left, Spool
 from offnorm.daemon.tutor import Tutor
@@ -272,6 +273,7 @@ class Recorder:
         return booking_of(record, announced)
 
     def _checkpoint(self, machine: str) -> Checkpoint:
+        release_free_memory()  # a checkpoint is too large to reuse it
         through = self._catch_up.through.get(machine, self.buffer.last_chunk)
         return Checkpoint(through, *self.engine.monitors[machine].save(self._clock.now()))
 
