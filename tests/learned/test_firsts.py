@@ -115,7 +115,7 @@ def test_a_machine_that_stood_still_while_learning_is_learned_afresh(told):
 
 
 @pytest.mark.parametrize("told", [True, False])
-def test_a_valve_is_raised_once_in_its_first_autumn_and_watched_after_the_winter(told):
+def test_a_valve_is_raised_once_in_its_first_autumn_and_is_still_watched(told):
     count, period = 300 * 48, 30 * MINUTE
     days = np.arange(count) / 48
     outdoor = 12 + 12 * np.cos(2 * np.pi * days / 365) + 3 * np.sin(2 * np.pi * days)
@@ -127,8 +127,7 @@ def test_a_valve_is_raised_once_in_its_first_autumn_and_watched_after_the_winter
     events = watch.feed(block(rows[:winter].round(1), period))
     assert story(events) == ONCE
     assert "first season" in events[-1].message
-    assert watch.states() == ["watching", "watching", "learning"]
-    assert "first season" in watch.statuses()[2].reason
+    assert watch.states() == ["watching"] * 3
 
     (fault,) = raised(watch.feed(block(rows[winter:].round(1), period, MONDAY + 150 * DAY)))
     assert (names(fault), row_of(fault.time, period) // 48) == (["s2"], 295)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from offnorm.checks.expected import selection
+from offnorm.checks.spell import Spell, Tie
 from offnorm.times import DAY, HOUR
 from tests.learned.rig import (
     MONDAY,
@@ -43,25 +44,72 @@ def watch_cooler(told):
     return Watch(machine(["air", "fan"], 14 * DAY, conditions=("air",) * told))
 
 
-@pytest.mark.parametrize(("told", "seed"), [(True, 0), (True, 1), (False, 0)])
-def test_a_fan_that_first_slows_in_autumn_is_learned_and_then_watched_again(told, seed):
+@pytest.mark.parametrize(("told", "seed"), [(True, 0), (True, 1), (True, 6), (False, 0)])
+def test_a_fan_that_first_slows_in_autumn_is_learned_and_still_watched(told, seed):
     rows = cooler(340, seed)
     rows[330 * 24 :, 1] -= 95
     *autumn, fault = [
         one for one in watch_cooler(told).feed(block(rows, HOUR)) if one.event != "updated"
     ]
     assert story(autumn) in (ONCE, ONCE * 2)
-    assert "first season" in autumn[-1].message
+    assert any("first season" in one.message for one in autumn)
     assert row_of(autumn[-1].time, HOUR) - row_of(autumn[-2].time, HOUR) < 7 * 24
     assert (fault.event, names(fault)) == ("raised", ["fan"])
     assert 330 <= row_of(fault.time, HOUR) / 24 < 332
 
 
-def test_a_slow_creep_does_not_keep_a_signal_learning_its_season():
-    rows, watch = cooler(340), watch_cooler(True)
-    rows[:, 1] += (np.arange(len(rows)) / 24 - 75).clip(0) * 0.7
-    watch.feed(block(rows, HOUR))
-    assert watch.states() == ["watching", "watching"]
+def after_the_lesson(told, days=140):
+    """A healthy cooler's rows, and the row at which its first spell is learned."""
+    rows = cooler(days)
+    events = watch_cooler(told).feed(block(rows, HOUR))
+    taught = next(one for one in cleared(events) if "first season" in one.message)
+    return rows, row_of(taught.time, HOUR)
+
+
+@pytest.mark.parametrize("told", [True, False])
+@pytest.mark.parametrize("days_later", [8, 16])
+def test_a_fault_in_the_weeks_after_a_first_spell_is_raised_and_stands(told, days_later):
+    rows, taught = after_the_lesson(told)
+    onset = taught + days_later * 24
+    rows[onset:, 1] -= 70
+    *_, last = [one for one in watch_cooler(told).feed(block(rows, HOUR)) if one.event != "updated"]
+    assert (last.event, last.kind) == ("raised", "anomaly")
+    assert onset <= row_of(last.time, HOUR) < onset + 24
+
+
+@pytest.mark.parametrize("told", [True, False])
+def test_a_fault_that_a_cold_spell_excuses_is_raised_when_the_weather_has_passed(told):
+    rows, taught = after_the_lesson(told)
+    onset = taught + 8 * 24
+    rows[onset:, 0] = 16 - 4 * np.cos(2 * np.pi * np.arange(onset, len(rows)) / 24)
+    rows[onset : onset + 48, 0] -= 22 * np.sin(np.pi * np.arange(48) / 48)
+    rows[onset:, 1] = 100 - 2 * (np.arange(len(rows) - onset) - 6).clip(0, 30)
+    rows[onset:] += (noise(len(rows) - onset, 2) - 50) * [0.1, 0.5]
+    watch, coldest = watch_cooler(told), onset + 36
+    early = raised(watch.feed(block(rows[:coldest], HOUR)))
+    assert not [one for one in early if row_of(one.time, HOUR) >= onset and "fan" in names(one)]
+    assert ("load never seen" if told else "in rare weather") in watch.statuses()[1].reason
+    watch.restart()
+    late = watch.feed(block(rows[coldest:], HOUR, MONDAY + coldest * HOUR))
+    assert row_of(next(one for one in late if "fan" in names(one)).time, HOUR) < onset + 96
+    assert not cleared(late)
+
+
+def test_a_season_is_fitted_so_that_a_small_fault_shows_in_the_first_winter():
+    rows = cooler(230)
+    rows[220 * 24 :, 1] -= 15
+    _, fault, *_ = raised(watch_cooler(True).feed(block(rows, HOUR)))
+    assert 220 <= row_of(fault.time, HOUR) / 24 < 222
+
+
+@pytest.mark.parametrize(("hours", "passed"), [(12, True), (1, False)])
+def test_what_falls_back_at_once_was_repaired_and_is_no_spell(hours, passed):
+    cold = np.interp(np.arange(36), [0, 16, 20, 32], [1, 8, 8, 0])
+    excess = np.interp(np.arange(36), [0, 16, 25.5 - hours / 2, 25.5 + hours / 2], [1, 8, 8, 0])
+    spell = Spell(0, {"air": Tie(-1, 0)}, 1)
+    for air, offset in zip(-cold, excess.round(), strict=True):
+        spell.look(offset, {"air": air}, HOUR)
+    assert spell.has_passed() == passed
 
 
 def test_a_restart_does_not_change_what_a_spell_teaches():

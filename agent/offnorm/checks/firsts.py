@@ -39,6 +39,7 @@ class First(IntEnum):
     SEASON = 5
     SHUT_DOWN = 6
     WEATHER = 7
+    EBB = 8
 
 
 _BACK = "back to normal. This is taken for"
@@ -49,9 +50,12 @@ ENDINGS = {
     First.START: f"{_BACK} the machine's first start, so it is learned afresh",
     First.WEEKEND: f"{_BACK} the machine's first weekend, which now counts as normal",
     First.SHUT_DOWN: f"{_BACK} the machine's first shut-down, which now counts as normal",
-    First.SEASON: "taken to be in a first season, and not judged until that is learned",
+    First.SEASON: "taken to be in a first season, so this now counts as normal",
     First.WEATHER: "swaying over days as the weather does, so this now counts as normal",
+    First.EBB: "going back week by week, as after a season, so this now counts as normal",
 }
+OF_WEATHER = First.SEASON, First.WEATHER, First.EBB
+UNFITTED = First.WEEKEND, First.WEATHER, First.EBB  # no load will explain these
 
 
 class Snapshot(NamedTuple):
@@ -115,11 +119,6 @@ class Firsts(Struct):
         lull = value < self.peak / 2
         self.peak, self.lulls = value if lull else max(self.peak, value), self.lulls + lull
 
-    def rule_out_weather(self) -> None:
-        self.spell = None
-        if self.ebb:
-            self.ebb.reach = 0
-
     def is_weather(self, lasted: float) -> bool:
         """The next spell may come before the signal has been calm for long enough."""
         passed = lasted >= DAY and self.spell and self.spell.has_passed()
@@ -141,9 +140,9 @@ class Firsts(Struct):
             return min(self.stage, First.STOP)
         if may_be_the_weekend(age, since, until):
             return First.WEEKEND
-        if self.ebb and self.ebb.reach:
-            return First.WEATHER
-        passed = (self.spell and self.spell.has_passed()) or (self.ebb and self.ebb.ebbed)
+        if self.ebb and (self.ebb.reach or self.ebb.ebbed):
+            return First.WEATHER if self.ebb.reach else First.EBB
+        passed = self.spell and self.spell.has_passed()
         return First.SEASON if passed or len(self.values or ()) >= MODULATING else First.NONE
 
     def _note(self, stage: First, signs: Flags, now: Snapshot) -> None:

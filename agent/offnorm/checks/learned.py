@@ -18,7 +18,7 @@ from offnorm.checks.anomaly.scales import Test
 from offnorm.checks.drift import Drift
 from offnorm.checks.expected.daily import HALF_DAY, Daily
 from offnorm.checks.expected.relations import Relations
-from offnorm.checks.firsts import First
+from offnorm.checks.firsts import OF_WEATHER, First
 from offnorm.checks.judged import Observer, judged
 from offnorm.checks.run_down import RunDown
 from offnorm.checks.stuck import Stuck
@@ -31,6 +31,7 @@ from offnorm.signals.tracks import tracks_of
 from offnorm_drivers.block import Block
 
 MOST_AT_ONCE = 50_000  # readings, so that the working arrays stay small
+NEW_RECORD = 1.02  # times its range at once, which wear never sets
 ZERO = 4  # times the noise, within which a condition reads 0
 
 
@@ -108,7 +109,7 @@ class Learned(PerSignal):
     def review(self, moment: int, time: int, ending: bool = False) -> list[News]:
         schedule, anomalies, relations = self.schedule, self.anomalies, self.relations
         own, news = anomalies.own, []
-        self._take_lessons()
+        self._take_lessons(moment)
         ended, schedule.half_day, schedule.due_after = schedule.half_day, moment // HALF_DAY, None
         troubled = anomalies.troubled | anomalies.standing() | (self.stuck.frozen > 0)
         eventful, anomalies.troubled[:] = bool(anomalies.troubled.any()), False
@@ -122,7 +123,7 @@ class Learned(PerSignal):
             )
             self.spoiled[:] = False
 
-        anomalies.review(self.steps(), moment, eventful, ending)
+        self._review_anomalies(moment, eventful, ending)
         self.stuck.review(own.ready, own.doubt)
         if self.run_down:
             self.run_down.review(own)
@@ -165,17 +166,28 @@ class Learned(PerSignal):
         records = frame.inside(np.where(own.ready, [-low, high], np.nan))
         relations.trust.review(records, frame.inside(np.zeros(len(known))), step, rough, own.pace)
 
-    def _take_lessons(self) -> None:
+    def _review_anomalies(self, moment: int, eventful: bool, ending: bool) -> None:
+        """While a season sets new records, how far it has taken a signal is no drift."""
+        anomalies = self.anomalies
+        seasonal = np.flatnonzero(anomalies.seasons.known() & np.isnan(self.drift.crossed))
+        before = anomalies.ranges(seasonal) if len(seasonal) else None
+        anomalies.review(self.steps(), moment, eventful, ending)
+        if before is not None:
+            grown = seasonal[anomalies.ranges(seasonal) > NEW_RECORD * before]
+            self.drift.wait_for_season(grown, anomalies.ranges(grown))
+
+    def _take_lessons(self, moment: int) -> None:
         """Alarms that have ended may have shown what learning did not."""
         anomalies, lessons = self.anomalies, self.anomalies.lessons
         if anomalies.episodes.are_void():
             anomalies.episodes = Episodes()
             self.relearn(np.flatnonzero(~self.standing()))
-        anomalies.learn_season(np.flatnonzero((lessons == First.SEASON) & ~self.standing()))
-        if len(seasonal := np.flatnonzero(anomalies.own.postponed() | (lessons == First.WEATHER))):
+        anomalies.learn_spells(moment)
+        if len(seasonal := np.flatnonzero(np.isin(lessons, OF_WEATHER))):
             self.drift.wait_for_season(seasonal, anomalies.ranges(seasonal))
         self.daily.wait_a_week(lessons > First.NONE)
         self.relations.samples.state.taught = bool(lessons.any())
+        self.relations.samples.state.seasonal = bool(anomalies.seasons.shown.any())
         lessons[:] = First.NONE
 
     def _learn(self, moment: int) -> list[News]:

@@ -12,6 +12,7 @@ LOOK_MS, LEAST_LOOKS = 10 * MINUTE, 12
 AT_LOAD_MS = DAY  # the least, or a fault's repair would often go with the weather by chance
 LAG_MS = HOUR
 ALIKE = 0.55  # a correlation
+REPAIR = 0.5  # of the peak: the weather takes the signal back no faster than it took it out
 LULL, HIGH = 0.3, 0.5  # of the excess at its peak
 
 
@@ -38,17 +39,20 @@ class Spell(Struct):
 
     usual: float | None  # None for what is expected at each load
     ties: dict[str, Tie]  # by the input's name
-    side: float = 0
+    side: int
     looks: int = 0
     lasted: float = 0
     sums: tuple[float, float] = 0, 0  # of the excess and its square
     peak: float = 0
     excess: float = 0
+    moves: tuple[float, float] = 0, 0  # its largest fall and rise from one look to the next
 
     def look(self, offset: float, healthy: Mapping[str, float], period: float) -> None:
         """A tie ends when its input goes wrong too, or the signal is far out on an ordinary day."""
-        self.side = self.side or math.copysign(1, offset)
-        self.looks, self.excess = self.looks + 1, _tamed(self.side * offset)
+        before, self.excess = self.excess, _tamed(self.side * offset)
+        # The first look may still show the row before the onset.
+        move, self.looks = (self.excess - before) * (self.looks > 1), self.looks + 1
+        self.moves = max(self.moves[0], -move), max(self.moves[1], move)
         self.peak = max(self.peak, self.excess)
         self.sums = self.sums[0] + self.excess, self.sums[1] + self.excess**2
         waited = max(period, LOOK_MS)
@@ -62,7 +66,8 @@ class Spell(Struct):
 
     def has_passed(self) -> bool:
         brief = self.looks < LEAST_LOOKS or (self.usual is None and self.lasted < AT_LOAD_MS)
-        if brief or self.excess > LULL * self.peak:
+        repaired = self.moves[0] - self.moves[1] > REPAIR * self.peak
+        if brief or repaired or self.excess > LULL * self.peak:
             return False
         count, (total, squares) = self.looks, self.sums
         scatter = count * squares - total**2

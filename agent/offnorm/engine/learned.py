@@ -86,8 +86,8 @@ class LearnedChecks:
         """Why some signals are watched less closely than they could be."""
         checks, relations = self._checks, self._checks.relations
         own, count = checks.anomalies.own, len(self._machine.signals)
-        seasonal = np.flatnonzero(own.postponed()[:count]).tolist()
-        remarks = dict.fromkeys(seasonal, "still learning its first season of work")
+        excused = np.flatnonzero(checks.anomalies.seasons.excused()[:count]).tolist()
+        remarks = dict.fromkeys(excused, "past its bound in rare weather, and raised if that lasts")
         if (trigger := self._machine.detection.cycle) and not own.ready[count]:
             seen = own.pace.readings[count]
             remarks[self._positions[trigger]] = f"still learning its cycles, with {seen} so far"
@@ -102,7 +102,7 @@ class LearnedChecks:
         for at in judged:
             if not checks.anomalies.load.ready[at] and own.pace.has_changed()[at]:
                 remarks[at] = "judged without its conditions, whose effect is still being learned"
-            elif relations.unfamiliar[at]:
+            elif relations.unfamiliar[at] and at not in remarks:
                 remarks[at] = "at a load never seen before, so an alarm needs more evidence"
         return remarks
 

@@ -39,6 +39,7 @@ class Allowance:
     step: Floats  # a resolution that averages out, as a counter's does; NaN to measure it
     crowd: int  # the signals of the machine
     dwells: Flags  # its load decides for how long it keeps any of its levels
+    seasonal: Flags
 
 
 class Baseline(PerSignal):
@@ -49,7 +50,6 @@ class Baseline(PerSignal):
     block_began = Column(0, 2)  # at what age, and after how many readings
     term_began = Column(0, 2)
     rescaled = Column(0)  # the age until which the tests that a new period spoiled learn again
-    learns_until = Column(0)  # an age beyond the usual one
     taught = Column(False)  # by an alarm since the last review
     doubt = Column(1.0)  # how much the signal's wander widens its margins
 
@@ -139,7 +139,7 @@ class Baseline(PerSignal):
         age, readings = (now - self.block_began).T
         due = age >= 0.9 * np.minimum(pace.age / BLOCKS, DAY)
         due &= readings >= (pace.readings // BLOCKS).clip(*BLOCK_READINGS)
-        grown = (pace.age >= np.maximum(self.learns_until, self._learn_ms)) | ending
+        grown = (pace.age >= self._learn_ms) | ending
         grown &= pace.readings >= LEAST_LEARNED
         for ranges in self.ladder.ranges if held.any() else ():  # so `open` shows how it is now
             ranges.waiting[held] = np.maximum(ranges.waiting[held], ranges.open[held])
@@ -172,6 +172,7 @@ class Baseline(PerSignal):
             noise=np.nan_to_num(self.noise[signals]),
             smoothness=self.smooth[signals, 0] / self.smooth[signals, 1].clip(1),
             resolution=np.maximum(resolution, rounding),
+            seasonal=allowance.seasonal[signals],
         )
         growth, smoothness = margins.wander(seen)
         self.doubt[signals] = np.nan_to_num(growth * smoothness, nan=1)
@@ -213,19 +214,9 @@ class Baseline(PerSignal):
         pace = self.pace
         block = np.maximum(pace.readings / BLOCKS, BLOCK_READINGS[0])
         wanted = np.maximum(block - (pace.readings - self.block_began[:, 1]), block / 2)
-        until = np.maximum(self.learns_until, self._learn_ms)
-        left = np.maximum((until - pace.age) / pace.period, LEAST_LEARNED - pace.readings)
+        left = np.maximum((self._learn_ms - pace.age) / pace.period, LEAST_LEARNED - pace.readings)
         wanted = np.where(self.ready, wanted, np.minimum(wanted, np.maximum(left, 1)))
         return np.where(np.isnan(pace.period), LEAST_INTERVALS + 1, wanted)
-
-    def postpone(self, signals: Ints, for_ms: int) -> None:
-        """Go on learning them, and judge nothing meanwhile."""
-        self.ready[signals], self.learns_until[signals] = False, self.pace.age[signals] + for_ms
-        for ranges in self.ladder.ranges:
-            ranges.bounds[signals] = np.inf
-
-    def postponed(self) -> Flags:
-        return np.asarray(~self.ready & (self.pace.age < self.learns_until))
 
     def rescale(self, signals: Ints) -> None:
         """Their period has changed."""

@@ -11,6 +11,7 @@ from offnorm.checks.anomaly.margins import COUNTS, LONGEST_MS, STRICTNESS
 from offnorm.checks.anomaly.ranges import LEVEL, MEASURES, widths
 from offnorm.checks.anomaly.scales import RATIO, Test
 from offnorm.checks.anomaly.scene import Scene
+from offnorm.checks.anomaly.seasons import Seasons
 from offnorm.checks.anomaly.views import View, Way
 from offnorm.checks.expected.lags import LAGS_LAST_MS
 from offnorm.checks.expected.relations import Related, Relations
@@ -35,10 +36,9 @@ BRIEF_RESIDUAL = 3.0
 LOOSE = 4, 2  # a spread of over so many times the noise, and times what is usual on the machine
 LOOSEST = 5  # times the margin
 LEAST_SWING = 0.05  # of what the load does to a signal: a fit may be that far off for days
+LEAST_SEASON = 0.1  # of the range of its level: a fit rounds off the bend where a season begins
 LEAST_DAILY = 0.35  # of the range of the signal's level
 FIRST_WEEK = 2.0, 6.0  # times the margin and the least margin more, fading over a week
-SEASON_MS = 21 * DAY  # without a new record, after which a signal has seen its season
-NEW_RECORD = 1.02  # times its range at once: or else wear would keep it learning for ever
 FRESH_MS = 7 * DAY
 DAILY_LEARN_MS = 2 * DAY
 LEAST_RATE = 0.01  # of a counter's rate: a large count has few digits left for its differences
@@ -63,7 +63,7 @@ class Anomalies(PerSignal):
         )
         self.baselines = self.own, self.load, Baseline(count, DAILY_LEARN_MS, np.float32, 0)
         self.own.judged = not relations.declared
-        self.episodes = Episodes()
+        self.episodes, self.seasons = Episodes(), Seasons(count)
         self._positions = {track.name: at for at, track in enumerate(tracks)}
         self._strictness = np.array([STRICTNESS[track.signal.sensitivity] for track in tracks])
         self._rates = np.array([track.is_rate for track in tracks], np.bool_)
@@ -79,6 +79,7 @@ class Anomalies(PerSignal):
 
     def tables(self) -> Iterator[tuple[str, PerSignal]]:
         yield "state", self
+        yield "seasons", self.seasons
         for way, baseline in zip(Way, self.baselines, strict=True):
             yield from ((f"{way.name.lower()}/{name}", table) for name, table in baseline.tables())
 
@@ -113,7 +114,7 @@ class Anomalies(PerSignal):
             scene = Scene(
                 readings, views, self.baselines, self._relations, related, stuck, self._speed
             )
-            confirmation = Confirmation(self._tracks, self.episodes, scene)
+            confirmation = Confirmation(self._tracks, self.episodes, self.seasons, scene)
             confirmation.run(suspects)
             news, proposed = confirmation.news, confirmation.candidates
             self.lessons[list(confirmation.lessons)] = list(confirmation.lessons.values())
@@ -141,20 +142,21 @@ class Anomalies(PerSignal):
                 shadowed = model.rest_on(standing | self._relations.changed) & ~standing
                 for signal in np.flatnonzero(shadowed).tolist():
                     self.load.skip(None, signal, 0)
-        seasonal = np.flatnonzero(self.own.postponed())
-        ranges = self.ranges(seasonal) if len(seasonal) else None
+        held = standing | self.seasons.excused()
         for way, baseline in zip(Way, self.baselines, strict=True):
-            self.set_bounds(way, baseline.review(standing, ending), steps)
-        if ranges is not None:
-            self.learn_season(seasonal[self.ranges(seasonal) > NEW_RECORD * ranges])
+            self.set_bounds(way, baseline.review(held, ending), steps)
 
     def ranges(self, signals: Ints) -> Floats:
         """Of their levels."""
         return widths(self.own.records_at(0, signals))[:, LEVEL]
 
-    def learn_season(self, signals: Ints) -> None:
-        for baseline in self.baselines:
-            baseline.postpone(signals, SEASON_MS)
+    def learn_spells(self, moment: int) -> None:
+        """Of the signals that have come back since the weather excused them."""
+        for signal in self.seasons.take_back(moment).tolist():
+            self.lessons[signal] = First.SEASON
+            for baseline in self.baselines:
+                dropped = baseline.skip(None, signal, 0)
+                baseline.teach(signal, dropped, baseline is not self.load, 0)
 
     def follow_refit(self, steps: Floats) -> None:
         """A better fit has a smaller spread, in which the same noise is a larger number."""
@@ -185,7 +187,7 @@ class Anomalies(PerSignal):
         elif way == Way.LOAD:
             rough = (np.array(MEASURES) == Test.ROUGH) & self._relations.declared
             by_scale = RESIDUAL * np.where(rough, ROUGH_RESIDUAL, 1)
-            strictness, least = self._allowed_at_load()
+            strictness, least = self._allowed_at_load(width)
             brief = np.fmax(BRIEF_RESIDUAL, self._relations.makeshift_errors())
         else:
             least = np.maximum(LEAST_DAILY * width * strictness, self.own.resolution())
@@ -203,6 +205,7 @@ class Anomalies(PerSignal):
                 step,
                 self._crowd,
                 dwells,
+                self.seasons.known() & (way == Way.OWN),
             ),
         )
 
@@ -238,7 +241,7 @@ class Anomalies(PerSignal):
         for baseline in self.baselines:
             baseline.skip(None, signal, 0)
 
-    def _allowed_at_load(self) -> tuple[Floats, Floats]:
+    def _allowed_at_load(self, width: Floats) -> tuple[Floats, Floats]:
         """The strictness and the least margin. Both start wide: a day shows little of the load."""
         relations, unseen = self._relations, (1 - self.own.pace.age / FIRST_WEEK_MS).clip(0)
         least = LEAST_RESIDUAL[relations.declared] * self._strictness
@@ -252,6 +255,7 @@ class Anomalies(PerSignal):
             young *= self._looseness(follows)
         spreads = relations.usual_spreads()
         misfit = np.minimum(LEAST_SWING * relations.swings(), BRIEF_RESIDUAL * spreads)
+        misfit = np.fmax(misfit, LEAST_SEASON * width * self.seasons.known())
         floor = np.fmax(misfit, COUNTS * relations.resolution) / spreads
         return self._strictness * young, np.fmax(least, floor)
 

@@ -9,17 +9,18 @@ from offnorm.alarms.incidents import News
 from offnorm.checks.anomaly.at_load import AtLoad
 from offnorm.checks.anomaly.baseline import Baseline
 from offnorm.checks.anomaly.blame import culprit
-from offnorm.checks.anomaly.episode import SHARP, Aftermath, Episode
+from offnorm.checks.anomaly.episode import Aftermath, Episode
 from offnorm.checks.anomaly.explain import explain
 from offnorm.checks.anomaly.proposal import is_proposed
 from offnorm.checks.anomaly.scales import WINDOW, Test
 from offnorm.checks.anomaly.scene import SIDES, Scene
+from offnorm.checks.anomaly.seasons import Seasons
 from offnorm.checks.anomaly.sighting import Sighting
 from offnorm.checks.anomaly.views import KEYS, ROUGH, SPIKES, STEP, Way, Window, in_order
 from offnorm.checks.anomaly.weather import follow_spell, roams, ties_at
 from offnorm.checks.ebb import Ebb
 from offnorm.checks.expected.lags import LAGS_LAST_MS
-from offnorm.checks.firsts import ENDINGS, SHUT_DOWN_MS, First, is_young
+from offnorm.checks.firsts import ENDINGS, OF_WEATHER, SHUT_DOWN_MS, UNFITTED, First, is_young
 from offnorm.checks.spell import Spell
 from offnorm.checks.words import as_read
 from offnorm.signals.arrays import Flags, Floats
@@ -45,9 +46,11 @@ class Episodes(Struct):
 
 
 class Confirmation:
-    def __init__(self, tracks: Sequence[Track], episodes: Episodes, scene: Scene) -> None:
+    def __init__(
+        self, tracks: Sequence[Track], episodes: Episodes, seasons: Seasons, scene: Scene
+    ) -> None:
         self._tracks, self._episodes, self._scene = tracks, episodes, scene
-        self._baselines, self._relations = scene.baselines, scene.relations
+        self._baselines, self._relations, self._seasons = scene.baselines, scene.relations, seasons
         self._readings, self._views = scene.readings, scene.views
         self._names = [track.name for track in tracks]
         self._standing = np.array([name in self._episodes.standing for name in self._names])
@@ -96,7 +99,8 @@ class Confirmation:
         if self._scene.may_have_frozen(window) or (out & STEP and self._is_repair(window)):
             self._skip(signal, window.place, 0)
             return 0
-        return self._scene.still_wrong(window, out)
+        out = self._scene.still_wrong(window, out)
+        return 0 if out and self._seasons.excuse(window, out, self._scene) else out
 
     def _is_repair(self, window: Window) -> bool:
         left = self._episodes.ended.get(self._names[window.signal])
@@ -124,7 +128,8 @@ class Confirmation:
         witness = (1 if seen.test < Test.HIGH else WINDOW) * window.span / period
         age = float(own.pace.age[signal])
         episode = Episode(int(self._readings.moments[place]), period, witness, age)
-        episode.erratic = seen.test == Test.ROUGH
+        episode.side, episode.erratic = window.side(), seen.test == Test.ROUGH
+        self._seasons.back_at[signal] = 0  # what was excused was this fault
         episode.firsts.values = self._scene.values_on_demand(signal, place)
         if self._scene.speed is not None and is_young(age):
             episode.firsts.unstopped = view.look.last_gap(signal, seen.element)[1] < SHUT_DOWN_MS
@@ -164,7 +169,7 @@ class Confirmation:
         if is_fault or (at_load and not self._relations.declared):
             return
         if ties := ties_at(self._scene, self._names, signal, place):
-            spell = episode.firsts.spell = Spell(None if at_load else middle, ties)
+            spell = episode.firsts.spell = Spell(None if at_load else middle, ties, episode.side)
             follow_spell(spell, self._scene, self._names, signal, place, self._standing)
 
     def _may_hide(self, seen: Sighting, place: int, alone: bool) -> bool:
@@ -184,8 +189,7 @@ class Confirmation:
     def _is_sudden(self, window: Window, out: int) -> bool:
         if window.scale > 1 or window.view.way != self._relations.declared * Way.LOAD:
             return False
-        sharp = window.table.tests[Test.STEP, window.at] >= SHARP * window.bounds()[Test.STEP]
-        return bool(out & SPIKES or sharp)
+        return bool(out & SPIKES) or window.is_sharp()
 
     def _follow(self, window: Window, out: int, away: int, episode: Episode) -> None:
         episode.readings += not window.key
@@ -231,12 +235,14 @@ class Confirmation:
         if lesson := firsts.lesson(age, episode.began, until, episode.calm_from * episode.period):
             self.lessons[signal] = lesson
             self._episodes.lessons.add(lesson)
+            if lesson == First.SEASON:
+                self._note_season(signal, place, episode)
             # It may still be out, and the review that changes its bounds comes later.
-            self._baselines[Way.OWN].ready[signal] &= lesson not in (First.SEASON, First.WEATHER)
+            self._baselines[Way.OWN].ready[signal] &= lesson not in OF_WEATHER
         load = self._baselines[Way.LOAD]
         for baseline, dropped in self._skip(signal, place, calm_ms / 2):
             # A relation is fitted to such a first anew, or its records would blind it for good.
-            whole = lesson >= First.WEEKEND or (lesson > First.NONE and baseline is not load)
+            whole = lesson > First.NONE and (baseline is not load or lesson in UNFITTED)
             within = episode.margins_of_chance(baseline is load, roams(self._scene, signal))
             if lesson == First.SHUT_DOWN:  # the next is about as brief, and a lasting loss is not
                 dropped[1:] = np.fmax(dropped[1:], dropped[:-1])
@@ -259,6 +265,11 @@ class Confirmation:
         self.news.append(
             News(place, "anomaly", track.name, episode.period, value=value, ending=ENDINGS[lesson])
         )
+
+    def _note_season(self, signal: int, place: int, episode: Episode) -> None:
+        spell, names = episode.firsts.spell, self._names
+        ties = spell.ties if spell and spell.ties else ties_at(self._scene, names, signal, place)
+        self._seasons.note(signal, episode.side, {names.index(n): tie for n, tie in ties.items()})
 
     def _skip(self, signal: int, place: int, calm_ms: float) -> list[tuple[Baseline, Floats]]:
         self._skipped.add(signal)

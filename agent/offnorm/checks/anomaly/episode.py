@@ -25,7 +25,6 @@ RELAPSE, RELAPSE_MS = 2, 30 * MINUTE  # times the quiet spell, for a fault that 
 
 SETTLED = 20  # windows, after which a test that was back must pass its bound again to hold it
 
-SHARP = 1.5  # times its bound, for a step that leaves no doubt
 STEP_HOLD = 1.3  # times the largest healthy change over as long as a step has stood
 LONGEST_STEP_MS = DAY
 # For a load like the one at which the fault showed: after a glimpse of one, and with none
@@ -90,6 +89,7 @@ class Episode(Struct):
     calm_from: float = 0
     confirmed: dict[int, int] = {}  # the tests that have passed their bounds, by view and scale
     holding: dict[int, int] = {}  # those of them that have not been back since
+    side: int = 1  # on which it left its records: -1 for below
     erratic: bool = False  # it was raised as such
     alone: bool = False  # no other signal was out by then
     firsts: Firsts = field(default_factory=Firsts)
@@ -123,8 +123,7 @@ class Episode(Struct):
                 self.witness = min(self.witness, WINDOW * window.span / self.period)
         if out & STEP and not self.step and self.readings <= 2 * self.witness + WINDOW:
             offset = window.level() - window.forecast()
-            sharp = bool(abs(offset) >= SHARP * window.bounds()[Test.STEP])
-            self.step = Step(window.key, window.forecast(), offset, sharp)
+            self.step = Step(window.key, window.forecast(), offset, window.is_sharp())
 
     def follow(self, window: Window, out: int, away: int) -> None:
         """`away` holds the tests that are not back. Only those that were out hold the alarm."""
@@ -185,8 +184,12 @@ class Episode(Struct):
 
     def is_in_season(self, window: Window) -> bool:
         firsts, lasted = self.firsts, self.readings * self.period
-        if self.is_sharp():
-            firsts.rule_out_weather()
+        step = self.step
+        if firsts.ebb and (self.is_sharp() or (step and not (step.key or step.undone))):
+            firsts.ebb.reach = 0  # it sways on top of that step
+        # Beside a tight fit, the start of a season is as sharp as a fault.
+        if self.erratic or (step and step.sharp and step.key < KEYS):
+            firsts.spell = None
         return firsts.is_weather(lasted) or (
             bool(firsts.lulls) and firsts.is_in_season(window.records()[Test.HIGH], lasted)
         )

@@ -11,7 +11,7 @@ import numpy as np
 
 from offnorm.checks.anomaly.ranges import LEVEL, MEAN
 from offnorm.config.settings import Sensitivity
-from offnorm.signals.arrays import Floats
+from offnorm.signals.arrays import Flags, Floats
 from offnorm.times import HOUR, MINUTE, SECOND
 
 STRICTNESS: dict[Sensitivity, float] = {"low": 1.6, "normal": 1.0, "high": 0.6}
@@ -25,7 +25,7 @@ YOUTH = np.array([4.0, 8.5, 8.5, 8.5])
 SWING_MS, SWING_POWER = 4 * HOUR, 2.6
 MOST_UNSEEN, NOISE_SMOOTHNESS = 50, 0.2
 
-MOST_GROWTH = 8.0
+MOST_GROWTH, SEASON_GROWTH = 8.0, 2.0
 LONGEST_MS = 5 * HOUR  # span; with conditions there is one scale more, and slower is drift
 SLOW_GROWTH = np.array([1, 2, 1, 1])  # the most at that one: a season creeps, but hardly steps
 LEAST_WINDOWS = 20
@@ -47,13 +47,15 @@ class Experience:
     noise: Floats  # for each signal
     smoothness: Floats  # from 0 for noise to 1 where the last reading predicts far better than WTM
     resolution: Floats  # at each scale
+    seasonal: Flags  # the weather excuses it, where it goes further
 
 
 def growths(seen: Experience) -> Floats:
     """How many times wider the range of all the time is than that of one block."""
     least = seen.resolution[..., None] / 2 + 1e-300
+    most = np.where(seen.seasonal, SEASON_GROWTH, MOST_GROWTH)[:, None, None]
     with np.errstate(over="ignore"):
-        return ((seen.widths + least) / (seen.typical + least)).clip(1, MOST_GROWTH)
+        return ((seen.widths + least) / (seen.typical + least)).clip(1, most)
 
 
 def wander(seen: Experience) -> tuple[Floats, Floats]:

@@ -17,6 +17,8 @@ from offnorm.signals.arrays import Flags, Floats
 # Of the margin: a test that was out is back within this. A step is followed on its own.
 HOLD = np.array([0.3, 0.3, 0.3, 0.3, np.inf, 0.05])
 
+SHARP = 1.5  # times its bound, for a step that leaves no doubt
+
 KEYS = 32  # a key is a view's way times this, plus the scale
 BITS = 1 << np.arange(len(Test))  # a set of tests is a number
 STEP, ROUGH, SPIKES = 1 << Test.STEP, 1 << Test.ROUGH, 1 << Test.SPIKE | 1 << Test.DIP
@@ -89,6 +91,14 @@ class Window(NamedTuple):
 
     def level(self) -> float:
         return sorted(self.mean(back) for back in range(WINDOW))[WINDOW // 2]
+
+    def side(self) -> int:
+        """1 where the latest mean is above the middle of its records, and -1 below."""
+        records = self.records()
+        return 1 if 2 * self.mean() > records[Test.HIGH] - records[Test.LOW] else -1
+
+    def is_sharp(self) -> bool:
+        return bool(self.table.tests[Test.STEP, self.at] >= SHARP * self.bounds()[Test.STEP])
 
     def least_swing(self) -> float:
         """Of the window's means; infinite for readings, which have none."""

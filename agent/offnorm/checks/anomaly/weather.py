@@ -28,14 +28,24 @@ def ties_at(scene: Scene, names: Sequence[str], signal: int, place: int) -> dict
     for at in scene.relations.main.tolist():
         if at == signal or not roams(scene, at):
             continue
-        spans, samples = scene.spans(at), scene.relations.sampled(at)
-        scale = int(np.abs(spans - LATELY_MS / LATELY_MEANS).argmin())
-        count = int(np.clip(LATELY_MS / max(spans[scale], 1), 1, KEPT))
-        lately = scene.recent(at, place, scale)[-count:]
         for side in (1, -1):
-            if (side * samples < (side * lately).max()).sum() > (1 - RARE) * len(samples):
-                ties[names[at]] = Tie(side, float(share_of(side * samples, 1 - ORDINARY)))
+            if is_rare(scene, at, side, furthest(scene, at, side, place, LATELY_MS)):
+                ordinary = share_of(side * scene.relations.sampled(at), 1 - ORDINARY)
+                ties[names[at]] = Tie(side, float(ordinary))
     return ties
+
+
+def furthest(scene: Scene, signal: int, side: int, place: int, within_ms: float) -> float:
+    """The largest of its latest means times the side."""
+    spans = scene.spans(signal)
+    scale = int(np.abs(spans - within_ms / LATELY_MEANS).argmin())
+    count = int(np.clip(within_ms / max(spans[scale], 1), 1, KEPT))
+    return float((side * scene.recent(signal, place, scale)[-count:]).max())
+
+
+def is_rare(scene: Scene, signal: int, side: int, reached: float) -> bool:
+    samples = side * scene.relations.sampled(signal)
+    return bool((samples < reached).sum() > (1 - RARE) * len(samples))
 
 
 def follow_spell(

@@ -11,6 +11,7 @@ FULL = 0.85
 REFERENCE_MS = 14 * DAY  # after this only new loads are sampled, so that wear is not learned
 FIRST_WEEK_MS = 7 * DAY  # after this an alarm is likelier to be a fault than a poor fit
 GROWTH = 0.2  # of the age, and at most a day, from one commit to the next
+GOLDEN = 0.6180339887  # whose multiples fall evenly
 NOVEL_RATE = 4  # times as many samples of a load that is new
 LEAST_NEW_ROWS = 32
 REST_MS = 4 * SECOND  # for each signal, from one commit to the next, since a wide fit is dear
@@ -32,6 +33,7 @@ class Sampling(Struct):
     begun: bool = False  # relations are being fitted
     explains: bool = False  # the latest fit found any
     harmless: set[int] = set()  # early samples that are as expected, or at a strange load
+    seasonal: bool = False  # a signal has shown a season
     taught: bool = False  # an alarm has turned out to be normal since the last review
     spoiled: bool = False  # by an alarm since the last review
     excluded: list[str] = []  # as inputs
@@ -87,6 +89,8 @@ class Samples:
         if due or taught or ending or (learning and state.age >= self._learn_ms):
             state.kept, state.ripe = state.filled if learning else state.ripe, state.filled
             state.committed = max(state.age, self._learn_ms * ending), state.rows
+            if state.seasonal and state.age >= self._reference_ms and state.kept > before:
+                self._mix_in(before)
         if state.filled < FULL * CAPACITY:
             return state.kept != before
         sampling_all = state.age < self._reference_ms
@@ -115,6 +119,13 @@ class Samples:
         kept = slice(self.state.kept)
         rows, lags = self.values.samples[:, kept].T, self.lags.samples[:, kept].swapaxes(0, 1)
         return rows.astype(float), lags.astype(float)
+
+    def _mix_in(self, first: int) -> None:
+        """Among the older ones. A season that lay in one fold could never be shown to hold."""
+        state = self.state
+        at = int(first * (first * GOLDEN % 1))
+        for table in (self.values.samples, self.lags.samples):
+            table[:, at : state.kept] = np.roll(table[:, at : state.kept], at - first, axis=1)
 
     def _thin(self, one_in: int) -> None:
         self._keep([at for at in range(self.state.filled) if at % one_in != one_in - 1])
