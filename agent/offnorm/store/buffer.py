@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 
 EARLIEST, LATEST = -(2**62), 2**62
 PAGE_READINGS = 15_000
+BACKLOG_READINGS = 4_000  # judged at once after a crash, which sets the daemon's peak
 
 Decoded = TypeVar("Decoded")
 Positions = dict[int, NDArray[np.intp]]  # by layout, where each of its signals goes
@@ -200,7 +201,7 @@ class BufferReader:
         count = last = 0
         for chunk, block in commits:
             stepped_back = bool(page) and block.times.max() < page[-1].times.max()
-            if stepped_back or count >= PAGE_READINGS:
+            if stepped_back or count >= BACKLOG_READINGS:
                 yield Block.join(page), last
                 page, count = [], 0
             page.append(block)
