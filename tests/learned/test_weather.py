@@ -77,8 +77,8 @@ def test_a_fault_in_the_weeks_after_a_first_spell_is_raised_and_stands(told, day
     assert onset <= row_of(last.time, HOUR) < onset + 24
 
 
-@pytest.mark.parametrize("told", [True, False])
-def test_a_fault_that_a_cold_spell_excuses_is_raised_when_the_weather_has_passed(told):
+@pytest.mark.parametrize(("told", "gap"), [(True, 0), (False, 0), (False, 48)])
+def test_a_fault_that_a_cold_spell_excuses_is_raised_when_the_weather_has_passed(told, gap):
     rows, taught = after_the_lesson(told)
     onset = taught + 8 * 24
     rows[onset:, 0] = 16 - 4 * np.cos(2 * np.pi * np.arange(onset, len(rows)) / 24)
@@ -90,8 +90,11 @@ def test_a_fault_that_a_cold_spell_excuses_is_raised_when_the_weather_has_passed
     assert not [one for one in early if row_of(one.time, HOUR) >= onset and "fan" in names(one)]
     assert ("load never seen" if told else "in rare weather") in watch.statuses()[1].reason
     watch.restart()
+    rows[coldest : coldest + gap, 1] = np.nan
     late = watch.feed(block(rows[coldest:], HOUR, MONDAY + coldest * HOUR))
-    assert row_of(next(one for one in late if "fan" in names(one)).time, HOUR) < onset + 96
+    assert (
+        row_of(next(one for one in late if "fan" in names(one)).time, HOUR) < onset + 96 + 2 * gap
+    )
     assert not cleared(late)
 
 

@@ -152,7 +152,11 @@ class Anomalies(PerSignal):
 
     def learn_spells(self, moment: int) -> None:
         """Of the signals that have come back since the weather excused them."""
-        for signal in self.seasons.take_back(moment).tolist():
+        if not self.seasons.excused().any():
+            return
+        latest, (low, high) = self.own.ladder.scales[0].values[:, -1], self._level_bounds(self.own)
+        out = self.own.judged & ((latest < low) | (latest > high))
+        for signal in self.seasons.take_back(moment, out).tolist():
             self.lessons[signal] = First.SEASON
             for baseline in self.baselines:
                 dropped = baseline.skip(None, signal, 0)

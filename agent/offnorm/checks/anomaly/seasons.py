@@ -51,9 +51,11 @@ class Seasons(PerSignal):
         self.back_at[signal] = max(self.back_at[signal], back_at)
         return True
 
-    def take_back(self, moment: int) -> Ints:
-        """Gives the signals that have come back since they were excused."""
-        back = np.flatnonzero(self.excused() & (self.back_at < moment))
+    def take_back(self, moment: int, out: Flags) -> Ints:
+        """Gives the signals that have come back since they were excused. One whose latest reading
+        is `out` has only paused. A wait of days means that the clock went back."""
+        waiting = (moment <= self.back_at) & (self.back_at < moment + 2 * DAY)
+        back = np.flatnonzero(self.excused() & ~waiting & ~out)
         self.back_at[back] = 0
         return back
 
