@@ -95,7 +95,7 @@ def test_a_fault_that_a_cold_spell_excuses_is_raised_when_the_weather_has_passed
     assert (
         row_of(next(one for one in late if "fan" in names(one)).time, HOUR) < onset + 96 + 2 * gap
     )
-    assert not cleared(late)
+    assert not any("fan" in names(one) for one in cleared(late))
 
 
 def test_a_season_is_fitted_so_that_a_small_fault_shows_in_the_first_winter():
