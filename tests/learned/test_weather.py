@@ -52,7 +52,7 @@ def test_a_fan_that_first_slows_in_autumn_is_learned_and_still_watched(told, see
         one for one in watch_cooler(told).feed(block(rows, HOUR)) if one.event != "updated"
     ]
     assert story(autumn) in (ONCE, ONCE * 2)
-    assert any("first season" in one.message for one in autumn)
+    assert "first season" in autumn[-1].message
     assert row_of(autumn[-1].time, HOUR) - row_of(autumn[-2].time, HOUR) < 7 * 24
     assert (fault.event, names(fault)) == ("raised", ["fan"])
     assert 330 <= row_of(fault.time, HOUR) / 24 < 332
