@@ -14,6 +14,7 @@ from offnorm.signals.arrays import Floats, share_of
 WITNESSES = 12  # the most relations that are heard besides those of the suspects
 CHANCE = 2  # spreads that they are off by together, whichever signal is wrong
 LOOSE = 0.1, 55  # the spread of a relation counts within these times its signal's noise
+FEW = 3  # samples, which say nothing of where a signal is at home
 
 
 def culprit(seen: Sighting, partners: list[int], scene: Scene, place: int) -> Sighting:
@@ -27,7 +28,16 @@ def culprit(seen: Sighting, partners: list[int], scene: Scene, place: int) -> Si
     loose = looseness[[one.signal for one in suspects]]
     left = _left_without(suspects, level, scene, place)
     guilt = np.abs([one.measured for one in suspects]) / loose.clip(*LOOSE) / (CHANCE + left)
+    guilt *= [_strangeness(one, level(one.signal), scene) for one in suspects]
     return suspects[int(guilt.argmax())]
+
+
+def _strangeness(suspect: Sighting, level: float, scene: Scene) -> float:
+    """Under 1 for one that is at a level of its own, as a set speed is, and is expected at none."""
+    actual, error = suspect.view.actual(suspect.element, suspect.signal), level * suspect.spread()
+    distances = np.abs(scene.relations.sampled(suspect.signal) - [[actual - error], [actual]])
+    as_expected, as_it_is = (distances <= abs(error) / 3).sum(axis=1) + FEW
+    return float(np.sqrt(as_expected / as_it_is))
 
 
 def _left_without(
