@@ -184,5 +184,5 @@ def test_samples_that_lack_a_signal_at_a_new_load_do_not_bend_its_fit():
     load = np.append(np.random.default_rng(0).uniform(-1, 1, 390), np.linspace(3, 4, 10))
     terms = np.column_stack([load, *((load - knot).clip(0) for knot in np.linspace(-1, 1, 20))])
     power = np.where(load < 2, 5 * load + (noise(400)[:, 0] - 50) / 10, np.nan)
-    chosen, weights, intercept, _ = selection.fit(terms, power[:, None], np.ones((1, 21)))
+    chosen, weights, intercept, _ = selection.fit(terms, power[:, None], np.ones((1, 21)), 16)
     assert terms[-1, chosen[0]] @ weights[0] + intercept[0] == pytest.approx(20, abs=1)

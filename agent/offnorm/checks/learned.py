@@ -187,7 +187,7 @@ class Learned(PerSignal):
             self.drift.wait_for_season(seasonal, anomalies.ranges(seasonal))
         self.daily.wait_a_week(lessons > First.NONE)
         self.relations.samples.state.taught = bool(lessons.any())
-        self.relations.samples.state.seasonal = bool(anomalies.seasons.shown.any())
+        self.relations.samples.state.mixed = bool(anomalies.seasons.shown.any())
         lessons[:] = First.NONE
 
     def _learn(self, moment: int) -> list[News]:

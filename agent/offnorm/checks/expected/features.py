@@ -4,7 +4,8 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from offnorm.checks.expected.lags import LAGS_MS, blends
+from offnorm.checks.expected.labels import labels_among
+from offnorm.checks.expected.lags import CODES, LAGS_MS, blends
 from offnorm.signals.arrays import Flags, Floats, Ints, share_of
 
 KNOTS = 8
@@ -30,7 +31,8 @@ class Features:
         self.main, self._declared = main, declared
         self.centre, self._size = moments_of(rows)
         scaled = (rows - self.centre) / self._size
-        own = scaled[:, main].T
+        self.labels = self._tried = labels_among(scaled, lags, main) if declared else []
+        own, lags = scaled[:, main].T, lags[:, :, :CODES]
         # Bends where the samples are dense, as at a recipe's code, and evenly over their range.
         known = (~np.isnan(own)).sum(axis=1, keepdims=True)
         dense = np.take_along_axis(np.sort(own, axis=1), even_ranks(KNOTS, known), 1)
@@ -54,15 +56,16 @@ class Features:
         ]
         singles = np.concatenate([np.arange(rows.shape[1]), main.repeat(bends), main.repeat(each)])
         # The signals behind each term, which for most are one and the same
-        self.inputs = np.hstack(
-            [np.tile(singles, (3, 1)), *(main[factors[[0, 1, -1]]] for factors in self._products)]
-        )
+        products = [main[factors[[0, 1, -1]]] for factors in self._products]
+        labels = [one.inputs for one in self.labels]
+        self.inputs = np.hstack([np.tile(singles, (3, 1)), *products, *labels])
+        self.first_label = len(singles) + sum(one.shape[1] for one in products)
         lagged = np.arange(self.inputs.shape[1]) - rows.shape[1] - len(main) * bends
         self.lagged = (lagged >= 0) & (lagged < len(main) * each)
         self.merits = np.full(len(lagged), CURVED)
         self.merits[: rows.shape[1]] = 1
         self.merits[self.lagged & (lagged % each < self._blends.shape[1])] = 1
-        self.merits[len(singles) + self._products[0].shape[1] :] *= CURVED
+        self.merits[len(singles) + self._products[0].shape[1] : self.first_label] *= CURVED
         if declared:  # or else 0 is a value like any other, which hardly a sample has
             zeros = np.flatnonzero(self.lagged).reshape(len(main), lags.shape[2], -1)[:, -1]
             self.merits[zeros[np.isnan(self._rests)]] = 0
@@ -78,8 +81,12 @@ class Features:
             bends = np.dstack([bends, ((main - self._idle) / STARTED - 1).clip(0, 1)])
         products = [main[:, factors].prod(axis=1) for factors in self._products]
         # A lag says nothing while its signal is missing.
-        lags = (lags @ self._blends + 0 * main[..., None, None]).reshape(len(rows), -1)
-        return np.hstack([scaled, bends.reshape(len(rows), -1), lags, *products])
+        means = lags[:, :, :CODES] @ self._blends + 0 * main[..., None, None]
+        terms = [scaled, bends.reshape(len(rows), -1), means.reshape(len(rows), -1), *products]
+        for one in self._tried:
+            late = (means[:, :, 0] - self.centre[self.main, None]) / self._size[self.main, None]
+            terms.append(one.of(lags, np.dstack([main, late])))
+        return np.hstack(terms)
 
     def novelty(self, rows: Floats, lags: Floats) -> tuple[Floats, Ints]:
         """For each signal, how many deviations it is from anything sampled; 0 where unknown.
@@ -96,13 +103,24 @@ class Features:
             neighbours = apart.argpartition(NEAR, axis=1)[:, :NEAR]
             beyond = np.where(np.isnan(main).any(axis=1), np.nan, apart.min(axis=1) - self._apart)
             distance[:, self.main] = np.fmax(distance[:, self.main], beyond[:, None])
+        for one in self.labels:
+            own = distance[:, self.main[one.at]]
+            np.fmax(own, one.novelty(lags), out=own)
         return np.fmax(distance - FAMILIAR, 0), neighbours
+
+    def keep_labels(self, terms: Ints) -> None:
+        """A condition is a number after all, unless these terms need its codes."""
+        needed = self.inputs[0, terms[terms >= self.first_label]]
+        self.labels = [one for one in self._tried if self.main[one.at] in needed]
 
     def movement(self, rows: Floats, lags: Floats) -> Floats:
         """For each signal, how many deviations it has lately moved; 0 where unknown."""
         moved = np.zeros(rows.shape)
         moved[:, self.main] = np.abs(rows[:, self.main] - lags[:, :, 0, _MOVING])
-        return np.nan_to_num(moved / self._size)
+        moved /= self._size
+        for one in self.labels:
+            moved[:, self.main[one.at]] = one.movement(lags)
+        return np.nan_to_num(moved)
 
     def of_lags(self, doubts: Floats) -> Floats:
         """The doubt about each term, from those by row, main signal and lag."""
@@ -110,6 +128,9 @@ class Features:
         terms = np.zeros((len(doubts), len(self.lagged)))
         shapes = self.lagged.sum() // blended[0].size
         terms[:, self.lagged] = np.tile(blended, shapes).reshape(len(doubts), -1)
+        if self._tried:
+            by_lag = np.pad(blended.max(axis=1), ((0, 0), (1, 0)))
+            terms[:, self.first_label :] = np.hstack([by_lag[:, one.lags] for one in self._tried])
         return terms
 
     def starting(self, rows: Floats) -> Flags:

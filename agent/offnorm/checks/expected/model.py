@@ -12,6 +12,8 @@ from offnorm.methods.exact import best_cut
 from offnorm.signals.arrays import Flags, Floats, Ints, share_of
 
 LEAST_SAMPLES = 48
+BY_LABEL = 0.75  # the same for the many terms of a recipe's codes
+TERMS, PER_CODE, MOST_TERMS = 16, 2, 64
 GAIN = 0.5  # a relation that nobody declared must leave less than this of the error
 SWINGS = 6  # a signal that has shown fewer needs a closer fit
 GROUP = 48  # neighbours in the config, among which partners are sought
@@ -61,9 +63,10 @@ class Model:
         self._features = Features(rows, lags, roles.main, roles.declared)
         self.edges, self.means = _edges(rows), self._features.centre
         self._centres, self._sizes = moments_of(self._features.of(rows, lags))
-        self._terms = np.zeros((count, selection.TERMS), np.int32)
-        self._weights = np.zeros((count, selection.TERMS))
-        self._trusted = np.zeros((2, count, selection.TERMS), np.float32)  # each term's range
+        codes = sum(len(one.codes) for one in self._features.labels)
+        terms = min(TERMS + PER_CODE * codes, MOST_TERMS)
+        self._terms, self._weights = np.zeros((count, terms), np.int32), np.zeros((count, terms))
+        self._trusted = np.zeros((2, count, terms), np.float32)  # each term's range
         self._intercepts = np.full(count, np.nan)
         self._levels = np.full((count, LEVELS), np.nan)
 
@@ -82,6 +85,8 @@ class Model:
             ordered = np.sort(rows[~np.isnan(rows[:, signal]), signal])
             if len(levels := _levels(ordered, roles.counts[signal])) > 1:
                 self._levels[signal, : len(levels)] = levels
+        self._features.keep_labels(self._terms[self._weights != 0])
+        self.labels = roles.main[[one.at for one in self._features.labels]]
         self._levelled = np.flatnonzero(~np.isnan(self._levels[:, 0]))
         self.explains = ~np.isnan(self._intercepts) | ~np.isnan(self._levels[:, 0])
 
@@ -181,17 +186,24 @@ class Model:
                 self._table(rows[whole], lags[whole])[:, columns],
                 rows[np.ix_(whole, own)],
                 allowed * self._features.merits[columns],
+                columns >= self._features.first_label,
             )
             self._terms[own] = columns[terms]
         return errors
 
     def _fit_alike(
-        self, own: Ints, table: Floats, targets: Floats, merits: Floats
+        self, own: Ints, table: Floats, targets: Floats, merits: Floats, labels: Flags
     ) -> tuple[Ints, Floats]:
         """Signals that share their rows and columns. Gives their terms and their errors."""
-        terms, self._weights[own], self._intercepts[own], errors = selection.fit(
-            table, targets, merits
+        terms = np.zeros((len(own), self._terms.shape[1]), np.int64)
+        terms[:, :TERMS], self._weights[own, :TERMS], self._intercepts[own], errors = selection.fit(
+            table, targets, merits * ~labels, TERMS
         )
+        if labels.any():
+            *found, closer = selection.fit(table, targets, merits, terms.shape[1])
+            at = np.flatnonzero(selection.typical(closer) < BY_LABEL * selection.typical(errors))
+            terms[at], self._weights[own[at]], self._intercepts[own[at]] = (of[at] for of in found)
+            errors[:, at] = closer[:, at]
         reach = REACH * table.std(axis=0)
         trusted = np.array([table.min(axis=0) - reach, table.max(axis=0) + reach])
         self._trusted[:, own] = trusted[:, terms]

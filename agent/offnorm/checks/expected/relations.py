@@ -64,6 +64,7 @@ class Relations(PerSignal):
         super().__init__(len(tracks))
         self._names, self._frame = [track.name for track in tracks], frame
         self._learn_ms, self._conditions = machine.detection.learn_ms, machine.detection.conditions
+        self._running = [running.signal] if (running := machine.detection.running) else []
         self.declared = bool(self._conditions)
         self.roles = _roles(machine, tracks)
         self.main, self._shapes = self.roles.main, SHAPES if self.declared else 1
@@ -123,7 +124,8 @@ class Relations(PerSignal):
         doubts = self.trust.follow(main, tamed + 0 * framed[:, main], waits, state.span, closed)
 
         expected = spread = np.full(means.shape, np.nan)
-        novel = harmless = np.zeros(count, np.bool_)
+        novel: Flags = np.zeros(count, np.bool_)
+        harmless = new_code = novel
         familiar = np.ones(means.shape, np.bool_)
         if model := self.model:
             youth = max(1 - state.committed[0] / FIRST_WEEK_MS, 0)
@@ -137,6 +139,7 @@ class Relations(PerSignal):
                 self._frame.outside(found.values),
                 found.novelty[:, self.roles.inputs],
             )
+            new_code = found.novelty[:, model.labels].sum(axis=1) > STRANGE
             # A new load moves several signals, and wear may move one.
             novel, strange = ((novelty > far).sum(1) > (not self.declared) for far in (0, STRANGE))
             harmless = strange | ~(np.abs(means - expected) > CALM * spread).any(axis=1)
@@ -161,7 +164,9 @@ class Relations(PerSignal):
             healthy[:, self.changed | self.drifting & (self.shifted == 0)] = np.nan
             if self.changed.any() and self.samples.fewest(self.changed) < 3 * LEAST_SAMPLES:
                 sure &= novel[own]  # or they would thin out the only ones of its old behaviour
-            self.samples.offer(healthy, lags[own], credit, novel[own], harmless[own], sure)
+            # Nothing foretells a new recipe, so its alarm must never keep it from being learned.
+            harmless = harmless[own] & (state.age + credit.cumsum() < FIRST_WEEK_MS) | new_code[own]
+            self.samples.offer(healthy, lags[own], credit, novel[own], harmless, sure)
             if self.model:
                 actual = np.where(rows.running[:closed, None], means[:closed], np.nan)
                 if len(at := np.flatnonzero(stale.any(axis=1))):
@@ -191,6 +196,7 @@ class Relations(PerSignal):
             each = int(min(ROW_MS, self._learn_ms / ROWS_LEARNED) / period)
             # A little under the period, so that each poll is a row whatever its jitter.
             state.span = max(1, round(period * (each if each > 1 else 0.75)))
+        state.mixed |= bool(self.model and len(self.model.labels))
         changed = self.samples.review(bool((standing & ~self.drifting).any()), ending)
         state.begun |= state.committed[0] >= FIRST_FIT[self.declared] * self._learn_ms
         missing = self.missing(state.moment or moment)  # a gap in all signals excludes none
@@ -303,7 +309,8 @@ class Relations(PerSignal):
         if self.declared or not (self.model and (self.model.gains < 1).any()):
             return []
         rows, lags = self.samples.kept()
-        found = likely_conditions(rows, self._shaped(lags), self.roles, noise / self._frame.unit)
+        noise = noise / self._frame.unit * ~among(self._names, self._running)
+        found = likely_conditions(rows, self._shaped(lags), self.roles, noise)
         return [self._names[at] for at in found]
 
     def _rests_on_any(self, lost: Flags) -> bool:
@@ -343,9 +350,9 @@ class Relations(PerSignal):
         return held, moments[:, None] - times
 
     def _lags(self, main: Floats, idle: Flags, waits: Ints, closed: int) -> Floats:
-        shapes = np.dstack([main, main**2, idle + 0 * main])
-        values = shapes[..., : self._shapes].reshape(len(main), -1)
-        lags = self.samples.lags.follow(values[:closed], waits[:closed]) if closed else None
+        shapes = np.dstack([main, main**2, idle + 0 * main])[:closed, :, : self._shapes]
+        span = self.samples.state.span
+        lags = self.samples.lags.follow(shapes, waits[:closed], span) if closed else None
         open_row = np.repeat(self.samples.lags.latest[None], len(main) - closed, axis=0)
         return open_row if lags is None else np.concatenate([lags, open_row])
 

@@ -32,8 +32,8 @@ class Sampling(Struct):
     novel_at: int = 0  # the moment of the latest row whose load was new
     begun: bool = False  # relations are being fitted
     explains: bool = False  # the latest fit found any
-    harmless: set[int] = set()  # early samples that are as expected, or at a strange load
-    seasonal: bool = False  # a signal has shown a season
+    harmless: set[int] = set()  # samples that are kept whatever alarm comes
+    mixed: bool = False  # newer samples go among the older, once there are seasons or recipes
     taught: bool = False  # an alarm has turned out to be normal since the last review
     spoiled: bool = False  # by an alarm since the last review
     excluded: list[str] = []  # as inputs
@@ -66,8 +66,7 @@ class Samples:
             places = slice(state.filled, state.filled + len(chosen))
             self.values.samples[:, places] = rows[chosen].T
             self.lags.samples[:, places] = lags[chosen].swapaxes(0, 1)
-            early = (harmless & (ages < FIRST_WEEK_MS))[chosen]
-            state.harmless.update((state.filled + np.flatnonzero(early)).tolist())
+            state.harmless.update((state.filled + np.flatnonzero(harmless[chosen])).tolist())
             state.filled = places.stop
 
     def review(self, troubled: bool, ending: bool) -> bool:
@@ -89,7 +88,7 @@ class Samples:
         if due or taught or ending or (learning and state.age >= self._learn_ms):
             state.kept, state.ripe = state.filled if learning else state.ripe, state.filled
             state.committed = max(state.age, self._learn_ms * ending), state.rows
-            if state.seasonal and state.age >= self._reference_ms and state.kept > before:
+            if state.mixed and state.age >= self._reference_ms and state.kept > before:
                 self._mix_in(before)
         if state.filled < FULL * CAPACITY:
             return state.kept != before
@@ -121,7 +120,7 @@ class Samples:
         return rows.astype(float), lags.astype(float)
 
     def _mix_in(self, first: int) -> None:
-        """Among the older ones. A season that lay in one fold could never be shown to hold."""
+        """A season or a recipe that lay in one fold could never be shown to hold."""
         state = self.state
         at = int(first * (first * GOLDEN % 1))
         for table in (self.values.samples, self.lags.samples):

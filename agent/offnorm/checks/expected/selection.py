@@ -6,7 +6,6 @@ import numpy as np
 
 from offnorm.signals.arrays import Floats, Ints, share_of
 
-TERMS = 16
 FOLDS = 4
 NEAR_BEST = 1.05  # fewer terms win if their error is within this of the least
 RIDGE = 1e-4
@@ -15,7 +14,7 @@ AT_ONCE = 6  # targets, so that the working arrays stay small
 Fit = tuple[Ints, Floats, Floats, Floats]
 
 
-def fit(features: Floats, targets: Floats, allowed: Floats) -> Fit:
+def fit(features: Floats, targets: Floats, allowed: Floats, most: int) -> Fit:
     """Each target's terms, weights and intercept, and its errors on rows that it was not fitted to.
 
     `targets` may have NaN. `allowed` weighs each feature's merit for each target; 0 rules it out.
@@ -25,7 +24,11 @@ def fit(features: Floats, targets: Floats, allowed: Floats) -> Fit:
     folds = [slice(start, stop) for start, stop in pairwise(edges)]
     parts = [
         _fit_some(
-            features, folds, targets[:, start : start + AT_ONCE], allowed[start : start + AT_ONCE]
+            features,
+            folds,
+            targets[:, start : start + AT_ONCE],
+            allowed[start : start + AT_ONCE],
+            most,
         )
         for start in range(0, len(allowed), AT_ONCE)
     ]
@@ -33,24 +36,30 @@ def fit(features: Floats, targets: Floats, allowed: Floats) -> Fit:
     return terms, weights, intercepts, errors.T
 
 
-def _fit_some(features: Floats, folds: list[slice], targets: Floats, allowed: Floats) -> Fit:
+def _fit_some(
+    features: Floats, folds: list[slice], targets: Floats, allowed: Floats, most: int
+) -> Fit:
     # Outliers are drawn in towards a first fit, and missing values put on it.
     filled = np.where(np.isnan(targets), share_of(targets.T, 0.5), targets)
     gaps = np.isnan(targets).sum(axis=1)
     whole = gaps <= share_of(gaps.astype(float), 0.5)  # at a new load, a stand-in would bend it
-    rough = _predict(features, *_paths(features[whole], filled[whole], allowed))[..., -1].copy()
+    rough = _predict(features, *_paths(features[whole], filled[whole], allowed, most))[
+        ..., -1
+    ].copy()
     reach = 3 * share_of(np.abs(targets - rough).T, 0.95)
     filled = rough + np.nan_to_num(targets - rough).clip(-reach, reach)
 
-    terms, weights, intercepts = _paths(features, filled, allowed)
-    paths = [_paths(np.delete(features, f, 0), np.delete(filled, f, 0), allowed) for f in folds]
+    terms, weights, intercepts = _paths(features, filled, allowed, most)
+    paths = [
+        _paths(np.delete(features, f, 0), np.delete(filled, f, 0), allowed, most) for f in folds
+    ]
     errors = _predict(features, terms, weights, intercepts)
     np.abs(np.subtract(errors, targets[..., None], out=errors), out=errors)
     for fold, path in zip(folds, paths, strict=True):
         missed = np.abs(_predict(features[fold], *path) - targets[fold, :, None])
         # The fit to all rows may take other terms than the folds did, so it must be as good itself.
         np.maximum(errors[fold], missed, out=errors[fold])
-    sizes = np.array([typical(errors[..., count]) for count in range(TERMS + 1)])
+    sizes = np.array([typical(errors[..., count]) for count in range(most + 1)])
     each, count = np.arange(len(terms)), (sizes <= NEAR_BEST * sizes.min(axis=0)).argmax(axis=0)
     return terms, weights[each, :, count], intercepts[each, count], errors[:, each, count].T
 
@@ -68,7 +77,9 @@ def _predict(features: Floats, terms: Ints, weights: Floats, intercepts: Floats)
     return predictions
 
 
-def _paths(features: Floats, targets: Floats, allowed: Floats) -> tuple[Ints, Floats, Floats]:
+def _paths(
+    features: Floats, targets: Floats, allowed: Floats, most: int
+) -> tuple[Ints, Floats, Floats]:
     """Each step takes the feature that explains most of what is left, by Gram-Schmidt.
 
     Gives the terms by target and step, and the weights and intercepts for each number of terms.
@@ -80,11 +91,11 @@ def _paths(features: Floats, targets: Floats, allowed: Floats) -> tuple[Ints, Fl
     each = np.arange(count)
     novel = np.tile(squares, (count, 1))  # of each feature, what the terms do not hold
     ridge = RIDGE * np.abs(squares) + 1e-9
-    terms = np.zeros((count, TERMS), np.int64)
-    basis = np.zeros((count, TERMS, len(centres)))  # each step's direction, against every feature
-    recipes = np.zeros((count, TERMS, TERMS))  # and as a mix of the terms
-    weights = np.zeros((count, TERMS, TERMS + 1))
-    for step, unit in enumerate(np.eye(TERMS)):
+    terms = np.zeros((count, most), np.int64)
+    basis = np.zeros((count, most, len(centres)))  # each step's direction, against every feature
+    recipes = np.zeros((count, most, most))  # and as a mix of the terms
+    weights = np.zeros((count, most, most + 1))
+    for step, unit in enumerate(np.eye(most)):
         best = terms[:, step] = (allowed * left**2 / (novel + ridge)).argmax(axis=1)
         scale = ((allowed[each, best] > 0) / np.sqrt(novel[each, best] + ridge[best]))[:, None]
         overlap = basis[each, :, best][:, None]
