@@ -112,6 +112,22 @@ def test_a_broken_machine_file_costs_only_the_limits(gateway):
     assert view.charts("pump", START, START + 1000, 1, ["flow"]).pieces[0][1].max == [5]
 
 
+@pytest.mark.parametrize(
+    ("question", "answer"),
+    [
+        ("/api/signals?machine=fan", '"former":false'),
+        ("/api/find?text=belt", '["fan"]'),
+        (f"{CHARTS.replace('pump', 'fan')}&step=1&signal=belt", '"pieces"'),
+    ],
+)
+def test_the_first_question_after_an_edit_sees_it(gateway, server, question, answer):
+    block = Block.from_rows("fan", np.array([START]), np.array([[5.0]]))
+    store(gateway.data_dir, machine("flow", name="fan"), [block])
+    signals = {"flow": "", "belt": ""}
+    gateway.write_machine("fan", modbus_machine("modbus-tcp://127.0.0.1:2", signals))
+    assert answer in request(server, question)[1]
+
+
 def test_a_port_in_use_names_the_option(gateway, server):
     done = offnorm("web", "--config", gateway.config, "--port", server.server_port, check=False)
     assert done.returncode == 1

@@ -2,39 +2,50 @@
 
 from contextlib import suppress
 from pathlib import Path
+from threading import Lock
+from typing import NamedTuple
 
 from offnorm.config.load import load_gateway
-from offnorm.config.settings import Gateway
+from offnorm.config.settings import Gateway, Machine
 from offnorm.errors import InputError
 
 
-class ConfigWatch:
-    def __init__(self, folder: Path, name: str) -> None:
-        self._folder, self._name = folder, name
-        self._stamps: object = None
-        self._follow()
+class Config(NamedTuple):
+    gateway: Gateway
+    problem: str | None = None
 
     def notices(self, running_hash: str | None) -> list[str]:
-        self._follow()
         if self.problem:
             return [self.problem]
         if running_hash and running_hash != self.gateway.config_hash:
             return ["The daemon runs another config than is on disk. Charts follow the disk."]
         return []
 
-    def _follow(self) -> None:
-        if self._stamps == (stamps := self._read_stamps()):
-            return
-        self.problem: str | None = None
+    def machine(self, name: str) -> Machine:
+        configured = (machine for machine in self.gateway.machines if machine.name == name)
+        return next(configured, Machine(name=name, signals=()))
+
+
+class ConfigWatch:
+    def __init__(self, folder: Path, name: str) -> None:
+        self._folder, self._name = folder, name
+        self._lock = Lock()  # a page asks several questions at once
+        self._stamps = self._read_stamps()
+        self._config = self._load()
+
+    def current(self) -> Config:
+        with self._lock:
+            if self._stamps != (stamps := self._read_stamps()):
+                self._config, self._stamps = self._load(), stamps
+            return self._config
+
+    def _load(self) -> Config:
         try:
-            self.gateway = load_gateway(self._folder)
+            return Config(load_gateway(self._folder))
         except InputError as error:
             first = str(error).partition("\n")[0]
-            self.problem = (
-                f"The charts lack fixed limits, because the config does not load: {first}"
-            )
-            self.gateway = Gateway(name=self._name)
-        self._stamps = stamps
+            problem = f"The charts lack fixed limits, because the config does not load: {first}"
+            return Config(Gateway(name=self._name), problem)
 
     def _read_stamps(self) -> dict[Path, int]:
         stamps = {}

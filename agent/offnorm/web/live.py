@@ -19,7 +19,7 @@ from offnorm.status import MachineStatus, SignalStatus, Status, UplinkStatus
 from offnorm.store.buffer import LATEST, BufferReader
 from offnorm.store.history import AlarmHistory
 from offnorm.times import DAY, MINUTE, SECOND, parse_time
-from offnorm.web.config_watch import ConfigWatch
+from offnorm.web.config_watch import Config, ConfigWatch
 from offnorm.web.incidents import Incident, Tally, TallyRow
 from offnorm.web.journal import Journal, read_journal
 from offnorm.web.past import Outlines, PastAlarms
@@ -72,7 +72,8 @@ class LiveView:
     def overview(self, machine: str | None, journal_until: int = LATEST) -> Overview:
         status, down = self._status()
         now = time.time_ns() // 1_000_000
-        notices = self._config.notices(status.config_hash if status else None)
+        config = self._config.current()
+        notices = config.notices(status.config_hash if status else None)
         tally_since = now - _TALLY_SPAN
         journal, tally, alarms = Journal(), Tally(), []
         try:
@@ -85,7 +86,7 @@ class LiveView:
         running = status.machines if status else []
         if status:
             alarms = status.alarms + [alarm for each in running for alarm in each.alarms]
-        storage = self._config.gateway.storage
+        storage = config.gateway.storage
         return Overview(
             gateway=status.gateway if status else self._name,
             now=now,
@@ -95,7 +96,7 @@ class LiveView:
             config_hash=status.config_hash if status else None,
             problems=status.problems if status else [],
             notices=notices,
-            machines=[_health(each) for each in running] if status else self._known_machines(),
+            machines=list(map(_health, running)) if status else self._known_machines(config),
             signals=next((each.signals for each in running if each.name == machine), []),
             alarms=sorted(alarms, key=_urgency, reverse=True),
             uplink=status.uplink if status else None,
@@ -108,17 +109,19 @@ class LiveView:
         )
 
     def captions(self, machine: str) -> list[Caption]:
-        configured = self._machine(machine)
+        config = self._config.current()
+        configured = config.machine(machine)
         names = {signal.name for signal in configured.signals}
         return [
-            replace(caption, former=name not in names and not self._config.problem)
-            for name, signal in self._signals(machine).items()
+            replace(caption, former=name not in names and not config.problem)
+            for name, signal in self._signals(configured).items()
             for caption in captions(signal, configured.detection)
         ]
 
     def find(self, text: str) -> list[str]:
         """The machines that have, or had, a signal with this in its name."""
-        names = {m.name: [s.name for s in m.signals] for m in self._config.gateway.machines}
+        machines = self._config.current().gateway.machines
+        names = {m.name: [s.name for s in m.signals] for m in machines}
         with suppress(OffnormError), BufferReader(self._data_dir) as buffer:
             for machine in buffer.machines():
                 names.setdefault(machine, []).extend(c.name for c in buffer.columns(machine))
@@ -134,7 +137,8 @@ class LiveView:
         cycles: bool = False,
     ) -> Portion:
         """With `cycles`, also the charts of the machine's cycles, which take longer to read."""
-        known, detection = self._signals(machine), self._machine(machine).detection
+        configured = self._config.current().machine(machine)
+        known, detection = self._signals(configured), configured.detection
         if cycles := cycles and bool(detection.cycle):
             needed = detection.cycle, detection.running.signal if detection.running else None
             names = list(dict.fromkeys([*names, *filter(None, needed)]))
@@ -176,21 +180,17 @@ class LiveView:
             return None, str(error)
         return status, None if status else "offnorm is not running on this gateway."
 
-    def _known_machines(self) -> list[MachineHealth]:
-        names = [machine.name for machine in self._config.gateway.machines]
-        if self._config.problem:
+    def _known_machines(self, config: Config) -> list[MachineHealth]:
+        names = [machine.name for machine in config.gateway.machines]
+        if config.problem:
             with suppress(OffnormError), BufferReader(self._data_dir) as buffer:
                 names = buffer.machines()
         return [MachineHealth(name=name) for name in names]
 
-    def _machine(self, name: str) -> Machine:
-        configured = (machine for machine in self._config.gateway.machines if machine.name == name)
-        return next(configured, Machine(name=name, signals=()))
-
-    def _signals(self, machine: str) -> dict[str, Signal]:
-        signals = {signal.name: signal for signal in self._machine(machine).signals}
+    def _signals(self, machine: Machine) -> dict[str, Signal]:
+        signals = {signal.name: signal for signal in machine.signals}
         with suppress(OffnormError), BufferReader(self._data_dir) as buffer:
-            for column in buffer.columns(machine):
+            for column in buffer.columns(machine.name):
                 signals.setdefault(column.name, Signal(name=column.name, units=column.units))
         return signals
 
