@@ -192,7 +192,15 @@ def test_a_sensor_that_has_gone_quiet_shows_its_age():
     rig.feed([1] * 3)
     rig.wait(240)
     (status,) = rig.engine.monitors["m"].states().statuses()
-    assert status.reason == "still learning; last heard 4m ago"
+    assert status.reason == "still learning; last good reading 4m ago"
+
+
+def test_a_sensor_that_sends_bad_readings_is_not_called_unheard():
+    rig = Rig(machine(signal(period_ms=None)))
+    rig.feed([1] * 3 + [BAD] * 56)
+    (status,) = rig.engine.monitors["m"].states().statuses()
+    assert status.state == "bad"
+    assert status.reason.endswith("last good reading 56s ago")
 
 
 def test_the_alarm_gives_the_cause_that_the_source_knows():

@@ -55,7 +55,7 @@ class SignalStates(NamedTuple):
             reason = remark or own_reason
             heard = not math.isnan(value)
             if heard and signal.period_ms is None and self.now - time >= SHORTEST_WAIT_MS:
-                age = f"last heard {rough_duration(self.now - time)} ago"
+                age = f"last good reading {rough_duration(self.now - time)} ago"
                 reason = f"{reason}; {age}" if reason else age
             statuses.append(
                 SignalStatus(
