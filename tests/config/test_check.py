@@ -118,6 +118,14 @@ def test_a_formula_in_place_of_a_name_is_shown_its_place(folder):
     assert "give a formula a [signals.NAME] of its own" in check(machine).stderr
 
 
+@pytest.mark.parametrize(
+    "line", ['cycle = "x"', 'conditions = ["x"]', 'running = { signal = "x", above = 1 }']
+)
+def test_a_signal_that_is_switched_off_is_not_called_unknown(folder, line):
+    folder.machine(f"{PUMP}[signals.x]\nenabled = false\n[detection]\n{line}")
+    assert '"x" has enabled = false' in check(folder).stderr
+
+
 def test_a_terminal_without_unicode(folder):
     ascii_only = os.environ | {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
     folder.machine(PUMP + 'units = "°C"')

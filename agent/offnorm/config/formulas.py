@@ -20,6 +20,13 @@ def formula(value: object) -> Formula:
     return Formula(text=text, inputs=tuple(inputs), is_yes_or_no=expression.is_yes_or_no)
 
 
+def no_such_signal(name: str, tables: Table, remedy: str) -> str:
+    """For a name that is not among the signals which were read from `tables`."""
+    if name in tables:
+        return f"{values.show(name)} has enabled = false; enable it, or do without it here"
+    return f"{values.show(name)} is not a signal of this machine; {remedy}"
+
+
 def link_formulas(signals: Sequence[Signal], tables: Table, live: bool) -> tuple[Signal, ...]:
     """Gives each formula the meaning and the period that follow from its inputs.
 
@@ -33,8 +40,7 @@ def link_formulas(signals: Sequence[Signal], tables: Table, live: bool) -> tuple
             odd = (one for one in by_name if unknown in one and one in formulas[name].text)
             quoted = next((f"write '\"{one}\"' for that one" for one in odd), None)
             remedy = quoted or suggest(unknown, [one for one in by_name if one != name])
-            message = f"{values.show(unknown)} is not a signal of this machine; {remedy}"
-            tables.table(name).report("formula", message)
+            tables.table(name).report("formula", no_such_signal(unknown, tables, remedy))
     try:
         order = [name for name in TopologicalSorter(graph).static_order() if name in graph]
     except CycleError as error:

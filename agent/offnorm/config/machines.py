@@ -1,13 +1,14 @@
 """A machine's file, laid over its template."""
 
 import json
+from collections.abc import Callable
 from functools import partial
 from hashlib import blake2s
 from pathlib import Path
 
 from offnorm.config.codes import severity
 from offnorm.config.document import DENIED_REMEDY, read_document
-from offnorm.config.formulas import link_formulas
+from offnorm.config.formulas import link_formulas, no_such_signal
 from offnorm.config.gateway import TO_THE_TOP
 from offnorm.config.settings import MOST_CONDITIONS, Detection, Machine, Running, Template
 from offnorm.config.signals import MachineContext, read_signal, sensitivity
@@ -80,7 +81,7 @@ class MachineReader:
             name=path.stem,
             signals=signals,
             sources=sources,
-            detection=_read_detection(detection_table, names),
+            detection=_read_detection(detection_table, partial(_signal_name, names, signal_tables)),
             severity=table.get("severity", severity),
             action=table.get("action", values.prose) or None,
             description=table.get("description", values.prose) or None,
@@ -134,42 +135,42 @@ class MachineReader:
         return name
 
 
-def _read_detection(table: Table, signals: list[str] | None) -> Detection:
+def _read_detection(table: Table, signal_name: Callable[[object], str]) -> Detection:
     base = Detection()
     detection = Detection(
         every_ms=table.get("every", values.duration(10, HOUR), base.every_ms),
         learn_ms=table.get("learn", values.duration(0, 365 * DAY), base.learn_ms),
-        running=_read_running(table.table("running"), signals) if "running" in table else None,
-        conditions=table.get("conditions", partial(_conditions, signals), ()),
-        cycle=table.get("cycle", partial(_signal_name, signals)),
+        running=_read_running(table.table("running"), signal_name) if "running" in table else None,
+        conditions=table.get("conditions", partial(_conditions, signal_name), ()),
+        cycle=table.get("cycle", signal_name),
     )
     table.allow(["running"])
     table.finish(_DETECTION_REMEDIES)
     return detection
 
 
-def _signal_name(signals: list[str] | None, value: object) -> str:
+def _signal_name(signals: list[str] | None, tables: Table, value: object) -> str:
     name = values.line(value)
     if signals and name not in signals:
         remedy = suggest(name, signals)
         if remedy.startswith("write one of") and not set(name).isdisjoint("<>=(*+"):
             remedy = "give a formula a [signals.NAME] of its own, and write that name here"
-        raise ValueError(f"{values.show(name)} is not a signal of this machine; {remedy}")
+        raise ValueError(no_such_signal(name, tables, remedy))
     return name
 
 
-def _conditions(signals: list[str] | None, value: object) -> tuple[str, ...]:
+def _conditions(signal_name: Callable[[object], str], value: object) -> tuple[str, ...]:
     listed = value if isinstance(value, list) else [value]
-    names = tuple(dict.fromkeys(_signal_name(signals, name) for name in listed))
+    names = tuple(dict.fromkeys(map(signal_name, listed)))
     if len(names) > MOST_CONDITIONS:
         raise ValueError(f"names {len(names)} signals; keep the {MOST_CONDITIONS} that matter most")
     return names
 
 
-def _read_running(table: Table, signals: list[str] | None) -> Running | None:
+def _read_running(table: Table, signal_name: Callable[[object], str]) -> Running | None:
     if not table.sound:
         return None
-    signal = table.require("signal", partial(_signal_name, signals), '"speed"')
+    signal = table.require("signal", signal_name, '"speed"')
     above = table.require("above", values.number, "100")
     settle_ms = table.get("settle", values.duration(0, DAY), 0)
     sleep_ms = table.get("sleep", values.duration(0, 365 * DAY), 0)

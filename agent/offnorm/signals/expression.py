@@ -1,6 +1,7 @@
 """A formula's text, checked to be nothing but arithmetic, and its value over arrays."""
 
 import ast
+import re
 from collections.abc import Callable, Mapping
 from functools import reduce
 from itertools import pairwise
@@ -13,10 +14,25 @@ from simpleeval import SimpleEval
 Floats = NDArray[np.float64]
 
 DEEPEST = 120
+_CALLED = "abs", "min", "max", "rate"
 _ALLOWED = "write numbers, signals, + - * / % **, comparisons, and, or, not, abs, min, max and rate"
 _QUOTING = (
     """a signal's name with anything but letters, digits and _ needs quotes: '"Flow m3/h" / 60'"""
 )
+# How PLCs, spreadsheets and C write an operator, and how a formula does
+_RESPELLINGS = {
+    r"(?<![<>=!:])=(?![=<>])|={3}": "==",
+    "<>|≠": "!=",
+    "=<|≤": "<=",
+    "=>|≥": ">=",
+    r"\b(AND|And)\b|&&": "and",
+    r"\b(OR|Or)\b|\|\|": "or",
+    r"\b(NOT|Not)\b|!(?!=)": "not",
+    r"\b(MOD|Mod|mod)\b": "%",
+    "[\u00d7·]": "*",
+    "÷": "/",
+    "[\u2212\u2013]": "-",
+}
 
 
 def _strict(operation: Callable[..., Any]) -> Callable[..., Floats]:
@@ -72,7 +88,8 @@ class Expression:
             tree = ast.parse(self._text, mode="eval").body
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             where = f" at character {at}" if (at := getattr(error, "offset", None)) else ""
-            raise ValueError(f"cannot be read{where}; {_ALLOWED}; {_QUOTING}") from None
+            remedy = _respelling(self._text) or f"{_ALLOWED}; {_QUOTING}"
+            raise ValueError(f"cannot be read{where}; {remedy}") from None
         # Python would take the end of `speed #2` for a comment.
         if b"#" in self._text.encode()[tree.end_col_offset :]:
             raise ValueError(f"has a # outside quotes; {_QUOTING}")
@@ -148,8 +165,32 @@ def _call(function: str, operands: list[ast.expr]) -> ast.expr:
     return ast.Call(ast.Name(function), operands, [])
 
 
+def _respelling(text: str) -> str | None:
+    """What to write for other languages' operators, if that is all that keeps it from parsing."""
+    advice, text = [], re.sub(r"\"[^\"]*\"|'[^']*'", "''", text)
+    for pattern, operator in _RESPELLINGS.items():
+        if found := re.search(pattern, text):
+            advice.append(f"{operator} for {found[0]}")
+            text = re.sub(pattern, f" {operator} ", text)
+    try:
+        ast.parse(text.strip(), mode="eval")
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
+    return f"write {', '.join(advice)}" if advice else None
+
+
 def _mistake(node: ast.expr) -> str:
     match node:
+        case ast.Call(ast.Name(function)) if function.lower() in ("sqrt", "pow", "power", "expt"):
+            return "is not arithmetic; write ** for a power, and x ** 0.5 for a square root"
+        case ast.Call(ast.Name(function)) if function.lower() in ("and", "or", "not"):
+            return "is not arithmetic; write a and b, a or b, or not a"
+        case ast.Call(ast.Name(function)) if (
+            function.lower() in _CALLED and function not in _CALLED
+        ):
+            return f"is not arithmetic; write {function.lower()} for {function}"
+        case ast.BinOp(op=ast.BitAnd() | ast.BitOr()):
+            return "is not arithmetic; write and for &, or for |"
         case ast.BinOp(op=ast.BitXor()):
             return "is not arithmetic; write ** for a power"
         case ast.Constant(value=int() | float()):
