@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from offnorm.alarms.events import Alarm, OutOfService, Shelf
+from offnorm.config.settings import Role
 from offnorm.times import format_duration, rough_duration
 from offnorm_drivers.driver import SourceHealth
 
@@ -19,6 +20,7 @@ class SignalStatus(Struct, frozen=True, kw_only=True):
     time: str | None = None
     units: str = ""
     words: str | None = None  # what a code or a word of bits means
+    role: Role | None = None
 
 
 class MachineStatus(Struct, frozen=True, kw_only=True):

@@ -41,6 +41,7 @@ class PlannedSignal(Struct, frozen=True, kw_only=True, omit_defaults=True):
     warn_low: float | None = None
     warn_high: float | None = None
     high: float | None = None
+    only_running: bool = False
 
     def value_cells(self) -> tuple[str, str, str]:
         """Under VALUE_HEADERS."""
@@ -49,6 +50,7 @@ class PlannedSignal(Struct, frozen=True, kw_only=True, omit_defaults=True):
         scaling += [f"{point.offset:+.12g}"] * (point.offset != 0)
         levels = ((key, getattr(self, key)) for key in ("low", "warn_low", "warn_high", "high"))
         limits = [f"{key} {level:.12g}" for key, level in levels if level is not None]
+        limits += ["only while running"] * self.only_running
         return " ".join(scaling), self.units, ", ".join(limits)
 
 

@@ -184,3 +184,22 @@ def test_codes_bits_and_a_formulas_limits_are_listed(folder):
     assert "twice = code * 2; bar; warn_high 4, high 7" in shown
     assert report["codes"][1]["faults"] == {"5": {"text": "oil low", "severity": "warning"}}
     assert report["formulas"][0]["high"] == 7
+
+
+def test_the_detection_settings_are_told_back(folder):
+    assert "pump-1: learn 1d; sensitivity normal; no conditions\n" in check(folder).stdout
+    folder.machine(
+        f"{PUMP}low = 5\nonly_running = true\n"
+        '[signals.on]\nformula = "speed > 9"\nlow = 0.5\nonly_running = true\n'
+        '[detection]\nconditions = ["speed"]\ncycle = "on"\n'
+        'running = { signal = "speed", above = 100, settle = "2m" }'
+    )
+    shown, report = check(folder).stdout, json.loads(check(folder, "--json").stdout)
+    assert (
+        "conditions speed; a cycle each time on rises; running while speed is above 100; settle 2m"
+    ) in shown
+    assert "low 5, only while running" in shown
+    assert "low 0.5, only while running" in shown
+    assert report["detection"]["pump-1"]["conditions"] == ["speed"]
+    assert report["formulas"][0]["only_running"]
+    assert report["modbus"][0]["requests"][0]["signals"][0]["only_running"]

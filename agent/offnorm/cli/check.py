@@ -78,9 +78,11 @@ def _report(gateway: Gateway, config_dir: Path, warnings: list[str]) -> dict[str
         "uplink": broker_url(gateway.uplink.broker) if gateway.uplink else None,
         "buffer": expected_outlook(gateway),
         "machines": [machine.name for machine in gateway.machines],
+        "detection": {machine.name: machine.detection for machine in gateway.machines},
         "formulas": [
             {"machine": machine.name, "signal": s.name, "formula": s.formula.text}
             | (s.limits.levels() if s.limits else {})
+            | ({"only_running": True} if s.limits and s.limits.only_running else {})
             for machine in gateway.machines
             for s in machine.signals
             if s.formula
@@ -100,6 +102,7 @@ def _print_plan(gateway: Gateway) -> None:
     print_output(read_plan(gateway).output)
     plan = planned_signals(gateway)
     for machine in gateway.machines:
+        click.echo(printable(f"{machine.name}: {'; '.join(machine.settings_told())}"))
         for signal, planned in zip(machine.signals, plan[machine.name], strict=True):
             if signal.formula:
                 _, units, limits = planned.value_cells()

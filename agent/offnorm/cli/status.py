@@ -105,8 +105,12 @@ def _describe_machine(machine: MachineStatus, every_signal: bool) -> None:
     if listed := [s for s in machine.signals if every_signal or s.state in ("stale", "bad")]:
         print_table(
             ["SIGNAL", "STATE", "LAST VALUE", "WHY"],
-            [(s.name, s.state, _value(s), s.reason) for s in listed],
+            [(s.name, _state(s), _value(s), s.reason) for s in listed],
         )
+
+
+def _state(signal: SignalStatus) -> str:
+    return f"{signal.state} ({signal.role})" if signal.role else signal.state
 
 
 def _value(signal: SignalStatus) -> str | None:

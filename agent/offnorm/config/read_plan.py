@@ -28,6 +28,7 @@ def planned_signals(gateway: Gateway) -> SignalsByMachine:
                 warn_high=levels.get("warn_high"),
                 warn_low=levels.get("warn_low"),
                 low=levels.get("low"),
+                only_running=bool(signal.limits and signal.limits.only_running),
             )
             for signal in machine.signals
             for levels in [signal.limits.levels() if signal.limits else {}]

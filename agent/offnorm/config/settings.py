@@ -6,12 +6,13 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 
-from offnorm.times import DAY, MINUTE, SECOND
+from offnorm.times import DAY, MINUTE, SECOND, format_duration
 from offnorm_drivers.broker.settings import Broker
 from offnorm_drivers.feed import Feed, Point, Source
 
 Sensitivity = Literal["low", "normal", "high"]
 Severity = Literal["advisory", "warning", "critical"]
+Role = Literal["condition", "cycle"]
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)  # the mildest first
 
 LEVELS = "high", "warn_high", "warn_low", "low"
@@ -114,6 +115,11 @@ class Detection(Struct, frozen=True, kw_only=True):
     conditions: tuple[str, ...] = ()  # the signals that explain the others
     cycle: str | None = None  # the signal whose every rise begins a cycle
 
+    def role(self, signal: str) -> Role | None:
+        if signal == self.cycle:
+            return "cycle"
+        return "condition" if signal in self.conditions else None
+
 
 class Template(Struct, frozen=True):
     name: str
@@ -132,6 +138,22 @@ class Machine(Struct, frozen=True, kw_only=True):
 
     def position(self, signal: str) -> int:
         return [one.name for one in self.signals].index(signal)
+
+    def settings_told(self) -> list[str]:
+        """How it is judged, in phrases."""
+        detection = self.detection
+        told = [f"learn {format_duration(detection.learn_ms)}"]
+        if levels := {signal.sensitivity for signal in self.signals if signal.detect}:
+            told.append(f"sensitivity {' and '.join(sorted(levels))}")
+        conditions = ", ".join(detection.conditions)
+        told.append(f"conditions {conditions}" if conditions else "no conditions")
+        if detection.cycle:
+            told.append(f"a cycle each time {detection.cycle} rises")
+        if running := detection.running:
+            told.append(f"running while {running.signal} is above {running.above:.12g}")
+            waits = {"settle": running.settle_ms, "sleep": running.sleep_ms}
+            told += [f"{key} {format_duration(wait)}" for key, wait in waits.items() if wait]
+        return told
 
     def origins(self, position: int) -> list[int]:
         """The signals that are read and that this one rests on: itself, unless it is a formula."""

@@ -66,6 +66,7 @@ class SignalStates(NamedTuple):
                     time=stamps[time] if heard else None,
                     units=signal.units,
                     words=in_words(signal.codes, value) if heard and signal.codes else None,
+                    role=self.machine.detection.role(signal.name),
                 )
             )
         return statuses

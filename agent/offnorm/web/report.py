@@ -11,7 +11,6 @@ from offnorm.alarms.findings import LEARNED_KINDS
 from offnorm.checks.judged import Judged
 from offnorm.config.settings import Machine
 from offnorm.signals.charts import Charts
-from offnorm.times import format_duration
 from offnorm.web.buckets import Piece, piece
 from offnorm.web.closeups import Closeups
 from offnorm.web.cycles import CycleCharts
@@ -112,7 +111,7 @@ class Report:
             traces.append(Trace(caption=caption, piece=own, judged=judged, learning=learning))
         return ReportData(
             account=account,
-            settings=self._settings(),
+            settings=self._machine.settings_told(),
             since=self._first,
             until=self._last,
             traces=traces,
@@ -155,16 +154,3 @@ class Report:
             return None
         ranged = own.first[~np.isnan(own.low)]
         return int(own.first[0]), int(ranged[0] if len(ranged) else own.last[-1])
-
-    def _settings(self) -> list[str]:
-        detection = self._machine.detection
-        settings = [f"learn {format_duration(detection.learn_ms)}"]
-        if levels := {signal.sensitivity for signal in self._machine.signals if signal.detect}:
-            settings.append(f"sensitivity {' and '.join(sorted(levels))}")
-        if detection.conditions:
-            settings.append(f"conditions {', '.join(detection.conditions)}")
-        if detection.cycle:
-            settings.append(f"a cycle each time {detection.cycle} rises")
-        if running := detection.running:
-            settings.append(f"running while {running.signal} is above {running.above:g}")
-        return settings

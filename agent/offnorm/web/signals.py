@@ -1,13 +1,12 @@
 """What is charted of a signal: its readings, and a counter's rate too, which is what is judged."""
 
 import math
-from typing import Literal
 
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from offnorm.config.settings import Detection, Signal
+from offnorm.config.settings import Detection, Role, Signal
 from offnorm.signals.charts import shown_as_rate
 from offnorm.signals.codes import in_words
 from offnorm.signals.counters import rate_units
@@ -25,21 +24,21 @@ class Caption(Struct, frozen=True, kw_only=True):
     limits: dict[str, float] = {}  # by their keys, such as "warn_high"
     judged: bool = True  # against a baseline
     former: bool = False  # only the buffer still knows it
-    role: Literal["condition", "cycle"] | None = None  # the others can be drawn against it
+    role: Role | None = None  # the others can be drawn against it
     period: int | None = None
     stale_after: int | None = None
 
 
 def captions(signal: Signal, detection: Detection | None = None) -> list[Caption]:
     limits, detection = signal.limits, detection or Detection()
-    is_cycle, is_condition = signal.name == detection.cycle, signal.name in detection.conditions
+    role = detection.role(signal.name)
     own = Caption(
         name=signal.name,
         units=signal.units,
         description=signal.description,
         limits=limits.levels() if limits else {},
-        judged=signal.detect and not (signal.counter or is_cycle or is_condition),
-        role="cycle" if is_cycle else "condition" if is_condition else None,
+        judged=signal.detect and not (signal.counter or role),
+        role=role,
         period=signal.period_ms,
         stale_after=signal.stale_after_ms,
     )
@@ -53,7 +52,7 @@ def captions(signal: Signal, detection: Detection | None = None) -> list[Caption
             period=signal.period_ms,
         )
         for feature, units in OF_TRIGGER.items()
-        if is_cycle
+        if role == "cycle"
     ]
     if not shown_as_rate(signal):
         return [*features, own]
