@@ -19,7 +19,7 @@ class SignalStatus(Struct, frozen=True, kw_only=True):
     value: float | None = None  # the last good reading, and its time
     time: str | None = None
     units: str = ""
-    words: str | None = None  # what a code or a word of bits means
+    words: str | None = None  # what a code, a word of bits or a state means
     role: Role | None = None
 
 

@@ -113,3 +113,17 @@ def test_sparkplug_history_is_stored_but_raises_nothing_and_a_death_is_named(tmp
             daemon.stop()
     assert {kind for kind, _ in story(daemon, "pump")} == {"no_data"}
     assert stored(daemon, "pump")[:4] == [99, 99, 99, 4]
+
+
+def test_status_names_a_state_and_marks_a_condition(tmp_path):
+    with Mosquitto(tmp_path, config=LOG_SUBSCRIPTIONS) as broker:
+        machine = (
+            f'[sources.air]\nurl = "{broker.url}"\n[detection]\nconditions = ["recipe"]\n'
+            '[signals.recipe]\ntopic = "x"\nwords = { White = 1, Rye = 2 }\nscale = 10\n'
+        )
+        with Daemon(tmp_path, {"oven": machine}) as daemon:
+            wait_until(lambda: ": offnorm-hall-a" in broker.log())
+            broker.publish("x", "rye")
+            wait_until(lambda: daemon.status().machines[0].signals[0].value == 20)
+            assert daemon.status().machines[0].signals[0].role == "condition"
+            assert "(condition) Rye (20)" in " ".join(daemon.run("status").stdout.split())

@@ -13,6 +13,7 @@ from offnorm_drivers.feed import Feed, Point, Source
 Sensitivity = Literal["low", "normal", "high"]
 Severity = Literal["advisory", "warning", "critical"]
 Role = Literal["condition", "cycle"]
+Words = dict[str, float | None]  # the reading that each state gives, or None for a bad one
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)  # the mildest first
 
 LEVELS = "high", "warn_high", "warn_low", "low"
@@ -76,6 +77,7 @@ class Signal(Struct, frozen=True, kw_only=True):
     former_meaning: str | None = None  # as version 0.1.0 stored it, with the source's URL
     limits: Limits | None = None
     codes: Codes | None = None
+    words: Words | None = None
     detect: bool = True  # False keeps only the buffer, limits and no_data
     sensitivity: Sensitivity = "normal"
     counter: bool = False

@@ -10,7 +10,7 @@ from offnorm.config.codes import read_codes, severity
 from offnorm.config.formulas import formula
 from offnorm.config.gateway import TO_THE_TOP
 from offnorm.config.settings import LEVELS, Limits, Sensitivity, Signal, meaning_of
-from offnorm.config.sources import POINT_KEYS, POINT_REMEDIES, read_point
+from offnorm.config.sources import POINT_KEYS, POINT_REMEDIES, read_point, read_words
 from offnorm.times import DAY, format_duration
 from offnorm_drivers.contract import SourceEntry
 from offnorm_drivers.feed import Point, Source
@@ -75,6 +75,7 @@ def read_signal(name: str, table: Table, machine: MachineContext) -> Signal | No
         former_meaning=_meaning([*form, *settings.location], settings, point) if settings else None,
         limits=_read_limits(table, machine, delay_ms),
         codes=codes,
+        words=read_words(table),
         detect=table.get("detect", values.flag, codes is None),  # a code is not a quantity
         sensitivity=table.get("sensitivity", sensitivity, machine.sensitivity),
         counter=counter,

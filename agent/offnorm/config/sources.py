@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from offnorm.config.settings import Words
 from offnorm_drivers.contract import SourceEntry
 from offnorm_drivers.feed import Point
 from offnorm_drivers.keys import values
@@ -51,11 +52,7 @@ def read_source(table: Table, folder: Folder) -> SourceEntry:
 
 def read_point(table: Table, source: SourceEntry | None, machine: str, live: bool) -> Point | None:
     """None if the signal has no place. With no source, the keys of all protocols are checked."""
-    scaling = Point(
-        scale=table.get("scale", _scale, 1.0),
-        offset=table.get("offset", values.number, 0.0),
-        sentinels=table.get("sentinels", values.numbers) or (),
-    )
+    scaling = _read_scaling(table)
     if source is None or source.settings is None:
         points = [keys.read_point(table, source, machine, scaling) for keys in _KEYS.values()]
         return next(filter(None, points), None)
@@ -70,6 +67,25 @@ def read_point(table: Table, source: SourceEntry | None, machine: str, live: boo
     if live:
         own.require_place(table, source.settings)
     return point
+
+
+def read_words(table: Table) -> Words | None:
+    """Also of a signal with no place, as in a replay."""
+    if "words" not in table or not (words := table.get("words", values.words)):
+        return None
+    scaling = _read_scaling(table)
+    return {
+        word: None if raw in scaling.sentinels else raw * scaling.scale + scaling.offset
+        for word, raw in words.items()
+    }
+
+
+def _read_scaling(table: Table) -> Point:
+    return Point(
+        scale=table.get("scale", _scale, 1.0),
+        offset=table.get("offset", values.number, 0.0),
+        sentinels=table.get("sentinels", values.numbers) or (),
+    )
 
 
 def check_together(sources: list[SourceEntry]) -> None:

@@ -10,7 +10,7 @@ from offnorm.alarms.wording import quantity
 from offnorm.checks.rhythm import SHORTEST_WAIT_MS
 from offnorm.checks.silence import SilenceWatch
 from offnorm.config.settings import Machine
-from offnorm.signals.codes import in_words
+from offnorm.signals.codes import named
 from offnorm.status import SignalState, SignalStatus
 from offnorm.times import format_time, rough_duration
 
@@ -65,7 +65,7 @@ class SignalStates(NamedTuple):
                     value=value if heard else None,
                     time=stamps[time] if heard else None,
                     units=signal.units,
-                    words=in_words(signal.codes, value) if heard and signal.codes else None,
+                    words=named(signal, value) if heard else None,
                     role=self.machine.detection.role(signal.name),
                 )
             )

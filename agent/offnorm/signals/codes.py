@@ -1,6 +1,6 @@
-"""What the value of a signal with `codes` or `bits` means."""
+"""What the value of a signal with `codes`, `bits` or `words` means."""
 
-from offnorm.config.settings import Codes, Fault
+from offnorm.config.settings import Codes, Fault, Signal
 
 Number = int | float
 
@@ -23,6 +23,14 @@ def in_words(codes: Codes, value: Number) -> str:
     if not codes.bits:
         return _code(codes, value).text
     return ", ".join(fault.text for fault in faults_in(codes, value).values()) or "no fault"
+
+
+def named(signal: Signal, value: Number) -> str | None:
+    """None where the number speaks for itself."""
+    if signal.codes:
+        return in_words(signal.codes, value)
+    states = (word for word, reading in (signal.words or {}).items() if reading == value)
+    return next((f"{word} ({value:.15g})" for word in states), None)
 
 
 def _code(codes: Codes, value: Number) -> Fault:

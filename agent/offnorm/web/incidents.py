@@ -65,6 +65,7 @@ class Incident(Struct, kw_only=True):
     shown: int = 0  # the place among them of the one to show first
     fullest: int = 0  # of the last that grew graver, or spread while the first out still stood
     parts: list[Part] = []
+    charted_as: dict[str, str] = {}  # the signals whose readings of then have another name now
 
     def add(self, event: Event) -> None:
         if event.event == "cleared":

@@ -170,7 +170,8 @@ class LiveView:
             for at, incident in enumerate(incidents):
                 names = buffer.names_at(incident.machine, incident.raised)
                 parts = [replace(p, name=names.get(p.name, p.name)) for p in incident.parts]
-                incidents[at] = replace(incident, parts=parts)
+                renamed = {then: now for then, now in names.items() if then != now}
+                incidents[at] = replace(incident, parts=parts, charted_as=renamed)
         return incidents
 
     def _status(self) -> tuple[Status | None, str | None]:

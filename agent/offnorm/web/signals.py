@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from offnorm.config.settings import Detection, Role, Signal
 from offnorm.signals.charts import shown_as_rate
-from offnorm.signals.codes import in_words
+from offnorm.signals.codes import named
 from offnorm.signals.counters import rate_units
 from offnorm.signals.tracks import OF_TRIGGER, Feature, Track
 from offnorm.web.buckets import Piece
@@ -22,6 +22,7 @@ class Caption(Struct, frozen=True, kw_only=True):
     units: str = ""
     description: str | None = None
     limits: dict[str, float] = {}  # by their keys, such as "warn_high"
+    states: list[tuple[float, str]] = []  # the readings that stand for words
     judged: bool = True  # against a baseline
     former: bool = False  # only the buffer still knows it
     role: Role | None = None  # the others can be drawn against it
@@ -37,6 +38,9 @@ def captions(signal: Signal, detection: Detection | None = None) -> list[Caption
         units=signal.units,
         description=signal.description,
         limits=limits.levels() if limits else {},
+        states=[
+            (n, named(signal, n) or "") for n in (signal.words or {}).values() if n is not None
+        ],
         judged=signal.detect and not (signal.counter or role),
         role=role,
         period=signal.period_ms,
@@ -62,11 +66,11 @@ def captions(signal: Signal, detection: Detection | None = None) -> list[Caption
 
 
 def worded(drawn: Piece, signal: Signal, caption: Caption) -> Piece:
-    """With what each bucket's code means, where it holds only one."""
-    if caption.feature or not signal.codes:
+    """With what each bucket's code or state means, where it holds only one."""
+    if caption.feature or not (signal.codes or signal.words):
         return drawn
     steady = np.where(drawn.min == drawn.max, drawn.min, np.nan).tolist()
-    words = {code: in_words(signal.codes, code) for code in set(steady) if not math.isnan(code)}
+    words = {code: named(signal, code) for code in set(steady) if not math.isnan(code)}
     return replace(drawn, words=[words.get(code) for code in steady])
 
 

@@ -82,6 +82,23 @@ def exact_number(value: object) -> int | float:
     return value
 
 
+def words(value: object) -> dict[str, int | float]:
+    """Numbers for states, by the words as they are written."""
+    if not isinstance(value, dict) or not value:
+        raise ValueError(f"{show(value)} names no words; write words = {{ open = 1, closed = 0 }}")
+    written: dict[str, int | float] = {}
+    folded: dict[str, int | float] = {}
+    for spelling, meant in value.items():
+        try:
+            word = line(spelling).strip()
+            written[word] = exact_number(meant)
+        except ValueError as error:
+            raise ValueError(f"{show(spelling)}: {error}") from None
+        if folded.setdefault(word.casefold(), meant) != meant:
+            raise ValueError(f"{show(spelling)} is there twice, as letter case is ignored")
+    return written
+
+
 def number(value: object) -> float:
     return float(exact_number(value))
 

@@ -152,17 +152,4 @@ def _qualities(value: object) -> tuple[str, ...]:
 
 
 def _words(value: object) -> dict[str, int | float]:
-    if not isinstance(value, dict) or not value:
-        raise ValueError(
-            f"{values.show(value)} names no words; write words = {{ open = 1, closed = 0 }}"
-        )
-    words: dict[str, int | float] = {}
-    for spelling, meant in value.items():
-        try:
-            word = as_word(values.line(spelling)) or ""
-            number = values.exact_number(meant)
-        except ValueError as error:
-            raise ValueError(f"{values.show(spelling)}: {error}") from None
-        if words.setdefault(word, number) != number:
-            raise ValueError(f"{values.show(spelling)} is there twice, as letter case is ignored")
-    return words
+    return {as_word(word) or "": number for word, number in values.words(value).items()}

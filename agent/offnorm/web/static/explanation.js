@@ -15,7 +15,17 @@ function rangeText({ low, high, measure }, units, digits) {
   return (high == null ? `at least ${from} ${units}` : `${from} to ${to} ${units}`).trim();
 }
 
-function signalFacts({ name, value, expected, ...signal }, onset, incident) {
+/** `track` is a signal's name, perhaps with a feature of its cycles on a second line. A counter's first caption is its rate's. */
+function loadText([track, level], incident, captions) {
+  const [name, feature = ""] = track.split("\n");
+  const charted = new Map(Object.entries(incident.charted_as)).get(name) ?? name;
+  const own = captions.filter((caption) => caption.name === charted);
+  const caption = own.find((one) => one.feature === feature) ?? own.at(-1);
+  const state = !feature && caption?.states.find(([reading]) => reading === level)?.[1];
+  return [name, feature, state || valueText(level, caption?.units ?? "")].filter(Boolean).join(" ");
+}
+
+function signalFacts({ name, value, expected, ...signal }, onset, incident, captions) {
   const units = unitsOf(onset?.measure ?? signal);
   const digits = digitsFor(onset ? [onset.value, onset.low, onset.high] : [value, expected]);
   const observed = onset ? onset.value : value;
@@ -28,7 +38,7 @@ function signalFacts({ name, value, expected, ...signal }, onset, incident) {
   const raise = onset && incident.parts.find((part) => part.name === name && isOwn(part));
   const revised = raise?.bound != null && (raise.value !== onset.value || ![onset.low, onset.high].includes(raise.bound));
   const raiseText = (value) => figureText(value, digitsFor([raise.value, raise.bound]), raise.measure);
-  const load = Object.entries(onset?.load ?? {}).map(([condition, level]) => `${condition} ${numberText(level)}`);
+  const load = Object.entries(onset?.load ?? {}).map((entry) => loadText(entry, incident, captions));
   return [
     onset && fact("Began", timeText(Date.parse(onset.since))),
     joinedLater && fact("Joined", timeText(part.raised)),
@@ -43,7 +53,7 @@ function pastLimit({ value, expected: bound }) {
   return value == null || bound == null || value === bound ? {} : { value, bound, [value > bound ? "high" : "low"]: bound };
 }
 
-function signalRows(stage, incident, zoomTo) {
+function signalRows(stage, incident, captions, zoomTo) {
   const { onsets, trace = {} } = stage.evidence ?? {};
   const [traces, current] = [new Map(Object.entries(trace)), new Map(stage.signals.map((signal) => [signal.name, signal]))];
   const earlier = (name) => ({ name, units: incident.parts.find((part) => part.name === name)?.units });
@@ -57,7 +67,7 @@ function signalRows(stage, incident, zoomTo) {
     return el(
       "li.signal",
       el("div.who", el("b", signal.name), signal.description && el("span.muted", signal.description), onset && !onset.standing && el("span.muted", "back to normal"), show),
-      el("dl", signalFacts(signal, onset, incident)),
+      el("dl", signalFacts(signal, onset, incident, captions)),
       onset?.measure ? measurePicture(onset) : picture(traces.get(signal.name) ?? [], "Latest readings", incident.kind === "limit" ? pastLimit(signal) : {}),
       onset && el("p.reason", onset.reason),
     );
@@ -88,8 +98,8 @@ class Explanation {
     this.node = el("div.why");
   }
 
-  /** `incident` is what is known of the chosen alarm, if anything. */
-  show(incident) {
+  /** `incident` is what is known of the chosen alarm, if anything, and `captions` are those of its machine. */
+  show(incident, captions) {
     if (Boolean(view.alarm) !== this.panel.isConnected) fill(this.node, view.alarm && this.panel);
     this.panel.className = `panel explanation ${incident?.severity ?? ""}`;
     for (const [node, rows] of this.steps) {
@@ -98,7 +108,7 @@ class Explanation {
     const stage = incident && (incident.stages.findLast(({ time }) => time === view.stage) ?? incident.stages[incident.shown]);
     fill(this.head, incident && [badge({ ...incident, severity: stage.severity }), el("span.muted", joined([incident.machine, incident.description]))]);
     const hadFocus = this.body.contains(document.activeElement);
-    redraw(this.body, [incident, stage?.time, zone.name], () => (incident ? this.content(incident, stage) : el("p", "This alarm is not, or no longer, kept.")));
+    redraw(this.body, [incident, stage?.time, zone.name, captions.length], () => (incident ? this.content(incident, stage, captions) : el("p", "This alarm is not, or no longer, kept.")));
     if (hadFocus && !this.body.contains(document.activeElement)) (this.body.querySelector("select") ?? this.panel).focus({ preventScroll: true });
   }
 
@@ -108,7 +118,7 @@ class Explanation {
     this.node.scrollIntoView();
   }
 
-  content(incident, stage) {
+  content(incident, stage, captions) {
     const { reasons = [], trace, onsets, ...other } = stage.evidence ?? {};
     const { since, raised, cleared, ending, stages } = incident;
     const further = reasons.filter((text) => !onsets?.some(({ reason }) => text.includes(reason)));
@@ -129,7 +139,7 @@ class Explanation {
         incident.verdict && fact("Verdict", `found ${incident.verdict}`),
         this.extra?.(incident),
       ),
-      signalRows(stage, incident, (...onset) => this.trends.zoom(...onsetSpan(...onset, this.trends.state.period))),
+      signalRows(stage, incident, captions, (...onset) => this.trends.zoom(...onsetSpan(...onset, this.trends.state.period))),
       further.length > 0 && el("ul.reasons", further.map((text) => el("li", text))),
       more.length > 0 && el("dl", more),
       !stage.evidence && el("p.muted", "Its evidence was not kept."),

@@ -131,7 +131,7 @@ function drawPage() {
   list.show(ofDay.incidents, "active");
   fill(nodes.unlisted, leftOut(ofDay.left_out, "listed. The journal has them."));
   drawJournal(overview.journal);
-  explanation.show(chosen);
+  explanation.show(chosen, known.captions);
   const own = overview.machines.find(({ name }) => name === machine);
   redraw(nodes.machine, [machine, own, zone.name, overview.signals.map((s) => [s.name, s.state, s.reason])], () =>
     own ? machineHeading(own, overview.signals) : machine && machine !== GATEWAY && el("div.top", el("h3", machine), el("span.muted", "not in the config")),

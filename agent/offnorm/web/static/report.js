@@ -47,7 +47,7 @@ function draw() {
   kinds.update();
   showDays(days, tally, ...everything, (day) => go({ ...USUAL_SPAN, ...NO_ALARM, day, page: null }));
   list.show(incidents, "not cleared");
-  explanation.show(chosen);
+  explanation.show(chosen, captions);
   // Silence says least about a signal, so what only fell silent does not come first for that.
   const alarmed = chosen ? [chosen] : list.incidents.toSorted((a, b) => (a.kind === "no_data") - (b.kind === "no_data"));
   const layout = trends.layOut(captions, alarmed);
