@@ -17,6 +17,7 @@ from offnorm_drivers.block import Block
 from tests.alarms.rig import START, noise
 from tests.config.folders import PLC, ConfigFolder
 from tests.e2e.plant import modbus_source
+from tests.history.test_states import OVEN, WORDS, oven
 from tests.support.clock import VirtualClock
 from tests.support.daemon import Daemon
 from tests.support.waiting import wait_until
@@ -123,6 +124,13 @@ def test_the_command_reads_a_file_as_replay_does_and_its_lesson_survives_a_kill(
         daemon.kill()
     with closing(Recorder(load_gateway(daemon.config), VirtualClock(START))) as recorder:
         assert recorder.engine.monitors["pump"].states().learning() == [False]
+
+
+def test_a_recipe_in_words_is_learned_from_a_file(tmp_path):
+    machine = f'[sources.air]\nurl = "mqtt://127.0.0.1:1"\n{OVEN}topic = "r"\n{WORDS}'
+    (file := tmp_path / "a.csv").write_text("\n".join(oven()[:3000]))
+    with Daemon(tmp_path, {"oven": machine.replace("heat]", 'heat]\ntopic = "h"')}) as daemon:
+        assert "watching heat and recipe" in daemon.run("relearn", "oven", "--from", file).stdout
 
 
 @pytest.mark.parametrize(

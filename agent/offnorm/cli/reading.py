@@ -79,7 +79,8 @@ def reading_options(function: Callable[..., None]) -> Callable[..., None]:
 
 def take_read_options(options: dict[str, Any]) -> ReadOptions:
     """Takes them out of a command's."""
-    reading = ReadOptions(**{name: options.pop(name) for name in ReadOptions.__struct_fields__})
+    names = options.keys() & ReadOptions.__struct_fields__
+    reading = ReadOptions(**{name: options.pop(name) for name in names})
     if len(reading.time_columns) > 2:
         raise click.UsageError("Give --time-column once, or twice for a date and a time.")
     return reading

@@ -2,6 +2,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from msgspec.structs import replace
 
 from offnorm.alarms.orders import Lesson
 from offnorm.cli.common import duration, printable
@@ -47,6 +48,7 @@ def command(file: Path | None, **options: Any) -> None:
 def _learn(file: Path, reading: ReadOptions, options: dict[str, Any]) -> Lesson:
     from offnorm.engine.commands import check_signals  # these are slow to import
     from offnorm.history.history import read_history
+    from offnorm.history.matching import states_of
     from offnorm.history.notes import describe, doubts
     from offnorm.teaching.from_file import learn_from_file
 
@@ -59,7 +61,7 @@ def _learn(file: Path, reading: ReadOptions, options: dict[str, Any]) -> Lesson:
     if not is_running(gateway.data_dir):
         raise OffnormError(f"No daemon is running on {gateway.data_dir}; start it, then try again.")
     progress, data_dir = Progress(), working_folder(gateway.data_dir)
-    with read_history(file, reading, progress) as history:
+    with read_history(file, replace(reading, states=states_of(machine)), progress) as history:
         progress.clear()
         click.echo("\n".join(describe(history) + doubts(history)), err=True)
         return learn_from_file(history, printable(file.name), data_dir, machine, signals)

@@ -9,6 +9,7 @@ from typing import Any, BinaryIO, get_args
 
 import click
 import msgspec
+from msgspec.structs import replace
 
 from offnorm.alarms.events import Event
 from offnorm.cli.common import duration, json_option, print_json, print_table, printable
@@ -16,7 +17,14 @@ from offnorm.cli.reading import Progress, reading_options, take_read_options
 from offnorm.config.settings import Machine, Sensitivity
 from offnorm.errors import InputError
 from offnorm.history.history import History, read_history
-from offnorm.history.matching import Match, explained, machine_from_file, match_machine, tuned
+from offnorm.history.matching import (
+    Match,
+    explained,
+    machine_from_file,
+    match_machine,
+    states_of,
+    tuned,
+)
 from offnorm.history.notes import describe, doubts
 from offnorm.history.problems import counted, listed
 from offnorm.history.survey import Series
@@ -60,12 +68,16 @@ def command(
     options = take_read_options(reading)
     _check_outputs([file, machine_file], {"--events": events_file, "--report": report_file})
     configured = _load(machine_file) if machine_file else None
+    states = states_of(configured) if configured else dict.fromkeys(conditions)
+    options = replace(options, states=states)
     progress = Progress()
     with ExitStack() as stack:
         stack.callback(progress.clear)
         history = stack.enter_context(read_history(file, options, progress))
         match = _match(file, history, configured)
-        machine = explained(tuned(match.machine, learn, sensitivity), conditions, cycle)
+        machine = explained(
+            tuned(match.machine, learn, sensitivity), history.survey, conditions, cycle
+        )
         match = match._replace(machine=machine)
         understood, left_out = describe(history), doubts(history)
         if match.unused:
@@ -129,10 +141,10 @@ def _name(file_name: str) -> str:
 
 def _match(file: Path, history: History, configured: Machine | None) -> Match:
     if configured is None:
-        return machine_from_file(_name(file.stem).lstrip("_") or "machine", history.survey.series)
+        name = _name(file.stem).lstrip("_") or "machine"
+        return machine_from_file(name, history.survey.series, history.states.coded)
     try:
-        survey = history.survey
-        return match_machine(configured, survey.series, survey.last - survey.first)
+        return match_machine(configured, history.survey)
     except InputError as error:
         raise InputError(f"{file}: {error}") from None
 

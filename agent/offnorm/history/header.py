@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -55,6 +55,20 @@ def clean(cell: str) -> str:
 
 def without_units(name: str) -> str:
     return _UNITS_IN_NAME.sub("", name).strip()
+
+
+# The spellings in which a column's name may be a signal's, the strictest first
+SPELLINGS: tuple[Callable[[str], str], ...] = (str, fold, lambda name: fold(without_units(name)))
+
+
+class Names:
+    """Finds among many the one that a name stands for."""
+
+    def __init__(self, names: Collection[str]) -> None:
+        self._spelt = [(spell, {spell(n): n for n in names}) for spell in SPELLINGS if names]
+
+    def find(self, name: str) -> str | None:
+        return next(filter(None, (known.get(spell(name)) for spell, known in self._spelt)), None)
 
 
 def find_column(names: Sequence[str], wanted: str, option: str) -> int:

@@ -27,6 +27,7 @@ from offnorm.history.problems import Tally, UnreadableError
 from offnorm.history.roles import find_roles
 from offnorm.history.scan import Progress, scan_file
 from offnorm.history.spool import Page, temporary_file
+from offnorm.history.states import States
 from offnorm.history.survey import Survey
 from offnorm.history.text import TextFile
 from offnorm.history.timeline import Arrangement, drop_outlying, measure_steps, put_in_order
@@ -59,6 +60,11 @@ class History:
             if not self.roles.values:
                 raise UnreadableError("there is no column of values beside the times")
             self.scan = scan_file(file, self.layout, self.roles, options, store, progress)
+            self.states = States(self.scan, self.layout.header, self.roles, options.states)
+            if self.states:
+                self.scan = scan_file(
+                    file, self.layout, self.roles, options, store, progress, self.states.spellings
+                )
             self._spool = self.scan.spool
             self.zone = Zone(options.timezone, self.layout, self.scan.stamps.days)
             self.misdated = Tally()

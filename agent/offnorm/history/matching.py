@@ -1,20 +1,18 @@
 """The machine that a file is replayed as, and the series that feeds each of its signals."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from graphlib import TopologicalSorter
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from offnorm.config.settings import MOST_CONDITIONS, Machine, Sensitivity, Signal
+from offnorm.config.settings import MOST_CONDITIONS, Machine, Sensitivity, Signal, Words
 from offnorm.errors import InputError
-from offnorm.history.header import fold, without_units
+from offnorm.history.header import SPELLINGS, Names
 from offnorm.history.problems import listed, quoted
-from offnorm.history.survey import Series
+from offnorm.history.survey import Series, Survey
 from offnorm.history.units import differ
 from offnorm_drivers.keys.problems import suggest
-
-_SPELLINGS: tuple[Callable[[str], str], ...] = (str, fold, lambda name: fold(without_units(name)))
 
 
 class Match(NamedTuple):
@@ -24,21 +22,28 @@ class Match(NamedTuple):
     unused: list[str]  # series that the machine has no signal for
 
 
-def machine_from_file(name: str, series: Sequence[Series]) -> Match:
-    signals = tuple(Signal(name=one.name, units=one.units) for one in series)
+def states_of(machine: Machine) -> dict[str, Words | None]:
+    """For `ReadOptions`."""
+    return {signal.name: signal.words for signal in machine.signals if signal.words}
+
+
+def machine_from_file(name: str, series: Sequence[Series], words: Mapping[int, Words]) -> Match:
+    """`words` are by slot."""
+    signals = tuple(Signal(name=s.name, units=s.units, words=words.get(s.slot)) for s in series)
     return Match(Machine(name=name, signals=signals), list(series), [], [])
 
 
-def match_machine(machine: Machine, series: Sequence[Series], span: int) -> Match:
+def match_machine(machine: Machine, survey: Survey) -> Match:
     """Exact names come first, then those that differ in case, punctuation or a unit."""
-    free, found = {one.name: one for one in series}, {}
+    free, found = {one.name: one for one in survey.series}, {}
+    span = survey.last - survey.first
     declared = {signal.name for signal in machine.signals}
     inputs = {s.name: s.formula.inputs for s in machine.signals if s.formula}
     columns = dict.fromkeys(
         name for names in inputs.values() for name in names if name not in declared
     )
     machine = replace(machine, signals=(*machine.signals, *(Signal(name=name) for name in columns)))
-    for spell in _SPELLINGS:
+    for spell in SPELLINGS:
         by_spelling: dict[str, list[str]] = {}
         for name in free:
             by_spelling.setdefault(spell(name), []).append(name)
@@ -52,6 +57,7 @@ def match_machine(machine: Machine, series: Sequence[Series], span: int) -> Matc
                 )
             found[signal.name] = free.pop(names[0])
     if unknown := [name for name in columns if name not in found]:
+        _refuse_text(unknown[0], survey)
         raise InputError(
             f"a formula of {machine.name} names {listed(unknown)}, which is neither one of its "
             "signals nor a column of numbers; correct the formula"
@@ -74,6 +80,7 @@ def match_machine(machine: Machine, series: Sequence[Series], span: int) -> Matc
         needed[detection.running.signal] = "running", "tells when {} is running"
     for name, (key, role) in needed.items():
         if name not in available:
+            _refuse_text(name, survey)
             raise InputError(
                 f"no column of numbers matches {quoted(name)}, which {role.format(machine.name)}; "
                 f"export it too, or remove detection.{key}"
@@ -98,20 +105,32 @@ def match_machine(machine: Machine, series: Sequence[Series], span: int) -> Matc
     return Match(replace(machine, signals=(*read, *formulas)), chosen, missing, list(free))
 
 
+def _refuse_text(name: str, survey: Survey) -> None:
+    """For a signal that is needed and missing, though the file has something of its name."""
+    if found := Names(survey.without_numbers).find(name):
+        raise InputError(
+            f"{quoted(found)} holds no numbers; if it holds states, list them as they are written "
+            "under its signal in a machine file, as in words = { idle = 0, running = 1 }"
+        )
+
+
 def _period(signal: Signal, series: Series, span: int) -> int | None:
     """The poll's, if the file has about every poll. Otherwise it is observed."""
     covered = (series.count + series.bad) * (signal.period_ms or 0)
     return signal.period_ms if abs(covered - span) <= span / 5 else None
 
 
-def explained(machine: Machine, conditions: Sequence[str], cycle: str | None) -> Machine:
+def explained(
+    machine: Machine, survey: Survey, conditions: Sequence[str], cycle: str | None
+) -> Machine:
     """With the conditions and the cycle of the command line in place of its own."""
 
     def signal_named(option: str, given: str) -> str:
         names = [signal.name for signal in machine.signals]
-        for spell in _SPELLINGS:
+        for spell in SPELLINGS:
             if len(found := [name for name in names if spell(name) == spell(given)]) == 1:
                 return found[0]
+        _refuse_text(given, survey)
         raise InputError(f"{option}: {quoted(given)} is not a signal; {suggest(given, names)}")
 
     named = tuple(dict.fromkeys(signal_named("--condition", name) for name in conditions))

@@ -64,6 +64,8 @@ def overlooked_label(layout: Layout, roles: Roles, scan: Scan, order: Arrangemen
         if numbered and changes(cells) < len(set(cells)) <= fresh_starts + 1:
             return at
     for at, column in scan.columns.items():
+        if at in roles.states:
+            continue
         cells = layout.sample[at]
         in_blocks = changes(cells) < len(set(cells))
         if at in numeric:
@@ -100,6 +102,8 @@ def weigh_numbers(
     weights = {}
     for place, weight in numbering.items():
         name = names[at := values[place]]
+        if at in roles.states:
+            continue
         if layout.header.units[at] or is_value_name(name) or REMARK.search(name):
             continue
         weight += may_name_series(name) + (is_long and (not place or weight > POSSIBLE))

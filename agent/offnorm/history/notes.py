@@ -50,6 +50,10 @@ def _form(history: History) -> Iterator[str]:
         parts = " and ".join(quoted(names[at]) for at in roles.key)
         values = listed([names[at] for at in roles.values])
         yield f"Signals: a row per tag and time, with the tag in {parts} and values in {values}."
+    for series in history.survey.series:
+        if words := history.states.coded.get(series.slot):
+            codes = ", ".join(f"{code:g} for {quoted(word)}" for word, code in words.items())
+            yield f"States: {quoted(series.name)} is read as {codes}."
     if judging := scan.qualities.values():
         bad = sorted({code for one in judging for code in one.rows if not one.is_good(code)})
         verdict = f"a reading is bad where it has {listed(bad)}" if bad else "all are good"

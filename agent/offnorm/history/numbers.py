@@ -21,6 +21,7 @@ from offnorm.history.problems import UnreadableError, quoted
 from offnorm.history.units import converted, usual_unit
 
 EMPTY = math.inf  # no reading at all, where NaN is a bad one
+LONGEST_WORD = 100  # that is kept whole
 _WORDS_KEPT = 50
 _FEW_WORDS = 12
 _LONGEST_NUMBER = 400
@@ -47,6 +48,7 @@ class Spelling(NamedTuple):
     decimal: str | None = None
     units: Mapping[int, str] = {}  # written after each number, by tag
     switches: frozenset[int] = frozenset()  # tags whose "on" and "off" are values, not excuses
+    states: Mapping[int, Mapping[str, float]] = {}  # by tag: the value of each word, case-folded
 
 
 @dataclass
@@ -105,7 +107,8 @@ class NumberColumn:
     def is_numeric(self, tag: int = 0) -> bool:
         """A sensor fails in few words, however often; remarks are many and seldom a number."""
         numbers, odd = self.numbers[tag], self._odd[tag]
-        return numbers > 0 and (numbers >= odd.others or len(odd.words) < _FEW_WORDS)
+        is_known = tag in self.spelling.states
+        return numbers > 0 and (is_known or numbers >= odd.others or len(odd.words) < _FEW_WORDS)
 
     def settle(self, file_marks: set[str], separator: str) -> Spelling:
         """The spelling to read with, now that all cells are known. `file_marks` are proven ones."""
@@ -134,6 +137,8 @@ class NumberColumn:
         """A cell that stands in this column that many `times`, first on this line."""
         if not (word := cell.strip()):
             return EMPTY
+        if (state := self.spelling.states.get(tag, {}).get(word.casefold())) is not None:
+            return state
         found = parse(word, self.spelling.decimal)
         if found is None and tag in self.spelling.switches:
             found = _Cell(_SWITCHES[word.lower()]) if word.lower() in _SWITCHES else None
@@ -145,7 +150,7 @@ class NumberColumn:
         if found is None or value is None:
             odd = self._odd[tag]
             odd.others += times
-            _count(odd.words, word[:100], times)
+            _count(odd.words, word[:LONGEST_WORD], times)
             return math.nan
         if found.proof:
             self.proofs.add(found.proof)
@@ -214,11 +219,18 @@ class NumberReader:
         self._columns = columns
         self._unseen = np.ones((len(columns), len(_EVIDENCE)), np.bool_)
         self._counts = np.zeros((len(columns), 0), np.int64)
+        self._worded = {
+            place: list(column.spelling.states)
+            for place, column in enumerate(columns)
+            if column.spelling.states
+        }
 
     def read(self, cells: Cells, lines: Ints, tags: Ints) -> NDArray[np.float64]:
         """`cells` holds one column after the other, and the result has a row for each."""
         values, evidence = read_by_shape(cells, self._columns[0].spelling.decimal)
         odd, table = np.isnan(values), values.reshape(len(self._columns), -1)
+        for place, worded in self._worded.items():  # a word may look like a number
+            odd.reshape(table.shape)[place] |= np.isin(tags, worded)
         # A column is also shown the first cell that tells something new about its marks.
         for one in range(1, len(_EVIDENCE)):
             telling = (evidence == one).reshape(table.shape)

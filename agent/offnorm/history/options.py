@@ -1,8 +1,11 @@
 """What the user can say about a file where it does not speak for itself."""
 
+from collections.abc import Mapping
 from typing import Literal
 
 from msgspec import Struct
+
+from offnorm.config.settings import Words
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 TimeUnit = Literal["s", "ms", "us", "ns", "excel"]
@@ -22,3 +25,5 @@ class ReadOptions(Struct, frozen=True, kw_only=True):
     tag_column: str | None = None
     good_qualities: tuple[str, ...] = ()
     ignored: tuple[str, ...] = ()
+    # The signals whose text is a state, with their words, or None to take those of the file
+    states: Mapping[str, Words | None] = {}

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from offnorm.history import numbers
-from offnorm.history.header import find_column, fold, names_the_time, without_units
+from offnorm.history.header import Names, find_column, fold, names_the_time, without_units
 from offnorm.history.layout import Layout, TimeColumns
 from offnorm.history.options import NO_TAG, ReadOptions
 from offnorm.history.problems import UnreadableError
@@ -69,6 +69,7 @@ class Roles:
     doubted_qualities: list[int]  # named like qualities, but not taken for them
     row_numbers: list[int]
     unused: list[int]
+    states: list[int]  # said to be signals, however much they look like labels
     ignored_tags: frozenset[str]
 
     def tables(self, times: Sequence[TimeColumns]) -> list[Table]:
@@ -92,6 +93,8 @@ def find_roles(layout: Layout, options: ReadOptions, labels: Sequence[int]) -> R
         if at not in times and not _repeats_the_time(name, sample[at])
     ]
     unwanted = {fold(name) for name in options.ignored}
+    said = Names(options.states)
+    states = [at for at in free if said.find(names[at])]
     if options.tag_column == NO_TAG:
         tag = None
     elif options.tag_column:
@@ -99,7 +102,8 @@ def find_roles(layout: Layout, options: ReadOptions, labels: Sequence[int]) -> R
         if tag in layout.time.columns:
             raise UnreadableError("--tag-column: that column holds the time")
     else:
-        tag = _find_tag(layout, [at for at in free if fold(names[at]) not in unwanted])
+        wanted = [at for at in free if fold(names[at]) not in unwanted]
+        tag = _find_tag(layout, [at for at in wanted if at not in states])
     if tag is None and labels:
         tag = labels[0]
     ignored = {at for at in free if fold(names[at]) in unwanted}
@@ -109,9 +113,14 @@ def find_roles(layout: Layout, options: ReadOptions, labels: Sequence[int]) -> R
     # Rows of several machines are still a table, whose columns name the signals.
     names_signals = tag is not None and not _names_machines(names[tag])
     one_value = any(is_value_name(names[at]) for at in free)
-    verdicts = _find_qualities(layout, free, names_signals, options)
+    states = [] if names_signals else states  # there, the rows name the signals
+    verdicts = [
+        at for at in _find_qualities(layout, free, names_signals, options) if at not in states
+    ]
     free = [at for at in free if at not in verdicts]
-    key = [] if tag is None else [*sorted({*_find_labels(layout, tag, free), *labels} - {tag}), tag]
+    key = []
+    if tag is not None:
+        key = [*sorted({*_find_labels(layout, tag, free), *labels} - {tag, *states}), tag]
     values = free = [at for at in free if at not in key]
     if names_signals:
         plain = [at for at in values if fold(names[at]) == "value"]
@@ -133,9 +142,12 @@ def find_roles(layout: Layout, options: ReadOptions, labels: Sequence[int]) -> R
         tag_names_values=names_signals and (one_value or has_state),
         units=next((at for at in key[:-1] if _UNITS.fullmatch(fold(names[at]))), None),
         qualities={at: _judged(at, names, values, len(verdicts)) for at in verdicts},
-        doubted_qualities=[at for at in free if _is_named_like_a_quality(at, names, free)],
+        doubted_qualities=[
+            at for at in free if at not in states and _is_named_like_a_quality(at, names, free)
+        ],
         row_numbers=numbering,
         unused=unused,
+        states=states,
         ignored_tags=frozenset(unwanted | _MARKS),
     )
 

@@ -252,9 +252,10 @@ def scan_file(
     options: ReadOptions,
     store: BinaryIO,
     progress: Progress,
+    spellings: Mapping[int, Spelling] | None = None,
 ) -> Scan:
     """Read the file, and again if its later rows show that earlier ones meant something else."""
-    spellings = dict.fromkeys(roles.values, Spelling(options.decimal))
+    spellings = spellings or dict.fromkeys(roles.values, Spelling(options.decimal))
     given = frozenset(map(code_of, options.good_qualities)) or None
     good = {
         at: frozenset({flag}) if (flag := FLAGS.get(fold(layout.header.names[at]))) else given

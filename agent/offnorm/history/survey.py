@@ -1,7 +1,9 @@
 """What the ordered rows hold: their span and gaps, and the range of each signal."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +25,16 @@ class Series:
     bad: int
     min: float  # NaN where none is good
     max: float
+
+
+class Place(NamedTuple):
+    """Where a series would be, if it had numbers."""
+
+    column: int
+    tag: int
+    place: int  # among its table's values
+    label: str | None  # what the rows call it, where that is part of its name
+    units: str  # that the rows give
 
 
 class Survey:
@@ -68,29 +80,34 @@ class Survey:
             written = header.names[at] != f"column {at + 1}" or any(map(column.words, tags))
             if at not in numeric and written:
                 self.without_numbers.append(header.names[at])
-        keys = {key for _, key in scan.tags}
-        parts = _naming_parts(keys, roles)
-        labels = {key: " ".join(key[part] for part in parts if key[part]) for key in keys}
-        ordered = sorted((table, labels[key], key, tag) for (table, key), tag in scan.tags.items())
-        for table, label, key, tag in ordered:
-            unit = key[roles.key.index(roles.units)] if roles.units is not None else ""
-            for place, at in enumerate(scan.tables[table].values):
-                if at not in numeric:
-                    continue
-                column, name, cell = scan.columns[at], header.names[at], (tag, place)
-                if len(keys) > 1 or roles.tag_names_values:
-                    name = f"{label} {name}" if len(numeric) > 1 else label
-                if not column.is_numeric(tag):
-                    self.without_numbers.append(name)
-                    continue
-                self.bad_words += column.words(tag)
-                units = header.units[at] or column.spelling.units.get(tag) or unit
-                counts = int(self._good[cell]), int(self._bad[cell])
-                bounds = float(self._low[cell]), float(self._high[cell])
-                slot = tag * scan.spool.width + place
-                self.series.append(Series(name, units, slot, *counts, *bounds))
+        for at, tag, place, label, unit in places(scan, roles):
+            if at not in numeric:
+                continue
+            column, name, cell = scan.columns[at], header.names[at], (tag, place)
+            if label is not None:
+                name = f"{label} {name}" if len(numeric) > 1 else label
+            if not column.is_numeric(tag):
+                self.without_numbers.append(name)
+                continue
+            self.bad_words += column.words(tag)
+            units = header.units[at] or column.spelling.units.get(tag) or unit
+            counts = int(self._good[cell]), int(self._bad[cell])
+            bounds = float(self._low[cell]), float(self._high[cell])
+            slot = tag * scan.spool.width + place
+            self.series.append(Series(name, units, slot, *counts, *bounds))
         if not self.series:
             raise UnreadableError(f"no good number in any of {listed(self.without_numbers)}")
+
+
+def places(scan: Scan, roles: Roles) -> Iterator[Place]:
+    keys = {key for _, key in scan.tags}
+    parts, is_labelled = _naming_parts(keys, roles), len(keys) > 1 or roles.tag_names_values
+    labels = {key: " ".join(key[part] for part in parts if key[part]) for key in keys}
+    ordered = sorted((table, labels[key], key, tag) for (table, key), tag in scan.tags.items())
+    for table, label, key, tag in ordered:
+        unit = key[roles.key.index(roles.units)] if roles.units is not None else ""
+        for place, at in enumerate(scan.tables[table].values):
+            yield Place(at, tag, place, label if is_labelled else None, unit)
 
 
 def _naming_parts(keys: set[tuple[str, ...]], roles: Roles) -> list[int]:

@@ -20,7 +20,7 @@ def learn_from_file(
     file: History, name: str, data_dir: Path, machine: Machine, signals: Collection[str]
 ) -> Lesson:
     try:
-        match = match_machine(machine, file.survey.series, file.survey.last - file.survey.first)
+        match = match_machine(machine, file.survey)
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
     with AlarmHistory(data_dir) as history:
