@@ -81,6 +81,7 @@ def test_an_export_of_readings_is_not_put_through_the_words_again(read):
     ("cells", "values"),
     [
         (["Rye", "bun", "rye", "Bad", "#N/A", "", "bun"], [2, 1, 2, None, None, 1]),
+        (["Rösti", "Ro\u0308sti", "\uff32östi", "Rösti\0", "\0"], [1, 1, 1, 1, None]),
         (["1", "A5", "3", "B"], [1, 2, 3, 4]),
         (["on", "standby", "off"], [1, 2, 0]),
         (["12A", "12B", "14A"], [12, 1, 14]),

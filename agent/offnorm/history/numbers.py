@@ -48,7 +48,7 @@ class Spelling(NamedTuple):
     decimal: str | None = None
     units: Mapping[int, str] = {}  # written after each number, by tag
     switches: frozenset[int] = frozenset()  # tags whose "on" and "off" are values, not excuses
-    states: Mapping[int, Mapping[str, float]] = {}  # by tag: the value of each word, case-folded
+    states: Mapping[int, Mapping[str, float]] = {}  # by tag, and then by `state_key`
 
 
 @dataclass
@@ -91,6 +91,11 @@ def parse(cell: str, decimal: str | None = None) -> _Cell | None:
     text = (match["minus"] or match["sign"]) + digits.replace(",", ".") + power
     found = _Cell(float(text), proof, doubt, match["unit"] or "", text)
     return found if math.isfinite(found.value) else None
+
+
+def state_key(word: str) -> str:
+    """The same in any letter case, form of Unicode or padding."""
+    return unicodedata.normalize("NFKC", word).strip(" \t\0").casefold()
 
 
 class NumberColumn:
@@ -137,8 +142,8 @@ class NumberColumn:
         """A cell that stands in this column that many `times`, first on this line."""
         if not (word := cell.strip()):
             return EMPTY
-        if (state := self.spelling.states.get(tag, {}).get(word.casefold())) is not None:
-            return state
+        if (states := self.spelling.states.get(tag)) and (key := state_key(word)) in states:
+            return states[key]
         found = parse(word, self.spelling.decimal)
         if found is None and tag in self.spelling.switches:
             found = _Cell(_SWITCHES[word.lower()]) if word.lower() in _SWITCHES else None

@@ -9,7 +9,7 @@ import numpy as np
 
 from offnorm.config.settings import Words
 from offnorm.history.header import Header, Names
-from offnorm.history.numbers import LONGEST_WORD, Spelling, parse
+from offnorm.history.numbers import LONGEST_WORD, Spelling, parse, state_key
 from offnorm.history.problems import UnreadableError, listed, quoted
 from offnorm.history.roles import Roles
 from offnorm.history.scan import Scan
@@ -18,7 +18,7 @@ from offnorm.history.survey import Place, places
 MOST_STATES = 40  # fewer than the words that a column keeps
 # What historians and spreadsheets write in place of a reading
 _NO_READING = re.compile(
-    r"bad( (input|data|value|quality))?|nan|null|#?n/a|#[a-z/0]+[!?]|[-?*]+|no ?data|i/o timeout|"
+    r"bad( (input|data|value|quality))?|nan|null|#?n/a|#[a-z/0]+[!?]|[-?*]*|no ?data|i/o timeout|"
     r"comm fail|scan off|pt created|intf shut|unavailable|unknown"
 )
 
@@ -37,7 +37,7 @@ class States:
                 spelling, values = _as_text(spelling, tag), _as_configured(words)
             elif codes := _codes(scan, place, name):
                 self.coded[tag * scan.spool.width + place.place] = dict(codes)
-                values = {word.casefold(): code for word, code in codes.items()}
+                values = {state_key(word): code for word, code in codes.items()}
             else:
                 continue
             self.spellings[place.column] = spelling._replace(
@@ -72,7 +72,7 @@ def _as_configured(words: Words) -> dict[str, float]:
     for word, reading in words.items():
         number = parse(word)
         if not (number and number.plain and not number.unit and number.value in words.values()):
-            values[word.casefold()] = math.nan if reading is None else reading
+            values[state_key(word)] = math.nan if reading is None else reading
     return values
 
 
@@ -80,7 +80,7 @@ def _codes(scan: Scan, place: Place, name: str) -> dict[str, float]:
     """Numbers among the words keep their values. None are given for a measurement's excuses."""
     column = scan.columns[place.column]
     seen = column.words(place.tag)
-    words = {w.casefold(): w for w in reversed(seen) if not _NO_READING.fullmatch(w.casefold())}
+    words = {state_key(w): w for w in reversed(seen) if not _NO_READING.fullmatch(state_key(w))}
     if not words:
         return {}
     numbers = _numbers(scan, place)
