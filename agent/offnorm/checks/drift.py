@@ -165,7 +165,8 @@ class Drift(PerSignal):
             before = float(middle(week)) - shift
         now, figures = before + shift, Figures(track, before, before + shift)
         way, load = "up" if shift > 0 else "down", " at a like load" if by_load else ""
-        bound = figures.plain(before + np.copysign(tolerance, shift))
+        past = figures.past(before, before + np.copysign(tolerance, shift), now)
+        sizes = Figures(track, abs(shift), tolerance)
         weeks = self.residual if by_load else self.own
         shifts = weeks.week[signal] - weeks.reference[signal].astype(float).mean(axis=0)
         levels = before + unit * np.roll(shifts, -(time // HALF_DAY % HALVES))
@@ -177,10 +178,10 @@ class Drift(PerSignal):
             ),
             since=time - 7 * DAY // 2,
             summary=f"{track.opening} has drifted {way} to {figures(now)} from "
-            f"{figures.plain(before)}{load}, past its bound of {bound}.",
+            f"{figures.plain(before)}{load}{past}.",
             reason=f"{track.subject}: most half-days of the last week differ from those of the "
-            f"first two weeks{load} by {figures.change(abs(shift))} or more, where noise and "
-            f"wander allow {figures.change(tolerance)}.",
+            f"first two weeks{load} by {sizes.with_units(sizes.change(abs(shift)))} or more, "
+            f"where noise and wander allow {sizes.change(tolerance)}.",
             trace=trace_of(track, week),
             measured=reported(track, now),
             low=reported(track, before - tolerance),

@@ -1,6 +1,7 @@
 """Figures as operators read them in a learned alarm."""
 
 import math
+from itertools import pairwise
 
 import numpy as np
 
@@ -18,8 +19,9 @@ class Figures:
         known = sorted({number for number in numbers if math.isfinite(number)})
         size = max(map(abs, known), default=0)
         gap = min((gap for gap in np.diff(known) if gap > 1e-13 * size), default=0)
-        self._digits = min(max(3, 2 + int(math.log10(size / gap))), 12) if gap else 4
         self._units, self._factor, self._turn = track.units, 1.0, track.signal.wraps_at
+        widest = max(size, self._turn or 0)  # an angle of -1 is written as 359
+        self._digits = min(max(3, 2 + int(math.log10(widest / gap))), 12) if gap else 4
         self.per_hour = bool(track.is_rate and track.units.endswith("/s") and size < 1)
         if self.per_hour:
             self._units, self._factor = f"{track.units[:-1]}h", HOUR / SECOND
@@ -30,6 +32,16 @@ class Figures:
 
     def change(self, number: float) -> str:
         return f"{float(f'{number * self._factor:.{self._digits}g}') + 0.0:.12g}"
+
+    def in_order(self, up: bool, *numbers: float) -> bool:
+        """Whether each is above the one before, or else below, by enough to be written so."""
+        pairs = pairwise(numbers if up else numbers[::-1])
+        return all(low < high and self.plain(low) != self.plain(high) for low, high in pairs)
+
+    def past(self, usual: float, bound: float, value: float) -> str:
+        """Nothing where the bound would not be read as lying between the two."""
+        between = self.in_order(value > usual, usual, bound, value)
+        return f", past its bound of {self.plain(bound)}" * between
 
     def with_units(self, figure: str) -> str:
         return f"{figure} {self._units}".strip()

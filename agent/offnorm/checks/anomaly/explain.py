@@ -32,6 +32,7 @@ class _Facts:
     usual: tuple[float, float]
     bounds: tuple[float, float]
     normal: float  # in the view's own numbers
+    up: bool  # from that
     span: float
     turns: float  # of an angle, taken off all figures alike so that a bound stays on its side
 
@@ -43,10 +44,9 @@ def explain(seen: Sighting, track: Track, recent: Floats, load: Load, period: fl
         summary, reason = _erratic(seen, track, facts)
         measure, gist = _swings(seen, track, facts), ("rough", seen.measured)
     else:
-        summary, reason = _off_level(seen, track, facts, load)
-        up = seen.measured > facts.normal
-        measure = _means(seen, track, facts)
-        gist = "up" if up else "down", abs(seen.measured - facts.normal)
+        summary = _off_level(seen, track, facts, recent, load)
+        reason, measure = _level_reason(seen, track, facts), _means(seen, track, facts)
+        gist = "up" if facts.up else "down", abs(seen.measured - facts.normal)
     measured, low, high = (
         float(f"{figure - facts.turns:.9g}") if math.isfinite(figure) else None
         for figure in (facts.measured, *facts.bounds)
@@ -83,6 +83,8 @@ def _facts(seen: Sighting, track: Track, period: float) -> _Facts:
     def in_units(value: float) -> float:
         return view.in_units(seen.element, signal, value)
 
+    if view.residuals:  # one row is held against it, which strays further than long means do
+        top, bottom = records[0, Test.HIGH : Test.STEP].tolist()
     usual = in_units(-bottom), in_units(max(top, 1e-300))
     measured, low, high = map(in_units, (seen.measured, low, high))
     if test == Test.ROUGH:
@@ -94,6 +96,7 @@ def _facts(seen: Sighting, track: Track, period: float) -> _Facts:
         usual=usual if view.residuals else (-bottom, top),
         bounds=(low, high),
         normal=normal,
+        up=seen.measured > normal,
         span=float(ladder.sizes[seen.scale, signal] * _row_ms(seen, period)),
         turns=0 if test == Test.ROUGH else measured - as_read(track, measured),
     )
@@ -106,8 +109,8 @@ def _latest(seen: Sighting) -> tuple[Floats, int, int]:
     return view.baseline.ladder.means_at(view.look, seen.scale, seen.signal, place), place, time
 
 
-def _figures(track: Track, facts: _Facts, up: bool) -> Figures:
-    return Figures(track, facts.measured, facts.bounds[up], facts.expected)
+def _figures(track: Track, facts: _Facts) -> Figures:
+    return Figures(track, facts.measured, facts.bounds[facts.up], facts.expected)
 
 
 def _are_means(seen: Sighting) -> bool:
@@ -122,7 +125,7 @@ def _means(seen: Sighting, track: Track, facts: _Facts) -> Measure:
     means, _, time = _latest(seen)
     values = np.array([seen.view.in_units(seen.element, seen.signal, mean) for mean in means])
     what = f"{_what(seen, facts)}{{}}{_TAKEN[seen.view.way]}"
-    figures = _figures(track, facts, seen.measured > facts.normal)
+    figures = _figures(track, facts)
     last = 1 if seen.test < Test.HIGH else WINDOW
     measure = Measure.of(track, time, what, values - facts.turns, last, per_hour=figures.per_hour)
     return replace(measure, mean_ms=round(facts.span) * _are_means(seen))
@@ -140,57 +143,98 @@ def _swings(seen: Sighting, track: Track, facts: _Facts) -> Measure:
 
 
 def _erratic(seen: Sighting, track: Track, facts: _Facts) -> tuple[str, str]:
+    def how(figures: Figures) -> str:
+        size = figures.with_units(figures.change(facts.measured))
+        if seen.scale:
+            return f"it swings by {size} within {_rough(facts.span)}"
+        return f"it moves by {size} from one reading to the next"
+
     bound = facts.bounds[1]
-    figures = Figures(track, facts.measured, bound)
-    size = figures.with_units(figures.change(facts.measured))
-    how = f"it moves by {size} from one reading to the next"
-    if seen.scale:
-        how = f"it swings by {size} within {_rough(facts.span)}"
-    allowed = figures.change(bound)
+    short, exact = (Figures(track, facts.measured, other) for other in (0, bound))
     return (
-        f"has become erratic: {how}, past its bound of {allowed}",
-        f"{how}, and the most allowed is {allowed}",
+        f"has become erratic: {how(short)}{short.past(0, bound, facts.measured)}",
+        f"{how(exact)}, and the most allowed is {exact.change(bound)}",
     )
 
 
-def _off_level(seen: Sighting, track: Track, facts: _Facts, load: Load) -> tuple[str, str]:
-    own, brief, up = seen.view.way == Way.OWN, seen.test < Test.HIGH, seen.measured > facts.normal
-    bound = facts.bounds[up]
-    figures = _figures(track, facts, up)
-    shown = " to ".join(dict.fromkeys(map(figures.plain, facts.usual)))
+def _has_never_changed(seen: Sighting) -> bool:
+    return seen.view.way == Way.OWN and not seen.view.baseline.pace.has_changed()[seen.signal]
+
+
+def _range(figures: Figures, facts: _Facts) -> str:
+    return " to ".join(dict.fromkeys(map(figures.plain, facts.usual)))
+
+
+def _level_reason(seen: Sighting, track: Track, facts: _Facts) -> str:
+    figures = _figures(track, facts)
     what = f"the median of five {_what(seen, facts)}"
-    if brief:
+    if seen.test < Test.HIGH:
         what = f"the mean over {_rough(facts.span)}" if seen.scale else "the reading"
-    what += f"{_TAKEN[seen.view.way]}{'' if own else ','} is {figures(facts.measured)}"
-
-    verbs = ("dropped to", "jumped to") if seen.test == Test.STEP else ("fell to", "rose to")
-    state = f"{verbs[up] if own else 'is'} {figures(facts.value)}"
-    if own and not seen.view.baseline.pace.has_changed()[seen.signal]:
-        return f"{state}; until now it had stayed at {shown}", f"{what}; it had stayed at {shown}"
-    most = f"the {'highest' if up else 'lowest'} {'seen' if seen.blamed else 'allowed'}"
+    taken = _TAKEN[seen.view.way]
+    what += f"{taken}{',' * bool(taken)} is {figures(facts.measured)}"
+    if _has_never_changed(seen):
+        return f"{what}; it had stayed at {_range(figures, facts)}"
+    most = f"the {'highest' if facts.up else 'lowest'} {'seen' if seen.blamed else 'allowed'}"
     most += " for a step" * (seen.test == Test.STEP)
-    reason = f"{what}, and {most} is {figures.plain(bound)}"
+    return f"{what}, and {most} is {figures.plain(facts.bounds[facts.up])}"
 
-    past = "" if seen.blamed else f", past its bound of {figures.plain(bound)}"
-    # A single reading says nothing beside the figures of means that hide its noise.
+
+def _off_level(seen: Sighting, track: Track, facts: _Facts, recent: Floats, load: Load) -> str:
+    """It gives one value, and holds against it only figures that it is beyond."""
+    own, up, step = seen.view.way == Way.OWN, facts.up, seen.test == Test.STEP
+    value, bound, edge = facts.value, facts.bounds[up], facts.usual[up]
+    is_past = value > bound if up else value < bound
+    lasted = facts.span * (1 if seen.test < Test.HIGH else 3)
+    verbs = ("dropped to", "jumped to") if step else ("fell to", "rose to")
+    state, run = verbs[up] if own else "is", f"has run {'high' if up else 'low'}"
+    if averaged := own and (not is_past or _is_lost_in_noise(seen, facts)):
+        value, state = facts.measured, "has been about"
+    elif not is_past:
+        state = f"{run} for {_rough(lasted)}, and is"
+    # A margin lies between these two, so they need no more digits than the signal has.
+    has_margin = (own or (is_past and not seen.scale)) and not (step or seen.blamed)
+    figures = Figures(track, value, edge if has_margin else facts.expected)
+    state += f" {figures(value)}{f' for {_rough(lasted)}' * averaged}"
+    if _has_never_changed(seen):
+        return f"{state}; until now it had stayed at {_range(figures, facts)}"
+
+    context = "at this time of day " * (seen.view.way == Way.DAILY)
+    if load:
+        levels = (f"{other.name} at {Figures(other, number)(number)}" for other, number in load)
+        context = f"with {' and '.join(levels)} "
+    shown = _range(figures, facts)
+    if seen.view.way == Way.LOAD and _is_far_end_doubtful(facts, recent):
+        shown = f"{'at most' if up else 'at least'} {figures.plain(edge)}"
+    is_unusual = figures.in_order(up, edge, value)
+    if is_unusual and track.is_rate and facts.measured == value == 0:
+        return f"has stopped counting; {context}it usually shows {figures.with_units(shown)}"
+    if is_unusual and not (own and step):
+        past = "" if seen.blamed else figures.past(edge, bound, value)
+        return f"{state}{past}; {context}it usually shows {shown}"
+    if own or figures.in_order(up, facts.expected, value):
+        past = "" if seen.blamed else figures.past(facts.expected, bound, value)
+        expected = f"about {figures.plain(facts.expected)} was expected {context}".strip()
+        return f"{state}{past}, where {expected}"
+    # The latest row shows nothing of it, as when the load has just changed.
+    against = "its load" if seen.view.way == Way.LOAD else "the time of day"
+    return f"{run} for {against} over the last {_rough(lasted)}"
+
+
+def _is_lost_in_noise(seen: Sighting, facts: _Facts) -> bool:
+    """A single reading says nothing beside the figures of means that hide its noise."""
     baseline = seen.view.baseline
     high, low = baseline.records(seen.signal)[0, : Test.HIGH]
     noisy = baseline.noise[seen.signal] > np.ptp(facts.usual) / 2 or -low <= facts.value <= high
-    if (own and seen.scale and noisy) or (facts.value <= bound if up else facts.value >= bound):
-        lasted = _rough(facts.span * (1 if brief else 3))
-        state = f"has been about {figures(facts.measured)} for {lasted}"
-        if not own:
-            state = f"has run {'high' if up else 'low'} for {lasted}, and is {figures(facts.value)}"
-            past = ""
-    context = "at this time of day " * (seen.view.way == Way.DAILY)
-    if load:
-        levels = (f"{other.name} at {Figures(other, value)(value)}" for other, value in load)
-        context = f"with {' and '.join(levels)} "
-    if track.is_rate and facts.measured == facts.value == 0:
-        state, past, shown = "has stopped counting", "", figures.with_units(shown)
-    elif own and seen.test == Test.STEP:
-        return f"{state}{past}, where about {figures.plain(facts.expected)} was expected", reason
-    return f"{state}{past}; {context}it usually shows {shown}", reason
+    return bool(seen.scale and noisy)
+
+
+def _is_far_end_doubtful(facts: _Facts, recent: Floats) -> bool:
+    """At a load, the usual range is a fit's worst errors times its present spread. The end that
+    was not passed may then be one that the signal has never shown, or cannot."""
+    (low, high), far = facts.usual, facts.usual[not facts.up]
+    if abs(far - facts.expected) > abs(facts.value - facts.expected):
+        return True
+    return low < 0 < high and not (np.sign(recent) == np.sign(far)).any()
 
 
 def _row_ms(seen: Sighting, period: float) -> float:
