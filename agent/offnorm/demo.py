@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import textwrap
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -24,6 +25,7 @@ POLL, LEARN = "20ms", "10s"
 HEALTHY_S = 2
 FAULT = 1.3
 TIME_LIMIT_S = 50
+WIDTH = 78
 
 Found = TypeVar("Found")
 
@@ -142,9 +144,8 @@ def _readings(status: Status, machine: str) -> str:
 
 
 def _describe(event: Event) -> str:
-    reasons = event.evidence.get("reasons", []) if event.event == "raised" else []
-    lines = [f"{event.event.upper()} {event.kind} on {event.machine}: {event.message}", *reasons]
-    return "\n".join(f"  {line}" for line in lines)
+    text = f"{event.event.upper()} {event.kind} on {event.machine}: {event.message}"
+    return textwrap.indent(textwrap.fill(text, WIDTH), "  ")
 
 
 def _tally(status: Status, events: int) -> str:

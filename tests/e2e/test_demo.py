@@ -18,6 +18,9 @@ def test_the_demo_sends_one_alarm_to_a_broker(tmp_path):
         heard = broker.record("offnorm/#")
         output = offnorm("demo", "--broker", broker.url).stdout
         assert story(heard.json("+/+/+/event")) == [("anomaly", "raised"), ("anomaly", "cleared")]
+        assert "MGTree" in heard.json("+/+/+/event")[0]["evidence"]["reasons"][0]
+    assert "vibration is" in output
+    assert not re.search("MGTree|WTM|median", output)
     kept, sent = re.search(r"gateway: ([\d,]+)\nMessages sent upstream: (\d+)", output).groups()
     assert int(kept.replace(",", "")) > 20 * int(sent)
 
