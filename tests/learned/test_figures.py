@@ -92,7 +92,7 @@ def test_a_fit_that_once_erred_far_to_one_side_does_not_give_that_as_usual():
     rows[FAULT.start + 100 : FAULT.stop, 1] += 40
     found = watch_pump(True).feed(block(rows, test_load.PERIOD))[0]
     check(found.message)
-    assert min(figures(found.message)[2]) > 50, found.message
+    assert re.match(r"flow is 10\d.* usually shows at most 6\d", found.message)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -6,8 +6,10 @@ import msgspec
 import numpy as np
 import pytest
 
+from offnorm.config.settings import Signal
 from offnorm.times import DAY, MINUTE, SECOND
 from tests.learned.rig import Watch, block, judge, machine, names, noise, raised, row_of
+from tests.learned.test_load import press
 
 
 def test_an_alarm_explains_itself():
@@ -87,3 +89,44 @@ def test_a_slow_counter_is_described_by_the_hour():
     (found,) = judge(rises.cumsum()[:, None], MINUTE, DAY // MINUTE, counter=True, units="m3")
     assert re.search(r" [67]\d\d m3/h", found.message)
     assert (found.signals[0].units, round(found.signals[0].value, 1)) == ("m3/s", 0.2)
+
+
+def test_a_change_in_the_pace_of_cycles_is_told_first_and_at_once():
+    seconds, rng = np.arange(0, 30 * 3600, 3), np.random.default_rng(0)
+    lengths = 540 * rng.normal(1, 0.2, len(seconds)) / np.where(seconds < 26 * 3600, 1, 5)
+    phase = (3 / lengths).cumsum() % 1
+    pressure = np.interp(phase, [0, 0.4, 1], [6.5, 7.5, 6.5]) + rng.normal(0, 0.01, len(phase))
+    rows = np.column_stack([phase < 0.4, pressure])
+    first, *later = judge(rows, 3 * SECOND, 28_800, ["loaded", "pressure"], cycle="loaded")
+    assert first.message.startswith("pressure ")
+    paced = [one for one in later if "loaded" in names(one)]
+    assert row_of(paced[0].time, MINUTE) - 26 * 60 < 10
+    assert len(paced) < 3
+    for event in paced:
+        assert re.match(
+            r"The (length of a cycle|rate of cycles) of loaded .* pressure", event.message
+        )
+        assert "of loaded" in event.evidence["reasons"][0]
+
+
+def test_a_mean_of_cycles_is_said_to_last_for_cycles():
+    rows = np.column_stack([noise(40_000)[:, 0], np.arange(40_000) // 10])
+    rows[30_000:, 0] += 0.6
+    events = judge(rows, learn_rows=25_000, signals=["force", "shots"], cycle="shots")
+    assert any(re.match(r"The .* has been about \S+ for \d+ cycles", e.message) for e in events)
+
+
+@pytest.mark.parametrize(("counter", "cooling"), [(False, 0), (True, 0), (False, 6)])
+def test_a_jam_is_told_as_no_cycle(counter, cooling):
+    rows = press(cooling=cooling)
+    rows = np.vstack([rows, rows[-1:].repeat(4000, axis=0)])
+    signals = ["pressure", Signal(name="shots", counter=counter)]
+    found = judge(rows, learn_rows=15_000, signals=signals, cycle="shots")[-1]
+    assert re.match(r"No cycle of shots has come for over \d+\w\. .*jammed", found.message)
+    assert "wiring" not in found.message
+
+
+def test_a_stuck_value_is_given_exactly():
+    rows = noise(3000).round(2) + 12_300
+    rows[2000:] = 12_350.25
+    assert "has stayed at exactly 12350.25 for" in judge(rows)[0].message

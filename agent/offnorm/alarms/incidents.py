@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 
 import numpy as np
 from msgspec import Struct, to_builtins
@@ -29,6 +30,14 @@ RECOVERY: dict[Kind, str] = {
 }
 
 
+class Rank(IntEnum):
+    """The highest opens the message: the pace of a machine's cycles moves all that is in them."""
+
+    SIGNAL = 0
+    PACE = 1
+    HALT = 2
+
+
 class Member(Struct, frozen=True, kw_only=True):
     """One track's part in an incident, as its check explained it."""
 
@@ -45,6 +54,7 @@ class Member(Struct, frozen=True, kw_only=True):
     load: dict[str, float] = {}
     gist: tuple[str, float] = ("", 1)  # how it is out, and how far
     advice: str | None = None
+    rank: Rank = Rank.SIGNAL
     raised: int = 0
     standing: bool = True
 
@@ -128,12 +138,16 @@ class Incidents(Struct):
             return [_finding(incident, "raised", member.raised)]
         if news.fresh:
             incident.latest_news = moment
+        highest = max((one.rank for one in incident.members.values() if one.standing), default=0)
         if earlier := incident.members.get(news.track):
             member = replace(member, since=earlier.since, raised=earlier.raised)
             (how, far), (then, before) = member.gist, earlier.gist
-            if earlier.standing and how == then and before / MATERIAL <= far <= before * MATERIAL:
+            is_alike = how == then and before / MATERIAL <= far <= before * MATERIAL
+            if earlier.standing and (is_alike or member.rank < highest):
                 incident.members[news.track] = replace(member, gist=earlier.gist)
                 return []
+        if member.rank > highest:
+            incident.announce_at = moment + 1
         incident.members[news.track] = member
         _plan_update(incident, moment, news.period)
         return []
@@ -184,16 +198,20 @@ def _plan_update(incident: Incident, moment: int, period: float) -> None:
 
 def _finding(incident: Incident, change: Change, time: int, ending: str = "") -> Finding:
     members = sorted(incident.members.values(), key=lambda member: member.since)
-    told = [member for member in members if member.standing] or members
+    told = [member for member in members if member.standing] or members[:]
     signals = list({member.signal.name: member.signal for member in reversed(told)}.values())
     signals.sort(key=lambda signal: [member.signal for member in told].index(signal))
-    first, others = told[0], len(signals) - 1
-    company = signals[1].name if others == 1 else f"{others} other signals"
+    if change != "cleared":
+        told.sort(key=lambda member: -member.rank)
+    first = told[0]
+    others = [signal.name for signal in signals if signal.name != first.signal.name]
+    company = others[0] if len(others) == 1 else f"{len(others)} other signals"
     if change == "cleared":
         subject = f"{first.signal.name} and {company} are" if others else f"{first.signal.name} is"
         message = f"{subject} {ending or RECOVERY[incident.kind]}."
     else:
-        also = f" It was followed by {company}." if others else ""
+        order = "was followed by" if first.since == min(m.since for m in told) else "came with"
+        also = f" It {order} {company}." if others else ""
         message = f"{first.summary}{also} {first.advice or ADVICE[first.kind]}"
     traced = _first_and_latest(told, MOST_TRACED)
     evidence: Evidence = {

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from offnorm.alarms.findings import SignalValue
-from offnorm.alarms.incidents import Member, News
+from offnorm.alarms.incidents import Member, News, Rank
 from offnorm.checks.anomaly.margins import STRICTNESS
 from offnorm.checks.firsts import YOUNG_MS, may_be_the_weekend
 from offnorm.checks.words import Figures, as_read
@@ -112,7 +112,8 @@ class Stuck(PerSignal):
                     series.times[first] if first >= part.start else self.still_since[signal]
                 )
                 self.frozen_since[signal], self.frozen_at[signal] = since, value
-                member = _explain(track, value, int(still[at]), since, int(series.times[at]))
+                now, is_cycle = int(series.times[at]), self._is_cycle(track)
+                member = _explain(track, value, int(still[at]), since, now, is_cycle)
                 news.append(News(place, "stuck", track.name, period, member, sudden=True))
             if frozen[at]:
                 self.frozen[signal], self.thawing[signal] = still[at], 0
@@ -133,12 +134,20 @@ class Stuck(PerSignal):
                     )
         return news
 
+    def _is_cycle(self, track: Track) -> bool:
+        return any(one.feature == "length" and one.signal == track.signal for one in self._tracks)
 
-def _explain(track: Track, value: float, readings: int, since: int, now: int) -> Member:
+
+def _explain(
+    track: Track, value: float, readings: int, since: int, now: int, is_cycle: bool
+) -> Member:
     lasted, advice = rough_duration(max(now - since, 0)), None
-    figure = Figures(track, value)(value)
+    figure = Figures(track, value, digits=7)(value)  # all that a 32-bit float has
     summary = f"{track.subject} has stayed at exactly {figure} for over {lasted}."
-    if track.is_rate and value == 0:
+    if halted := is_cycle and not (track.is_rate and value):
+        summary = f"No cycle of {track.subject} has come for over {lasted}."
+        advice = "Check whether the machine is jammed, or has stopped without `running` saying so."
+    elif track.is_rate and value == 0:
         summary = f"{track.subject} has stopped counting, for over {lasted}."
         advice = "Check whether the machine is running, and then the counter."
     return Member(
@@ -151,4 +160,5 @@ def _explain(track: Track, value: float, readings: int, since: int, now: int) ->
         trace=[as_read(track, value)] * 2,
         measured=as_read(track, value),
         advice=advice,
+        rank=Rank.HALT if halted else Rank.SIGNAL,
     )

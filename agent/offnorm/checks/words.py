@@ -13,15 +13,15 @@ TRACE = 20  # values
 
 
 class Figures:
-    """Writes a track's numbers with enough digits to tell these apart."""
+    """Writes a track's numbers with enough digits to tell these apart, or else with `digits`."""
 
-    def __init__(self, track: Track, *numbers: float) -> None:
+    def __init__(self, track: Track, *numbers: float, digits: int = 4) -> None:
         known = sorted({number for number in numbers if math.isfinite(number)})
         size = max(map(abs, known), default=0)
         gap = min((gap for gap in np.diff(known) if gap > 1e-13 * size), default=0)
         self._units, self._factor, self._turn = track.units, 1.0, track.signal.wraps_at
         widest = max(size, self._turn or 0)  # an angle of -1 is written as 359
-        self._digits = min(max(3, 2 + int(math.log10(widest / gap))), 12) if gap else 4
+        self._digits = min(max(3, 2 + int(math.log10(widest / gap))), 12) if gap else digits
         self.per_hour = bool(track.is_rate and track.units.endswith("/s") and size < 1)
         if self.per_hour:
             self._units, self._factor = f"{track.units[:-1]}h", HOUR / SECOND

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from offnorm.alarms.findings import SignalValue
-from offnorm.alarms.incidents import Member
+from offnorm.alarms.incidents import Member, Rank
 from offnorm.alarms.measure import Measure
 from offnorm.checks.anomaly.scales import KEPT, WINDOW, Test
 from offnorm.checks.anomaly.sighting import Sighting
@@ -19,6 +19,7 @@ from offnorm.signals.tracks import Track
 from offnorm.times import HOUR, SECOND, rough_duration
 
 Load = Sequence[tuple[Track, float]]  # the signals that one is expected from, and their values
+_PACE = "length", "starts"  # of cycles
 _TAKEN = {Way.OWN: "", Way.LOAD: ", taken to this load", Way.DAILY: ", taken to this time of day"}
 
 
@@ -44,7 +45,7 @@ def explain(seen: Sighting, track: Track, recent: Floats, load: Load, period: fl
         summary, reason = _erratic(seen, track, facts)
         measure, gist = _swings(seen, track, facts), ("rough", seen.measured)
     else:
-        summary = _off_level(seen, track, facts, recent, load)
+        summary = _off_level(seen, track, facts, recent, load, period)
         reason, measure = _level_reason(seen, track, facts), _means(seen, track, facts)
         gist = "up" if facts.up else "down", abs(seen.measured - facts.normal)
     measured, low, high = (
@@ -66,6 +67,7 @@ def explain(seen: Sighting, track: Track, recent: Floats, load: Load, period: fl
         measure=measure,
         load={other.name: reported(other, number) for other, number in load},
         gist=(f"{seen.view.way.name} {gist[0]}", gist[1]),
+        rank=Rank.PACE if track.feature in _PACE else Rank.SIGNAL,
     )
 
 
@@ -179,22 +181,26 @@ def _level_reason(seen: Sighting, track: Track, facts: _Facts) -> str:
     return f"{what}, and {most} is {figures.plain(facts.bounds[facts.up])}"
 
 
-def _off_level(seen: Sighting, track: Track, facts: _Facts, recent: Floats, load: Load) -> str:
+def _off_level(
+    seen: Sighting, track: Track, facts: _Facts, recent: Floats, load: Load, period: float
+) -> str:
     """It gives one value, and holds against it only figures that it is beyond."""
     own, up, step = seen.view.way == Way.OWN, facts.up, seen.test == Test.STEP
     value, bound, edge = facts.value, facts.bounds[up], facts.usual[up]
     is_past = value > bound if up else value < bound
-    lasted = facts.span * (1 if seen.test < Test.HIGH else 3)
+    span = facts.span * (1 if seen.test < Test.HIGH else 3)
+    # A mean holds a fixed number of cycles, and the fault may have changed their length.
+    lasted = f"{round(span / period)} cycles" if own and track.feature else _rough(span)
     verbs = ("dropped to", "jumped to") if step else ("fell to", "rose to")
     state, run = verbs[up] if own else "is", f"has run {'high' if up else 'low'}"
     if averaged := own and (not is_past or _is_lost_in_noise(seen, facts)):
         value, state = facts.measured, "has been about"
     elif not is_past:
-        state = f"{run} for {_rough(lasted)}, and is"
+        state = f"{run} for {lasted}, and is"
     # A margin lies between these two, so they need no more digits than the signal has.
     has_margin = (own or (is_past and not seen.scale)) and not (step or seen.blamed)
     figures = Figures(track, value, edge if has_margin else facts.expected)
-    state += f" {figures(value)}{f' for {_rough(lasted)}' * averaged}"
+    state += f" {figures(value)}{f' for {lasted}' * averaged}"
     if _has_never_changed(seen):
         return f"{state}; until now it had stayed at {_range(figures, facts)}"
 
@@ -217,7 +223,7 @@ def _off_level(seen: Sighting, track: Track, facts: _Facts, recent: Floats, load
         return f"{state}{past}, where {expected}"
     # The latest row shows nothing of it, as when the load has just changed.
     against = "its load" if seen.view.way == Way.LOAD else "the time of day"
-    return f"{run} for {against} over the last {_rough(lasted)}"
+    return f"{run} for {against} over the last {lasted}"
 
 
 def _is_lost_in_noise(seen: Sighting, facts: _Facts) -> bool:
@@ -258,7 +264,7 @@ def _onset(seen: Sighting, track: Track, facts: _Facts, period: float) -> int:
         readings = (int((shares - 1 / 3)[::-1].cumsum().argmax()) + 1) * sizes[scale]
     # A row or a cycle has the time of its end, and cycles that are slow took longer than usual.
     each = _row_ms(seen, period)
-    if track.feature in ("length", "starts") and facts.value > 0:
+    if track.feature in _PACE and facts.value > 0:
         each *= (facts.value * SECOND if track.feature == "length" else HOUR / facts.value) / period
     now = int(series.times[seen.element])
     onset = now - int(readings * each - period * (not track.feature))
