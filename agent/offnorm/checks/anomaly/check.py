@@ -37,6 +37,7 @@ LOOSE = 4, 2  # a spread of over so many times the noise, and times what is usua
 LOOSEST = 5  # times the margin
 LEAST_SWING = 0.05  # of what the load does to a signal: a fit may be that far off for days
 LEAST_SEASON = 0.1  # of the range of its level: a fit rounds off the bend where a season begins
+OLD_ERROR = 5.0  # spreads: a fit to a night's idling errs by thousands when the shift starts
 LEAST_DAILY = 0.35  # of the range of the signal's level
 FIRST_WEEK = 2.0, 6.0  # times the margin and the least margin more, fading over a week
 FRESH_MS = 7 * DAY
@@ -163,12 +164,15 @@ class Anomalies(PerSignal):
                 baseline.teach(signal, dropped, baseline is not self.load, 0)
 
     def follow_refit(self, steps: Floats) -> None:
-        """A better fit has a smaller spread, in which the same noise is a larger number."""
+        """A better fit has a smaller spread, in which the same noise is a larger number. And
+        while it is learning, a signal keeps little of the errors of a fit that has been mended."""
         if not (model := self._relations.model):
             return
         spreads = np.where(model.explains, self._relations.usual_spreads(), self.spread)
         changed = np.flatnonzero(np.abs(spreads - self.spread) > 0)
+        learning = changed[~(self.own.ready & self.load.ready)[changed]]
         for ranges in self.load.ladder.ranges:
+            ranges.cap(learning, OLD_ERROR)
             ranges.stretch_roughness(changed, (self.spread / spreads)[changed].clip(1e-3, 1e3))
         self.spread[:] = spreads
         self.set_bounds(Way.LOAD, changed[self.load.ready[changed]], steps)

@@ -15,6 +15,7 @@ from offnorm.checks.anomaly.sighting import Sighting
 from offnorm.checks.anomaly.views import Way
 from offnorm.checks.words import Figures, as_read, reported, trace_of
 from offnorm.signals.arrays import Floats
+from offnorm.signals.codes import named
 from offnorm.signals.tracks import Track
 from offnorm.times import HOUR, SECOND, rough_duration
 
@@ -206,7 +207,10 @@ def _off_level(
 
     context = "at this time of day " * (seen.view.way == Way.DAILY)
     if load:
-        levels = (f"{other.name} at {Figures(other, number)(number)}" for other, number in load)
+        levels = (
+            f"{other.name} at {named(other.signal, number) or Figures(other, number)(number)}"
+            for other, number in load
+        )
         context = f"with {' and '.join(levels)} "
     shown = _range(figures, facts)
     if seen.view.way == Way.LOAD and _is_far_end_doubtful(facts, recent):
