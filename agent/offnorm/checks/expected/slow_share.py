@@ -4,18 +4,20 @@ import numpy as np
 
 from offnorm.signals.arrays import Column, Floats, PerSignal
 
-HALF_DAYS = np.array([4, 16])  # the lags
+HALF_DAYS = np.array([1, 4, 16])  # the lags, of which the first is none
 PRIOR_DAYS = 10  # for which the share counts as 0
 MOST = 2.0
 
 
 class SlowShare(PerSignal):
     """What is left over then rises with a lagged mean of what is expected. Their changes over a
-    day are compared, since wear adds little to those."""
+    day are compared, since wear adds little to those. A share counts only as far as it holds with
+    what comes at once taken out, or wear that grows with the load would excuse itself."""
 
     lagged = Column(np.nan, 2, len(HALF_DAYS), dtype=np.float32)  # by the half of the day
     errors = Column(np.nan, 2, dtype=np.float32)
-    sums = Column(0.0, 2, len(HALF_DAYS))  # of the changes of a lag: squared, and times the error's
+    # Of the changes of each lag: squared, times those of the first, and times the error's
+    sums = Column(0.0, 3, len(HALF_DAYS))
     days = Column(0.0, dtype=np.float32)
 
     def add(self, half_day: int, means: Floats, errors: Floats) -> Floats:
@@ -25,9 +27,12 @@ class SlowShare(PerSignal):
         moved = latest + np.nan_to_num(expected - latest) / HALF_DAYS
         lagged = np.where(np.isnan(latest), expected, moved)
         change, rise = lagged - self.lagged[:, half], (errors - self.errors[:, half])[:, None]
-        more = np.stack([change * (change + 0 * rise), change * rise], axis=1)
+        more = np.stack([change * by + 0 * rise for by in (change, change[:, :1], rise)], axis=1)
         self.sums += np.nan_to_num(more)
         self.days += ~np.isnan(more[:, 0, 0]) / 2
         self.lagged[:, half], self.errors[:, half] = lagged, errors
-        shares = np.abs(self.sums[:, 1] / (self.sums[:, 0] + 1e-30)).max(axis=1)
+        squares, shared, rises = self.sums.transpose(1, 0, 2)
+        at_once = shared / (squares[:, :1] + 1e-30)
+        later = (rises - at_once * rises[:, :1]) / (np.abs(squares - at_once * shared) + 1e-30)
+        shares = np.abs([later, rises / (squares + 1e-30)])[..., 1:].max(axis=2).min(axis=0)
         return np.asarray((shares * self.days / (self.days + PRIOR_DAYS)).clip(0, MOST))
