@@ -49,3 +49,23 @@ def test_a_signal_that_hunts_with_the_load_is_one_alarm_in_its_own_name(at, seed
     rows = pump(seed, days=9)
     rows[FAULT, at] *= 1 + 0.1 * np.sin(2.3 * np.arange(2 * DAY_ROWS))
     assert named(rows) == [[PUMP[at].name]]
+
+
+@pytest.mark.parametrize("seed", [2, 3, 5])
+def test_a_speed_at_one_of_its_set_values_is_not_blamed_for_a_belt_that_slips(seed):
+    rng, count = np.random.default_rng(seed), 9 * DAY_ROWS
+    share = np.repeat(rng.choice([0.5, 0.7, 1], count), rng.integers(30, 120, count))[:count]
+    turning = share.copy()
+    turning[FAULT] *= 1 - 0.1 * RAMP
+    rows = np.array([3000 * share, 120 * turning, 18 * turning**3]).T
+    rows += (noise(count, 3, seed) - 50) * [10, 0.3, 0.05]
+    assert named(rows, PUMP[:3]) in ([["flow"]], [["power"]])
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.parametrize("idling", [(0, 0, 0, 0, 0), (0, 0, 0.2, 0.2, 0)])
+def test_a_first_fit_to_an_idling_machine_does_not_hide_a_later_fault(seed, idling):
+    rows, idle = pump(seed, days=9), slice(55 * DAY_ROWS // 24)
+    rows[idle] = pump(seed, days=9, speeds=np.array(idling, float))[idle]
+    rows[FAULT, 2] *= 1 + 0.1 * RAMP
+    assert named(rows) == [["power"]]

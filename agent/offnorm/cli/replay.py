@@ -108,8 +108,8 @@ def command(
     if likely and not as_json:
         flags = shlex.join(part for name in likely for part in ("--condition", name))
         click.echo(
-            f"Other signals follow {listed(likely)}. Where that is set by operators or the "
-            f"weather, say so: {printable(flags)}"
+            f"Other signals follow {listed(likely)}. A fault in a condition is not seen, so name "
+            f"only what operators or the weather set: {printable(flags)}"
         )
 
 

@@ -123,6 +123,15 @@ class Baseline(PerSignal):
                 records[signals == signal] += more[min(scale, len(more) - 1)]
         return records
 
+    def lasting_level(self, signals: Ints, span_ms: int) -> Floats:
+        """The furthest from 0 that the level of means over at least that span has been."""
+        found = np.zeros(len(signals))
+        for scale, ranges in enumerate(self.ladder.ranges):
+            long = (self.ladder.sizes[scale] * self.pace.period)[signals] >= span_ms
+            levels = ranges.records(signals)[:, Test.HIGH : Test.STEP].max(axis=1)
+            found = np.maximum(found, np.where(long, levels, 0))
+        return found
+
     def resolution(self) -> Floats:
         levels = self.ladder.ranges[0].terms[:, :, Test.HIGH].max(axis=1)
         return self.pace.resolution(np.nan_to_num(levels.astype(float), neginf=0))

@@ -24,7 +24,7 @@ from offnorm.signals.arrays import Column, Flags, Floats, Ints, PerSignal, Serie
 from offnorm.signals.frame import Frame
 from offnorm.signals.rows import Readings
 from offnorm.signals.tracks import Track
-from offnorm.times import DAY
+from offnorm.times import DAY, MINUTE
 
 # Of the margin, from the finest scale: a relation is steadier than its signal, but errs briefly.
 RESIDUAL = np.array([[1.1], [0.85], [0.7]])
@@ -37,7 +37,9 @@ LOOSE = 4, 2  # a spread of over so many times the noise, and times what is usua
 LOOSEST = 5  # times the margin
 LEAST_SWING = 0.05  # of what the load does to a signal: a fit may be that far off for days
 LEAST_SEASON = 0.1  # of the range of its level: a fit rounds off the bend where a season begins
-OLD_ERROR = 5.0  # spreads: a fit to a night's idling errs by thousands when the shift starts
+WILD_ERROR = 16.0  # spreads: a fit to a night's idling errs by thousands when the shift starts
+WILD_MS = 10 * MINUTE  # of the means that show it: a briefer error may come with every start
+OLD_ERROR = 2.0  # what is kept of that
 LEAST_DAILY = 0.35  # of the range of the signal's level
 FIRST_WEEK = 2.0, 6.0  # times the margin and the least margin more, fading over a week
 FRESH_MS = 7 * DAY
@@ -171,8 +173,9 @@ class Anomalies(PerSignal):
         spreads = np.where(model.explains, self._relations.usual_spreads(), self.spread)
         changed = np.flatnonzero(np.abs(spreads - self.spread) > 0)
         learning = changed[~(self.own.ready & self.load.ready)[changed]]
+        mended = learning[self.load.lasting_level(learning, WILD_MS) > WILD_ERROR]
         for ranges in self.load.ladder.ranges:
-            ranges.cap(learning, OLD_ERROR)
+            ranges.cap(mended, OLD_ERROR)
             ranges.stretch_roughness(changed, (self.spread / spreads)[changed].clip(1e-3, 1e3))
         self.spread[:] = spreads
         self.set_bounds(Way.LOAD, changed[self.load.ready[changed]], steps)
