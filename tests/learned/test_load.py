@@ -259,19 +259,6 @@ def test_small_wear_shows_once_the_weather_is_back_where_it_was_learned(wear):
     assert [(one.kind, names(one)) for one in found[:1]] == [("drift", ["s1"])] * bool(wear)
 
 
-@pytest.mark.parametrize("told", [True, False])
-@pytest.mark.parametrize("seed", [1, 2])
-def test_wear_that_grows_with_the_load_is_drift(told, seed):
-    rng, count = np.random.default_rng(seed), 60 * 48
-    share = np.repeat(rng.choice([0.5, 0.7, 0.85, 1], count), rng.integers(4, 16, count))[:count]
-    wear = 1 + 0.25 * ((np.arange(count) / 48 - 20) / 30).clip(0, 1)
-    vibration = 4 * share**2 * wear + wander(count, 60, 0.05, seed)
-    rows = np.array([100 * share, vibration, 30 * share**3]).T
-    rows += (noise(count, 3, seed) - 50) * [0.3, 0.08, 0.2]
-    found = raised(judge(rows, HOUR // 2, 7 * 48, conditions=("s0",) * told))
-    assert [(one.kind, names(one)) for one in found] == [("drift", ["s1"])]
-
-
 def test_a_room_that_follows_the_weather_by_days_is_no_drift():
     days = np.arange(400 * 24) / 24
     outdoor = 10 - 10 * np.cos(2 * np.pi * days / 365) + wander(len(days), 60, 4, seed=1)

@@ -7,11 +7,13 @@ import numpy as np
 from offnorm.alarms.findings import SignalValue
 from offnorm.alarms.incidents import Member, News
 from offnorm.alarms.measure import Measure
+from offnorm.checks.anomaly.baseline import Baseline
 from offnorm.checks.anomaly.margins import STRICTNESS
 from offnorm.checks.ebb import Ebb
 from offnorm.checks.expected.daily import HALF_DAY, HALVES
 from offnorm.checks.expected.relations import Relations
 from offnorm.checks.expected.slow_share import SlowShare
+from offnorm.checks.roughness import Roughness
 from offnorm.checks.weeks import Shifts, Weeks, middle
 from offnorm.checks.words import Figures, reported, trace_of
 from offnorm.signals.arrays import Column, Flags, Floats, Ints, PerSignal
@@ -19,6 +21,7 @@ from offnorm.signals.frame import Frame
 from offnorm.signals.tracks import Track
 from offnorm.times import DAY
 
+OWN, LEFT_OVER, ROUGHNESS = range(3)  # what may drift
 SCATTER, STEPS = 2.0, 1.5  # times the noise, and counts: the least tolerance
 FIRM = 2.0, 1.5  # times the least tolerance: without conditions, and with them
 CLOSE = 0.25, 0.5  # of its error, the most that a relation may leave for that
@@ -35,18 +38,20 @@ SWAYED = "swaying over days as the weather does, so a season's drift now counts 
 
 class Drift(PerSignal):
     crossed = Column(np.nan)  # the tolerance, while a drift stands
-    of_residual = Column(False)  # it was found in what the load leaves over
+    found_in = Column(OWN, dtype=np.int8)
     carried = Column(0.0)  # how far its load has lately moved it
     floor = Column(0.0)  # of the tolerance at a like load
-    shifts = Column(np.nan, 2)  # the latest: of the signal, and of what is left over
-    furthest = Column(0.0, 2, dtype=np.float32)  # of those, while a drift stands
+    shifts = Column(np.nan, 3)  # the latest, of each that may drift
+    furthest = Column(0.0, 2, dtype=np.float32)  # of the two levels, while a drift stands
     allowed = Column(0.0, 2, dtype=np.float32)  # since an alarm turned out to be the weather's
 
-    def __init__(self, tracks: Sequence[Track], frame: Frame, relations: Relations) -> None:
+    def __init__(
+        self, tracks: Sequence[Track], frame: Frame, relations: Relations, load: Baseline
+    ) -> None:
         super().__init__(len(tracks))
         self._tracks, self._frame, self._relations = tracks, frame, relations
         self.own, self.residual = Weeks(len(tracks)), Weeks(len(tracks))
-        self.slow = SlowShare(len(tracks))
+        self.slow, self.rough = SlowShare(len(tracks)), Roughness(len(tracks), relations, load)
         self.ebbs: dict[str, Ebb] = {}  # by the name of each track whose drift stands
         self.accepted: Mapping[int, Sequence[Floats]] = {}  # shifts, by signal
         self._judged = np.array([track.judged for track in tracks], np.bool_)
@@ -57,6 +62,11 @@ class Drift(PerSignal):
         yield "own", self.own
         yield "residual", self.residual
         yield "slow", self.slow
+        yield "rough", self.rough
+
+    def at_load(self) -> Flags:
+        """The signals whose standing drift rests on their relation."""
+        return np.asarray(~np.isnan(self.crossed) & (self.found_in != OWN))
 
     def wait_for_season(self, signals: Ints, ranges: Floats) -> None:
         """Their first two weeks showed little of the year, in which they cover these ranges."""
@@ -66,11 +76,11 @@ class Drift(PerSignal):
         self.allowed[signals, 1] *= ~self._relations.followers()[signals]
 
     def close_half_day(
-        self, half_day: int, means: Floats, noise: Floats, periods: Floats, ready: Flags, time: int
+        self, half_day: int, means: Floats, own: Baseline, seasonal: Flags, time: int
     ) -> list[News]:
         """`means` are in the frame, and NaN for signals that had none or were in alarm."""
         relations, model = self._relations, self._relations.model
-        least = np.maximum(SCATTER * noise, STEPS * relations.resolution) / self._frame.unit
+        least = np.maximum(SCATTER * own.noise, STEPS * relations.resolution) / self._frame.unit
         errors = np.where(np.isnan(means), np.nan, relations.take_errors())
         spread = SCATTER * model.usual_spreads if model else least
         floor = np.fmax(
@@ -78,17 +88,18 @@ class Drift(PerSignal):
             STEPS * relations.resolution / self._frame.unit,
         )
         self.floor[:] = floor = np.fmax(floor, RELAXING * self.floor)
-        chance = least * np.sqrt(np.minimum(periods / HALF_DAY, 1))
+        chance = least * np.sqrt(np.minimum(own.pace.period / HALF_DAY, 1))
         news, standing = [], ~np.isnan(self.crossed)
         both = (
             self.own.add(half_day, means, least, chance, standing),
             self.residual.add(half_day, errors, floor, chance, standing),
         )
-        self.shifts[:] = shifts = np.array([found.shift for found in both]).T
+        moves, most = self.rough.measure(seasonal)
+        self.shifts[:] = shifts = np.array([*(found.shift for found in both), moves]).T
         for signal, accepted in self.accepted.items():
-            normal = np.nan_to_num([np.zeros(2), *accepted])
+            normal = np.nan_to_num([np.zeros(3), *accepted])
             shifts[signal] -= shifts[signal].clip(normal.min(axis=0), normal.max(axis=0))
-        tolerances = np.array([found.tolerance for found in both]).T
+        tolerances = np.array([*(found.tolerance for found in both), most]).T
         # A good relation has taken out what would roam with the seasons.
         firm = FIRM[relations.declared] * floor + UNREST * both[1].unrest
         close = relations.followers(CLOSE[relations.declared])
@@ -99,10 +110,10 @@ class Drift(PerSignal):
         )
         slow = SLOW * self.slow.add(half_day, means, errors)
         tolerances[:, 1] += np.maximum(UNEXPLAINED, slow) * self.carried
-        endings = self._follow_standing(shifts, both, (means, errors))
-        tolerances = np.maximum(tolerances, self.allowed)
+        endings = self._follow_standing(shifts[:, :2], both, (means, errors))
+        tolerances[:, :2] = np.maximum(tolerances[:, :2], self.allowed)
         scores = np.nan_to_num(np.abs(shifts) / np.maximum(tolerances, 1e-30))
-        scores[~(ready & self._judged)] = 0
+        scores[~(own.ready & self._judged)] = 0
         if relations.declared and model:
             scores[model.explains, 0] = 0
 
@@ -112,18 +123,27 @@ class Drift(PerSignal):
             track, fresh = self._tracks[signal], not standing[signal]
             if fresh:
                 if model and model.rest_on(standing)[signal]:  # a partner has drifted, not this one
-                    scores[signal, 1] = 0
+                    scores[signal, LEFT_OVER:] = 0
                 if scores[signal].max() <= 1:
                     continue
-                self.of_residual[signal] = scores[signal].argmax()
-                self.crossed[signal] = tolerances[signal, int(self.of_residual[signal])]
+                self.found_in[signal] = scores[signal].argmax()
+                self.crossed[signal] = tolerances[signal, self.found_in[signal]]
                 standing[signal] = True
-            which = int(self.of_residual[signal])
-            member = self._explain(signal, both[0], float(self.shifts[signal, which]), time)
+            if (which := self.found_in.item(signal)) == ROUGHNESS:
+                member = self.rough.explain(track, signal, self.crossed.item(signal), time)
+            else:
+                member = self._explain(signal, both[0], self.shifts.item(signal, which), time)
             if signal in endings or abs(shifts[signal, which]) < self.crossed[signal] / 2:
                 self.crossed[signal], ending = np.nan, endings.get(signal, "")
                 news.append(
-                    News(0, "drift", track.name, HALF_DAY / 8, value=member.measured, ending=ending)
+                    News(
+                        0,
+                        "drift",
+                        track.name,
+                        HALF_DAY / 8,
+                        value=member.signal.value,
+                        ending=ending,
+                    )
                 )
             elif abs(shifts[signal, which]) > self.crossed[signal]:
                 news.append(News(0, "drift", track.name, HALF_DAY / 8, member, fresh=fresh))
@@ -136,8 +156,8 @@ class Drift(PerSignal):
         standing, earlier, endings = ~np.isnan(self.crossed), self.ebbs, {}
         self.furthest[:] = np.fmax(self.furthest, np.abs(shifts)) * standing[:, None]
         self.ebbs, followers = {}, self._relations.followers()
-        for signal in np.flatnonzero(standing).tolist():
-            name, which = self._tracks[signal].name, int(self.of_residual[signal])
+        for signal in np.flatnonzero(standing & (self.found_in != ROUGHNESS)).tolist():
+            name, which = self._tracks[signal].name, self.found_in.item(signal)
             ebb = self.ebbs[name] = earlier.get(name) or Ebb(both[which].reference.item(signal))
             if not np.isnan(value := latest[which].item(signal)):
                 ebb.follow(value, HALF_DAY)
@@ -161,7 +181,7 @@ class Drift(PerSignal):
         )
         shift, tolerance = shift * unit, self.crossed[signal] * unit
         before = origin + unit * own.reference[signal]
-        if by_load := self.of_residual[signal]:
+        if by_load := self.found_in[signal] == LEFT_OVER:
             before = float(middle(week)) - shift
         now, figures = before + shift, Figures(track, before, before + shift)
         way, load = "up" if shift > 0 else "down", " at a like load" if by_load else ""

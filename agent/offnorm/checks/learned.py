@@ -56,7 +56,7 @@ class Learned(PerSignal):
         self.daily = Daily(watched & (not self.relations.declared), self.frame)
         self.anomalies = Anomalies(machine, tracks, self.frame, self.relations)
         self.stuck = Stuck(tracks, self.anomalies.own.pace)
-        self.drift = Drift(tracks, self.frame, self.relations)
+        self.drift = Drift(tracks, self.frame, self.relations, self.anomalies.load)
         conditions, running = machine.detection.conditions, machine.detection.running
         self.run_down = RunDown(len(tracks), machine.position(running.signal)) if running else None
         self._followed = np.array(
@@ -118,9 +118,7 @@ class Learned(PerSignal):
         relations.samples.state.spoiled |= bool(troubled.any())
         if ended is not None and ended != schedule.half_day:
             means = np.where(self.spoiled, np.nan, self.daily.close_half_day(ended))
-            news = self.drift.close_half_day(
-                ended, means, own.noise, own.pace.period, own.ready, time
-            )
+            news = self.drift.close_half_day(ended, means, own, anomalies.seasons.known(), time)
             self.spoiled[:] = False
 
         self._review_anomalies(moment, eventful, ending)
@@ -130,9 +128,7 @@ class Learned(PerSignal):
         if own.ladder.scales:
             self._describe_signals()
         relations.note_drift(~np.isnan(self.drift.crossed), self.drift.shifts[:, 1])
-        needed = anomalies.standing(at_load=True) | (
-            self.drift.of_residual & ~np.isnan(self.drift.crossed)
-        )
+        needed = anomalies.standing(at_load=True) | self.drift.at_load()
         relations.review(
             own.pace.period,
             self.standing(),

@@ -213,7 +213,7 @@ class LearnedChecks:
             and (place := places.get((track.name, track.signal.meaning))) is not None
         }
         same = notes.sampling.conditions == self._machine.detection.conditions
-        of_conditions = "anomalies/load", "drift/residual", "drift/slow"
+        of_conditions = "anomalies/load", "drift/residual", "drift/slow", "drift/rough"
         self._load(notes, arrays, rows, () if same else of_conditions)
         checks.schedule, checks.anomalies.episodes = notes.schedule, notes.episodes
         checks.drift.ebbs = notes.ebbs
@@ -223,7 +223,7 @@ class LearnedChecks:
         judged = {name for name in known if checks.tracks[self._positions[name]].judged}
         if not same:
             judged -= {name for name, one in notes.episodes.standing.items() if one.at_load}
-            judged -= {checks.tracks[at].name for at in np.flatnonzero(checks.drift.of_residual)}
+            judged -= {checks.tracks[at].name for at in np.flatnonzero(checks.drift.at_load())}
         for kind in LEARNED_KINDS:
             lost = checks.schedule.incidents.tracks(kind) - (known if kind == "stuck" else judged)
             checks.schedule.incidents.drop(lost, [kind], 0, "")
