@@ -221,6 +221,16 @@ def test_replay_can_suggest_the_condition():
 
 
 @pytest.mark.parametrize("told", [True, False])
+def test_a_fault_on_the_first_saturday_of_a_machine_at_work_is_not_learned(told):
+    rows = pump(2, days=12)
+    for day in (4.5, 9):
+        rows[int(day * DAY_ROWS) :][:DAY_ROWS, 1] *= 0.85
+    events = Watch(machine(PUMP, DAY, conditions=("speed",) * told)).feed(block(rows, PERIOD))
+    assert story(events) == 2 * ONCE
+    assert [names(one) for one in raised(events)] == 2 * [["flow"]]
+
+
+@pytest.mark.parametrize("told", [True, False])
 @pytest.mark.parametrize("wear", [0, 1])
 def test_seasons_are_no_drift_and_wear_is(told, wear):
     days = np.arange(300 * 24) / 24

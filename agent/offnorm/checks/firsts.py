@@ -74,6 +74,7 @@ class Firsts(Struct):
     earlier: First = First.NONE  # the machine's stage during its last alarm
     stage: First = First.NONE
     unstopped: bool = False  # the machine has `running`, and had never stopped
+    broken: bool = False  # it began by breaking a close relation, with no other signal out
     worked: bool = False  # the machine has been seen at work since the alarm began
     started: float = 0  # the sum of the signals that had never left 0, when last looked at
     values: set[float] | None = None  # its first, if it may be starting its season of work
@@ -138,7 +139,8 @@ class Firsts(Struct):
             return First.SHUT_DOWN
         if self.stage and self.earlier:
             return min(self.stage, First.STOP)
-        if may_be_the_weekend(age, since, until):
+        as_ever = self.broken and self.worked and not self.stage  # but for this one signal
+        if may_be_the_weekend(age, since, until) and not as_ever:
             return First.WEEKEND
         if self.ebb and (self.ebb.reach or self.ebb.ebbed):
             return First.WEATHER if self.ebb.reach else First.EBB

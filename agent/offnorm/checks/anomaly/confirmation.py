@@ -28,6 +28,7 @@ from offnorm.signals.tracks import Track
 from offnorm.times import DAY
 
 LIKE_LOAD = 0.1, 4  # of the swing of what is expected, and at most so many spreads
+CLOSE = 0.1  # of a signal's error, left by a relation that is physics and not habit
 LOOKS = range(3, 200, 9)  # readings into an episode, at which the machine's stage is looked at
 EARLY = 30  # of those: a stop that comes later may be the fault's effect
 REPAIR_MS = 3 * DAY  # for which a step that was never undone is remembered
@@ -134,6 +135,9 @@ class Confirmation:
         if self._scene.speed is not None and is_young(age):
             episode.firsts.unstopped = view.look.last_gap(signal, seen.element)[1] < SHUT_DOWN_MS
         episode.alone = not self._standing.any()
+        episode.firsts.broken = episode.alone and bool(
+            view.way == Way.LOAD and relations.followers(CLOSE)[signal]
+        )
         self._tie_to_load(episode, seen, place)
         if earlier := self._episodes.ended.pop(self._names[signal], None):
             episode.follow_on(earlier)
