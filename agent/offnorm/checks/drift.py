@@ -182,7 +182,8 @@ class Drift(PerSignal):
         shift, tolerance = shift * unit, self.crossed[signal] * unit
         before = origin + unit * own.reference[signal]
         if by_load := self.found_in[signal] == LEFT_OVER:
-            before = float(middle(week)) - shift
+            worked = self.own.week[signal] + 0 * self.residual.week[signal].astype(float)
+            before = origin + unit * float(middle(worked)) - shift
         now, figures = before + shift, Figures(track, before, before + shift)
         way, load = "up" if shift > 0 else "down", " at a like load" if by_load else ""
         past = figures.past(before, before + np.copysign(tolerance, shift), now)

@@ -30,6 +30,7 @@ LEAST_SPREAD = 1e-3  # of a signal's swing: even a copy of another is not held t
 CAUTION = 4  # times the doubt of a new load more, fading over a week
 STRANGE = 0.5  # deviations of an input from any sample
 SHIFTED = 1  # spreads
+AT_WORK = 0.05  # of a half-day
 CALM = 3  # spreads
 UPPER_QUARTILE = 1.15  # of the size of normal noise, in deviations
 
@@ -58,7 +59,7 @@ class Relations(PerSignal):
     drifting = Column(False)
     shifted = Column(0.0)  # over the last week, as the drift check finds it
     patience = Column(np.inf)
-    errors = Column(0.0, 2)  # their sum and number at familiar loads, for the drift check
+    errors = Column(0.0, 3)  # for drift, at familiar loads: their sum, number, and number at work
 
     def __init__(self, machine: Machine, tracks: Sequence[Track], frame: Frame) -> None:
         super().__init__(len(tracks))
@@ -178,7 +179,8 @@ class Relations(PerSignal):
                     actual, middle, band, spread, moments[:closed], rows.places
                 )
                 errors = np.where(familiar[:closed], (actual - middle) / self._frame.unit, np.nan)
-                self.errors += np.array([np.nansum(errors, 0), (~np.isnan(errors)).sum(0)]).T
+                known, resting = ~np.isnan(errors), self.model.stops.resting(framed[:closed])
+                self.errors += np.array([np.nansum(errors, 0), known.sum(0), (known & ~resting).sum(0)]).T
         return Related(rows, *tables, residuals=residuals)
 
     def review(
@@ -203,6 +205,7 @@ class Relations(PerSignal):
         if self.declared and self.samples.lacks(self.roles.inputs & ~missing, LEAST_SAMPLES):
             self.reopen()
         lost = (standing | lately | self.changed | missing) & (not self.declared)
+        lost = np.isin(self.roles.families, self.roles.families[lost])  # by a feature of its cycles
         needed = needed | self.accepted.any(axis=(1, 2))
         roles = [[self._names[at] for at in np.flatnonzero(flags)] for flags in (lost, needed)]
         if changed or (roles[0] != state.excluded and self._rests_on_any(lost)):
@@ -272,10 +275,11 @@ class Relations(PerSignal):
         return np.asarray((values[1:] - values[0]) * self._frame.unit)
 
     def take_errors(self) -> Floats:
-        """Each signal's mean residual since the last time, in its frame."""
-        total, count = self.errors.T.copy()
+        """Each signal's mean residual since the last time, in its frame. Half-days at rest say
+        nothing of wear, and on one shift they would outvote the others."""
+        total, count, at_work = self.errors.T.copy()
         self.errors[:] = 0
-        return np.asarray(total / np.where(count, count, np.nan))
+        return np.asarray(total / np.where(at_work > AT_WORK * count, count, np.nan))
 
     def relearn(self, signals: Ints) -> None:
         for _, table in self.tables():
