@@ -455,6 +455,19 @@ def test_a_compressor_that_cycles_five_times_as_often_is_raised(cycle):
     assert 0 <= row_of(events[0].time, MINUTE) - 60 * 60 < 60
 
 
+def test_a_compressor_that_stays_loaded_for_longer_is_raised_by_its_share():
+    seconds = np.arange(0, 4 * 86400, 10)
+    demand = 0.35 + wander(len(seconds), 360, 0.03) + 0.2 * (seconds > 80 * 3600)
+    loaded = seconds / 600 % 1 < demand
+    rows = np.column_stack([loaded, 8 + 50 * loaded, 60 + 15 * lagged(1.0 * loaded, 60)])
+    rows[:, 1:] += 0.2 * (noise(len(rows), 2) - 50)
+    signals = ["loaded", "amps", "oil"]
+    events = judge(rows, 10 * SECOND, 2 * DAY // (10 * SECOND), signals, cycle="loaded")
+    assert story(events) == ONCE[:1]
+    assert row_of(events[0].time, HOUR) >= 80
+    assert any("share of each cycle" in one["reason"] for one in events[-1].evidence["onsets"])
+
+
 def test_cycles_do_not_depend_on_batching():
     readings = block(press(peak=0.8))
     watched = machine(["pressure", "shots"], 15_000 * SECOND, cycle="shots")

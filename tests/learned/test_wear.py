@@ -76,3 +76,13 @@ def test_a_reading_that_begins_to_flicker_by_a_count_is_no_wear():
     flickers = np.random.default_rng(0).random(len(rows)) < 0.1 + wear
     rows[:, 2] = np.where(rows[:, 0] > 80, 30, 20) + flickers * (-1) ** np.arange(len(rows))
     assert watch_fan().feed(block(rows, PERIOD)) == []
+
+
+def test_wear_shows_on_a_machine_that_works_one_shift_and_has_no_running_signal():
+    rows, wear = fan(0, 70)
+    day, hour = np.divmod(np.arange(len(rows)) / 2, 24)
+    rows[:, 2] *= 1 - 0.15 * wear
+    rows[(day % 7 > 4) | (hour < 1) | (hour >= 10)] = 0
+    found = raised(watch_fan().feed(block(rows, PERIOD)))
+    assert [(one.kind, names(one)) for one in found] == [("drift", ["s2"])]
+    assert 5 < found[0].signals[0].value < found[0].signals[0].expected

@@ -23,7 +23,7 @@ from offnorm.config.settings import Machine
 from offnorm.signals.arrays import Column, Flags, Floats, Ints, PerSignal, Series, among, share_of
 from offnorm.signals.frame import Frame
 from offnorm.signals.rows import Readings
-from offnorm.signals.tracks import Track
+from offnorm.signals.tracks import OF_TRIGGER, Track
 from offnorm.times import DAY, MINUTE
 
 # Of the margin, from the finest scale: a relation is steadier than its signal, but errs briefly.
@@ -70,6 +70,7 @@ class Anomalies(PerSignal):
         self._positions = {track.name: at for at, track in enumerate(tracks)}
         self._strictness = np.array([STRICTNESS[track.signal.sensitivity] for track in tracks])
         self._rates = np.array([track.is_rate for track in tracks], np.bool_)
+        self._paces = np.array([t.feature in OF_TRIGGER for t in tracks], np.bool_)  # they lead
         self._turns = np.array([track.signal.wraps_at or np.inf for track in tracks])
         judged = np.array([track.judged for track in tracks], np.bool_)
         self._crowd = max(1, int(judged.sum()))
@@ -189,7 +190,9 @@ class Anomalies(PerSignal):
         by_scale, dwells, brief = np.ones((1, 1)), np.zeros(count, np.bool_), np.zeros(count)
         if way == Way.OWN:
             if model and not self._relations.declared:
-                strictness = strictness * np.where(self._relations.followers(), FOLLOWER, 1)
+                strictness = strictness * np.where(
+                    self._relations.followers() & ~self._paces, FOLLOWER, 1
+                )
                 dwells = np.where(self.own.pace.age < WEEK_MS, model.switches, model.thresholded)
                 dwells |= model.stops.known  # one may last for any time
             rates = np.nan_to_num(records[:, Test.HIGH], neginf=0)

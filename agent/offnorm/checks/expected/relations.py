@@ -180,7 +180,9 @@ class Relations(PerSignal):
                 )
                 errors = np.where(familiar[:closed], (actual - middle) / self._frame.unit, np.nan)
                 known, resting = ~np.isnan(errors), self.model.stops.resting(framed[:closed])
-                self.errors += np.array([np.nansum(errors, 0), known.sum(0), (known & ~resting).sum(0)]).T
+                self.errors += np.array(
+                    [np.nansum(errors, 0), known.sum(0), (known & ~resting).sum(0)]
+                ).T
         return Related(rows, *tables, residuals=residuals)
 
     def review(
