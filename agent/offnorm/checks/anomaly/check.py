@@ -39,7 +39,6 @@ LEAST_SWING = 0.05  # of what the load does to a signal: a fit may be that far o
 LEAST_SEASON = 0.1  # of the range of its level: a fit rounds off the bend where a season begins
 WILD_ERROR = 16.0  # spreads: a fit to a night's idling errs by thousands when the shift starts
 WILD_MS = 10 * MINUTE  # of the means that show it: a briefer error may come with every start
-OLD_ERROR = 2.0  # what is kept of that
 LEAST_DAILY = 0.35  # of the range of the signal's level
 FIRST_WEEK = 2.0, 6.0  # times the margin and the least margin more, fading over a week
 FRESH_MS = 7 * DAY
@@ -168,15 +167,16 @@ class Anomalies(PerSignal):
 
     def follow_refit(self, steps: Floats) -> None:
         """A better fit has a smaller spread, in which the same noise is a larger number. And
-        while it is learning, a signal keeps little of the errors of a fit that has been mended."""
+        while it is learning, a signal keeps none of the errors of a fit that has been mended."""
         if not (model := self._relations.model):
             return
         spreads = np.where(model.explains, self._relations.usual_spreads(), self.spread)
         changed = np.flatnonzero(np.abs(spreads - self.spread) > 0)
-        learning = changed[~(self.own.ready & self.load.ready)[changed]]
+        fitted = model.rest_on(np.ones(len(spreads), np.bool_))
+        learning = changed[(fitted & ~(self.own.ready & self.load.ready))[changed]]
         mended = learning[self.load.lasting_level(learning, WILD_MS) > WILD_ERROR]
         for ranges in self.load.ladder.ranges:
-            ranges.cap(mended, OLD_ERROR)
+            ranges.forget(mended)
             ranges.stretch_roughness(changed, (self.spread / spreads)[changed].clip(1e-3, 1e3))
         self.spread[:] = spreads
         self.set_bounds(Way.LOAD, changed[self.load.ready[changed]], steps)

@@ -70,11 +70,6 @@ class Ranges(PerSignal):
         for table in (self.open, self.waiting, self.terms, self.typical):
             table.T[-1][..., signals] *= factors
 
-    def cap(self, signals: Ints, most: float) -> None:
-        for table in (self.open, self.waiting, self.terms):
-            table[signals] = np.minimum(table[signals], most)
-        self.typical[signals] = np.minimum(self.typical[signals], 2 * most)
-
     def discard(self, signals: Ints | int) -> None:
         self.open[signals] = self.waiting[signals] = -np.inf
         self.in_block[signals] = 0
