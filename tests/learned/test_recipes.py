@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from offnorm.checks.expected.labels import labels_among
 from offnorm.checks.expected.lags import CODES, SHAPES, Lags, shares
 from offnorm.times import DAY, MINUTE
 from tests.learned.rig import (
@@ -55,6 +56,22 @@ def test_a_new_recipe_whose_code_lies_among_the_others_is_learned_without_an_ala
     rows[26 * DAY_ROWS :, 2] += 14 * (rows[26 * DAY_ROWS :, 0] == 3)
     (found,) = raised(watch_oven().feed(block(rows, PERIOD)))
     assert row_of(found.time, PERIOD) >= 26 * DAY_ROWS
+
+
+@pytest.mark.parametrize(
+    ("way", "is_label"), [("at random", True), ("in turn", True), ("up and down", False)]
+)
+def test_a_condition_that_goes_up_and_down_through_its_values_is_no_label(way, is_label):
+    turns = np.arange(200)
+    order = {
+        "at random": np.random.default_rng(0).integers(12, size=len(turns)),
+        "in turn": turns % 12,
+        "up and down": np.abs(turns % 22 - 11),
+    }[way].repeat(2)
+    lags = np.zeros((len(order), 1, SHAPES, 1))
+    lags[:, 0, CODES, 0] = order
+    found = labels_among(np.column_stack([order, HEAT[order]]), lags, np.array([0]))
+    assert bool(found) == is_label
 
 
 def test_status_says_that_a_new_recipe_needs_more_evidence():

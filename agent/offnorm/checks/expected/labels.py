@@ -3,12 +3,13 @@
 import numpy as np
 
 from offnorm.checks.expected.lags import CODES, FINER_MS, LAGS_MS, shares
-from offnorm.signals.arrays import Floats, Ints
+from offnorm.signals.arrays import Floats, Ints, share_of
 
 FEWEST_CODES, MOST_CODES = 3, 40  # a straight line fits two
 SAMPLES = 3, 16  # of a code: the fewest, and those that make it familiar
 COVERED = 0.8  # of the samples
 DISORDER = 0.2  # with less, the numbers say enough
+NEAR, EITHER_WAY = 0.2, 0.25  # of the codes, and of the changes
 NEW = 3.0  # deviations, as which a code that was never sampled counts
 ALIKE = 1e-3  # of the least distance between two codes
 TERM_LAGS_MS = np.append(0, FINER_MS)
@@ -63,9 +64,17 @@ def labels_among(scaled: Floats, lags: Floats, main: Ints) -> list[Labels]:
         if len(codes) < FEWEST_CODES or counts.sum() < COVERED * len(held):
             continue
         means = (held == codes[:, None]) @ np.nan_to_num(np.delete(scaled, main, 1))
-        if _disorder(codes, means / counts[:, None]) > DISORDER:
+        if _disorder(codes, means / counts[:, None]) > DISORDER and not _is_measured(codes, held):
             found.append(Labels(main, at, codes, counts))
     return found
+
+
+def _is_measured(codes: Floats, held: Floats) -> bool:
+    """A temperature in whole degrees has few values too, but goes up and down through them."""
+    moves = np.diff(codes.searchsorted(held[np.isin(held, codes)]))
+    moves = moves[moves != 0]
+    either_way = min((moves > 0).mean(), (moves < 0).mean()) > EITHER_WAY
+    return bool(either_way and share_of(np.abs(moves), 0.5) < NEAR * len(codes))
 
 
 def _disorder(codes: Floats, means: Floats) -> float:
