@@ -73,6 +73,24 @@ class Plant:
         return np.where(self.rows < repair, severity, 0)
 
 
+class WornPlant(Plant):
+    """Has one of its machine's four faults, by the seed, which grows from day 20 to day 50."""
+
+    def __init__(self, seed: list[int], row_seconds: int, days: int) -> None:
+        super().__init__(seed, row_seconds, days)
+        self._skips = seed[0] % 4
+
+    def fault(
+        self, name: str, ramp: float, hours: float, deadline: float, shows: np.ndarray | bool = True
+    ) -> np.ndarray:
+        self._skips -= 1
+        if self._skips != -1:
+            return np.zeros(len(self.rows))
+        first = 20 * 24 * self.per_hour
+        self.events.append((first, len(self.rows), len(self.rows), name))
+        return ((self.rows - first) / (30 * 24 * self.per_hour)).clip(0, 1)
+
+
 def boiler(p: Plant) -> tuple[Signals, Signals]:
     """A modulating gas boiler whose burner stops when demand is under its turndown."""
     demand = 0.52 + 0.26 * p.daily(7) + 0.16 * p.sway(2)
@@ -189,12 +207,18 @@ Machine = Callable[[Plant], tuple[Signals, Signals]]
 
 
 def write_set(
-    folder: Path, machines: list[Machine], seed: int, row_seconds: int, learn_days: int, days: int
+    folder: Path,
+    machines: list[Machine],
+    seed: int,
+    row_seconds: int,
+    learn_days: int,
+    days: int,
+    kind: type[Plant] = Plant,
 ) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     series = {}
     for machine in machines:
-        plant = Plant([seed, *machine.__name__.encode()], row_seconds, days)
+        plant = kind([seed, *machine.__name__.encode()], row_seconds, days)
         conditions, others = machine(plant)
         columns = {"timestamp": plant.stamps, **conditions, **others}
         rows = zip(*(column.astype(str) for column in columns.values()), strict=True)

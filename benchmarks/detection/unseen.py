@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from benchmarks.detection.machines import Plant, Signals, parse_arguments, write_set
+from benchmarks.detection.machines import Plant, Signals, WornPlant, parse_arguments, write_set
 
 
 def billet_heater(p: Plant) -> tuple[Signals, Signals]:
@@ -217,4 +217,5 @@ if __name__ == "__main__":
     faulty += [francis_turbine, precipitator, uv_reactor, fibre_laser]
     healthy = [gas_turbine, heating_substation]
     write_set(args.out / "unseen", faulty, args.seed, 60, learn_days=7, days=33)
+    write_set(args.out / "unseen-wear", faulty, args.seed, 300, 7, days=70, kind=WornPlant)
     write_set(args.out / "unseen-seasons", healthy, args.seed, 1800, learn_days=28, days=730)
