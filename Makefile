@@ -24,7 +24,7 @@ demo: .venv/.product
 	$(BIN)/offnorm demo $(if $(BROKER),--broker '$(BROKER)')
 
 test: test-programs
-	@echo 'Testing. Each of four parts reports as it ends, within about five minutes.'
+	@echo 'Testing. Each of four parts reports as it ends, within five to ten minutes.'
 	@$(MAKE) --jobs --output-sync --no-print-directory lint test-lowest test-logic test-live
 
 # These only compute, so they take the time that the others spend waiting for daemons and brokers.

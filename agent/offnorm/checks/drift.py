@@ -1,4 +1,4 @@
-"""Slow wear: the last week against the first two, half-day by half-day."""
+"""Slow wear: the last week against the first two, in level and in roughness."""
 
 from collections.abc import Iterator, Mapping, Sequence
 

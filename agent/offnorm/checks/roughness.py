@@ -15,7 +15,7 @@ from offnorm.times import DAY
 
 SPREADS = 2.0  # the least tolerance: white noise moves by 0.8 from row to row, and wander by less
 ROUGHER = 4.0  # times the move of the first two weeks
-COUNTS = 3.0
+COUNTS = 3.0  # as a reading may begin to flicker by one either way
 
 
 class Roughness(PerSignal):
