@@ -52,7 +52,7 @@ class Roughness(PerSignal):
             signal=SignalValue(track.signal.name, value, expected, track.units),
             since=time - 7 * DAY // 2,
             summary=f"{track.opening} has slowly become erratic: at a like load it typically moves "
-            f"by {by}{f', past its bound of {most}' * (sizes.change(move) != most)}.",
+            f"by {by}{sizes.past(0, bound, move)}.",
             reason=f"{track.subject}: over the last days, what its load leaves over has typically "
             f"moved by {by} at a time, where the first two weeks allow {most}.",
             measured=move,

@@ -171,14 +171,16 @@ class Anomalies(PerSignal):
         if not (model := self._relations.model):
             return
         spreads = np.where(model.explains, self._relations.usual_spreads(), self.spread)
-        changed = np.flatnonzero(np.abs(spreads - self.spread) > 0)
+        factors, changed = self.spread / spreads, np.flatnonzero(np.abs(spreads - self.spread) > 0)
+        self.spread[:] = spreads
+        if not len(changed):
+            return
         fitted = model.rest_on(np.ones(len(spreads), np.bool_))
         learning = changed[(fitted & ~(self.own.ready & self.load.ready))[changed]]
         mended = learning[self.load.lasting_level(learning, WILD_MS) > WILD_ERROR]
         for ranges in self.load.ladder.ranges:
             ranges.forget(mended)
-            ranges.stretch_roughness(changed, (self.spread / spreads)[changed].clip(1e-3, 1e3))
-        self.spread[:] = spreads
+            ranges.stretch_roughness(changed, factors[changed].clip(1e-3, 1e3))
         self.set_bounds(Way.LOAD, changed[self.load.ready[changed]], steps)
 
     def set_bounds(self, way: Way, signals: Ints, steps: Floats) -> None:

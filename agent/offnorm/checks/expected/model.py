@@ -12,9 +12,9 @@ from offnorm.methods.exact import best_cut
 from offnorm.signals.arrays import Flags, Floats, Ints, share_of
 
 LEAST_SAMPLES = 48
-BY_LABEL = 0.75  # the same for the many terms of a recipe's codes
 TERMS, PER_CODE, MOST_TERMS = 16, 2, 64
 GAIN = 0.5  # a relation that nobody declared must leave less than this of the error
+BY_LABEL = 0.75  # the same for the many terms of a recipe's codes
 SWINGS = 6  # a signal that has shown fewer needs a closer fit
 GROUP = 48  # neighbours in the config, among which partners are sought
 MOST_MISSING = 0.05  # of an input's samples
