@@ -61,7 +61,7 @@ def apply(checks: Learned, accepted: Sequence[tuple[int, Acceptance]]) -> None:
             own[signal] = _larger(own.get(signal), np.array(added).reshape(-1, len(Test)))
         if one.kind == "anomaly":
             # Either way, since the first weeks may be learned at either level.
-            reach = np.array([1, 1, 0]) * one.reach / checks.frame.unit[signal]
+            reach = np.array([1, 1, 0, 0]) * one.reach / checks.frame.unit[signal]
             shifts.setdefault(signal, []).extend([reach, -reach])
             side = relations.accepted[signal, int(one.at_load[0] > 0)]
             side[:], relations.changed[signal] = np.maximum(side, np.abs(one.at_load)), True

@@ -21,7 +21,8 @@ from offnorm.signals.frame import Frame
 from offnorm.signals.tracks import Track
 from offnorm.times import DAY
 
-OWN, LEFT_OVER, ROUGHNESS = range(3)  # what may drift
+# What may drift: the level as it is and at a like load, then the roughness in the same two ways
+OWN, LEFT_OVER, ROUGHNESS, MEASURES = 0, 1, 2, 4
 SCATTER, STEPS = 2.0, 1.5  # times the noise, and counts: the least tolerance
 FIRM = 2.0, 1.5  # times the least tolerance: without conditions, and with them
 CLOSE = 0.25, 0.5  # of its error, the most that a relation may leave for that
@@ -41,17 +42,23 @@ class Drift(PerSignal):
     found_in = Column(OWN, dtype=np.int8)
     carried = Column(0.0)  # how far its load has lately moved it
     floor = Column(0.0)  # of the tolerance at a like load
-    shifts = Column(np.nan, 3)  # the latest, of each that may drift
+    shifts = Column(np.nan, MEASURES)  # the latest, of each that may drift
     furthest = Column(0.0, 2, dtype=np.float32)  # of the two levels, while a drift stands
     allowed = Column(0.0, 2, dtype=np.float32)  # since an alarm turned out to be the weather's
 
     def __init__(
-        self, tracks: Sequence[Track], frame: Frame, relations: Relations, load: Baseline
+        self,
+        tracks: Sequence[Track],
+        frame: Frame,
+        relations: Relations,
+        own: Baseline,
+        load: Baseline,
     ) -> None:
         super().__init__(len(tracks))
         self._tracks, self._frame, self._relations = tracks, frame, relations
         self.own, self.residual = Weeks(len(tracks)), Weeks(len(tracks))
-        self.slow, self.rough = SlowShare(len(tracks)), Roughness(len(tracks), relations, load)
+        self._baseline, self.slow = own, SlowShare(len(tracks))
+        self.rough = [Roughness(len(tracks), one, relations, one is load) for one in (own, load)]
         self.ebbs: dict[str, Ebb] = {}  # by the name of each track whose drift stands
         self.accepted: Mapping[int, Sequence[Floats]] = {}  # shifts, by signal
         self._judged = np.array([track.judged for track in tracks], np.bool_)
@@ -62,11 +69,11 @@ class Drift(PerSignal):
         yield "own", self.own
         yield "residual", self.residual
         yield "slow", self.slow
-        yield "rough", self.rough
+        yield from zip(("own rough", "residual rough"), self.rough, strict=True)
 
     def at_load(self) -> Flags:
         """The signals whose standing drift rests on their relation."""
-        return np.asarray(~np.isnan(self.crossed) & (self.found_in != OWN))
+        return np.asarray(~np.isnan(self.crossed) & (self.found_in % 2 == LEFT_OVER))
 
     def wait_for_season(self, signals: Ints, ranges: Floats) -> None:
         """Their first two weeks showed little of the year, in which they cover these ranges."""
@@ -75,11 +82,9 @@ class Drift(PerSignal):
         self.allowed[signals] = (NEXT_YEAR * ranges / self._frame.unit[signals])[:, None]
         self.allowed[signals, 1] *= ~self._relations.followers()[signals]
 
-    def close_half_day(
-        self, half_day: int, means: Floats, own: Baseline, seasonal: Flags, time: int
-    ) -> list[News]:
+    def close_half_day(self, half_day: int, means: Floats, time: int) -> list[News]:
         """`means` are in the frame, and NaN for signals that had none or were in alarm."""
-        relations, model = self._relations, self._relations.model
+        own, relations, model = self._baseline, self._relations, self._relations.model
         least = np.maximum(SCATTER * own.noise, STEPS * relations.resolution) / self._frame.unit
         errors = np.where(np.isnan(means), np.nan, relations.take_errors())
         spread = SCATTER * model.usual_spreads if model else least
@@ -94,12 +99,12 @@ class Drift(PerSignal):
             self.own.add(half_day, means, least, chance, standing),
             self.residual.add(half_day, errors, floor, chance, standing),
         )
-        moves, most = self.rough.measure(seasonal)
-        self.shifts[:] = shifts = np.array([*(found.shift for found in both), moves]).T
+        swings = [rough.close_half_day() for rough in self.rough]
+        self.shifts[:] = shifts = np.array([*(found.shift for found in both), *swings]).T
         for signal, accepted in self.accepted.items():
-            normal = np.nan_to_num([np.zeros(3), *accepted])
+            normal = np.nan_to_num([np.zeros(MEASURES), *accepted])
             shifts[signal] -= shifts[signal].clip(normal.min(axis=0), normal.max(axis=0))
-        tolerances = np.array([*(found.tolerance for found in both), most]).T
+        tolerances = np.array([*(found.tolerance for found in both), *np.ones_like(swings)]).T
         # A good relation has taken out what would roam with the seasons.
         firm = FIRM[relations.declared] * floor + UNREST * both[1].unrest
         close = relations.followers(CLOSE[relations.declared])
@@ -115,7 +120,7 @@ class Drift(PerSignal):
         scores = np.nan_to_num(np.abs(shifts) / np.maximum(tolerances, 1e-30))
         scores[~(own.ready & self._judged)] = 0
         if relations.declared and model:
-            scores[model.explains, 0] = 0
+            scores[model.explains, OWN::2] = 0
 
         for signal in np.argsort(-scores.max(axis=1), kind="stable").tolist():
             if not (standing[signal] or scores[signal].max() > 1):
@@ -123,14 +128,16 @@ class Drift(PerSignal):
             track, fresh = self._tracks[signal], not standing[signal]
             if fresh:
                 if model and model.rest_on(standing)[signal]:  # a partner has drifted, not this one
-                    scores[signal, LEFT_OVER:] = 0
+                    scores[signal, LEFT_OVER::2] = 0
                 if scores[signal].max() <= 1:
                     continue
                 self.found_in[signal] = scores[signal].argmax()
                 self.crossed[signal] = tolerances[signal, self.found_in[signal]]
                 standing[signal] = True
-            if (which := self.found_in.item(signal)) == ROUGHNESS:
-                member = self.rough.explain(track, signal, self.crossed.item(signal), time)
+            if (which := self.found_in.item(signal)) >= ROUGHNESS:
+                member = self.rough[which % 2].explain(
+                    track, signal, self.crossed.item(signal), time
+                )
             else:
                 member = self._explain(signal, both[0], self.shifts.item(signal, which), time)
             if signal in endings or abs(shifts[signal, which]) < self.crossed[signal] / 2:
@@ -156,7 +163,7 @@ class Drift(PerSignal):
         standing, earlier, endings = ~np.isnan(self.crossed), self.ebbs, {}
         self.furthest[:] = np.fmax(self.furthest, np.abs(shifts)) * standing[:, None]
         self.ebbs, followers = {}, self._relations.followers()
-        for signal in np.flatnonzero(standing & (self.found_in != ROUGHNESS)).tolist():
+        for signal in np.flatnonzero(standing & (self.found_in < ROUGHNESS)).tolist():
             name, which = self._tracks[signal].name, self.found_in.item(signal)
             ebb = self.ebbs[name] = earlier.get(name) or Ebb(both[which].reference.item(signal))
             if not np.isnan(value := latest[which].item(signal)):

@@ -56,7 +56,7 @@ class Learned(PerSignal):
         self.daily = Daily(watched & (not self.relations.declared), self.frame)
         self.anomalies = Anomalies(machine, tracks, self.frame, self.relations)
         self.stuck = Stuck(tracks, self.anomalies.own.pace)
-        self.drift = Drift(tracks, self.frame, self.relations, self.anomalies.load)
+        self.drift = Drift(tracks, self.frame, self.relations, *self.anomalies.baselines[:2])
         conditions, running = machine.detection.conditions, machine.detection.running
         self.run_down = RunDown(len(tracks), machine.position(running.signal)) if running else None
         self._followed = np.array(
@@ -118,7 +118,7 @@ class Learned(PerSignal):
         relations.samples.state.spoiled |= bool(troubled.any())
         if ended is not None and ended != schedule.half_day:
             means = np.where(self.spoiled, np.nan, self.daily.close_half_day(ended))
-            news = self.drift.close_half_day(ended, means, own, anomalies.seasons.known(), time)
+            news = self.drift.close_half_day(ended, means, time)
             self.spoiled[:] = False
 
         self._review_anomalies(moment, eventful, ending)
@@ -182,6 +182,8 @@ class Learned(PerSignal):
         if len(seasonal := np.flatnonzero(np.isin(lessons, OF_WEATHER))):
             self.drift.wait_for_season(seasonal, anomalies.ranges(seasonal))
         self.daily.wait_a_week(lessons > First.NONE)
+        for rough in self.drift.rough:
+            rough.forget(np.flatnonzero(lessons))
         self.relations.samples.state.taught = bool(lessons.any())
         self.relations.samples.state.mixed = bool(anomalies.seasons.shown.any())
         lessons[:] = First.NONE

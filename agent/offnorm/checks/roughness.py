@@ -1,4 +1,4 @@
-"""Wear that makes a signal ever rougher at a like load, too slowly for its records to notice."""
+"""Wear that makes a signal ever rougher, too slowly for its records to notice."""
 
 import numpy as np
 
@@ -6,58 +6,99 @@ from offnorm.alarms.findings import SignalValue
 from offnorm.alarms.incidents import Member
 from offnorm.alarms.measure import Measure
 from offnorm.checks.anomaly.baseline import Baseline
+from offnorm.checks.anomaly.ranges import LEVEL, widths
+from offnorm.checks.anomaly.scales import Test
+from offnorm.checks.expected.daily import HALVES
 from offnorm.checks.expected.relations import Relations
-from offnorm.checks.expected.samples import REFERENCE_MS
 from offnorm.checks.words import Figures, reported
 from offnorm.signals.arrays import Column, Flags, Floats, PerSignal
 from offnorm.signals.tracks import Track
-from offnorm.times import DAY
+from offnorm.times import DAY, HOUR, rough_duration
 
-SPREADS = 2.0  # the least tolerance: white noise moves by 0.8 from row to row, and wander by less
-ROUGHER = 4.0  # times the move of the first two weeks
+ROUGHER = 3.0  # times the typical swing of the first two weeks
 COUNTS = 3.0  # as a reading may begin to flicker by one either way
+SPREADS = 2.0  # at a like load: white noise moves by 0.8 from row to row, and wander by less
+GROWN = 0.2  # of the range that a signal has gained, as it is rougher where it works harder
+LONGEST_MS = 1.5 * HOUR  # span: slower swings are the weather's and the day's
 
 
 class Roughness(PerSignal):
-    """The typical move of what is left over, in spreads, which a new season leaves as it is."""
+    """Of each signal as it is, or of what its load leaves over, at each scale."""
 
-    first = Column(np.nan, dtype=np.float32)
+    age = Column(0, dtype=np.int16)  # half-days of the reference
+    first_range = Column(np.nan, dtype=np.float32)
 
-    def __init__(self, count: int, relations: Relations, load: Baseline) -> None:
+    def __init__(self, count: int, baseline: Baseline, relations: Relations, at_load: bool) -> None:
         super().__init__(count)
-        self._relations, self._load = relations, load
+        self._baseline, self._relations, self._at_load = baseline, relations, at_load
 
-    def measure(self, seasonal: Flags) -> tuple[Floats, Floats]:
-        """Gives each signal's move and its tolerance. A season, or a change that was accepted,
-        may have made it rougher than anything that its fit has seen."""
-        relations, moves = self._relations, self._load.noise
-        young = self._load.pace.age < REFERENCE_MS
-        self.first[young] = moves[young]
-        counts = COUNTS * relations.resolution / relations.usual_spreads()
-        tolerances = np.maximum(np.fmax(SPREADS, counts), ROUGHER * self.first)
-        return moves, np.where(seasonal | relations.changed, np.inf, tolerances)
+    def close_half_day(self) -> Floats:
+        """Gives each signal's swing as a share of its tolerance, at the scale where that is most."""
+        baseline, scales = self._baseline, self._baseline.ladder.ranges
+        if not scales:
+            return np.zeros(len(self.age))
+        self.age += (self.age < 2 * HALVES) & ~np.isnan(baseline.noise)
+        young = (self.age < 2 * HALVES) | ~baseline.ready | (baseline.pace.age < baseline.rescaled)
+        signals, steps = np.flatnonzero(young), np.zeros(young.sum())
+        self.first_range[signals] = self._ranges()[signals]
+        for ranges in scales:
+            # A machine that switches may come to do so more often, as a boiler does in winter.
+            records = ranges.records(signals)
+            seen = np.maximum(records[:, Test.ROUGH], steps)
+            ranges.most_swing[signals] = np.maximum(ROUGHER * ranges.swing[signals], seen)
+            steps = np.maximum(steps, records[:, Test.STEP])
+        return np.asarray(np.fmax.reduce(np.divide(*self._swings()), axis=0, initial=0))
 
-    def explain(self, track: Track, signal: int, tolerance: float, time: int) -> Member:
-        relations = self._relations
-        spread = relations.usual_spreads().item(signal)
-        move, bound = spread * self._load.noise.item(signal), spread * tolerance
-        sizes = Figures(track, move, bound)
-        by, most = sizes.with_units(sizes.change(move)), sizes.change(bound)
-        value, expected = (
-            reported(track, of[signal]) for of in (relations.held, relations.expected)
-        )
-        what = "typical moves{}, taken to a like load"
+    def explain(self, track: Track, signal: int, share: float, time: int) -> Member:
+        """`share` is that of its tolerance at which it was raised."""
+        relations, ladder = self._relations, self._baseline.ladder
+        swings, tolerances = (table[:, signal] for table in self._swings())
+        scale = int(np.nan_to_num(swings / tolerances).argmax())
+        unit = relations.usual_spreads().item(signal) if self._at_load else 1
+        swing, bound = unit * swings.item(scale), unit * share * tolerances.item(scale)
+        sizes = Figures(track, swing, bound)
+        by, most = sizes.with_units(sizes.change(swing)), sizes.change(bound)
+        span = rough_duration(round(ladder.sizes[scale, signal] * ladder.pace.period[signal]))
+        how = f"swings by {by} within {span}" if scale else f"moves by {by} at a time"
+        load = " at a like load" if self._at_load else ""
+        value = reported(track, relations.held[signal])
+        expected = reported(track, relations.expected[signal]) if self._at_load else None
+        what = f"typical swings{{}}{load}"
         return Member(
             kind="drift",
             signal=SignalValue(track.signal.name, value, expected, track.units),
             since=time - 7 * DAY // 2,
-            summary=f"{track.opening} has slowly become erratic: at a like load it typically moves "
-            f"by {by}{sizes.past(0, bound, move)}.",
-            reason=f"{track.subject}: over the last days, what its load leaves over has typically "
-            f"moved by {by} at a time, where the first two weeks allow {most}.",
-            measured=move,
+            summary=f"{track.opening} has slowly become erratic:{load} it typically {how}"
+            f"{sizes.past(0, bound, swing)}.",
+            reason=f"{track.subject}: over the last days it typically {how}{load}, where the "
+            f"first two weeks allow {most}.",
+            measured=swing,
             low=0,
             high=bound,
-            measure=Measure.of(track, time, what, np.array([move]), 1, True, sizes.per_hour),
-            gist=("rough", move),
+            measure=Measure.of(track, time, what, np.array([swing]), 1, True, sizes.per_hour),
+            gist=("rough", swing),
         )
+
+    def _ranges(self) -> Floats:
+        """Of the longest means that are judged, which noise and hunting hardly widen."""
+        ladder, signals = self._baseline.ladder, np.arange(len(self.age))
+        ranges = np.array([widths(one.records(signals))[:, LEVEL] for one in ladder.ranges])
+        return np.asarray(ranges[self._judged().sum(axis=0) - 1, signals])
+
+    def _judged(self) -> Flags:
+        """By scale and signal."""
+        ladder = self._baseline.ladder
+        spans = ladder.sizes * ladder.pace.period
+        return np.asarray((ladder.sizes == 1) | (spans > 0) & (spans <= LONGEST_MS))
+
+    def _swings(self) -> tuple[Floats, Floats]:
+        """By scale and signal: the typical ones, and their tolerances."""
+        ladder, relations = self._baseline.ladder, self._relations
+        swings, most = np.array(
+            [(one.swing, one.most_swing) for one in ladder.ranges], float
+        ).swapaxes(0, 1)
+        least = COUNTS * relations.resolution + 1e-300
+        if self._at_load:
+            least = np.fmax(least / relations.usual_spreads(), SPREADS)
+        most = np.maximum(most, least) + GROWN * (self._ranges() - self.first_range).clip(0)
+        return swings, np.where(self._judged(), most, np.inf)

@@ -45,8 +45,8 @@ class Allowance:
 class Baseline(PerSignal):
     ready = Column(False)
     noise = Column(np.nan)  # the typical move between readings
-    moves = Column(0.0, 4)  # in the open block: their sum and number, then those for `smooth`
     smooth = Column(0.0, 2)  # the sum and number of its windows' smoothness
+    open_smooth = Column(0.0, 2)  # the same in the open block
     block_began = Column(0, 2)  # at what age, and after how many readings
     term_began = Column(0, 2)
     rescaled = Column(0)  # the age until which the tests that a new period spoiled learn again
@@ -70,21 +70,19 @@ class Baseline(PerSignal):
         for ranges, windows in zip(self.ladder.ranges, look.windows, strict=False):
             ranges.collect(windows)
         runs, moves = look.series.runs, look.windows[0].tests[Test.ROUGH]
-        known = ~np.isnan(moves)
-        self.moves[runs.signals, :2] += runs.sums(np.array([np.where(known, moves, 0), known])).T
         if (self.block_began[runs.signals, 0] < 2 * margins.SWING_MS).any():
             steps = look.windows[0].tests[Test.STEP]
             smooth = np.nan_to_num(
                 1 - np.minimum(moves, steps) / np.where(steps > 0, steps, np.nan)
             )
-            self.moves[runs.signals, 2:] += runs.sums(np.array([smooth, ~np.isnan(steps)])).T
+            self.open_smooth[runs.signals] += runs.sums(np.array([smooth, ~np.isnan(steps)])).T
 
     def skip(self, look: Look | None, signal: int, place: int, calm_ms: float = 0) -> Floats:
-        self.moves[signal] = 0
+        self.open_smooth[signal] = 0
         return self.ladder.skip(look, signal, place, calm_ms)
 
     def drop_open(self, look: Look, place: int) -> None:
-        self.moves[:] = 0
+        self.open_smooth[:] = 0
         self.ladder.drop_open(look, place)
 
     def discard(self, signals: Ints) -> None:
@@ -237,10 +235,9 @@ class Baseline(PerSignal):
         pace = self.pace
         pace.learn(signals)
         fineness = np.nan_to_num(pace.finest[signals, 0], posinf=0)
-        total, count = self.moves[signals, :2].T
-        self.smooth[signals] += self.moves[signals, 2:]
-        noise = blend(self.noise[signals], total / np.where(count, count, np.nan), fineness)
-        self.noise[signals], self.moves[signals], self.block_began[signals] = noise, 0, now
+        self.smooth[signals] += self.open_smooth[signals]
+        noise = blend(self.noise[signals], self.ladder.ranges[0].mean_move(signals), fineness)
+        self.noise[signals], self.open_smooth[signals], self.block_began[signals] = noise, 0, now
         lasted = now - self.term_began[signals] >= (max(TERM_MS, self._learn_ms), TERM_READINGS)
         aged = lasted.all(axis=1) & self.ready[signals]
         self.term_began[signals[aged]] = now[aged]

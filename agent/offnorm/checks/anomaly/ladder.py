@@ -15,7 +15,6 @@ from offnorm.checks.anomaly.scales import (
     REACH,
     Means,
     Scale,
-    Test,
     Windows,
     first_sizes,
 )
@@ -126,7 +125,7 @@ class Ladder(PerSignal):
     def drop_open(self, look: Look, place: int) -> None:
         """Learn nothing of any signal from the open block up to a place."""
         for ranges in self.ranges:
-            ranges.open[:], ranges.in_block[:] = -np.inf, 0
+            ranges.open[:], ranges.in_block[:], ranges.swings[:] = -np.inf, 0, 0
         for windows in look.windows:
             windows.tests[:, look.series.places[windows.origins] <= place] = np.nan
 
@@ -135,7 +134,7 @@ class Ladder(PerSignal):
         for table in (*self.scales[1:], *self.ranges[1:]):
             table.forget(signals)
         for ranges in self.ranges[:1]:
-            ranges.drop(signals, [Test.STEP, Test.ROUGH])
+            ranges.drop_moves(signals)
 
     def extend(self) -> None:
         """Give each signal the scales that its period allows and its age has reached."""

@@ -24,6 +24,9 @@ class Ranges(PerSignal):
     typical = Column(np.nan, len(MEASURES))  # the width of one block
     in_block = Column(0, len(MEASURES), dtype=np.int32)
     seen = Column(0, len(MEASURES), dtype=np.float32)
+    swings = Column(0.0, 2, dtype=np.float64)  # of the open block: their sum, and those over 0
+    swing = Column(np.nan, dtype=np.float32)  # the typical mean of those
+    most_swing = Column(np.nan, dtype=np.float32)  # that the first weeks allow
 
     def records(self, signals: Ints | int) -> Floats:
         records: Floats = self.terms[signals].max(axis=-2).astype(float)
@@ -34,10 +37,17 @@ class Ranges(PerSignal):
         extremes = np.fmax.reduceat(tests, runs.starts, axis=1).T
         self.open[runs.signals] = np.fmax(self.open[runs.signals], extremes)
         unknown = np.isnan(tests)
-        counts = runs.counts[:, None]
+        counts, swings = runs.counts[:, None], tests[Test.ROUGH]
         if unknown.any():
             counts = counts - runs.sums(unknown[MEASURES].astype(np.int32)).T
+            swings = np.where(unknown[Test.ROUGH], 0, swings)
         self.in_block[runs.signals] += counts
+        self.swings[runs.signals] += runs.sums(np.array([swings, swings > 0])).T
+
+    def mean_move(self, signals: Ints) -> Floats:
+        """In the open block."""
+        counts = self.in_block[signals, -1]
+        return np.asarray(self.swings[signals, 0] / np.where(counts, counts, np.nan))
 
     def close(self, signals: Ints, at_once: Flags, fineness: Floats, judged: bool) -> None:
         """End a block. A change of `fineness` is too small to tell anything. Where the series is
@@ -47,6 +57,10 @@ class Ranges(PerSignal):
         blended = blend(typical, widths(extremes), 2 * fineness[:, None])
         self.typical[signals] = np.where(whole, blended, typical)
         closed = whole | at_once[:, None]
+        total, count = self.swings[signals].T
+        swings = total / np.where(count >= LEAST_IN_BLOCK[-1], count, np.nan)
+        self.swing[signals] = blend(self.swing[signals], swings, fineness)
+        self.swings[signals] *= ~closed[:, -1:]
         self.seen[signals] += self.in_block[signals] * closed
         self.in_block[signals] *= ~closed
 
@@ -69,16 +83,18 @@ class Ranges(PerSignal):
     def stretch_roughness(self, signals: Ints, factors: Floats) -> None:
         for table in (self.open, self.waiting, self.terms, self.typical):
             table.T[-1][..., signals] *= factors
+        for column in (self.swings[:, 0], self.swing, self.most_swing):
+            column[signals] *= factors
 
     def discard(self, signals: Ints | int) -> None:
         self.open[signals] = self.waiting[signals] = -np.inf
-        self.in_block[signals] = 0
+        self.in_block[signals] = self.swings[signals] = 0
 
-    def drop(self, signals: Ints, tests: list[Test]) -> None:
+    def drop_moves(self, signals: Ints) -> None:
+        """Forget steps and roughness, which are the last two of the tests and of the measures."""
         for name, column in self.columns().items():
             table = getattr(self, name)
-            for index in tests if table.shape[-1] == len(Test) else OF_TESTS[tests]:
-                table[signals, ..., index] = column.blank
+            (table[..., -2:] if column.shape else table)[signals] = column.blank
 
 
 def blend(typical: Floats, found: Floats, fineness: Floats) -> Floats:
