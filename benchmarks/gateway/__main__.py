@@ -16,13 +16,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks import replay
-from benchmarks.gateway import flood, live, long_runs, peers
+from benchmarks.gateway import crash, flood, live, long_runs, peers
 from benchmarks.gateway.plant import Plant
 from tests.support.certificates import Authority
 from tests.support.mosquitto import Mosquitto
 
 POLLING = {"polling": 10, "conditions": 10, "fresh": 10, "tls": 10, "tenfold": 100}  # machines
-PARTS = (*POLLING, "modpoll", "mqtt", "flash", "month", "replay")
+PARTS = (*POLLING, "crash", "modpoll", "mqtt", "flash", "month", "replay")
 
 
 @contextmanager
@@ -44,6 +44,11 @@ def run(part, seconds, folder):
             bare, own = live.measure(plant, broker, folder, seconds, fresh, authority, conditions)
         report(part, "bare loop", bare)
         report(part, "offnorm", own)
+    elif part == "crash":
+        for conditions in (0, 2):
+            with scratch() as own, Plant(10).running() as plant, Mosquitto(own) as broker:
+                figures = crash.measure(plant, broker, own, seconds, conditions)
+            report(part, f"{conditions} conditions", figures)
     elif part == "modpoll":
         program = peers.install_modpoll(folder / "modpoll")
         for machines in (10, 100):

@@ -16,10 +16,10 @@ from offnorm.times import DAY, HOUR, SECOND
 from offnorm_drivers.block import Block
 
 
-def age(config_dir, load=common_load):
+def age(config_dir, load=common_load, ago=0):
     gateway = load_gateway(config_dir)
     gateway.data_dir.mkdir(exist_ok=True)
-    now = round(time.time() * SECOND)
+    now = round(time.time() * SECOND) - ago
     learn(gateway, now, _fill_buffer(gateway, now), load)
 
 

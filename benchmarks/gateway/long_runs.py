@@ -19,7 +19,7 @@ from tests.support.clock import VirtualClock
 from tests.support.daemon import Daemon
 
 
-def _live_through(recorder, clock, length, step, rows_for):
+def live_through(recorder, clock, length, step, rows_for):
     for _ in range(length // step):
         times = np.arange(clock.time + SECOND, clock.time + step + 1, SECOND)
         clock.time += step
@@ -41,10 +41,10 @@ def flash(folder):
         return healthy(random, len(times), common_load(times / SECOND))
 
     with closing(Recorder(gateway, clock)) as recorder:
-        _live_through(recorder, clock, 10 * MINUTE, step, rows_for)
+        live_through(recorder, clock, 10 * MINUTE, step, rows_for)
         os.sync()
         before, stored = meter.bytes_written(os.getpid()), recorder.buffer.stored
-        _live_through(recorder, clock, 2 * HOUR, step, rows_for)
+        live_through(recorder, clock, 2 * HOUR, step, rows_for)
         written, readings = (
             meter.bytes_written_since(os.getpid(), before),
             recorder.buffer.stored - stored,
@@ -68,7 +68,7 @@ def month(folder):
 
     with closing(Recorder(gateway, clock)) as recorder:
         for day in range(1, 31):
-            _live_through(recorder, clock, DAY, 5 * MINUTE, rows_for)
+            live_through(recorder, clock, DAY, 5 * MINUTE, rows_for)
             if day % 5 == 0:
                 disk = sum(file.stat().st_size for file in folder.iterdir())
                 by_day[day] = {
