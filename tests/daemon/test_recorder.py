@@ -15,6 +15,7 @@ from offnorm.config.settings import Gateway, Limits, Running
 from offnorm.daemon import overview
 from offnorm.daemon.inbox import MOST_READINGS, Inbox
 from offnorm.daemon.recorder import Recorder
+from offnorm.engine.engine import Engine
 from offnorm.store.history import AlarmHistory
 from offnorm.store.state import StateStore
 from offnorm.times import MINUTE
@@ -54,6 +55,26 @@ def test_crashes_change_no_decision(tmp_path, crashes):
     undisturbed = run(tmp_path / "undisturbed", set())
     assert [event[1] for event in undisturbed] == ["raised", "cleared", "raised"]
     assert run(tmp_path / "crashing", crashes) == undisturbed
+
+
+def test_readings_held_through_a_long_recovery_are_judged_turn_by_turn():
+    gateway = Gateway(name="g", machines=(machine(signal(), detection=learning(600)),))
+
+    def story(recovery_ends):
+        seen = []
+        saved = Engine(gateway, START, "first").monitors["m"].save(START)
+        engine = Engine(gateway, START, "second", seen.append, saved=lambda _: saved)
+        for row, value in enumerate(SERIES):
+            now = START + 1000 * (row + 1)
+            engine.ingest(Block.from_rows("m", np.array([now]), np.array([[value]])))
+            if row == recovery_ends:
+                engine.monitors["m"].end_recovery(now)
+            engine.advance(now)
+        return engine.take_changes().events, max(len(judged.times) for judged in seen)
+
+    events, most_at_once = story(recovery_ends=0)
+    assert [event.event for event in events] == ["raised", "cleared", "raised"]
+    assert story(recovery_ends=1555) == (events, most_at_once)
 
 
 def test_crashes_change_neither_settling_nor_a_delay(tmp_path):

@@ -166,11 +166,15 @@ class Monitor:
 
     def end_recovery(self, now: int) -> None:
         assert self._recovery
-        for block, heard, phases in self._recovery.finish():
+        recovery, self._recovery = self._recovery, None
+        for block, heard, phases in recovery.finish():
+            # Turn by turn, or the longer a recovery took, the more memory its end would need.
+            complete = min(now, int(heard.min()) - ON_TIME_MS - 1)
+            if self.turn_has_come(complete):
+                self._record(self._judge(complete))
             self._waiting.add(block, heard, is_running(phases))
-        self._run = self._run if self._forgotten else self._recovery.run
-        self._limits.resume(self._recovery.limits.save(), now, now)
-        self._recovery = None
+        self._run = self._run if self._forgotten else recovery.run
+        self._limits.resume(recovery.limits.save(), now, now)
         self._take_held(now)
 
     def hold(self, last: Block, now: int) -> None:
