@@ -10,6 +10,9 @@ import numpy as np
 import offnorm.daemon.service
 import offnorm_drivers.modbus.driver
 
+footprint.drop_docstrings()
+assert np.sort.__doc__ is np.sort.__wrapped__.__doc__ is np.linalg.norm.__doc__ is None
+assert np.sort.__wrapped__.__code__.co_consts[0] is None
 assert not {"pymodbus.simulator", "sqlite_utils", "_ssl", "_asyncio"} & sys.modules.keys()
 assert "__file__" not in vars(sys.modules["difflib"])
 assert "speed" in offnorm_drivers.keys.problems.suggest("sped", ["speed", "heat"])

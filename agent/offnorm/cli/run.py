@@ -22,6 +22,7 @@ def command(config_dir: Path, verbose: bool) -> None:
     gateway, refusal = read_or_recall(config_dir)
     from offnorm.daemon import service
 
+    footprint.drop_docstrings()
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     handler = logging.StreamHandler()

@@ -1,13 +1,14 @@
 """What keeps the daemon small, and trades nothing that it needs for memory."""
 
 import ctypes
+import gc
 import sys
 from collections.abc import Sequence
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from threading import Lock
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 _M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8
@@ -29,6 +30,7 @@ NEVER_USED = {
     "numpy._core._add_newdocs_scalars": (),
     "pymodbus.datastore": ("ModbusServerContext",),  # a server's, which requests name as a type
 }
+_LONG_DOC = 200  # characters. A function might also use a shorter text as a value.
 _loading = Lock()
 
 
@@ -48,6 +50,23 @@ def keep_small() -> None:
         empty = ModuleType(name)
         vars(empty).update(dict.fromkeys(imported, object))
         sys.modules.setdefault(name, empty)
+
+
+def drop_docstrings() -> None:
+    """Call after the large imports, so that the baselines take their room, which is 1.2 MiB.
+
+    `python -OO` would need every module compiled a second time, and would drop assertions too.
+    """
+    for found in gc.get_objects():
+        if type(found) is FunctionType and len(found.__doc__ or "") > _LONG_DOC:
+            if (code := found.__code__).co_consts[:1] == (found.__doc__,):
+                found.__code__ = code.replace(co_consts=(None, *code.co_consts[1:]))
+            found.__doc__ = None
+    for module in ("numpy", "numpy.linalg"):  # whose functions have wrappers with the same text
+        for name, found in vars(import_module(module)).items():
+            # numpy.ma, which may yet be imported, cannot do without that one.
+            if callable(found) and hasattr(found, "__wrapped__") and name != "apply_over_axes":
+                found.__doc__ = None
 
 
 def release_free_memory() -> None:
