@@ -54,6 +54,9 @@ class Point(Struct, frozen=True, kw_only=True):
     offset: float = 0.0
     sentinels: tuple[int | float, ...] = ()  # raw values that mean "no reading"
 
+    def scaled(self, raw: float) -> float:
+        return raw * self.scale + self.offset
+
     @property
     def place(self) -> str:
         """For people."""

@@ -86,8 +86,7 @@ def _levels_out_of_reach(machine: Machine) -> Iterator[str]:
         if signal.formula and signal.formula.is_yes_or_no:
             least, most, kind, remedy = 0.0, 1.0, "formula", "write 0.5"
         elif (point := signal.point) and (reach := point.reach):
-            ends = (reach.least, reach.most)
-            least, most = sorted(end * point.scale + point.offset for end in ends)
+            least, most = sorted(map(point.scaled, (reach.least, reach.most)))
             kind, remedy = reach.kind, "correct it, the type or the scale"
         else:
             continue

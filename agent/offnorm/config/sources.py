@@ -73,11 +73,8 @@ def read_words(table: Table) -> Words | None:
     """Also of a signal with no place, as in a replay."""
     if "words" not in table or not (words := table.get("words", values.words)):
         return None
-    scaling = _read_scaling(table)
-    return {
-        word: None if raw in scaling.sentinels else raw * scaling.scale + scaling.offset
-        for word, raw in words.items()
-    }
+    point = _read_scaling(table)
+    return {w: None if raw in point.sentinels else point.scaled(raw) for w, raw in words.items()}
 
 
 def _read_scaling(table: Table) -> Point:

@@ -123,7 +123,7 @@ def _telling_value(point: ModbusPoint, fetch: Fetch) -> int | float | None:
 def _scaled(point: ModbusPoint, value: float) -> float:
     if (point.scale, point.offset) == (1, 0):
         return value
-    return float(f"{value * point.scale + point.offset:.10g}")
+    return float(f"{point.scaled(value):.10g}")
 
 
 def _means_no_reading(point: ModbusPoint, data: bytes) -> bool:

@@ -51,7 +51,7 @@ def as_reading(raw: object, point: MqttPoint) -> Reading:
     if number in point.sentinels:
         return bad(f"the sensor sent {number}, which means no reading")
     try:
-        value = float(number) * point.scale + point.offset
+        value = point.scaled(float(number))
     except OverflowError:
         value = math.inf
     if not math.isfinite(value):
