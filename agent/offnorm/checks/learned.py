@@ -109,6 +109,7 @@ class Learned(PerSignal):
     def review(self, moment: int, time: int, ending: bool = False) -> list[News]:
         schedule, anomalies, relations = self.schedule, self.anomalies, self.relations
         own, news = anomalies.own, []
+        passed = bool((anomalies.lessons == First.SEASON).any())
         self._take_lessons(moment)
         ended, schedule.half_day, schedule.due_after = schedule.half_day, moment // HALF_DAY, None
         troubled = anomalies.troubled | anomalies.standing() | (self.stuck.frozen > 0)
@@ -116,6 +117,9 @@ class Learned(PerSignal):
         self.daily.recent[troubled] = np.nan
         self.spoiled |= troubled
         relations.samples.state.spoiled |= bool(troubled.any())
+        if relations.declared:
+            excused = bool(anomalies.seasons.excused().any())
+            relations.samples.follow_spells(anomalies.episodes.are_on_trial(), excused, passed)
         if ended is not None and ended != schedule.half_day:
             means = np.where(self.spoiled, np.nan, self.daily.close_half_day(ended))
             news = self.drift.close_half_day(ended, means, time)
@@ -185,7 +189,7 @@ class Learned(PerSignal):
         for rough in self.drift.rough:
             rough.forget(np.flatnonzero(lessons))
         self.relations.samples.state.taught = bool(lessons.any())
-        self.relations.samples.state.mixed = bool(anomalies.seasons.shown.any())
+        self.relations.samples.state.seasonal = bool(anomalies.seasons.shown.any())
         lessons[:] = First.NONE
 
     def _learn(self, moment: int) -> list[News]:

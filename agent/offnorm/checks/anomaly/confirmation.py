@@ -21,7 +21,7 @@ from offnorm.checks.anomaly.weather import follow_spell, roams, ties_at
 from offnorm.checks.ebb import Ebb
 from offnorm.checks.expected.lags import LAGS_LAST_MS
 from offnorm.checks.firsts import ENDINGS, OF_WEATHER, SHUT_DOWN_MS, UNFITTED, First, is_young
-from offnorm.checks.spell import Spell
+from offnorm.checks.spell import Spell, Tie
 from offnorm.checks.words import as_read
 from offnorm.signals.arrays import Flags, Floats
 from offnorm.signals.tracks import Track
@@ -44,6 +44,11 @@ class Episodes(Struct):
     def are_void(self) -> bool:
         """After a first start, all is about to be learned afresh."""
         return First.START in self.lessons and not self.standing
+
+    def are_on_trial(self) -> bool:
+        """Some stand, and each may yet turn out to be a spell of weather."""
+        spells = [episode.firsts.spell for episode in self.standing.values()]
+        return bool(spells) and all(spell and spell.ties for spell in spells)
 
 
 class Confirmation:
@@ -131,7 +136,8 @@ class Confirmation:
         episode = Episode(int(self._readings.moments[place]), period, witness, age)
         episode.side, episode.erratic = window.side(), seen.test == Test.ROUGH
         self._seasons.back_at[signal] = 0  # what was excused was this fault
-        episode.firsts.values = self._scene.values_on_demand(signal, place)
+        ties = ties_at(self._scene, self._names, signal, place)
+        episode.firsts.values = self._scene.values_on_demand(signal, place, bool(ties))
         if self._scene.speed is not None and is_young(age):
             episode.firsts.unstopped = view.look.last_gap(signal, seen.element)[1] < SHUT_DOWN_MS
         episode.alone = not self._standing.any()
@@ -146,7 +152,7 @@ class Confirmation:
         high, low = own.records(signal)[0, : Test.HIGH].tolist()
         if not relations.declared:
             episode.normal, episode.peak = (high - low) / 2, (high + low) / 2
-        self._tie_to_weather(episode, seen, place, (high - low) / 2)
+        self._tie_to_weather(episode, seen, place, (high - low) / 2, ties)
         if signal == window.signal:
             episode.confirm(window, out)
         else:
@@ -164,7 +170,9 @@ class Confirmation:
             sizes = relations.swings()[seen.signal], relations.usual_spreads()[seen.signal]
             episode.at_load = AtLoad(seen.least_fault(), float(np.multiply(LIKE_LOAD, sizes).min()))
 
-    def _tie_to_weather(self, episode: Episode, seen: Sighting, place: int, middle: float) -> None:
+    def _tie_to_weather(
+        self, episode: Episode, seen: Sighting, place: int, middle: float, ties: dict[str, Tie]
+    ) -> None:
         signal, at_load = seen.signal, seen.view.way == Way.LOAD
         if not self._relations.followers()[signal]:
             episode.firsts.ebb = Ebb(middle)
@@ -172,7 +180,7 @@ class Confirmation:
         is_fault = not all(other.firsts.spell for other in self._episodes.standing.values())
         if is_fault or (at_load and not self._relations.declared):
             return
-        if ties := ties_at(self._scene, self._names, signal, place):
+        if ties:
             spell = episode.firsts.spell = Spell(None if at_load else middle, ties, episode.side)
             follow_spell(spell, self._scene, self._names, signal, place, self._standing)
 

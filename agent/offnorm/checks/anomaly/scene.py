@@ -121,11 +121,12 @@ class Scene:
         low, high = -records[:, Test.LOW], records[:, Test.HIGH]
         return Snapshot(latest, low, high, relations.means(), relations.roles.inputs)
 
-    def values_on_demand(self, signal: int, place: int) -> set[float] | None:
+    def values_on_demand(self, signal: int, place: int, rare: bool) -> set[float] | None:
+        """`rare` is whether the weather is. Where nothing has a relation, no load counts as new."""
         own, relations = self.baselines[Way.OWN], self.relations
         if own.records(signal)[0, Test.LOW] or own.pace.age[signal] < FIRST_WEEK_MS:
             return None
-        novel = abs(self.readings.moments[place] - self._row(place)[2]) < LATELY_MS
+        novel = rare or abs(self.readings.moments[place] - self._row(place)[2]) < LATELY_MS
         samples = relations.sampled(signal)
         return values_on_demand(samples) if novel and len(samples) else None
 

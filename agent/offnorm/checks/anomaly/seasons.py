@@ -11,7 +11,7 @@ import numpy as np
 from offnorm.checks.anomaly.scales import Test
 from offnorm.checks.anomaly.scene import Scene
 from offnorm.checks.anomaly.views import ROUGH, Way, Window
-from offnorm.checks.anomaly.weather import LATELY_MS, furthest, is_rare
+from offnorm.checks.anomaly.weather import LATELY_MS, furthest, is_new_to, is_rare
 from offnorm.checks.spell import Tie
 from offnorm.signals.arrays import Column, Flags, Ints, PerSignal
 from offnorm.times import DAY, HOUR
@@ -67,7 +67,8 @@ class Seasons(PerSignal):
                 for within in (LATELY_MS, SPELL_MS)
             )
             lasts = at != window.signal and now > self.ordinary[at, is_low]
-            if lasts and is_rare(scene, at, side, lately):
+            rare = lasts and is_rare(scene, at, side, lately)
+            if rare and is_new_to(scene, window.signal, at, side, window.place):
                 return True
         return False
 

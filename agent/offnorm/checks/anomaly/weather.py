@@ -7,10 +7,11 @@ import numpy as np
 from offnorm.checks.anomaly.scales import KEPT
 from offnorm.checks.anomaly.scene import Scene
 from offnorm.checks.anomaly.views import Way
+from offnorm.checks.expected.lags import LAGS_MS
 from offnorm.checks.expected.samples import FIRST_WEEK_MS
 from offnorm.checks.spell import Spell, Tie
 from offnorm.signals.arrays import Flags, share_of
-from offnorm.times import HOUR
+from offnorm.times import DAY, HOUR
 
 ROAMING = 1.25  # times the range of one day, that a signal like the weather has covered
 LATELY_MS, LATELY_MEANS = 3 * HOUR, 4
@@ -23,13 +24,15 @@ def roams(scene: Scene, signal: int) -> bool:
 
 
 def ties_at(scene: Scene, names: Sequence[str], signal: int, place: int) -> dict[str, Tie]:
-    """To the other main inputs that roam, and have just been at a rare extreme."""
+    """To the other main inputs that roam, and have just been at a rare extreme that is new
+    to this signal."""
     ties = {}
     for at in scene.relations.main.tolist():
         if at == signal or not roams(scene, at):
             continue
         for side in (1, -1):
-            if is_rare(scene, at, side, furthest(scene, at, side, place, LATELY_MS)):
+            rare = is_rare(scene, at, side, furthest(scene, at, side, place, LATELY_MS))
+            if rare and is_new_to(scene, signal, at, side, place):
                 ordinary = share_of(side * scene.relations.sampled(at), 1 - ORDINARY)
                 ties[names[at]] = Tie(side, float(ordinary))
     return ties
@@ -46,6 +49,18 @@ def furthest(scene: Scene, signal: int, side: int, place: int, within_ms: float)
 def is_rare(scene: Scene, signal: int, side: int, reached: float) -> bool:
     samples = side * scene.relations.sampled(signal)
     return bool((samples < reached).sum() > (1 - RARE) * len(samples))
+
+
+def is_new_to(scene: Scene, signal: int, weather: int, side: int, place: int) -> bool:
+    """A season needs weather that a signal has not yet been healthy in. A fault may show only in
+    rare weather too, as when a cooler has lost its reserve."""
+    spans = scene.spans(weather)
+    scale = int(np.abs(spans - HOUR).argmin())
+    means, ages = scene.recent(weather, place, scale), spans[scale] * np.arange(KEPT)[::-1]
+    slowest = np.average(means, weights=np.exp(-ages / LAGS_MS[-1]))
+    reached = np.array([side * (side * means[ages < DAY]).max(), slowest])
+    error = (scene.inputs_at(place) - scene.expected_at(place)).item(signal)
+    return not scene.relations.refute(signal, error, weather, side, reached)
 
 
 def follow_spell(

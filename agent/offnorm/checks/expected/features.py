@@ -18,6 +18,7 @@ APART = 1.5  # times the gap around nine samples in ten, for a mix of conditions
 NEAR = 8  # samples
 FAMILIAR = 0.1  # deviations from the nearest sample
 _MOVING = 3  # the lag against which a load is seen to be on the move
+_SLOW = slice(-3, None)  # the lags that have bends
 _APART = 1e7  # deviations between inputs, where they share one sorted array
 
 
@@ -49,7 +50,12 @@ class Features:
             gaps = np.sort(self._distances(own.T[::4]))[:, 1]
             self._apart = APART * share_of(gaps, 0.9)
         self._blends = blends() if declared else np.eye(len(LAGS_MS))[:, 1:]
-        bends, each = self._knots.shape[1] + declared, lags.shape[2] * self._blends.shape[1]
+        blend = np.arange(self._blends.shape[1])
+        # Of each lagged term of one signal: its shapes, then the bends of its slow lags
+        self._blend = np.concatenate(
+            [blend] * lags.shape[2] + [blend[_SLOW]] * declared * even.shape[1]
+        )
+        bends, each = self._knots.shape[1] + declared, len(self._blend)
         self._products = [
             np.array(list(combinations_with_replacement(range(len(main)), degree))).T
             for degree in range(2, 3 + declared)
@@ -67,7 +73,9 @@ class Features:
         self.merits[self.lagged & (lagged % each < self._blends.shape[1])] = 1
         self.merits[len(singles) + self._products[0].shape[1] : self.first_label] *= CURVED
         if declared:  # or else 0 is a value like any other, which hardly a sample has
-            zeros = np.flatnonzero(self.lagged).reshape(len(main), lags.shape[2], -1)[:, -1]
+            zeros = np.flatnonzero(self.lagged).reshape(len(main), -1)[
+                :, (CODES - 1) * len(blend) + blend
+            ]
             self.merits[zeros[np.isnan(self._rests)]] = 0
         self._least, self._most = np.fmin.reduce(scaled), np.fmax.reduce(scaled)
         seen = self._places(rows, lags).ravel()
@@ -82,10 +90,14 @@ class Features:
         products = [main[:, factors].prod(axis=1) for factors in self._products]
         # A lag says nothing while its signal is missing.
         means = lags[:, :, :CODES] @ self._blends + 0 * main[..., None, None]
+        late = (means[:, :, 0] - self.centre[self.main, None]) / self._size[self.main, None]
+        means = means.reshape(*main.shape, -1)
+        if self._declared:  # a thermostat follows what has warmed up, and not the cause of that
+            knots, sides = self._knots[:, KNOTS:, None], self._sides[:, KNOTS:, None]
+            bent = np.maximum((late[:, :, None, _SLOW] - knots) * sides, 0)
+            means = np.dstack([means, bent.reshape(*main.shape, -1)])
         terms = [scaled, bends.reshape(len(rows), -1), means.reshape(len(rows), -1), *products]
-        for one in self._tried:
-            late = (means[:, :, 0] - self.centre[self.main, None]) / self._size[self.main, None]
-            terms.append(one.of(lags, np.dstack([main, late])))
+        terms += [one.of(lags, np.dstack([main, late])) for one in self._tried]
         return np.hstack(terms)
 
     def novelty(self, rows: Floats, lags: Floats) -> tuple[Floats, Ints]:
@@ -126,8 +138,7 @@ class Features:
         """The doubt about each term, from those by row, main signal and lag."""
         blended = np.minimum(doubts @ np.abs(self._blends), doubts.max(axis=2, keepdims=True))
         terms = np.zeros((len(doubts), len(self.lagged)))
-        shapes = self.lagged.sum() // blended[0].size
-        terms[:, self.lagged] = np.tile(blended, shapes).reshape(len(doubts), -1)
+        terms[:, self.lagged] = blended[..., self._blend].reshape(len(doubts), -1)
         if self._tried:
             by_lag = np.pad(blended.max(axis=1), ((0, 0), (1, 0)))
             terms[:, self.first_label :] = np.hstack([by_lag[:, one.lags] for one in self._tried])

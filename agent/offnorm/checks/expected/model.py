@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from offnorm.checks.expected import selection
+from offnorm.checks.expected.extremes import Extremes
 from offnorm.checks.expected.features import Features, even_ranks, moments_of
 from offnorm.checks.expected.stops import Stops
 from offnorm.methods.exact import best_cut
@@ -94,6 +95,9 @@ class Model:
         errors[:, self._levelled] = np.abs(rows - fitted)[:, self._levelled]
         self._bins, self._spreads = _binned(fitted, errors)
         self.usual_spreads = self._spreads.mean(axis=1)
+        self.extremes = (
+            Extremes(rows[:, roles.main], lags[:, :, 0, -1], errors) if roles.declared else None
+        )
         errors /= self.usual_spreads + 1e-30
         self.rare_errors = share_of(errors.T, RARE)
         self._misses = _packed(errors) if roles.declared else None

@@ -200,8 +200,8 @@ class Relations(PerSignal):
             each = int(min(ROW_MS, self._learn_ms / ROWS_LEARNED) / period)
             # A little under the period, so that each poll is a row whatever its jitter.
             state.span = max(1, round(period * (each if each > 1 else 0.75)))
-        state.mixed |= bool(self.model and len(self.model.labels))
-        changed = self.samples.review(bool((standing & ~self.drifting).any()), ending)
+        labelled = bool(self.model and len(self.model.labels))
+        changed = self.samples.review(bool((standing & ~self.drifting).any()), labelled, ending)
         state.begun |= state.committed[0] >= FIRST_FIT[self.declared] * self._learn_ms
         missing = self.missing(state.moment or moment)  # a gap in all signals excludes none
         if self.declared and self.samples.lacks(self.roles.inputs & ~missing, LEAST_SAMPLES):
@@ -241,6 +241,14 @@ class Relations(PerSignal):
         kept = self.samples.values.samples[signal, : self.samples.state.kept].astype(float)
         values = self._frame.origin[signal] + self._frame.unit[signal] * kept[~np.isnan(kept)]
         return np.where(np.abs(values) > self.resolution[signal] / 2, values, 0)
+
+    def refute(self, signal: int, error: float, condition: int, side: int, reached: Floats) -> bool:
+        """As `Extremes` does, in the signals' units."""
+        if not (self.model and (extremes := self.model.extremes)):
+            return False
+        origin, unit, at = self._frame.origin, self._frame.unit, self.main.tolist().index(condition)
+        reached = (reached - origin[condition]) / unit[condition]
+        return extremes.refute(signal, error / unit[signal], at, side, reached)
 
     def usual_spreads(self) -> Floats:
         spreads = self.model.usual_spreads * self._frame.unit if self.model else np.nan

@@ -33,7 +33,9 @@ class Sampling(Struct):
     begun: bool = False  # relations are being fitted
     explains: bool = False  # the latest fit found any
     harmless: set[int] = set()  # samples that are kept whatever alarm comes
-    mixed: bool = False  # newer samples go among the older, once there are seasons or recipes
+    seasonal: bool = False  # a signal has shown a season
+    on_trial: bool = False  # each standing alarm may yet turn out to be a spell of weather
+    in_spell: bool = False  # that, or the weather excuses a signal
     taught: bool = False  # an alarm has turned out to be normal since the last review
     spoiled: bool = False  # by an alarm since the last review
     excluded: list[str] = []  # as inputs
@@ -61,7 +63,7 @@ class Samples:
         lengths = np.where(novel & sampling_all, max(state.stride // NOVEL_RATE, 1), state.stride)
         strides, ranks = np.divmod(numbers, lengths)
         drawn = ranks == (strides * 2654435761 >> 8) % lengths
-        chosen = np.flatnonzero(drawn & sure & (novel | sampling_all))
+        chosen = np.flatnonzero(drawn & sure & (novel | sampling_all | state.in_spell))
         if len(chosen := chosen[: CAPACITY - state.filled]):
             places = slice(state.filled, state.filled + len(chosen))
             self.values.samples[:, places] = rows[chosen].T
@@ -69,9 +71,17 @@ class Samples:
             state.harmless.update((state.filled + np.flatnonzero(harmless[chosen])).tolist())
             state.filled = places.stop
 
-    def review(self, troubled: bool, ending: bool) -> bool:
+    def follow_spells(self, on_trial: bool, excused: bool, passed: bool) -> None:
+        """The rows of a spell are all that shows a new season, so they wait for its verdict."""
+        state = self.state
+        state.spoiled &= not (passed and state.on_trial)
+        state.on_trial, state.in_spell = on_trial, on_trial or excused
+
+    def review(self, troubled: bool, labelled: bool, ending: bool) -> bool:
         """Whether the kept samples have changed. Newer ones wait, as a fault may have begun."""
         state, before = self.state, self.state.kept
+        if state.on_trial:
+            return False
         if state.spoiled:  # a poor fit may be the cause, and would then never be mended
             self._keep(
                 [at for at in range(state.filled) if at < state.kept or at in state.harmless]
@@ -88,7 +98,8 @@ class Samples:
         if due or taught or ending or (learning and state.age >= self._learn_ms):
             state.kept, state.ripe = state.filled if learning else state.ripe, state.filled
             state.committed = max(state.age, self._learn_ms * ending), state.rows
-            if state.mixed and state.age >= self._reference_ms and state.kept > before:
+            mixed = state.seasonal or labelled
+            if mixed and state.age >= self._reference_ms and state.kept > before:
                 self._mix_in(before)
         if state.filled < FULL * CAPACITY:
             return state.kept != before
