@@ -2,7 +2,7 @@
 
     python -m benchmarks.gateway [PART ...]
 
-Prints a line of JSON per result. Needs Mosquitto, 2 GiB of disk and about 25 minutes.
+Prints a line of JSON per result. Needs Mosquitto, 2 GiB of disk and about 30 minutes.
 """
 
 import argparse
