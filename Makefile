@@ -13,7 +13,7 @@ LOGIC := $(addprefix tests/,alarms config history learned methods signals store 
 ON_LOWEST := tests/config/test_cases.py tests/config/test_init.py tests/learned/test_words.py \
 	tests/history/test_workbooks.py tests/methods/test_uvmgtree.py tests/modbus/test_frames.py \
 	tests/modbus/test_simulator.py tests/mqtt/test_paths.py tests/mqtt/test_tls.py \
-	tests/signals/test_formulas.py tests/install/test_libraries.py \
+	tests/signals/test_formulas.py tests/install/test_libraries.py tests/daemon/test_footprint.py \
 	tests/history/test_times.py::test_a_time_that_the_zone_left_out_is_refused \
 	tests/store/test_squaring.py::test_the_record_of_what_was_told_can_itself_be_lost_or_cut_short
 IMAGE := build/gateway/made-$(firstword $(shell cksum tests/gateway/image.sh))

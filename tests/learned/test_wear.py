@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from offnorm.times import DAY, HOUR
+from offnorm.times import DAY, HOUR, MINUTE
 from tests.learned.rig import (
     MONDAY,
     Watch,
@@ -17,6 +17,7 @@ from tests.learned.rig import (
     story,
     wander,
 )
+from tests.learned.test_load import lagged
 
 PERIOD, DAY_ROWS = HOUR // 2, 48
 
@@ -69,6 +70,49 @@ def test_slow_hunting_stands_through_a_restart_and_can_be_accepted():
     )
     assert story(watch.order("accept", alarm="rig-run-1"))[-1] == ("cleared", "drift")
     assert not watch.feed(block(rows[65 * DAY_ROWS :], PERIOD, MONDAY + 65 * DAY))
+
+
+def lone_signal(kind, period, days=50):
+    """One that no load explains, and wear that grows from day 15 to day 40."""
+    day = np.arange(days * DAY // period) * period / DAY
+    level = noise(len(day))[:, 0] + (10 * np.sin(2 * np.pi * day) if kind == "daily" else 0)
+    at_work = (day % 1 < 0.4) & (day % 7 < 5) if kind == "one shift" else 1
+    return level * at_work, ((day - 15) / 25).clip(0, 1) * at_work
+
+
+@pytest.mark.parametrize("kind", ["steady", "daily", "one shift"])
+def test_noise_that_grows_fivefold_over_weeks_is_drift_without_any_load(kind):
+    level, wear = lone_signal(kind, 5 * MINUTE)
+    rows = level + 5 * wear * (noise(len(level), seed=1)[:, 0] - 50)
+    events = judge(rows[:, None], 5 * MINUTE, 7 * 288)
+    assert story(events) == [("raised", "drift")]
+    assert "has slowly become erratic" in events[0].message
+
+
+def test_hunting_that_grows_over_weeks_is_drift_though_each_reading_hardly_moves():
+    level, wear = lone_signal("daily", MINUTE)
+    rows = level + 8 * wear * np.sin(np.arange(len(level)) / 6)
+    events = judge(rows[:, None], MINUTE, 7 * 1440)
+    assert story(events) == [("raised", "drift")]
+    assert "it typically swings by" in events[0].message
+
+
+def test_noise_that_grows_with_a_seasons_demand_is_no_wear():
+    day = np.arange(70 * 144) / 144
+    flow = (5 + 1.2 * day) * (1 + 0.3 * np.sin(2 * np.pi * day))
+    rows = flow * (1 + 0.05 * (noise(len(day))[:, 0] - 50))
+    events = judge(rows[:, None], 10 * MINUTE, 14 * 144)
+    assert not [one for one in events if "slowly become erratic" in one.message]
+
+
+def test_a_burner_that_fires_ever_more_often_has_not_become_erratic():
+    day = np.arange(60 * 720) / 720
+    firings = np.cumsum(6 + 40 * ((day - 14) / 40).clip(0, 1)) / 720
+    lit = np.zeros(len(day))
+    lit[np.flatnonzero(np.diff(firings // 1))[:-1, None] + np.arange(8)] = 90
+    rows = lagged(lit, 2) + noise(len(day))[:, 0]
+    events = judge(rows[:, None], 2 * MINUTE, 14 * 720)
+    assert not [one for one in events if "slowly become erratic" in one.message]
 
 
 def test_a_reading_that_begins_to_flicker_by_a_count_is_no_wear():

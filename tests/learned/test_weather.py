@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from offnorm.checks.anomaly.seasons import Seasons
 from offnorm.checks.expected import selection
 from offnorm.checks.spell import Spell, Tie
 from offnorm.times import DAY, HOUR
@@ -98,6 +99,13 @@ def test_a_fault_that_a_cold_spell_excuses_is_raised_when_the_weather_has_passed
     assert not any("fan" in names(one) for one in cleared(late))
 
 
+def test_an_excused_signal_is_not_held_for_as_long_as_the_clock_went_back():
+    seasons, calm = Seasons(1), np.array([False])
+    seasons.back_at[0] = MONDAY
+    assert not len(seasons.take_back(MONDAY - HOUR, calm))
+    assert seasons.take_back(MONDAY - 30 * DAY, calm).tolist() == [0]
+
+
 def test_a_season_is_fitted_so_that_a_small_fault_shows_in_the_first_winter():
     rows = cooler(230)
     rows[220 * 24 :, 1] -= 15
@@ -139,6 +147,59 @@ def test_a_fault_that_begins_on_the_coldest_night_is_raised_again_when_it_return
     events = watch_cooler(told).feed(block(rows, HOUR))
     assert story([one for one in events if names(one) == ["fan"]]) == ONCE * 2
     assert not any("season" in one.message for one in events)
+
+
+def test_a_fault_that_shows_only_on_warm_days_is_no_season_once_such_days_were_healthy():
+    air = outdoors(110, seed=3) - 10 * np.cos(2 * np.pi * np.arange(110 * 24) / 24 / 365)
+    short = 4 * (lagged(air, 1) - np.quantile(air, 0.92)).clip(0) * (np.arange(len(air)) > 50 * 24)
+    rows = np.column_stack([air, 40 + air / 2 + short]) + (noise(len(air), 2) - 50) * [0.1, 0.4]
+    events = judge(rows, HOUR, LEARNED, conditions=("s0",))
+    assert len(raised(events)) > 1
+    assert not any("season" in one.message for one in events)
+
+
+def test_a_thermostat_that_follows_the_air_by_hours_is_fitted_from_its_spells():
+    air = outdoors(200, seed=3)
+    fan = (100 - 5 * (8 - lagged(air, 8))).clip(20, 100)
+    rows = np.column_stack([air, fan]) + (noise(len(air), 2) - 50) * [0.1, 0.4]
+    events = watch_cooler(True).feed(block(rows, HOUR))
+    assert story(events) in (ONCE, ONCE * 2)
+    assert "first season" in cleared(events)[0].message
+
+
+@pytest.mark.parametrize("told", [True, False])
+def test_a_valve_that_first_opens_on_cold_nights_is_learned_where_nothing_has_a_relation(told):
+    air = np.interp(np.arange(100 * 144) / 6, np.arange(100 * 24), outdoors(100))
+    valve = 6 * (11 - air).clip(0) * (1 + (noise(len(air))[:, 0] - 50) / 20)
+    rows = np.column_stack([air + (noise(len(air), seed=1)[:, 0] - 50) / 10, valve])
+    events = watch_cooler(told).feed(block(rows, HOUR // 6))
+    assert 1 <= len([one for one in raised(events) if "fan" in names(one)]) <= 3
+
+
+def ground(days, gain):
+    """Its year is smooth, and it slowly takes up a part of each front."""
+    day, air = np.arange(days * 24) / 24, outdoors(days)
+    year = 10 * np.cos(2 * np.pi * day / 365)
+    soil = 10 + 5 * np.cos(2 * np.pi * (day + 10) / 365) + wander(len(day), 30, 0.02, 5)
+    soil += gain * lagged(np.append(0, (air - 13 - year)[1:]), 400)
+    return np.column_stack([air, soil]) + (noise(len(day), 2) - 50) * [0.1, 0.05]
+
+
+@pytest.mark.parametrize("told", [True, False])
+def test_a_smooth_season_is_let_go_once_the_weather_is_seen_to_hasten_it(told):
+    rows, watch, events = ground(170, 0.3), watch_cooler(told), []
+    for start in range(0, len(rows), 20 * 24):
+        events += watch.feed(block(rows[start : start + 20 * 24], HOUR, MONDAY + start * HOUR))
+        watch.restart()
+    events = [one for one in events if one.event != "updated" and "fan" in names(one)]
+    assert "the weather" in events[-1].message
+    assert row_of(events[-1].time, DAY) - row_of(events[-2].time, DAY) <= 42
+
+
+@pytest.mark.parametrize("told", [True, False])
+def test_the_same_course_is_wear_where_no_front_moves_it(told):
+    events = watch_cooler(told).feed(block(ground(170, gain=0), HOUR))
+    assert story([one for one in events if "fan" in names(one)])[-1][0] == "raised"
 
 
 def test_a_cold_front_that_the_air_itself_shows_is_learned_when_it_has_passed():

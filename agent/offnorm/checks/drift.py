@@ -34,6 +34,7 @@ RELAXING = 0.9  # each half-day, as the week still holds the errors of a poorer 
 OUTGROWN = 2.5  # times a standing drift, that its signal's sway has since come to allow
 NEXT_YEAR = 1.5  # times as far as a drift went before it ebbed, either way
 EBBED = "going back week by week, as after a season, so that much drift now counts as normal"
+FOLLOWS = "following the weather over weeks, so as much drift as that brings now counts as normal"
 SWAYED = "swaying over days as the weather does, so a season's drift now counts as normal"
 
 
@@ -82,8 +83,11 @@ class Drift(PerSignal):
         self.allowed[signals] = (NEXT_YEAR * ranges / self._frame.unit[signals])[:, None]
         self.allowed[signals, 1] *= ~self._relations.followers()[signals]
 
-    def close_half_day(self, half_day: int, means: Floats, time: int) -> list[News]:
-        """`means` are in the frame, and NaN for signals that had none or were in alarm."""
+    def close_half_day(
+        self, half_day: int, means: Floats, reaches: Floats, time: int
+    ) -> list[News]:
+        """`means` are in the frame, and NaN for signals that had none or were in alarm. `reaches`
+        is how far the weather is known to take each signal over weeks."""
         own, relations, model = self._baseline, self._relations, self._relations.model
         least = np.maximum(SCATTER * own.noise, STEPS * relations.resolution) / self._frame.unit
         errors = np.where(np.isnan(means), np.nan, relations.take_errors())
@@ -116,6 +120,11 @@ class Drift(PerSignal):
         slow = SLOW * self.slow.add(half_day, means, errors)
         tolerances[:, 1] += np.maximum(UNEXPLAINED, slow) * self.carried
         endings = self._follow_standing(shifts[:, :2], both, (means, errors))
+        reaches = reaches / self._frame.unit
+        found = np.take_along_axis(np.abs(shifts), self.found_in[:, None], 1)[:, 0]
+        within = standing & (self.found_in < ROUGHNESS) & (found < reaches)
+        endings |= dict.fromkeys(np.flatnonzero(within).tolist(), FOLLOWS)
+        self.allowed[:] = np.fmax(self.allowed, reaches[:, None])
         tolerances[:, :2] = np.maximum(tolerances[:, :2], self.allowed)
         scores = np.nan_to_num(np.abs(shifts) / np.maximum(tolerances, 1e-30))
         scores[~(own.ready & self._judged)] = 0

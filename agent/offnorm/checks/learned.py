@@ -19,6 +19,7 @@ from offnorm.checks.drift import Drift
 from offnorm.checks.expected.daily import HALF_DAY, Daily
 from offnorm.checks.expected.relations import Relations
 from offnorm.checks.firsts import OF_WEATHER, First
+from offnorm.checks.inertia import Inertia
 from offnorm.checks.judged import Observer, judged
 from offnorm.checks.run_down import RunDown
 from offnorm.checks.stuck import Stuck
@@ -32,6 +33,7 @@ from offnorm_drivers.block import Block
 
 MOST_AT_ONCE = 50_000  # readings, so that the working arrays stay small
 NEW_RECORD = 1.02  # times its range at once, which wear never sets
+PROMPT = 0.25  # of its error: a signal whose relation leaves less is not ruled by slower causes
 ZERO = 4  # times the noise, within which a condition reads 0
 
 
@@ -57,6 +59,7 @@ class Learned(PerSignal):
         self.anomalies = Anomalies(machine, tracks, self.frame, self.relations)
         self.stuck = Stuck(tracks, self.anomalies.own.pace)
         self.drift = Drift(tracks, self.frame, self.relations, *self.anomalies.baselines[:2])
+        self.inertia = Inertia([t.name for t in tracks], self.relations.main, self.anomalies.own)
         conditions, running = machine.detection.conditions, machine.detection.running
         self.run_down = RunDown(len(tracks), machine.position(running.signal)) if running else None
         self._followed = np.array(
@@ -67,6 +70,7 @@ class Learned(PerSignal):
         """Those that have a row for each track."""
         yield from (("schedule", self), ("frame", self.frame), ("stuck", self.stuck))
         yield from (("derive", self.deriver), ("rates", self.deriver.rates))
+        yield "inertia", self.inertia
         if self.deriver.cycles:
             yield "cycles", self.deriver.cycles
         if self.run_down:
@@ -122,7 +126,7 @@ class Learned(PerSignal):
             relations.samples.follow_spells(anomalies.episodes.are_on_trial(), excused, passed)
         if ended is not None and ended != schedule.half_day:
             means = np.where(self.spoiled, np.nan, self.daily.close_half_day(ended))
-            news = self.drift.close_half_day(ended, means, time)
+            news = self.drift.close_half_day(ended, means, self._follow_inertia(), time)
             self.spoiled[:] = False
 
         self._review_anomalies(moment, eventful, ending)
@@ -138,6 +142,7 @@ class Learned(PerSignal):
             self.standing(),
             anomalies.lately_out(moment),
             needed,
+            anomalies.seasons.known(),
             moment,
             ending,
         )
@@ -176,6 +181,16 @@ class Learned(PerSignal):
             grown = seasonal[anomalies.ranges(seasonal) > NEW_RECORD * before]
             self.drift.wait_for_season(grown, anomalies.ranges(grown))
 
+    def _follow_inertia(self) -> Floats:
+        """Gives how far the weather may take each signal, and lets go of an anomaly within that."""
+        anomalies = self.anomalies
+        out = anomalies.standing() | ~np.isnan(self.drift.crossed)
+        shown = self.inertia.close_half_day(out & ~self.relations.followers(PROMPT))
+        reaches = self.inertia.reaches()
+        for signal in np.flatnonzero(shown & anomalies.standing()).tolist():
+            anomalies.allow_season(signal, reaches.item(signal))
+        return reaches
+
     def _take_lessons(self, moment: int) -> None:
         """Alarms that have ended may have shown what learning did not."""
         anomalies, lessons = self.anomalies, self.anomalies.lessons
@@ -189,7 +204,6 @@ class Learned(PerSignal):
         for rough in self.drift.rough:
             rough.forget(np.flatnonzero(lessons))
         self.relations.samples.state.taught = bool(lessons.any())
-        self.relations.samples.state.seasonal = bool(anomalies.seasons.shown.any())
         lessons[:] = First.NONE
 
     def _learn(self, moment: int) -> list[News]:

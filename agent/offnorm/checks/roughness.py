@@ -33,7 +33,7 @@ class Roughness(PerSignal):
         self._baseline, self._relations, self._at_load = baseline, relations, at_load
 
     def close_half_day(self) -> Floats:
-        """Gives each signal's swing as a share of its tolerance, at the scale where that is most."""
+        """Gives each signal's swing as a share of its tolerance, at its worst scale."""
         baseline, scales = self._baseline, self._baseline.ladder.ranges
         if not scales:
             return np.zeros(len(self.age))

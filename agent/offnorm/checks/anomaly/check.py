@@ -13,6 +13,7 @@ from offnorm.checks.anomaly.scales import RATIO, Test
 from offnorm.checks.anomaly.scene import Scene
 from offnorm.checks.anomaly.seasons import Seasons
 from offnorm.checks.anomaly.views import View, Way
+from offnorm.checks.ebb import Ebb
 from offnorm.checks.expected.lags import LAGS_LAST_MS
 from offnorm.checks.expected.relations import Related, Relations
 from offnorm.checks.expected.residuals import Residuals
@@ -164,6 +165,12 @@ class Anomalies(PerSignal):
             for baseline in self.baselines:
                 dropped = baseline.skip(None, signal, 0)
                 baseline.teach(signal, dropped, baseline is not self.load, 0)
+
+    def allow_season(self, signal: int, reach: float) -> None:
+        """A signal in alarm has been shown to follow the weather, by as much as this."""
+        high, low = self.own.records(signal)[0, : Test.HIGH].tolist()
+        if abs(self._relations.held[signal] - (middle := (high - low) / 2)) < reach:
+            self.episodes.standing[self._tracks[signal].name].firsts.ebb = Ebb(middle, reach=reach)
 
     def follow_refit(self, steps: Floats) -> None:
         """A better fit has a smaller spread, in which the same noise is a larger number. And

@@ -25,8 +25,8 @@ class Ranges(PerSignal):
     in_block = Column(0, len(MEASURES), dtype=np.int32)
     seen = Column(0, len(MEASURES), dtype=np.float32)
     swings = Column(0.0, 2, dtype=np.float64)  # of the open block: their sum, and those over 0
-    swing = Column(np.nan, dtype=np.float32)  # the typical mean of those
-    most_swing = Column(np.nan, dtype=np.float32)  # that the first weeks allow
+    swing = Column(np.nan)  # the typical mean of those
+    most_swing = Column(np.nan)  # that the first weeks allow
 
     def records(self, signals: Ints | int) -> Floats:
         records: Floats = self.terms[signals].max(axis=-2).astype(float)

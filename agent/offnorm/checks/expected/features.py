@@ -18,7 +18,7 @@ APART = 1.5  # times the gap around nine samples in ten, for a mix of conditions
 NEAR = 8  # samples
 FAMILIAR = 0.1  # deviations from the nearest sample
 _MOVING = 3  # the lag against which a load is seen to be on the move
-_SLOW = slice(-3, None)  # the lags that have bends
+_SLOW = slice(-3, None)  # the lags that have bends, once a season calls for them
 _APART = 1e7  # deviations between inputs, where they share one sorted array
 
 
@@ -28,8 +28,10 @@ class Features:
     Rows have a column for each signal. Their lags are by row, main signal, shape and lag.
     """
 
-    def __init__(self, rows: Floats, lags: Floats, main: Ints, declared: bool) -> None:
-        self.main, self._declared = main, declared
+    def __init__(
+        self, rows: Floats, lags: Floats, main: Ints, declared: bool, seasonal: bool
+    ) -> None:
+        self.main, self._declared, self._bent = main, declared, declared and seasonal
         self.centre, self._size = moments_of(rows)
         scaled = (rows - self.centre) / self._size
         self.labels = self._tried = labels_among(scaled, lags, main) if declared else []
@@ -53,7 +55,7 @@ class Features:
         blend = np.arange(self._blends.shape[1])
         # Of each lagged term of one signal: its shapes, then the bends of its slow lags
         self._blend = np.concatenate(
-            [blend] * lags.shape[2] + [blend[_SLOW]] * declared * even.shape[1]
+            [blend] * lags.shape[2] + [blend[_SLOW]] * self._bent * even.shape[1]
         )
         bends, each = self._knots.shape[1] + declared, len(self._blend)
         self._products = [
@@ -68,13 +70,15 @@ class Features:
         self.first_label = len(singles) + sum(one.shape[1] for one in products)
         lagged = np.arange(self.inputs.shape[1]) - rows.shape[1] - len(main) * bends
         self.lagged = (lagged >= 0) & (lagged < len(main) * each)
+        first_bent = lags.shape[2] * len(blend)
+        self.bent = self.lagged & (lagged % each >= first_bent)
         self.merits = np.full(len(lagged), CURVED)
         self.merits[: rows.shape[1]] = 1
         self.merits[self.lagged & (lagged % each < self._blends.shape[1])] = 1
         self.merits[len(singles) + self._products[0].shape[1] : self.first_label] *= CURVED
         if declared:  # or else 0 is a value like any other, which hardly a sample has
             zeros = np.flatnonzero(self.lagged).reshape(len(main), -1)[
-                :, (CODES - 1) * len(blend) + blend
+                :, first_bent - len(blend) + blend
             ]
             self.merits[zeros[np.isnan(self._rests)]] = 0
         self._least, self._most = np.fmin.reduce(scaled), np.fmax.reduce(scaled)
@@ -92,7 +96,7 @@ class Features:
         means = lags[:, :, :CODES] @ self._blends + 0 * main[..., None, None]
         late = (means[:, :, 0] - self.centre[self.main, None]) / self._size[self.main, None]
         means = means.reshape(*main.shape, -1)
-        if self._declared:  # a thermostat follows what has warmed up, and not the cause of that
+        if self._bent:  # a thermostat follows what has warmed up, and not the cause of that
             knots, sides = self._knots[:, KNOTS:, None], self._sides[:, KNOTS:, None]
             bent = np.maximum((late[:, :, None, _SLOW] - knots) * sides, 0)
             means = np.dstack([means, bent.reshape(*main.shape, -1)])

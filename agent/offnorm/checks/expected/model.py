@@ -41,6 +41,7 @@ class Roles:
     inputs: Flags
     targets: Flags
     needed: Flags  # targets that get a model even if it explains little
+    seasonal: Flags  # targets that have shown a season
     families: Ints  # signals of one family are worked out from the same readings
     declared: bool  # the inputs are the machine's conditions
     counts: Floats  # each signal's resolution
@@ -61,7 +62,9 @@ class Model:
     def __init__(self, rows: Floats, lags: Floats, roles: Roles) -> None:
         count = rows.shape[1]
         rows = _without_nonsense(rows)
-        self._features = Features(rows, lags, roles.main, roles.declared)
+        self._features = Features(
+            rows, lags, roles.main, roles.declared, bool(roles.seasonal.any())
+        )
         self.edges, self.means = _edges(rows), self._features.centre
         self._centres, self._sizes = moments_of(self._features.of(rows, lags))
         codes = sum(len(one.codes) for one in self._features.labels)
@@ -185,6 +188,7 @@ class Model:
             kin = roles.families[owners[:, columns]] == roles.families[own, None, None]
             if not (allowed := ~kin.any(axis=1) | roles.declared).any():
                 continue
+            allowed &= roles.seasonal[own, None] | ~self._features.bent[columns]
             terms, errors[np.ix_(whole, own)] = self._fit_alike(
                 own,
                 self._table(rows[whole], lags[whole])[:, columns],

@@ -191,6 +191,7 @@ class Relations(PerSignal):
         standing: Flags,
         lately: Flags,
         needed: Flags,
+        seasonal: Flags,
         moment: int,
         ending: bool,
     ) -> None:
@@ -201,7 +202,9 @@ class Relations(PerSignal):
             # A little under the period, so that each poll is a row whatever its jitter.
             state.span = max(1, round(period * (each if each > 1 else 0.75)))
         labelled = bool(self.model and len(self.model.labels))
-        changed = self.samples.review(bool((standing & ~self.drifting).any()), labelled, ending)
+        names = [self._names[at] for at in np.flatnonzero(seasonal)]
+        changed, state.seasonal = names != state.seasonal, names
+        changed |= self.samples.review(bool((standing & ~self.drifting).any()), labelled, ending)
         state.begun |= state.committed[0] >= FIRST_FIT[self.declared] * self._learn_ms
         missing = self.missing(state.moment or moment)  # a gap in all signals excludes none
         if self.declared and self.samples.lacks(self.roles.inputs & ~missing, LEAST_SAMPLES):
@@ -341,7 +344,12 @@ class Relations(PerSignal):
             rows, lags = self.samples.kept()
             zeros = self._frame.inside(np.zeros(len(inputs)))
             roles = replace(
-                self.roles, inputs=inputs, needed=needed, counts=self.counts, zeros=zeros
+                self.roles,
+                inputs=inputs,
+                needed=needed,
+                counts=self.counts,
+                zeros=zeros,
+                seasonal=among(self._names, state.seasonal),
             )
             model = Model(rows, self._shaped(lags), roles)
             self.model = model if model.explains.any() else None
@@ -388,6 +396,7 @@ def _roles(machine: Machine, tracks: Sequence[Track]) -> Roles:
         inputs,
         targets,
         targets & bool(conditions),
+        np.zeros(len(tracks), np.bool_),
         families,
         bool(conditions),
         counts=np.zeros(len(tracks)),

@@ -33,13 +33,13 @@ class Sampling(Struct):
     begun: bool = False  # relations are being fitted
     explains: bool = False  # the latest fit found any
     harmless: set[int] = set()  # samples that are kept whatever alarm comes
-    seasonal: bool = False  # a signal has shown a season
     on_trial: bool = False  # each standing alarm may yet turn out to be a spell of weather
     in_spell: bool = False  # that, or the weather excuses a signal
     taught: bool = False  # an alarm has turned out to be normal since the last review
     spoiled: bool = False  # by an alarm since the last review
     excluded: list[str] = []  # as inputs
     needed: list[str] = []
+    seasonal: list[str] = []
 
 
 class Values(PerSignal):
@@ -98,8 +98,11 @@ class Samples:
         if due or taught or ending or (learning and state.age >= self._learn_ms):
             state.kept, state.ripe = state.filled if learning else state.ripe, state.filled
             state.committed = max(state.age, self._learn_ms * ending), state.rows
-            mixed = state.seasonal or labelled
-            if mixed and state.age >= self._reference_ms and state.kept > before:
+            if (
+                (state.seasonal or labelled)
+                and state.age >= self._reference_ms
+                and state.kept > before
+            ):
                 self._mix_in(before)
         if state.filled < FULL * CAPACITY:
             return state.kept != before
