@@ -97,19 +97,19 @@ def test_hunting_that_grows_over_weeks_is_drift_though_each_reading_hardly_moves
     assert "it typically swings by" in events[0].message
 
 
-def test_noise_that_grows_with_a_seasons_demand_is_no_wear():
-    day = np.arange(70 * 144) / 144
-    flow = (5 + 1.2 * day) * (1 + 0.3 * np.sin(2 * np.pi * day))
-    rows = flow * (1 + 0.05 * (noise(len(day))[:, 0] - 50))
+def test_noise_that_grows_with_the_sun_is_no_wear():
+    day = np.arange(100 * 144) / 144
+    power = (3 + day) * np.sin(2 * np.pi * day).clip(0) * np.exp(wander(len(day), 144, 0.3))
+    rows = power * (1 + 0.03 * (noise(len(day))[:, 0] - 50))
     events = judge(rows[:, None], 10 * MINUTE, 14 * 144)
     assert not [one for one in events if "slowly become erratic" in one.message]
 
 
 def test_a_burner_that_fires_ever_more_often_has_not_become_erratic():
-    day = np.arange(60 * 720) / 720
-    firings = np.cumsum(6 + 40 * ((day - 14) / 40).clip(0, 1)) / 720
+    day = np.arange(90 * 720) / 720
+    firings = np.cumsum(4 + 110 * ((day - 14) / 70).clip(0, 1) ** 2) / 720
     lit = np.zeros(len(day))
-    lit[np.flatnonzero(np.diff(firings // 1))[:-1, None] + np.arange(8)] = 90
+    lit[np.flatnonzero(np.diff(firings // 1))[:-1, None] + np.arange(5)] = 90
     rows = lagged(lit, 2) + noise(len(day))[:, 0]
     events = judge(rows[:, None], 2 * MINUTE, 14 * 720)
     assert not [one for one in events if "slowly become erratic" in one.message]

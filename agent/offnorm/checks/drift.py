@@ -120,7 +120,6 @@ class Drift(PerSignal):
         slow = SLOW * self.slow.add(half_day, means, errors)
         tolerances[:, 1] += np.maximum(UNEXPLAINED, slow) * self.carried
         endings = self._follow_standing(shifts[:, :2], both, (means, errors))
-        reaches = reaches / self._frame.unit
         found = np.take_along_axis(np.abs(shifts), self.found_in[:, None], 1)[:, 0]
         within = standing & (self.found_in < ROUGHNESS) & (found < reaches)
         endings |= dict.fromkeys(np.flatnonzero(within).tolist(), FOLLOWS)

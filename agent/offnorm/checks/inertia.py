@@ -16,6 +16,7 @@ from offnorm.checks.anomaly.weather import ROAMING
 from offnorm.checks.expected.daily import HALF_DAY, HALVES
 from offnorm.checks.expected.relations import MAIN
 from offnorm.signals.arrays import Column, Flags, Floats, Ints, PerSignal
+from offnorm.signals.frame import FARTHEST, Frame
 from offnorm.times import HOUR
 
 LAGS = np.array([4, 8, 16])  # days
@@ -25,7 +26,7 @@ SLOWER = 1.5  # times the gain that weeks show, for the part that takes months
 
 
 class Trial(Struct):
-    """The half-day means since a signal's alarm began."""
+    """The half-day means since a signal's alarm began, in the frame."""
 
     own: list[float] = []
     inputs: dict[str, list[float]] = {}
@@ -46,9 +47,9 @@ class Trial(Struct):
 class Inertia(PerSignal):
     gains = Column(0.0, MAIN, dtype=np.float32)  # by main input
 
-    def __init__(self, names: Sequence[str], main: Ints, own: Baseline) -> None:
+    def __init__(self, names: Sequence[str], main: Ints, own: Baseline, frame: Frame) -> None:
         super().__init__(len(names))
-        self._names, self._main, self._own = names, main[:MAIN], own
+        self._names, self._main, self._own, self._frame = names, main[:MAIN], own, frame
         self.trials: dict[str, Trial] = {}
 
     def close_half_day(self, suspects: Flags) -> Flags:
@@ -64,10 +65,11 @@ class Inertia(PerSignal):
         return shown
 
     def reaches(self) -> Floats:
-        """How far the weather that was seen so far can take each signal."""
+        """How far the weather that was seen so far can take each signal, in its frame."""
         if not self.gains.any():
             return np.zeros(len(self.gains))
         ranges = widths(self._own.records_at(0, self._main))[:, LEVEL]
+        ranges = np.fmin(ranges / self._frame.unit[self._main], FARTHEST)
         return np.asarray(SLOWER * (self.gains[:, : len(ranges)] * ranges).max(axis=1))
 
     def _mean(self, signal: int) -> float:
@@ -76,7 +78,8 @@ class Inertia(PerSignal):
         spans = ladder.sizes[:, signal] * ladder.pace.period[signal]
         scale = int(np.abs(spans - HOUR).argmin())
         count = int(np.nan_to_num(HALF_DAY / spans[scale]).clip(1, KEPT))
-        return float(ladder.means_at(None, scale, signal, 0)[-count:].mean())
+        mean = ladder.means_at(None, scale, signal, 0)[-count:].mean()
+        return self._frame.inside(np.full(len(self.gains), mean)).item(signal)
 
 
 def _days(halves: list[float]) -> Floats:
@@ -97,9 +100,9 @@ def _gain(own: Floats, weather: Floats) -> float:
     left = np.diff([*aside, own, *lags])[:, known]
     for _ in aside:
         first, left = left[0], left[1:]
-        left = left - np.outer(left @ first, first) / (first @ first + 1e-300)
+        left = left - np.outer(left @ first, first) / (first @ first + 1e-12)
     rises, lagged = left[0], left[1:]
-    squares = (lagged**2).sum(axis=1) + 1e-300
+    squares = (lagged**2).sum(axis=1) + 1e-12
     gains = lagged @ rises / squares
     explained = gains**2 * squares
     best = int(explained.argmax())

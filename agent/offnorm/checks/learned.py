@@ -59,7 +59,9 @@ class Learned(PerSignal):
         self.anomalies = Anomalies(machine, tracks, self.frame, self.relations)
         self.stuck = Stuck(tracks, self.anomalies.own.pace)
         self.drift = Drift(tracks, self.frame, self.relations, *self.anomalies.baselines[:2])
-        self.inertia = Inertia([t.name for t in tracks], self.relations.main, self.anomalies.own)
+        self.inertia = Inertia(
+            [t.name for t in tracks], self.relations.main, self.anomalies.own, self.frame
+        )
         conditions, running = machine.detection.conditions, machine.detection.running
         self.run_down = RunDown(len(tracks), machine.position(running.signal)) if running else None
         self._followed = np.array(

@@ -167,7 +167,8 @@ class Anomalies(PerSignal):
                 baseline.teach(signal, dropped, baseline is not self.load, 0)
 
     def allow_season(self, signal: int, reach: float) -> None:
-        """A signal in alarm has been shown to follow the weather, by as much as this."""
+        """A signal in alarm has been shown to follow the weather, by this much in its frame."""
+        reach *= self._frame.unit.item(signal)
         high, low = self.own.records(signal)[0, : Test.HIGH].tolist()
         if abs(self._relations.held[signal] - (middle := (high - low) / 2)) < reach:
             self.episodes.standing[self._tracks[signal].name].firsts.ebb = Ebb(middle, reach=reach)
