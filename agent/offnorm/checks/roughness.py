@@ -6,12 +6,11 @@ from offnorm.alarms.findings import SignalValue
 from offnorm.alarms.incidents import Member
 from offnorm.alarms.measure import Measure
 from offnorm.checks.anomaly.baseline import Baseline
-from offnorm.checks.anomaly.ranges import LEVEL, widths
 from offnorm.checks.anomaly.scales import Test
 from offnorm.checks.expected.daily import HALVES
 from offnorm.checks.expected.relations import Relations
 from offnorm.checks.words import Figures, reported
-from offnorm.signals.arrays import Column, Flags, Floats, PerSignal
+from offnorm.signals.arrays import Column, Flags, Floats, Ints, PerSignal
 from offnorm.signals.tracks import Track
 from offnorm.times import DAY, HOUR, rough_duration
 
@@ -26,7 +25,7 @@ class Roughness(PerSignal):
     """Of each signal as it is, or of what its load leaves over, at each scale."""
 
     age = Column(0, dtype=np.int16)  # half-days of the reference
-    first_range = Column(np.nan, dtype=np.float32)
+    first_range = Column(np.nan)
 
     def __init__(self, count: int, baseline: Baseline, relations: Relations, at_load: bool) -> None:
         super().__init__(count)
@@ -34,19 +33,13 @@ class Roughness(PerSignal):
 
     def close_half_day(self) -> Floats:
         """Gives each signal's swing as a share of its tolerance, at its worst scale."""
-        baseline, scales = self._baseline, self._baseline.ladder.ranges
-        if not scales:
+        baseline = self._baseline
+        if not baseline.ladder.ranges:
             return np.zeros(len(self.age))
         self.age += (self.age < 2 * HALVES) & ~np.isnan(baseline.noise)
         young = (self.age < 2 * HALVES) | ~baseline.ready | (baseline.pace.age < baseline.rescaled)
-        signals, steps = np.flatnonzero(young), np.zeros(young.sum())
-        self.first_range[signals] = self._ranges()[signals]
-        for ranges in scales:
-            # A machine that switches may come to do so more often, as a boiler does in winter.
-            records = ranges.records(signals)
-            seen = np.maximum(records[:, Test.ROUGH], steps)
-            ranges.most_swing[signals] = np.maximum(ROUGHER * ranges.swing[signals], seen)
-            steps = np.maximum(steps, records[:, Test.STEP])
+        if len(signals := np.flatnonzero(young & ~np.isnan(baseline.noise))):
+            self._take_reference(signals)
         return np.asarray(np.fmax.reduce(np.divide(*self._swings()), axis=0, initial=0))
 
     def explain(self, track: Track, signal: int, share: float, time: int) -> Member:
@@ -79,11 +72,20 @@ class Roughness(PerSignal):
             gist=("rough", swing),
         )
 
+    def _take_reference(self, signals: Ints) -> None:
+        self.first_range[signals], steps = self._ranges()[signals], np.zeros(len(signals))
+        for ranges in self._baseline.ladder.ranges:
+            # A machine that switches may come to do so more often, as a boiler does in winter.
+            records = ranges.records(signals)
+            seen = np.maximum(records[:, Test.ROUGH], steps)
+            ranges.most_swing[signals] = np.maximum(ROUGHER * ranges.swing[signals], seen)
+            steps = np.maximum(steps, records[:, Test.STEP])
+
     def _ranges(self) -> Floats:
         """Of the longest means that are judged, which noise and hunting hardly widen."""
-        ladder, signals = self._baseline.ladder, np.arange(len(self.age))
-        ranges = np.array([widths(one.records(signals))[:, LEVEL] for one in ladder.ranges])
-        return np.asarray(ranges[self._judged().sum(axis=0) - 1, signals])
+        levels = [one.terms[..., Test.HIGH : Test.STEP] for one in self._baseline.ladder.ranges]
+        longest = np.array(levels)[self._judged().sum(axis=0) - 1, np.arange(len(self.age))]
+        return np.asarray(longest.max(axis=1).sum(axis=1).clip(0))
 
     def _judged(self) -> Flags:
         """By scale and signal."""
@@ -94,9 +96,8 @@ class Roughness(PerSignal):
     def _swings(self) -> tuple[Floats, Floats]:
         """By scale and signal: the typical ones, and their tolerances."""
         ladder, relations = self._baseline.ladder, self._relations
-        swings, most = np.array(
-            [(one.swing, one.most_swing) for one in ladder.ranges], float
-        ).swapaxes(0, 1)
+        swings = np.array([one.swing for one in ladder.ranges], float)
+        most = np.array([one.most_swing for one in ladder.ranges], float)
         least = COUNTS * relations.resolution + 1e-300
         if self._at_load:
             least = np.fmax(least / relations.usual_spreads(), SPREADS)
