@@ -31,6 +31,7 @@ UNEXPLAINED = 0.15  # of how far its load has lately moved a signal from the ref
 SLOW = 2.0  # times the share that comes days later, if that is more
 FADING = 0.97  # of that move, each half-day: back at the reference's loads, a fit has no excuse
 RELAXING = 0.9  # each half-day, as the week still holds the errors of a poorer fit
+CARRIED = 0.2  # of a drift, the most that its partners leave over when all go with the weather
 OUTGROWN = 2.5  # times a standing drift, that its signal's sway has since come to allow
 NEXT_YEAR = 1.5  # times as far as a drift went before it ebbed, either way
 EBBED = "going back week by week, as after a season, so that much drift now counts as normal"
@@ -176,9 +177,11 @@ class Drift(PerSignal):
             ebb = self.ebbs[name] = earlier.get(name) or Ebb(both[which].reference.item(signal))
             if not np.isnan(value := latest[which].item(signal)):
                 ebb.follow(value, HALF_DAY)
-            # What a fault leaves over may sway with the load.
-            if ebb.ebbed or (ebb.reach and not followers[signal]):
-                allowed = np.maximum(NEXT_YEAR * self.furthest[signal], ebb.reach)
+            # What a fault leaves over may sway with the load. So may a level that its load carries.
+            carried = not which and abs(shifts[signal, 1]) < CARRIED * abs(shifts[signal, 0])
+            if ebb.ebbed or (ebb.reach and (carried or not followers[signal])):
+                reach = ebb.reach * np.array([1, not followers[signal]])
+                allowed = np.maximum(NEXT_YEAR * self.furthest[signal], reach)
                 self.allowed[signal] = np.maximum(self.allowed[signal], allowed)
                 endings[signal] = EBBED if ebb.ebbed else SWAYED
             elif not which and OUTGROWN * self.furthest[signal, 0] < both[0].tolerance[signal]:

@@ -11,7 +11,7 @@ MEAN, LEVEL = 0, 1
 
 LEAST_IN_BLOCK = np.array([1, 3, 3, 3])  # windows; with fewer, the block stays open
 NEWEST = 0.25  # the latest block's share in what is typical
-MOST_RISE = 3  # times what is typical, that one block can count for
+MOST_RISE = 3  # times what is typical, that one block or window can count for
 
 
 class Ranges(PerSignal):
@@ -24,7 +24,8 @@ class Ranges(PerSignal):
     typical = Column(np.nan, len(MEASURES))  # the width of one block
     in_block = Column(0, len(MEASURES), dtype=np.int32)
     seen = Column(0, len(MEASURES), dtype=np.float32)
-    swings = Column(0.0, 2, dtype=np.float64)  # of the open block: their sum, and those over 0
+    # The roughness of the open block: its sum, that with outliers cut down, and the windows over 0
+    swings = Column(0.0, 3, dtype=np.float64)
     swing = Column(np.nan)  # the typical mean of those
     most_swing = Column(np.nan)  # that the first weeks allow
 
@@ -42,7 +43,8 @@ class Ranges(PerSignal):
             counts = counts - runs.sums(unknown[MEASURES].astype(np.int32)).T
             swings = np.where(unknown[Test.ROUGH], 0, swings)
         self.in_block[runs.signals] += counts
-        self.swings[runs.signals] += runs.sums(np.array([swings, swings > 0])).T
+        cut = np.fmin(swings, runs.spread(MOST_RISE * self.swing[runs.signals]))
+        self.swings[runs.signals] += runs.sums(np.array([swings, cut, swings > 0])).T
 
     def mean_move(self, signals: Ints) -> Floats:
         """In the open block."""
@@ -57,7 +59,7 @@ class Ranges(PerSignal):
         blended = blend(typical, widths(extremes), 2 * fineness[:, None])
         self.typical[signals] = np.where(whole, blended, typical)
         closed = whole | at_once[:, None]
-        total, count = self.swings[signals].T
+        _, total, count = self.swings[signals].T
         swings = total / np.where(count >= LEAST_IN_BLOCK[-1], count, np.nan)
         self.swing[signals] = blend(self.swing[signals], swings, fineness)
         self.swings[signals] *= ~closed[:, -1:]
@@ -83,7 +85,7 @@ class Ranges(PerSignal):
     def stretch_roughness(self, signals: Ints, factors: Floats) -> None:
         for table in (self.open, self.waiting, self.terms, self.typical):
             table.T[-1][..., signals] *= factors
-        for column in (self.swings[:, 0], self.swing, self.most_swing):
+        for column in (*self.swings.T[:2], self.swing, self.most_swing):
             column[signals] *= factors
 
     def discard(self, signals: Ints | int) -> None:
