@@ -223,6 +223,23 @@ def test_a_standing_change_that_sways_as_the_weather_does_is_let_go(seed):
     assert row_of(events[-1].time, HOUR) < 90 * 24
 
 
+def test_a_small_drift_that_wilder_weather_has_outgrown_is_not_raised_again_in_a_calm():
+    day = np.arange(85 * 24) / 24
+    wild = np.interp(day, [35, 60, 65, 75], [0, 1, 1, 0]) * wander(len(day), 24, 3, 1)
+    level = 6 * np.sin(2 * np.pi * day) + 3 * ((day - 15) / 15).clip(0, 1) + wild
+    events = judge(level[:, None] + noise(len(day)) / 20, HOUR, LEARNED)
+    assert [event for event, kind in story(events) if kind == "drift"] == ["raised", "cleared"]
+    assert "as the weather does" in cleared(events)[0].message
+
+
+def test_a_season_that_all_partners_share_is_let_go_without_conditions():
+    heat = room(70, 0)[:, 0] + 2 * np.sin(2 * np.pi * np.arange(70 * 24) / 24)
+    rows = np.outer(heat, [1, 2, 3]) + noise(len(heat), 3) / 20
+    events = judge(rows, HOUR, LEARNED)
+    assert len(raised(events)) == len(cleared(events)) > 0
+    assert "as the weather does" in cleared(events)[-1].message
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_wear_on_a_signal_that_wanders_is_raised_and_stands(seed):
     day = np.arange(300 * 24) / 24

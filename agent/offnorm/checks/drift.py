@@ -177,6 +177,7 @@ class Drift(PerSignal):
             ebb = self.ebbs[name] = earlier.get(name) or Ebb(both[which].reference.item(signal))
             if not np.isnan(value := latest[which].item(signal)):
                 ebb.follow(value, HALF_DAY)
+            outgrown = OUTGROWN * self.furthest[signal, 0]
             # What a fault leaves over may sway with the load. So may a level that its load carries.
             carried = not which and abs(shifts[signal, 1]) < CARRIED * abs(shifts[signal, 0])
             if ebb.ebbed or (ebb.reach and (carried or not followers[signal])):
@@ -184,7 +185,9 @@ class Drift(PerSignal):
                 allowed = np.maximum(NEXT_YEAR * self.furthest[signal], reach)
                 self.allowed[signal] = np.maximum(self.allowed[signal], allowed)
                 endings[signal] = EBBED if ebb.ebbed else SWAYED
-            elif not which and OUTGROWN * self.furthest[signal, 0] < both[0].tolerance[signal]:
+            elif not which and outgrown < both[0].tolerance[signal]:
+                # The tolerance narrows again in a calm week.
+                self.allowed[signal, 0] = max(self.allowed[signal, 0], outgrown)
                 endings[signal] = SWAYED
         return endings
 
