@@ -1,5 +1,7 @@
 """Plants that follow the seasons: what the weather brings is learned, and faults are not."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 
@@ -59,12 +61,15 @@ def test_a_fan_that_first_slows_in_autumn_is_learned_and_still_watched(told, see
     assert 330 <= row_of(fault.time, HOUR) / 24 < 332
 
 
-def after_the_lesson(told, days=140):
+@cache
+def healthy_autumn(told):
+    return watch_cooler(told).feed(block(cooler(140), HOUR))
+
+
+def after_the_lesson(told):
     """A healthy cooler's rows, and the row at which its first spell is learned."""
-    rows = cooler(days)
-    events = watch_cooler(told).feed(block(rows, HOUR))
-    taught = next(one for one in cleared(events) if "first season" in one.message)
-    return rows, row_of(taught.time, HOUR)
+    taught = next(one for one in cleared(healthy_autumn(told)) if "first season" in one.message)
+    return cooler(140), row_of(taught.time, HOUR)
 
 
 @pytest.mark.parametrize("told", [True, False])
@@ -125,7 +130,7 @@ def test_what_falls_back_at_once_was_repaired_and_is_no_spell(hours, passed):
 
 def test_a_restart_does_not_change_what_a_spell_teaches():
     rows, watch, events = cooler(140), watch_cooler(True), []
-    whole = watch_cooler(True).feed(block(rows, HOUR))
+    whole = healthy_autumn(True)
     middle = sum(row_of(one[0].time, HOUR) for one in (raised(whole), cleared(whole))) // 2
     for part in (slice(0, middle), slice(middle, None)):
         events += watch.feed(block(rows[part], HOUR, MONDAY + part.start * HOUR))

@@ -84,6 +84,11 @@ class Drift(PerSignal):
         self.allowed[signals] = (NEXT_YEAR * ranges / self._frame.unit[signals])[:, None]
         self.allowed[signals, 1] *= ~self._relations.followers()[signals]
 
+    def forget_roughness(self, signals: Flags) -> None:
+        """Their first two weeks lacked something. A standing drift keeps what it is measured by."""
+        for rough in self.rough:
+            rough.forget(np.flatnonzero(signals & np.isnan(self.crossed)))
+
     def close_half_day(
         self, half_day: int, means: Floats, reaches: Floats, time: int
     ) -> list[News]:

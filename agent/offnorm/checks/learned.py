@@ -200,12 +200,13 @@ class Learned(PerSignal):
             anomalies.episodes = Episodes()
             self.relearn(np.flatnonzero(~self.standing()))
         anomalies.learn_spells(moment)
+        self.relations.samples.state.taught = bool(lessons.any())
+        if not lessons.any():
+            return
         if len(seasonal := np.flatnonzero(np.isin(lessons, OF_WEATHER))):
             self.drift.wait_for_season(seasonal, anomalies.ranges(seasonal))
         self.daily.wait_a_week(lessons > First.NONE)
-        for rough in self.drift.rough:
-            rough.forget(np.flatnonzero(lessons))
-        self.relations.samples.state.taught = bool(lessons.any())
+        self.drift.forget_roughness(lessons > First.NONE)
         lessons[:] = First.NONE
 
     def _learn(self, moment: int) -> list[News]:

@@ -65,7 +65,8 @@ class Weeks(PerSignal):
         daily = _wander(weekly)
         unrest = daily + self.turn
         # One week above the other is more wander where a signal wanders, but wear if it is steady.
-        wander = daily + np.minimum(np.abs(middle(weekly)), daily) / 2
+        rise = middle(weekly)
+        wander = daily + np.minimum(np.abs(rise), daily) / 2
         first_sway = FIRST_SWAY * np.fmax(wander - chance, 0)
         shifts = self.week - reference
         # Weather is wilder in some seasons than in those two weeks.
@@ -74,12 +75,13 @@ class Weeks(PerSignal):
         known = ~building & ((~np.isnan(shifts)).sum(axis=1) >= LEAST_HALVES)
         shift = np.where(known, middle(shifts), np.nan)
         first_week = self.age == 2 * HALVES + 1
-        self.earlier[first_week] = middle(weekly)[first_week, None] * [-0.5, 0.5]
+        self.earlier[first_week] = rise[first_week, None] * [-0.5, 0.5]
         due = np.flatnonzero(~building & (self.age % HALVES == 0))
         most = SWAY_GROWTH * np.fmax(
             (self.sways[:, 1] + first_sway) / (self.sways[:, 0] + 1), wander
         )
-        self._close_week(due, shift[due], lately[due], most[due], drifting[due])
+        if len(due):
+            self._close_week(due, shift[due], lately[due], most[due], drifting[due])
 
         # A season takes a signal the further, the more it sways from week to week, and the smoother
         # it is from day to day. What a steady signal sways by was a repair, or a passing fault.
