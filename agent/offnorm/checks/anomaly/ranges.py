@@ -62,7 +62,7 @@ class Ranges(PerSignal):
         _, total, count = self.swings[signals].T
         swings = total / np.where(count >= LEAST_IN_BLOCK[-1], count, np.nan)
         self.swing[signals] = blend(self.swing[signals], swings, fineness)
-        self.swings[signals] *= ~closed[:, -1:]
+        self.swings[signals[closed[:, -1]]] = 0
         self.seen[signals] += self.in_block[signals] * closed
         self.in_block[signals] *= ~closed
 
@@ -97,6 +97,7 @@ class Ranges(PerSignal):
         for name, column in self.columns().items():
             table = getattr(self, name)
             (table[..., -2:] if column.shape else table)[signals] = column.blank
+        self.swings[signals] = 0
 
 
 def blend(typical: Floats, found: Floats, fineness: Floats) -> Floats:
