@@ -15,7 +15,7 @@ class Extremes:
         """By sample: the conditions, their slowest lags, and the size of each signal's error."""
         both = np.array([conditions.T, slowest.T])
         sided = np.nan_to_num([-both, both], nan=-np.inf)
-        self._reach = np.sort(sided)[..., -2]  # one sample may be a glitch
+        self._reach = np.sort(sided)[..., -2].copy()  # one sample may be a glitch
         outer = sided[:, 0].argsort(kind="stable")[..., -len(errors) // OUTER :]
         self._errors = np.sort(errors[outer], axis=2)[:, :, -2].copy()  # NaN where unknown
 

@@ -1,6 +1,7 @@
 """Each signal as expected from others, with the spread to expect at that load."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +11,7 @@ from offnorm.checks.expected.extremes import Extremes
 from offnorm.checks.expected.features import Features, even_ranks, moments_of
 from offnorm.checks.expected.stops import Stops
 from offnorm.methods.exact import best_cut
-from offnorm.signals.arrays import Flags, Floats, Ints, share_of
+from offnorm.signals.arrays import Array, Flags, Floats, Ints, share_of
 
 LEAST_SAMPLES = 48
 TERMS, PER_CODE, MOST_TERMS = 16, 2, 64
@@ -33,6 +34,7 @@ LEVELS = 4
 RARE = 0.99  # of the samples have a smaller error
 GAP = 0.25, 0.02  # of its range, with at most this share of the samples: the signal switches
 APART = 8  # times the scatter around them, for two levels
+PIECE = 16_000  # numbers in a working array, since a fit sets the daemon's peak memory
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,14 +61,15 @@ class Expected:
 
 
 class Model:
-    def __init__(self, rows: Floats, lags: Floats, roles: Roles) -> None:
+    def __init__(self, rows: Array, lags: Array, roles: Roles) -> None:
         count = rows.shape[1]
-        rows = _without_nonsense(rows)
+        rows = _without_nonsense(rows.astype(float))
         self._features = Features(
-            rows, lags, roles.main, roles.declared, bool(roles.seasonal.any())
+            rows, lags.astype(float), roles.main, roles.declared, bool(roles.seasonal.any())
         )
         self.edges, self.means = _edges(rows), self._features.centre
-        self._centres, self._sizes = moments_of(self._features.of(rows, lags))
+        pieces = _pieces(len(rows), len(self._features.merits))
+        self._centres, self._sizes = self._moments(rows, lags, pieces)
         codes = sum(len(one.codes) for one in self._features.labels)
         terms = min(TERMS + PER_CODE * codes, MOST_TERMS)
         self._terms, self._weights = np.zeros((count, terms), np.int32), np.zeros((count, terms))
@@ -76,7 +79,7 @@ class Model:
 
         known = (~np.isnan(rows)).sum(axis=0) >= LEAST_SAMPLES
         targets = roles.targets & known & (np.fmax.reduce(rows) > np.fmin.reduce(rows))
-        errors = self._fit(rows, lags, np.flatnonzero(targets), roles)
+        errors = self._fit(rows, lags, pieces, np.flatnonzero(targets), roles)
         plain = selection.typical(np.abs(rows - share_of(rows.T, 0.5)))
         # The share of each signal's own error that is left
         self.gains = selection.typical(errors) / np.maximum(plain, 1e-30)
@@ -94,9 +97,10 @@ class Model:
         self._levelled = np.flatnonzero(~np.isnan(self._levels[:, 0]))
         self.explains = ~np.isnan(self._intercepts) | ~np.isnan(self._levels[:, 0])
 
-        fitted, _ = self.values(rows, lags)
+        fitted = np.vstack([self.values(rows[at], lags[at])[0] for at in pieces])
         errors[:, self._levelled] = np.abs(rows - fitted)[:, self._levelled]
-        self._bins, self._spreads = _binned(fitted, errors)
+        binned = [_binned(fitted[:, at], errors[:, at]) for at in _pieces(count, 2 * len(rows))]
+        self._bins, self._spreads = map(np.vstack, zip(*binned, strict=True))
         self.usual_spreads = self._spreads.mean(axis=1)
         self.extremes = (
             Extremes(rows[:, roles.main], lags[:, :, 0, -1], errors) if roles.declared else None
@@ -158,17 +162,30 @@ class Model:
     def _at_stake(self, of_terms: Floats) -> Floats:
         return np.asarray((of_terms[:, self._terms] * self._stakes).sum(axis=2))
 
+    def _moments(self, rows: Floats, lags: Floats, pieces: list[slice]) -> Floats:
+        table = np.empty((len(rows), len(self._features.merits)))
+        for at in pieces:
+            table[at] = self._features.of(rows[at], lags[at])
+        return np.hstack([moments_of(table[:, at]) for at in _pieces(*table.T.shape)])
+
+    def _part_of_table(self, rows: Floats, lags: Floats, chosen: Ints, columns: Ints) -> Floats:
+        part = np.empty((len(chosen), len(columns)), order="F")
+        for at in _pieces(len(chosen), len(self._centres)):
+            part[at] = self._table(rows[chosen[at]], lags[chosen[at]])[:, columns]
+        return part
+
     def _table(self, rows: Floats, lags: Floats) -> Floats:
-        """Made afresh for each use, since holding it through a fit would set the daemon's peak."""
         table = self._features.of(rows, lags)
         table -= self._centres
         table /= self._sizes
         return table
 
-    def _fit(self, rows: Floats, lags: Floats, targets: Ints, roles: Roles) -> Floats:
+    def _fit(
+        self, rows: Floats, lags: Floats, pieces: list[slice], targets: Ints, roles: Roles
+    ) -> Floats:
         """Gives each target's errors on rows that it was not fitted to."""
         errors, owners = np.full(rows.shape, np.nan), self._features.inputs
-        missing = np.isnan(self._table(rows, lags))
+        missing = np.vstack([np.isnan(self._table(rows[at], lags[at])) for at in pieces])
         # A partner can be done without. A condition that was out for days cannot.
         most = len(rows) - LEAST_SAMPLES if roles.declared else MOST_MISSING * len(rows)
         usable = roles.inputs[owners].all(axis=0) & (missing.sum(axis=0) <= most)
@@ -191,7 +208,7 @@ class Model:
             allowed &= roles.seasonal[own, None] | ~self._features.bent[columns]
             terms, errors[np.ix_(whole, own)] = self._fit_alike(
                 own,
-                self._table(rows[whole], lags[whole])[:, columns],
+                self._part_of_table(rows, lags, whole, columns),
                 rows[np.ix_(whole, own)],
                 allowed * self._features.merits[columns],
                 columns >= self._features.first_label,
@@ -233,6 +250,12 @@ class Model:
             distances = np.abs(rows[:, own, None] - self._levels[own])
             values[:, own] = self._levels[own, np.nan_to_num(distances, nan=np.inf).argmin(axis=2)]
         return values, unproven
+
+
+def _pieces(count: int, width: int) -> list[slice]:
+    """Even parts of `count` rows of that width."""
+    parts = min(count * width // PIECE + 1, count)
+    return [slice(*ends) for ends in pairwise(count * at // parts for at in range(parts + 1))]
 
 
 def _edges(rows: Floats) -> Floats:

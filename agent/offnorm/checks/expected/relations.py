@@ -314,7 +314,7 @@ class Relations(PerSignal):
         signals = np.intersect1d(signals, np.flatnonzero(related))
         (rows, lags), own, other = self.samples.kept(), self._frame, teacher._frame
         offsets, factors = other.inside(own.origin), own.unit / other.unit
-        lags = moved(self._shaped(lags), offsets[self.main], factors[self.main])
+        lags = moved(self._shaped(lags.astype(float)), offsets[self.main], factors[self.main])
         found = model.expect(offsets + factors * rows, lags, np.zeros_like(lags[:, :, 0]))
         scatter = np.random.default_rng(0).normal(size=rows.shape) / UPPER_QUARTILE
         values = own.inside(other.outside(found.values + found.spreads * scatter))
@@ -327,7 +327,7 @@ class Relations(PerSignal):
             return []
         rows, lags = self.samples.kept()
         noise = noise / self._frame.unit * ~among(self._names, self._running)
-        found = likely_conditions(rows, self._shaped(lags), self.roles, noise)
+        found = likely_conditions(rows.astype(float), self._shaped(lags), self.roles, noise)
         return [self._names[at] for at in found]
 
     def _rests_on_any(self, lost: Flags) -> bool:

@@ -4,7 +4,7 @@ import numpy as np
 from msgspec import Struct
 
 from offnorm.checks.expected.lags import CAPACITY, Lags
-from offnorm.signals.arrays import Column, Flags, Floats, Ints, PerSignal
+from offnorm.signals.arrays import Array, Column, Flags, Floats, Ints, PerSignal
 from offnorm.times import DAY, SECOND
 
 FULL = 0.85
@@ -128,10 +128,10 @@ class Samples:
         ended = self.state.age >= self._reference_ms and self.state.rows >= CAPACITY
         return ended and bool(signals.any()) and self.fewest(signals) < least
 
-    def kept(self) -> tuple[Floats, Floats]:
+    def kept(self) -> tuple[Array, Array]:
+        """Views of the rows and their lags, in float32."""
         kept = slice(self.state.kept)
-        rows, lags = self.values.samples[:, kept].T, self.lags.samples[:, kept].swapaxes(0, 1)
-        return rows.astype(float), lags.astype(float)
+        return self.values.samples[:, kept].T, self.lags.samples[:, kept].swapaxes(0, 1)
 
     def _mix_in(self, first: int) -> None:
         """A season or a recipe that lay in one fold could never be shown to hold."""

@@ -73,8 +73,11 @@ def typical(errors: Floats) -> Floats:
 
 def _predict(features: Floats, terms: Ints, weights: Floats, intercepts: Floats) -> Floats:
     """By row, target, and number of terms from 0."""
-    predictions: Floats = (features.T[terms].swapaxes(1, 2) @ weights).swapaxes(0, 1) + intercepts
-    return predictions
+    predictions = np.empty((len(terms), len(features), weights.shape[2]))
+    for at, own in enumerate(predictions):
+        np.matmul(features.T[terms[at]].T, weights[at], out=own)
+    predictions += intercepts[:, None]
+    return predictions.swapaxes(0, 1)
 
 
 def _paths(
