@@ -16,14 +16,14 @@ from offnorm.times import DAY, HOUR, SECOND
 from offnorm_drivers.block import Block
 
 
-def age(config_dir, load=common_load, ago=0):
+def age(config_dir, load=common_load, ago=0, refit_after=None):
     gateway = load_gateway(config_dir)
     gateway.data_dir.mkdir(exist_ok=True)
     now = round(time.time() * SECOND) - ago
-    learn(gateway, now, _fill_buffer(gateway, now), load)
+    learn(gateway, now, _fill_buffer(gateway, now), load, refit_after)
 
 
-def learn(gateway, now, last_chunk, load=common_load):
+def learn(gateway, now, last_chunk, load=common_load, refit_after=None):
     # The machines are alike, so one learns for all. A baseline has its full size after two days.
     first, random = gateway.machines[0], np.random.default_rng(2)
     engine = Engine(replace(gateway, machines=(first,)), now - 2 * DAY, "aged")
@@ -32,9 +32,19 @@ def learn(gateway, now, last_chunk, load=common_load):
         rows = healthy(random, len(times), load(times / SECOND)).astype(float)
         engine.ingest(Block.from_rows(first.name, times, rows))
         engine.finish()
-    checkpoint = Checkpoint(last_chunk, *engine.monitors[first.name].save(now))
+    monitor = engine.monitors[first.name]
+    if refit_after:
+        _bring_refit_forward(monitor._learned._checks, refit_after)
+    checkpoint = Checkpoint(last_chunk, *monitor.save(now))
     with closing(StateStore(gateway.data_dir)) as state:
         state.commit(checkpoints=[(machine.name, checkpoint) for machine in gateway.machines])
+
+
+def _bring_refit_forward(checks, after):
+    """As if the last fit were a day old. The next takes all samples, which are near their most."""
+    sampling = checks.relations.samples.state
+    sampling.committed, sampling.ripe = (sampling.age - DAY, 0), sampling.filled
+    checks.room[:] = after / SECOND
 
 
 def _fill_buffer(gateway, now):

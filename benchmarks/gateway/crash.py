@@ -1,4 +1,7 @@
-"""The real daemon's start after a crash that came just before its baselines were to be saved."""
+"""The real daemon's start after a crash that came just before its baselines were to be saved.
+
+Each machine's daily fit of its relations falls in the hours that are judged again.
+"""
 
 import sqlite3
 import time
@@ -10,8 +13,10 @@ from benchmarks.gateway import aged, meter
 from benchmarks.gateway.live import ONE_CORE
 from benchmarks.gateway.long_runs import live_through
 from benchmarks.gateway.plant import healthy, machine_files
+from offnorm.checks import saved
 from offnorm.config.load import load_gateway
 from offnorm.daemon.recorder import CHECKPOINT_MS, Recorder
+from offnorm.engine.learned import Notes
 from offnorm.times import SECOND
 from tests.support.clock import VirtualClock
 from tests.support.daemon import Daemon
@@ -25,6 +30,7 @@ def measure(plant, broker, folder, seconds, conditions):
         running.callback(daemon.reboot)
         running.callback(daemon.kill)
         last_chunk = _run_until_killed(daemon.config, plant.load)
+        fitted_to = _samples_fitted(daemon.data_dir)
         began = time.monotonic()
         pid = daemon.start(wait=False, command=ONE_CORE).process.pid
         # Each machine's baselines are saved as soon as it has caught up.
@@ -33,6 +39,7 @@ def measure(plant, broker, folder, seconds, conditions):
             "caught_up_s": round(time.monotonic() - began, 1),
             "cpu_s": round(meter.cpu_seconds(pid), 1),
         }
+        figures["refits"] = int(np.not_equal(fitted_to, _samples_fitted(daemon.data_dir)).sum())
         time.sleep(seconds)  # what the catch-up leaves behind may add to a later peak
         status = daemon.status()
         figures["peak_rss_mib"] = meter.peak_rss_mib(pid)
@@ -47,7 +54,7 @@ def measure(plant, broker, folder, seconds, conditions):
 def _run_until_killed(config, load):
     """Gives the last chunk of readings."""
     clock = VirtualClock(round(time.time() * SECOND) - CHECKPOINT_MS)
-    aged.age(config, load, ago=CHECKPOINT_MS)
+    aged.age(config, load, ago=CHECKPOINT_MS, refit_after=CHECKPOINT_MS // 2)
     gateway, random = load_gateway(config), np.random.default_rng(7)
 
     def rows_for(times):
@@ -59,5 +66,14 @@ def _run_until_killed(config, load):
 
 
 def _saved_through(data_dir):
+    return min(_of_baselines(data_dir, "through"))
+
+
+def _samples_fitted(data_dir):
+    parts = (saved.unpack(detector)[1:] for detector in _of_baselines(data_dir, "detector"))
+    return [saved.decode(*part, Notes)[0].sampling.kept for part in parts]
+
+
+def _of_baselines(data_dir, column):
     with closing(sqlite3.connect(f"file:{data_dir}/state.db?mode=ro", uri=True)) as db:
-        return db.execute("SELECT min(through) FROM baselines").fetchone()[0]
+        return [row[0] for row in db.execute(f"SELECT {column} FROM baselines ORDER BY machine")]
