@@ -52,11 +52,10 @@ class BufferReader:
         self._db = open_for_reading(self._path, chunks.MIGRATIONS)
         self.damaged_chunks = 0
         self._arranged: dict[str, tuple[list[Column], Positions]] = {}
-        self._layouts: dict[str, dict[int, tuple[Column, ...]]] = {}
+        self._layouts: dict[str, dict[int, str]] = {}  # as JSON, which takes less memory
         query = "SELECT id, machine, signals FROM layouts ORDER BY id DESC"
         for layout, machine, signals in self._db.execute(query):
-            columns = msgspec.json.decode(signals, type=tuple[Column, ...])
-            self._layouts.setdefault(machine, {})[layout] = columns
+            self._layouts.setdefault(machine, {})[layout] = signals
 
     def __enter__(self) -> Self:
         return self
@@ -88,7 +87,7 @@ class BufferReader:
         if (layout := found[0] if found else next(iter(layouts), None)) is None:
             return {}
         columns, positions = self._arrange(machine)
-        places = zip(layouts[layout], positions[layout], strict=True)
+        places = zip(_columns(layouts[layout]), positions[layout], strict=True)
         return {own.name: columns[place].name for own, place in places}
 
     def blocks(self, machine: str, since: int = EARLIEST, until: int = LATEST) -> Iterator[Block]:
@@ -216,8 +215,8 @@ class BufferReader:
             for meaning in (signal.meaning, signal.former_meaning)
         }
         return {
-            layout: np.array([today.get((c.name, c.meaning), -1) for c in columns])
-            for layout, columns in self._layouts.get(machine.name, {}).items()
+            layout: np.array([today.get((c.name, c.meaning), -1) for c in _columns(stored)])
+            for layout, stored in self._layouts.get(machine.name, {}).items()
         }
 
     def _arrange(self, machine: str) -> tuple[list[Column], Positions]:
@@ -229,7 +228,7 @@ class BufferReader:
         positions = {}
         for layout, stored in self._layouts.get(machine, {}).items():
             places = []
-            for column in stored:
+            for column in _columns(stored):
                 known = namesakes.setdefault(column.name, [])
                 place = next((at for at in known if column.reads_like(columns[at])), len(columns))
                 if place == len(columns):
@@ -269,6 +268,10 @@ class BufferReader:
                 if self.damaged_chunks == 1:
                     log.warning("%s: damaged readings are left out: %s", self._path, error)
             return None
+
+
+def _columns(layout: str) -> tuple[Column, ...]:
+    return msgspec.json.decode(layout, type=tuple[Column, ...])
 
 
 def _readings(machine: str, entry: _Entry, body: Body) -> Block | None:

@@ -55,7 +55,7 @@ def open_for_writing(
         db.execute("PRAGMA journal_mode = WAL").fetchall()
         db.execute(f"PRAGMA synchronous = {synchronous}")
         db.execute("PRAGMA secure_delete = OFF").fetchall()  # Debian's default rewrites freed pages
-        db.execute("PRAGMA cache_size = -256")
+        db.execute("PRAGMA cache_size = -128")
         for number, migrate in enumerate(migrations[version:], version + 1):
             with db.atomic():
                 migrate(db)
