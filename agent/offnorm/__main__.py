@@ -1,3 +1,3 @@
 from offnorm.cli import main
 
-main(prog_name="offnorm")
+main()

@@ -67,3 +67,8 @@ class FeedRead(Struct, frozen=True, kw_only=True):
     hints: list[str] = []
     from_daemon: bool = False  # its latest readings stand in, as it holds the bus
     heard: Shown[object] | None = None  # what else the source sent
+
+
+def printable(text: str) -> str:
+    """Text from elsewhere must not steer the terminal."""
+    return text if text.isprintable() else repr(text)[1:-1]

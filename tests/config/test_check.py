@@ -6,7 +6,7 @@ import sqlite3
 import pytest
 from click.testing import CliRunner
 
-from offnorm.cli import main
+from offnorm.cli.group import commands
 from tests.config.folders import PLC, PUMP, SENSORS
 from tests.support.daemon import offnorm
 
@@ -14,7 +14,7 @@ UPLINK = '[uplink]\nurl = "mqtts://scada.example"\n'
 
 
 def check(folder, *options):
-    return CliRunner().invoke(main, ["check", "--config", str(folder.path), *options])
+    return CliRunner().invoke(commands, ["check", "--config", str(folder.path), *options])
 
 
 def warnings(folder):

@@ -3,12 +3,12 @@ import socket
 import pytest
 from click.testing import CliRunner
 
-from offnorm.cli import main
+from offnorm.cli.group import commands
 from offnorm.config.load import load_gateway
 
 
 def init(folder, *options):
-    return CliRunner().invoke(main, ["init", "--config", str(folder), *options])
+    return CliRunner().invoke(commands, ["init", "--config", str(folder), *options])
 
 
 def contents(folder):

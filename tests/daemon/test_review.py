@@ -11,7 +11,7 @@ from offnorm.alarms.events import Alarm
 from offnorm.alarms.figures import LINES_SENT, added
 from offnorm.alarms.findings import SignalValue
 from offnorm.alarms.summary import MONTH_MS, Census, rates, summarise
-from offnorm.cli import main
+from offnorm.cli.group import commands
 from offnorm.config.settings import Limits
 from offnorm.daemon.recorder import Recorder
 from offnorm.store.buffer import BufferReader
@@ -101,7 +101,7 @@ def test_a_twenty_day_old_alarm_still_exports_its_readings(folder):
         old = history.alarms()[0]
 
     def exported(*options):
-        done = CliRunner().invoke(main, ["export", *options, "--config", str(folder.path)])
+        done = CliRunner().invoke(commands, ["export", *options, "--config", str(folder.path)])
         return [row.partition(",")[2] for row in done.stdout.splitlines()[1:]]
 
     assert exported("--alarm", old.alarm) == [

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from offnorm.cli import main
+from offnorm.cli.group import commands
 from offnorm.export import write_csv
 from offnorm.history import history, text
 from offnorm_drivers.block import Block
@@ -27,7 +27,9 @@ def replay(tmp_path, monkeypatch):
 
     def replay(lines, *options):
         (tmp_path / "pump.csv").write_text("\n".join(lines) + "\n")
-        return CliRunner().invoke(main, ["replay", "pump.csv", *options], catch_exceptions=False)
+        return CliRunner().invoke(
+            commands, ["replay", "pump.csv", *options], catch_exceptions=False
+        )
 
     return replay
 

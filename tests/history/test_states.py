@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from offnorm.cli import main
+from offnorm.cli.group import commands
 from offnorm.config.load import load_machine
 from offnorm.errors import InputError
 from offnorm.history.matching import states_of
@@ -37,7 +37,9 @@ def replay(tmp_path, monkeypatch):
         (tmp_path / "oven.csv").write_text("\n".join(lines) + "\n")
         (tmp_path / "oven.toml").write_text(machine)
         options = (*options, *["--machine", "oven.toml"] * bool(machine))
-        return CliRunner().invoke(main, ["replay", "oven.csv", *options], catch_exceptions=False)
+        return CliRunner().invoke(
+            commands, ["replay", "oven.csv", *options], catch_exceptions=False
+        )
 
     return replay
 

@@ -5,7 +5,7 @@ import pytest
 import serial
 from click.testing import CliRunner
 
-from offnorm.cli import main
+from offnorm.cli.group import commands
 from offnorm_drivers.simulator.unit import Unit
 from tests.modbus.rig import RTU_TRANSPORTS, TRANSPORTS
 from tests.support.daemon import Daemon
@@ -30,7 +30,7 @@ type = "uint64"
 
 
 def probe(*arguments, code=0):
-    result = CliRunner().invoke(main, ["probe", *map(str, arguments)], catch_exceptions=False)
+    result = CliRunner().invoke(commands, ["probe", *map(str, arguments)], catch_exceptions=False)
     assert result.exit_code == code, result.output
     return result.output
 

@@ -8,7 +8,7 @@ import pytest
 from click.testing import CliRunner
 from msgspec.structs import replace
 
-from offnorm.cli import main
+from offnorm.cli.group import commands
 from offnorm.config.settings import Gateway
 from offnorm.daemon.recorder import Recorder
 from offnorm.engine.engine import Engine
@@ -241,4 +241,7 @@ def test_replay_derives_it_where_the_file_has_its_inputs(tmp_path, header, row, 
         f"[signals.dp]\nformula = {json.dumps(formula)}\nhigh = 5\n[signals.out]\n"
     )
     options = ["--machine", str(tmp_path / "p.toml"), "--report", str(tmp_path / "p.html")]
-    assert outcome in CliRunner().invoke(main, ["replay", str(tmp_path / "p.csv"), *options]).output
+    assert (
+        outcome
+        in CliRunner().invoke(commands, ["replay", str(tmp_path / "p.csv"), *options]).output
+    )

@@ -4,7 +4,7 @@ import pytest
 from click.testing import CliRunner
 
 from offnorm.alarms.orders import Order
-from offnorm.cli import main
+from offnorm.cli.group import commands
 from offnorm.times import DAY
 from tests.upgrade.test_v0_1_0 import STANDING
 
@@ -20,7 +20,7 @@ def edit(gateway, old, new, how="reload"):
 
 def apply(gateway, how):
     warnings = (
-        CliRunner().invoke(main, ["check", "--config", str(gateway.folder / "config")]).stderr
+        CliRunner().invoke(commands, ["check", "--config", str(gateway.folder / "config")]).stderr
     )
     getattr(gateway, how)()
     return warnings

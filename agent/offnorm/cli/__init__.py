@@ -1,14 +1,11 @@
-"""The `offnorm` command. Each subcommand's module is imported only when it is needed."""
+"""The `offnorm` command."""
 
 import os
-from importlib import import_module
-from typing import Any
-
-import click
+import sys
 
 from offnorm.errors import OffnormError
-from offnorm.version import VERSION
 
+CONFIG_DIR = "/etc/offnorm"
 ORDERS = "ack", "accept", "shelve", "unshelve", "out-of-service", "in-service", "test-alarm"
 COMMANDS = (
     "init",
@@ -30,35 +27,29 @@ COMMANDS = (
 )
 
 
-class _LazyGroup(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
-            return None
-        own = cmd_name.replace("-", "_")
-        module, name = ("orders", own) if cmd_name in ORDERS else (own, "command")
-        command: click.Command = getattr(import_module(f"{__name__}.{module}"), name)
-        return command
-
-    def invoke(self, ctx: click.Context) -> Any:
-        # Before numpy loads. On arrays as small as ours, more threads only spin and take memory.
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-        try:
-            return super().invoke(ctx)
-        except OffnormError as error:
-            click.echo(str(error), err=True)
-            ctx.exit(error.exit_code)
-        except BrokenPipeError:
-            raise  # click ends quietly, as `offnorm export | head` should
-        except OSError as error:
-            place = f"{error.filename}: " if error.filename else ""
-            click.echo(f"{place}{error.strerror or error}", err=True)
-            ctx.exit(1)
-
-
-@click.group(cls=_LazyGroup)
-@click.version_option(VERSION)
 def main() -> None:
-    """Watch machines from a gateway, and forward only confirmed alarms."""
+    # Before numpy loads. On arrays as small as ours, more threads only spin and take memory.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    match sys.argv[1:]:
+        # As a service is started. click would stay in its memory, and take 1.5 MiB.
+        case ["run"]:
+            _run(CONFIG_DIR)
+        case ["run", "--config", config_dir]:
+            _run(config_dir)
+        case _:
+            from offnorm.cli.group import commands
+
+            commands(prog_name="offnorm")
+
+
+def _run(config_dir: str) -> None:
+    from offnorm.daemon.launch import launch
+
+    try:
+        launch(config_dir)
+    except KeyboardInterrupt:
+        sys.exit("Aborted!")
+    except (OffnormError, OSError) as error:
+        from offnorm.cli.group import explain
+
+        sys.exit(explain(error))

@@ -7,14 +7,16 @@ from pathlib import Path
 import click
 import msgspec
 
+from offnorm.cli import CONFIG_DIR
 from offnorm.times import parse_duration
 from offnorm_drivers.shown import Complaint, Grid, Output
+from offnorm_drivers.shown import printable as printable
 
 config_option = click.option(
     "--config",
     "config_dir",
     type=click.Path(path_type=Path, readable=False),
-    default="/etc/offnorm",
+    default=CONFIG_DIR,
     show_default=True,
     metavar="DIR",
     help="The folder that holds gateway.toml.",
@@ -38,13 +40,8 @@ def print_json(value: object) -> None:
     click.echo(msgspec.json.encode(value).decode())
 
 
-def printable(text: str) -> str:
-    """Text from elsewhere must not steer the terminal."""
-    return text if text.isprintable() else repr(text)[1:-1]
-
-
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    from tabulate import tabulate  # slow to import, and the daemon prints no tables
+    from tabulate import tabulate  # slow to import
 
     cells = [["" if cell is None else printable(str(cell)) for cell in row] for row in rows]
     click.echo(tabulate(cells, headers, tablefmt="plain", disable_numparse=True))

@@ -16,10 +16,13 @@ _M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8
 SELDOM_USED = (
     "asyncio",  # pymodbus
     "bz2",  # shutil
+    "ipaddress",  # urllib.parse
+    "locale",  # subprocess
     "lzma",  # shutil
     "serial",
     "ssl",
     "tempfile",  # dateutil
+    "tokenize",  # inspect, linecache
     "urllib.request",  # paho
 )
 # The same, where functions are imported by name, which would count as a use.

@@ -3,6 +3,7 @@
 import ipaddress
 import os
 import socket
+from contextlib import suppress
 
 from offnorm_drivers.modbus.settings import Endpoint
 
@@ -12,11 +13,10 @@ def endpoint_identity(endpoint: Endpoint) -> str:
     if endpoint.transport == "rtu":
         return os.path.realpath(endpoint.device)
     host = endpoint.host.lower().rstrip(".")
-    try:
-        address = ipaddress.ip_address("127.0.0.1" if host == "localhost" else host)
-    except ValueError:
-        return f"{host}:{endpoint.port}"
-    return f"[{address}]:{endpoint.port}" if address.version == 6 else f"{address}:{endpoint.port}"
+    if ":" in host:  # an IPv4 address has only one spelling
+        with suppress(ValueError):
+            host = f"[{ipaddress.IPv6Address(host)}]"
+    return f"{'127.0.0.1' if host == 'localhost' else host}:{endpoint.port}"
 
 
 def resolved_identity(endpoint: Endpoint) -> str:
