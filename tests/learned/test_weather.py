@@ -181,24 +181,29 @@ def test_a_valve_that_first_opens_on_cold_nights_is_learned_where_nothing_has_a_
     assert 1 <= len([one for one in raised(events) if "fan" in names(one)]) <= 3
 
 
-def ground(days, gain):
+def ground(days, gain, calm_days=0):
     """Its year is smooth, and it slowly takes up a part of each front."""
     day, air = np.arange(days * 24) / 24, outdoors(days)
-    year = 10 * np.cos(2 * np.pi * day / 365)
     soil = 10 + 5 * np.cos(2 * np.pi * (day + 10) / 365) + wander(len(day), 30, 0.02, 5)
-    soil += gain * lagged(np.append(0, (air - 13 - year)[1:]), 400)
+    fronts = wander(len(day), 60, 2.5)
+    air, fronts = air - fronts * (day < calm_days), fronts * (day >= calm_days)
+    soil += gain * lagged(np.append(0, fronts[1:]), 400)
     return np.column_stack([air, soil]) + (noise(len(day), 2) - 50) * [0.1, 0.05]
 
 
-@pytest.mark.parametrize("told", [True, False])
-def test_a_smooth_season_is_let_go_once_the_weather_is_seen_to_hasten_it(told):
-    rows, watch, events = ground(170, 0.3), watch_cooler(told), []
+def test_a_smooth_season_that_the_weather_has_been_seen_to_hasten_is_no_drift():
+    assert watch_cooler(told=True).feed(block(ground(130, 0.3), HOUR)) == []
+
+
+@pytest.mark.parametrize(("told", "calm_days"), [(True, 70), (False, 0)])
+def test_a_smooth_season_is_let_go_once_the_weather_is_seen_to_hasten_it(told, calm_days):
+    rows, watch, events = ground(130, 0.3, calm_days), watch_cooler(told), []
     for start in range(0, len(rows), 20 * 24):
         events += watch.feed(block(rows[start : start + 20 * 24], HOUR, MONDAY + start * HOUR))
         watch.restart()
     events = [one for one in events if one.event != "updated" and "fan" in names(one)]
     assert "the weather" in events[-1].message
-    assert row_of(events[-1].time, DAY) - row_of(events[-2].time, DAY) <= 42
+    assert row_of(events[-1].time, DAY) - row_of(events[0].time, DAY) <= 42
 
 
 @pytest.mark.parametrize("told", [True, False])
@@ -261,6 +266,42 @@ def test_heat_that_partly_follows_the_weather_by_a_week_is_no_drift_and_its_wear
     rows = np.column_stack([air, bearing]) + (noise(len(air), 2) - 50) / 10
     found = raised(judge(rows, HOUR, LEARNED, conditions=("s0",)))
     assert [row_of(one.time, HOUR) > 200 * 24 for one in found[:1]] == [True] * bool(wear)
+
+
+def hall(days, hours, seed=0):
+    """An outlet that a load rules, and a little of which follows the weather by some hours."""
+    air, rng = outdoors(days, seed), np.random.default_rng(seed)
+    load = np.repeat(rng.choice([0, 50, 75, 100], len(air)), rng.integers(1, 5, len(air)))
+    load = load[: len(air)]
+    outlet = 12 + 0.55 * load + 0.25 * lagged(air, 5) + 0.5 * lagged(air, hours)
+    return np.column_stack([air, load, outlet]) + (noise(len(air), 3, seed) - 50) * [0.1, 0.4, 0.4]
+
+
+def drifts_of_outlet(rows, told):
+    watch, events = Watch(machine(3, 14 * DAY, conditions=("s0", "s1") * told)), []
+    for start in range(0, len(rows), 50 * 24):
+        events += watch.feed(block(rows[start : start + 50 * 24], HOUR, MONDAY + start * HOUR))
+        watch.restart()
+    return story([one for one in events if one.kind == "drift" and "s2" in names(one)])
+
+
+@pytest.mark.parametrize(("told", "hours"), [(True, 70), (True, 300), (False, 150)])
+def test_weather_that_a_close_follower_takes_up_days_later_is_no_drift(told, hours):
+    assert drifts_of_outlet(hall(170, hours), told) == []
+
+
+@pytest.mark.parametrize("wear", [7, -14])
+def test_wear_shows_beside_weather_that_comes_days_later(wear):
+    rows = hall(130, 70)
+    rows[:, 2] += 2 * wear * ((np.arange(len(rows)) / 24 - 60) / 50).clip(0, 1)
+    assert drifts_of_outlet(rows, told=True) == [("raised", "drift")]
+
+
+def test_signals_that_wear_one_after_the_other_do_not_pass_for_weather():
+    day = np.arange(90 * 24)[:, None] / 24
+    events = judge(noise(len(day), 3) + 8 * ((day - [30, 34, 38]) / 25).clip(0, 1), HOUR, LEARNED)
+    assert "s0" in names(raised(events)[0])
+    assert not cleared(events)
 
 
 def test_samples_that_lack_a_signal_at_a_new_load_do_not_bend_its_fit():

@@ -11,8 +11,8 @@ from offnorm.checks.anomaly.baseline import Baseline
 from offnorm.checks.anomaly.margins import STRICTNESS
 from offnorm.checks.ebb import Ebb
 from offnorm.checks.expected.daily import HALF_DAY, HALVES
-from offnorm.checks.expected.relations import Relations
-from offnorm.checks.expected.slow_share import SlowShare
+from offnorm.checks.expected.relations import MAIN, Relations
+from offnorm.checks.inertia import Inertia
 from offnorm.checks.roughness import Roughness
 from offnorm.checks.weeks import Shifts, Weeks, middle
 from offnorm.checks.words import Figures, reported, trace_of
@@ -28,8 +28,10 @@ FIRM = 2.0, 1.5  # times the least tolerance: without conditions, and with them
 CLOSE = 0.25, 0.5  # of its error, the most that a relation may leave for that
 UNREST = 2.0
 UNEXPLAINED = 0.15  # of how far its load has lately moved a signal from the reference
-SLOW = 2.0  # times the share that comes days later, if that is more
 FADING = 0.97  # of that move, each half-day: back at the reference's loads, a fit has no excuse
+LIKELY = 2.0  # times what inertia has brought, that is no drift
+PROMPT = 0.25  # of its error: a signal whose relation leaves less is not ruled by slower causes
+SLOWER = 3.0  # times what inertia has surely brought any other, for the part that takes months
 RELAXING = 0.9  # each half-day, as the week still holds the errors of a poorer fit
 CARRIED = 0.2  # of a drift, the most that its partners leave over when all go with the weather
 OUTGROWN = 2.5  # times a standing drift, that its signal's sway has since come to allow
@@ -59,7 +61,7 @@ class Drift(PerSignal):
         super().__init__(len(tracks))
         self._tracks, self._frame, self._relations = tracks, frame, relations
         self.own, self.residual = Weeks(len(tracks)), Weeks(len(tracks))
-        self._baseline, self.slow = own, SlowShare(len(tracks))
+        self._baseline, self.inertia = own, Inertia(len(tracks), relations.main[:MAIN])
         self.rough = [Roughness(len(tracks), one, relations, one is load) for one in (own, load)]
         self.ebbs: dict[str, Ebb] = {}  # by the name of each track whose drift stands
         self.accepted: Mapping[int, Sequence[Floats]] = {}  # shifts, by signal
@@ -70,7 +72,7 @@ class Drift(PerSignal):
         yield "state", self
         yield "own", self.own
         yield "residual", self.residual
-        yield "slow", self.slow
+        yield from (("inertia", self.inertia), ("surges", self.inertia.surges))
         yield from zip(("own rough", "residual rough"), self.rough, strict=True)
 
     def at_load(self) -> Flags:
@@ -89,14 +91,20 @@ class Drift(PerSignal):
         for rough in self.rough:
             rough.forget(np.flatnonzero(signals & np.isnan(self.crossed)))
 
-    def close_half_day(
-        self, half_day: int, means: Floats, reaches: Floats, time: int
-    ) -> list[News]:
-        """`means` are in the frame, and NaN for signals that had none or were in alarm. `reaches`
-        is how far the weather is known to take each signal over weeks."""
+    def in_season(self) -> Flags:
+        """The signals whose last day was no further off than their inertia explains."""
+        latest, reference = self.inertia.surges.halves[:, 0], self.own.reference[:, 0]
+        shifts = middle(latest.astype(float)) - middle(reference.astype(float))
+        _, sure = self.inertia.reaches(shifts[:, None])
+        return ~self._relations.followers(PROMPT) & (np.abs(shifts) < SLOWER * sure[:, 0])
+
+    def close_half_day(self, half_day: int, means: Floats, spoiled: Flags, time: int) -> list[News]:
+        """`means` are in the frame. Those that an alarm has `spoiled` tell only of inertia."""
         own, relations, model = self._baseline, self._relations, self._relations.model
         least = np.maximum(SCATTER * own.noise, STEPS * relations.resolution) / self._frame.unit
-        errors = np.where(np.isnan(means), np.nan, relations.take_errors())
+        levels = np.column_stack([means, relations.take_errors() + 0 * means])
+        self.inertia.add(half_day, levels, np.column_stack([self.own.age, self.residual.age]))
+        means, errors = np.where(spoiled, np.nan, levels.T)
         spread = SCATTER * model.usual_spreads if model else least
         floor = np.fmax(
             np.where(np.isnan(spread), least, spread),
@@ -123,13 +131,16 @@ class Drift(PerSignal):
         self.carried[:] = np.fmax(
             FADING * self.carried, np.abs(self.shifts[:, 0] - self.shifts[:, 1])
         )
-        slow = SLOW * self.slow.add(half_day, means, errors)
-        tolerances[:, 1] += np.maximum(UNEXPLAINED, slow) * self.carried
+        likely, sure = self.inertia.reaches(shifts[:, :2])
+        sure *= np.where(relations.followers(PROMPT), 1, SLOWER)[:, None]
+        left = np.abs(shifts[:, :2]) - sure
+        explained = (left < np.minimum(sure, tolerances[:, :2] / 2)) & (
+            self.found_in[:, None] == [0, 1]
+        )
+        fit_error = UNEXPLAINED * self.carried[:, None] * [0, 1]
+        tolerances[:, :2] += np.maximum(fit_error, LIKELY * np.maximum(likely, sure))
         endings = self._follow_standing(shifts[:, :2], both, (means, errors))
-        found = np.take_along_axis(np.abs(shifts), self.found_in[:, None], 1)[:, 0]
-        within = standing & (self.found_in < ROUGHNESS) & (found < reaches)
-        endings |= dict.fromkeys(np.flatnonzero(within).tolist(), FOLLOWS)
-        self.allowed[:] = np.fmax(self.allowed, reaches[:, None])
+        endings |= dict.fromkeys(np.flatnonzero(explained.any(axis=1)).tolist(), FOLLOWS)
         tolerances[:, :2] = np.maximum(tolerances[:, :2], self.allowed)
         scores = np.nan_to_num(np.abs(shifts) / np.maximum(tolerances, 1e-30))
         scores[~(own.ready & self._judged)] = 0

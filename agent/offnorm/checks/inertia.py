@@ -1,110 +1,101 @@
-"""A signal that takes up the weather over weeks, as the ground or a large tank does.
+"""What a signal takes up of the weather over days or weeks, as the ground or a building does.
 
-Its season is as smooth as wear. But each warm spell hastens its rise and each cold one holds it
-back, where wear goes on regardless.
+Such a season is as smooth as wear. But each warm spell hastens its rise and each cold one holds it
+back, where wear goes on regardless. So it is measured on surges: how much faster a series has moved
+in the last days than in the last weeks.
 """
 
-from collections.abc import Mapping, Sequence
-
 import numpy as np
-from msgspec import Struct
 
-from offnorm.checks.anomaly.baseline import Baseline
-from offnorm.checks.anomaly.ranges import LEVEL, widths
-from offnorm.checks.anomaly.scales import KEPT
-from offnorm.checks.anomaly.weather import ROAMING
-from offnorm.checks.expected.daily import HALF_DAY, HALVES
-from offnorm.checks.expected.relations import MAIN
-from offnorm.signals.arrays import Column, Flags, Floats, Ints, PerSignal
-from offnorm.signals.frame import FARTHEST, Frame
-from offnorm.times import HOUR
+from offnorm.checks.weeks import REFERENCE
+from offnorm.signals.arrays import Column, Floats, Ints, PerSignal
 
-LAGS = np.array([4, 8, 16])  # days
-LEAST_DAYS, KEPT_DAYS = 20, 84
-SURE = 5.0  # standard errors, as several lags and inputs are tried every week
-SLOWER = 1.5  # times the gain that weeks show, for the part that takes months
+LEVELS = 2  # a signal as it is, and what its load leaves over
+LAGS = np.array([1, 2, 8, 32])  # half-days, of which the first is none
+RECENT = np.array([4, 16])  # half-days, between which a surge is measured
+MOST_CHANGE = 4.0  # times the usual one, as a fault or a repair is no surge
+KEPT = 0.998  # of the sums, each half-day
+PRIOR = 20  # half-days, for which a gain counts as 0
+# A gain's standard errors, squared: at which half of it is likely, and over which it becomes sure
+HALF_LIKELY, SURE = 2.0, (16.0, 36.0)
 
 
-class Trial(Struct):
-    """The half-day means since a signal's alarm began, in the frame."""
+class Surges(PerSignal):
+    """Of each level, and then of the signal as a cause."""
 
-    own: list[float] = []
-    inputs: dict[str, list[float]] = {}
+    halves = Column(np.nan, LEVELS + 1, 2, dtype=np.float32)  # the latest of each half of the day
+    usual = Column(np.nan, LEVELS + 1, dtype=np.float32)  # size of a change
+    speeds = Column(0.0, LEVELS + 1, len(RECENT), dtype=np.float32)
 
-    def follow(self, own: float, inputs: Mapping[str, float]) -> dict[str, float]:
-        """Once a week, gives how far the signal is shown to go with each input in the end."""
-        unknown = [np.nan] * len(self.own)
-        self.inputs = {name: [*self.inputs.get(name, unknown), now] for name, now in inputs.items()}
-        self.own = [*self.own, own]
-        if len(self.own) % HALVES:
-            return {}
-        self.own = self.own[-2 * KEPT_DAYS :]
-        self.inputs = {name: halves[-2 * KEPT_DAYS :] for name, halves in self.inputs.items()}
-        gains = {name: _gain(_days(self.own), _days(of)) for name, of in self.inputs.items()}
-        return {name: gain for name, gain in gains.items() if gain}
+    def add(self, half_day: int, means: Floats) -> Floats:
+        latest, most = self.halves[..., half_day % 2], MOST_CHANGE * self.usual
+        change = np.fmax(np.fmin(np.nan_to_num(means - latest), most), -most)
+        latest[:], size = np.where(np.isnan(means), latest, means), np.abs(change)
+        usual = np.where(np.isnan(most), size, self.usual + (size - self.usual) / RECENT[-1])
+        self.usual[size > 0] = usual[size > 0]
+        self.speeds += (change[..., None] - self.speeds) / RECENT
+        return np.asarray(self.speeds[..., 0] - self.speeds[..., 1], float)
 
 
 class Inertia(PerSignal):
-    gains = Column(0.0, MAIN, dtype=np.float32)  # by main input
+    """A signal's causes are the main inputs and, for any other, what is expected of it."""
 
-    def __init__(self, names: Sequence[str], main: Ints, own: Baseline, frame: Frame) -> None:
-        super().__init__(len(names))
-        self._names, self._main, self._own, self._frame = names, main[:MAIN], own, frame
-        self.trials: dict[str, Trial] = {}
+    # As a cause, by lag: its mean and its surge. Then the sums of that squared, and times the first
+    lagged = Column(np.nan, 2, len(LAGS), dtype=np.float32)
+    sums = Column(0.0, 2, len(LAGS), dtype=np.float32)
+    count = Column(0.0, LEVELS, dtype=np.float32)  # of half-days
+    squares = Column(0.0, LEVELS, dtype=np.float32)  # the sum of its surges, squared
+    # By cause: the sums of its surges times each lag's, and where that was during its reference
+    products = Column(0.0, LEVELS, 1, len(LAGS), dtype=np.float32)
+    first = Column(np.nan, LEVELS, 1, dtype=np.float32)
 
-    def close_half_day(self, suspects: Flags) -> Flags:
-        """Gives those of these signals in alarm that have just been shown to follow the weather."""
-        names, main, earlier = self._names, self._main.tolist(), self.trials
-        weather = [at for at in main if self._own.doubt[at] >= ROAMING]
-        self.trials, shown = {}, np.zeros_like(suspects)
-        for signal in np.flatnonzero(suspects).tolist():
-            trial = self.trials[names[signal]] = earlier.get(names[signal]) or Trial()
-            inputs = {names[at]: self._mean(at) for at in weather if at != signal}
-            for name, gain in trial.follow(self._mean(signal), inputs).items():
-                self.gains[signal, main.index(names.index(name))], shown[signal] = gain, True
-        return shown
+    def __init__(self, count: int, main: Ints) -> None:
+        super().__init__(count)
+        self._main, self.surges = main, Surges(count)
+        self.products = self.products.repeat(len(main) + 1, axis=2)
+        self.first = self.first.repeat(len(main) + 1, axis=2)
 
-    def reaches(self) -> Floats:
-        """How far the weather that was seen so far can take each signal, in its frame."""
-        if not self.gains.any():
-            return np.zeros(len(self.gains))
-        ranges = widths(self._own.records_at(0, self._main))[:, LEVEL]
-        ranges = np.fmin(ranges / self._frame.unit[self._main], FARTHEST)
-        return np.asarray(SLOWER * (self.gains[:, : len(ranges)] * ranges).max(axis=1))
+    def add(self, half_day: int, levels: Floats, ages: Ints) -> None:
+        """`levels` are a half-day's means, and `ages` those of their references."""
+        causes = levels[:, 0] - levels[:, 1]
+        causes[self._main] = levels[self._main, 0]
+        surges = self.surges.add(half_day, np.column_stack([levels, causes]))
+        now = np.column_stack([causes, surges[:, LEVELS]])[..., None]
+        moved = self.lagged + np.nan_to_num(now - self.lagged) / LAGS
+        self.lagged[:] = np.where(np.isnan(moved), now, moved)
+        surge, surges = self.lagged[:, 1], surges[:, :LEVELS]
+        self.sums[:] = KEPT * self.sums + np.stack([surge**2, surge * surge[:, :1]], axis=1)
+        self.count[:] = KEPT * self.count + ~np.isnan(levels)
+        self.squares[:] = KEPT * self.squares + surges**2
+        self.products[:] = KEPT * self.products + surges[..., None, None] * self._of_causes(surge)
+        mean, young = self._of_causes(self.lagged[:, 0, 0]), ages < REFERENCE
+        first = self.first + (mean - self.first) / (ages[..., None] + 1)
+        self.first[young] = np.where(np.isnan(first), mean, first)[young]
 
-    def _mean(self, signal: int) -> float:
-        """Of the last half-day. The daily means leave out a signal that is in alarm."""
-        ladder = self._own.ladder
-        spans = ladder.sizes[:, signal] * ladder.pace.period[signal]
-        scale = int(np.abs(spans - HOUR).argmin())
-        count = int(np.nan_to_num(HALF_DAY / spans[scale]).clip(1, KEPT))
-        mean = ladder.means_at(None, scale, signal, 0)[-count:].mean()
-        return self._frame.inside(np.full(len(self.gains), mean)).item(signal)
+    def reaches(self, shifts: Floats) -> tuple[Floats, Floats]:
+        """How far a cause has taken each level the way of its shift: likely, and surely."""
+        gains, evidence = self._gains()
+        moved = self._of_causes(self.lagged[:, 0, 1:]) - self.first[..., None]
+        reaches = np.fmax.reduce((gains * np.sign(shifts)[..., None])[..., None] * moved, axis=-1)
+        reaches[self._main, :, np.arange(len(self._main))] = reaches[self._main, :, -1] = 0
+        sure = reaches * np.interp(evidence, SURE, [0, 1])
+        return np.fmax.reduce(reaches, axis=-1, initial=0), np.fmax.reduce(sure, axis=-1, initial=0)
 
+    def _gains(self) -> tuple[Floats, Floats]:
+        """By signal, level and cause: that of the best lag, and its standard errors squared. What
+        follows at once is taken out, or wear that grows with the load would excuse itself."""
+        squares, shared = (self._of_causes(self.sums[:, at]) + 1e-30 for at in range(2))
+        at_once, products = shared / squares[..., :1], self.products.astype(float)
+        later = (products - at_once * products[..., :1])[..., 1:]
+        gains = later / (np.abs(squares - at_once * shared)[..., 1:] + 1e-30)
+        explained, count = gains * later, self.count[..., None]
+        gain = np.take_along_axis(gains, explained.argmax(axis=-1)[..., None], -1)[..., 0]
+        best = explained.max(axis=-1)
+        left = self.squares[..., None] - products[..., 0] ** 2 / squares[..., 0] - best
+        evidence = count / 2 * best / (np.abs(left) + 1e-30)
+        return gain * evidence / (evidence + HALF_LIKELY) * count / (count + PRIOR), evidence
 
-def _days(halves: list[float]) -> Floats:
-    return np.asarray(np.reshape(halves, (-1, 2)).mean(axis=1))
-
-
-def _gain(own: Floats, weather: Floats) -> float:
-    """From the daily changes, less a steady or growing rise and what comes within a day."""
-    days, seen = np.arange(len(own), dtype=float), ~np.isnan(weather)
-    known = ~np.isnan(np.diff(own + weather))
-    if known.sum() < LEAST_DAYS:
-        return 0
-    weather = np.interp(days, days[seen], weather[seen])
-    lags = np.tile(weather, (len(LAGS), 1))
-    for day in range(1, len(own)):
-        lags[:, day] = lags[:, day - 1] + (weather[day] - lags[:, day - 1]) / LAGS
-    aside = days, days**2, weather, np.append(weather[0], weather[:-1])
-    left = np.diff([*aside, own, *lags])[:, known]
-    for _ in aside:
-        first, left = left[0], left[1:]
-        left = left - np.outer(left @ first, first) / (first @ first + 1e-12)
-    rises, lagged = left[0], left[1:]
-    squares = (lagged**2).sum(axis=1) + 1e-12
-    gains = lagged @ rises / squares
-    explained = gains**2 * squares
-    best = int(explained.argmax())
-    scatter = (rises @ rises - explained[best]) / (known.sum() - len(aside) - 1)
-    return abs(gains.item(best)) if explained[best] > SURE**2 * scatter else 0
+    def _of_causes(self, rows: Floats) -> Floats:
+        """By signal, level and cause, from what each signal has as a cause."""
+        main = np.broadcast_to(rows[self._main], (len(rows), len(self._main), *rows.shape[1:]))
+        return np.concatenate([main, rows[:, None]], axis=1, dtype=float)[:, None]

@@ -19,7 +19,6 @@ from offnorm.checks.drift import Drift
 from offnorm.checks.expected.daily import HALF_DAY, Daily
 from offnorm.checks.expected.relations import Relations
 from offnorm.checks.firsts import OF_WEATHER, First
-from offnorm.checks.inertia import Inertia
 from offnorm.checks.judged import Observer, judged
 from offnorm.checks.run_down import RunDown
 from offnorm.checks.stuck import Stuck
@@ -29,11 +28,12 @@ from offnorm.signals.derive import Deriver
 from offnorm.signals.frame import Frame
 from offnorm.signals.rows import Readings
 from offnorm.signals.tracks import tracks_of
+from offnorm.times import DAY
 from offnorm_drivers.block import Block
 
 MOST_AT_ONCE = 50_000  # readings, so that the working arrays stay small
 NEW_RECORD = 1.02  # times its range at once, which wear never sets
-PROMPT = 0.25  # of its error: a signal whose relation leaves less is not ruled by slower causes
+TRIAL_MS = 21 * DAY  # that an anomaly stands before inertia can explain it
 ZERO = 4  # times the noise, within which a condition reads 0
 
 
@@ -59,9 +59,6 @@ class Learned(PerSignal):
         self.anomalies = Anomalies(machine, tracks, self.frame, self.relations)
         self.stuck = Stuck(tracks, self.anomalies.own.pace)
         self.drift = Drift(tracks, self.frame, self.relations, *self.anomalies.baselines[:2])
-        self.inertia = Inertia(
-            [t.name for t in tracks], self.relations.main, self.anomalies.own, self.frame
-        )
         conditions, running = machine.detection.conditions, machine.detection.running
         self.run_down = RunDown(len(tracks), machine.position(running.signal)) if running else None
         self._followed = np.array(
@@ -72,7 +69,6 @@ class Learned(PerSignal):
         """Those that have a row for each track."""
         yield from (("schedule", self), ("frame", self.frame), ("stuck", self.stuck))
         yield from (("derive", self.deriver), ("rates", self.deriver.rates))
-        yield "inertia", self.inertia
         if self.deriver.cycles:
             yield "cycles", self.deriver.cycles
         if self.run_down:
@@ -127,9 +123,7 @@ class Learned(PerSignal):
             excused = bool(anomalies.seasons.excused().any())
             relations.samples.follow_spells(anomalies.episodes.are_on_trial(), excused, passed)
         if ended is not None and ended != schedule.half_day:
-            means = np.where(self.spoiled, np.nan, self.daily.close_half_day(ended))
-            news = self.drift.close_half_day(ended, means, self._follow_inertia(), time)
-            self.spoiled[:] = False
+            news = self._close_half_day(ended, moment, time)
 
         self._review_anomalies(moment, eventful, ending)
         self.stuck.review(own.ready, own.doubt)
@@ -183,15 +177,18 @@ class Learned(PerSignal):
             grown = seasonal[anomalies.ranges(seasonal) > NEW_RECORD * before]
             self.drift.wait_for_season(grown, anomalies.ranges(grown))
 
-    def _follow_inertia(self) -> Floats:
-        """Gives how far the weather may take each signal, and lets go of an anomaly within that."""
-        anomalies = self.anomalies
-        out = anomalies.standing() | ~np.isnan(self.drift.crossed)
-        shown = self.inertia.close_half_day(out & ~self.relations.followers(PROMPT))
-        reaches = self.inertia.reaches()
-        for signal in np.flatnonzero(shown & anomalies.standing()).tolist():
-            anomalies.allow_season(signal, reaches.item(signal))
-        return reaches
+    def _close_half_day(self, half_day: int, moment: int, time: int) -> list[News]:
+        anomalies, means = self.anomalies, self.daily.close_half_day(half_day)
+        # The daily means leave out a signal that is in alarm.
+        if len(out := np.flatnonzero(anomalies.standing())):
+            lately = np.full(len(means), np.nan)
+            lately[out] = [anomalies.own.ladder.mean(at, HALF_DAY) for at in out.tolist()]
+            means[out] = self.frame.inside(lately)[out]
+        news = self.drift.close_half_day(half_day, means, self.spoiled, time)
+        self.spoiled[:] = False
+        if (lasting := anomalies.lasting(moment, TRIAL_MS)).any():
+            anomalies.allow_season(lasting & self.drift.in_season())
+        return news
 
     def _take_lessons(self, moment: int) -> None:
         """Alarms that have ended may have shown what learning did not."""

@@ -14,6 +14,7 @@ SWAYS = 6.0, 0.6  # times its sway: at first, and more with each week
 FIRST_SWAY = 1.5  # wanders, which counts as one week's
 SWAY_GROWTH, MOST_SWAY = 3.0, 6.0  # times what is known, that a week counts for; and wanders
 SLOWNESS = 0.6, 3.0  # the least and the most that its sway counts for, in its wanders
+REFERENCE = 2 * HALVES
 SEASON = 365  # half-days, for which a signal may go on wandering away
 
 
@@ -48,7 +49,7 @@ class Weeks(PerSignal):
         position, seen = half_day % HALVES, ~np.isnan(means)
         # The reference takes two calendar weeks from the first half-day seen, and is then frozen.
         first, second = self.reference[:, 0], self.reference[:, 1]
-        building = self.age < 2 * HALVES
+        building = self.age < REFERENCE
         for week, wanted in ((second, ~np.isnan(first[:, position])), (first, True)):
             empty = building & seen & wanted & np.isnan(week[:, position])
             week[empty, position] = means[empty]
@@ -74,7 +75,7 @@ class Weeks(PerSignal):
         wander = np.where(np.isnan(wander), wander, np.fmax(wander, lately / WILDER))
         known = ~building & ((~np.isnan(shifts)).sum(axis=1) >= LEAST_HALVES)
         shift = np.where(known, middle(shifts), np.nan)
-        first_week = self.age == 2 * HALVES + 1
+        first_week = self.age == REFERENCE + 1
         self.earlier[first_week] = rise[first_week, None] * [-0.5, 0.5]
         due = np.flatnonzero(~building & (self.age % HALVES == 0))
         most = SWAY_GROWTH * np.fmax(

@@ -15,7 +15,6 @@ from offnorm.checks.anomaly.confirmation import Episodes
 from offnorm.checks.anomaly.views import Way
 from offnorm.checks.ebb import Ebb
 from offnorm.checks.expected.samples import Sampling
-from offnorm.checks.inertia import Trial
 from offnorm.checks.judged import Observer as Observer
 from offnorm.checks.learned import Learned, Schedule
 from offnorm.config.settings import Machine
@@ -35,7 +34,6 @@ class Notes(Struct):
     sampling: Sampling
     accepted: list[Acceptance] = []
     ebbs: dict[str, Ebb] = {}
-    trials: dict[str, Trial] = {}
 
 
 class LearnedChecks:
@@ -197,7 +195,6 @@ class LearnedChecks:
             sampling=checks.relations.samples.state,
             accepted=self._accepted,
             ebbs=checks.drift.ebbs,
-            trials=checks.inertia.trials,
         )
         return saved.encode(notes, [*checks.tables(), ("lags", checks.relations.samples.lags)])
 
@@ -216,10 +213,10 @@ class LearnedChecks:
             and (place := places.get((track.name, track.signal.meaning))) is not None
         }
         same = notes.sampling.conditions == self._machine.detection.conditions
-        of_conditions = "anomalies/load", "drift/residual", "drift/slow", "inertia"
+        of_conditions = "anomalies/load", "drift/residual", "drift/inertia", "drift/surges"
         self._load(notes, arrays, rows, () if same else of_conditions)
         checks.schedule, checks.anomalies.episodes = notes.schedule, notes.episodes
-        checks.drift.ebbs, checks.inertia.trials = notes.ebbs, notes.trials
+        checks.drift.ebbs = notes.ebbs
         self._load_relations(notes, arrays, rows)
         known = {checks.tracks[at].name for at in rows}
         self._accepted = [one for one in notes.accepted if one.track in known]

@@ -166,12 +166,18 @@ class Anomalies(PerSignal):
                 dropped = baseline.skip(None, signal, 0)
                 baseline.teach(signal, dropped, baseline is not self.load, 0)
 
-    def allow_season(self, signal: int, reach: float) -> None:
-        """A signal in alarm has been shown to follow the weather, by this much in its frame."""
-        reach *= self._frame.unit.item(signal)
-        high, low = self.own.records(signal)[0, : Test.HIGH].tolist()
-        if abs(self._relations.held[signal] - (middle := (high - low) / 2)) < reach:
-            self.episodes.standing[self._tracks[signal].name].firsts.ebb = Ebb(middle, reach=reach)
+    def lasting(self, moment: int, least_ms: int) -> Flags:
+        old = (
+            name for name, one in self.episodes.standing.items() if moment - one.began >= least_ms
+        )
+        return among(self._positions, list(old))
+
+    def allow_season(self, signals: Flags) -> None:
+        """These signals in alarm have been shown to follow the weather."""
+        for signal in np.flatnonzero(signals).tolist():
+            firsts = self.episodes.standing[self._tracks[signal].name].firsts
+            high, low = self.own.records(signal)[0, : Test.HIGH].tolist()
+            firsts.ebb = Ebb((high - low) / 2, reach=np.inf)
 
     def follow_refit(self, steps: Floats) -> None:
         """A better fit has a smaller spread, in which the same noise is a larger number. And

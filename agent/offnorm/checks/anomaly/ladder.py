@@ -100,6 +100,18 @@ class Ladder(PerSignal):
                 return look.windows[scale].joined[end - KEPT : end]
         return np.asarray(self.scales[scale].values[signal], float)
 
+    def nearest(self, signal: int, span_ms: float) -> tuple[int, float]:
+        """The signal's scale that is nearest a span, and its own."""
+        spans = self.sizes[:, signal] * self.pace.period[signal]
+        scale = int(np.abs(spans - span_ms).argmin())
+        return scale, spans.item(scale)
+
+    def mean(self, signal: int, span_ms: int) -> float:
+        """Of its latest readings."""
+        scale, span = self.nearest(signal, span_ms / (KEPT / 2))
+        count = int(np.nan_to_num(span_ms / np.float64(span)).clip(1, KEPT))
+        return float(self.scales[scale].values[signal, -count:].mean())
+
     def skip(self, look: Look | None, signal: int, place: int, calm_ms: float = 0) -> Floats:
         """Learn nothing of a signal up to a place, nor judge a window that reaches back before the
         calm. Gives the extremes of what is dropped, by scale."""

@@ -40,9 +40,8 @@ def ties_at(scene: Scene, names: Sequence[str], signal: int, place: int) -> dict
 
 def furthest(scene: Scene, signal: int, side: int, place: int, within_ms: float) -> float:
     """The largest of its latest means times the side."""
-    spans = scene.spans(signal)
-    scale = int(np.abs(spans - within_ms / LATELY_MEANS).argmin())
-    count = int(np.clip(within_ms / max(spans[scale], 1), 1, KEPT))
+    scale, span = scene.baselines[Way.OWN].ladder.nearest(signal, within_ms / LATELY_MEANS)
+    count = int(np.clip(within_ms / max(span, 1), 1, KEPT))
     return float((side * scene.recent(signal, place, scale)[-count:]).max())
 
 
@@ -54,9 +53,8 @@ def is_rare(scene: Scene, signal: int, side: int, reached: float) -> bool:
 def is_new_to(scene: Scene, signal: int, weather: int, side: int, place: int) -> bool:
     """A season needs weather that a signal has not yet been healthy in. A fault may show only in
     rare weather too, as when a cooler has lost its reserve."""
-    spans = scene.spans(weather)
-    scale = int(np.abs(spans - HOUR).argmin())
-    means, ages = scene.recent(weather, place, scale), spans[scale] * np.arange(KEPT)[::-1]
+    scale, span = scene.baselines[Way.OWN].ladder.nearest(weather, HOUR)
+    means, ages = scene.recent(weather, place, scale), span * np.arange(KEPT)[::-1]
     slowest = np.average(means, weights=np.exp(-ages / LAGS_MS[-1]))
     reached = np.array([side * (side * means[ages < DAY]).max(), slowest])
     error = (scene.inputs_at(place) - scene.expected_at(place)).item(signal)
