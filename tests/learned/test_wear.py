@@ -97,6 +97,25 @@ def test_hunting_that_grows_over_weeks_is_drift_though_each_reading_hardly_moves
     assert "it typically swings by" in events[0].message
 
 
+def switching_with_hunting(size, seed=1):
+    """By the minute. `size` is that of the hunting, which the steps between levels exceed."""
+    rng, minute = np.random.default_rng(seed), np.arange(len(size))
+    levels = np.repeat(rng.choice([25, 35, 42, 50], 600), rng.integers(120, 480, 600))
+    return (levels[: len(size)] - 50 + size * np.sin(minute / 3.7))[:, None] + noise(len(size))
+
+
+def test_hunting_that_grows_on_a_switching_signal_is_drift_though_its_steps_are_larger():
+    size = 8 * ((np.arange(45 * 1440) / 1440 - 15) / 25).clip(0, 1)
+    assert story(judge(switching_with_hunting(size), MINUTE, 7 * 1440)) == [("raised", "drift")]
+
+
+def test_hunting_that_a_peak_raised_stands_while_the_signal_is_at_a_lower_level():
+    size = np.where(np.arange(12 * 1440) > 9 * 1440, 14.0, 0)
+    rows = switching_with_hunting(size)
+    rows[9 * 1440 + 1, 0] = 70
+    assert story(judge(rows, MINUTE, 7 * 1440)) == [("raised", "anomaly")]
+
+
 def test_noise_that_grows_with_the_sun_is_no_wear():
     day = np.arange(100 * 144) / 144
     power = (3 + day) * np.sin(2 * np.pi * day).clip(0) * np.exp(wander(len(day), 144, 0.3))

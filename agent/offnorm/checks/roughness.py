@@ -18,6 +18,7 @@ ROUGHER = 3.0  # times the typical swing of the first two weeks
 COUNTS = 3.0  # as a reading may begin to flicker by one either way
 SPREADS = 2.0  # at a like load: white noise moves by 0.8 from row to row, and wander by less
 GROWN = 0.2  # of the range that a signal has gained, as it is rougher where it works harder
+OVERSHOOT = 0.4  # of a swing, by which hunting has widened the range of the readings
 LONGEST_MS = 1.5 * HOUR  # span: slower swings are the weather's and the day's
 
 
@@ -25,7 +26,7 @@ class Roughness(PerSignal):
     """Of each signal as it is, or of what its load leaves over, at each scale."""
 
     age = Column(0, dtype=np.int16)  # half-days of the reference
-    first_range = Column(np.nan)
+    first_ranges = Column(np.nan, 2)
 
     def __init__(self, count: int, baseline: Baseline, relations: Relations, at_load: bool) -> None:
         super().__init__(count)
@@ -73,19 +74,18 @@ class Roughness(PerSignal):
         )
 
     def _take_reference(self, signals: Ints) -> None:
-        self.first_range[signals], steps = self._ranges()[signals], np.zeros(len(signals))
+        self.first_ranges[signals], steps = self._ranges()[signals], np.zeros(len(signals))
         for ranges in self._baseline.ladder.ranges:
-            # A machine that switches may come to do so more often, as a boiler does in winter.
             records = ranges.records(signals)
-            seen = np.maximum(records[:, Test.ROUGH], steps)
-            ranges.most_swing[signals] = np.maximum(ROUGHER * ranges.swing[signals], seen)
+            most = np.maximum(ROUGHER * ranges.swing[signals], records[:, Test.ROUGH])
+            ranges.most_swing[signals] = np.column_stack([most, np.maximum(most, steps)])
             steps = np.maximum(steps, records[:, Test.STEP])
 
     def _ranges(self) -> Floats:
-        """Of the longest means that are judged, which noise and hunting hardly widen."""
+        """Of the readings, and of the longest means judged, which hunting hardly widens."""
         levels = [one.terms[..., Test.HIGH : Test.STEP] for one in self._baseline.ladder.ranges]
         longest = np.array(levels)[self._judged().sum(axis=0) - 1, np.arange(len(self.age))]
-        return np.asarray(longest.max(axis=1).sum(axis=1).clip(0))
+        return np.asarray(np.array([levels[0], longest]).max(axis=2).sum(axis=2).clip(0).T)
 
     def _judged(self) -> Flags:
         """By scale and signal."""
@@ -97,9 +97,15 @@ class Roughness(PerSignal):
         """By scale and signal: the typical ones, and their tolerances."""
         ladder, relations = self._baseline.ladder, self._relations
         swings = np.array([one.swing for one in ladder.ranges], float)
-        most = np.array([one.most_swing for one in ladder.ranges], float)
+        most, switching = np.array([one.most_swing.T for one in ladder.ranges], float).swapaxes(
+            0, 1
+        )
+        fine, slow = (self._ranges() - self.first_ranges).T
+        # A machine that switches may come to do so more often, as a boiler does in winter. That
+        # takes its readings no further than before, as hunting does.
+        most = np.where(fine - slow > OVERSHOOT * swings, most, switching)
         least = COUNTS * relations.resolution + 1e-300
         if self._at_load:
             least = np.fmax(least / relations.usual_spreads(), SPREADS)
-        most = np.maximum(most, least) + GROWN * (self._ranges() - self.first_range).clip(0)
+        most = np.maximum(most, least) + GROWN * slow.clip(0)
         return swings, np.where(self._judged(), most, np.inf)

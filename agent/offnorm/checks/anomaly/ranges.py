@@ -27,7 +27,9 @@ class Ranges(PerSignal):
     # The roughness of the open block: its sum, that with outliers cut down, and the windows over 0
     swings = Column(0.0, 3, dtype=np.float64)
     swing = Column(np.nan)  # the typical mean of those
-    most_swing = Column(np.nan)  # that the first weeks allow
+    most_swing = Column(
+        np.nan, 2, dtype=np.float32
+    )  # that the first weeks allow, and if it switches
 
     def records(self, signals: Ints | int) -> Floats:
         records: Floats = self.terms[signals].max(axis=-2).astype(float)
@@ -85,7 +87,7 @@ class Ranges(PerSignal):
     def stretch_roughness(self, signals: Ints, factors: Floats) -> None:
         for table in (self.open, self.waiting, self.terms, self.typical):
             table.T[-1][..., signals] *= factors
-        for column in (*self.swings.T[:2], self.swing, self.most_swing):
+        for column in (*self.swings.T[:2], self.swing, *self.most_swing.T):
             column[signals] *= factors
 
     def discard(self, signals: Ints | int) -> None:
