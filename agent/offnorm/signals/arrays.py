@@ -1,5 +1,6 @@
 """State with a row per signal, and readings grouped by signal, so that all are handled at once."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
@@ -156,6 +157,10 @@ def among(names: Iterable[str], chosen: Iterable[str]) -> Flags:
 def share_of(rows: Array, share: float) -> Array:
     """The quantile along the last axis, leaving out NaN. numpy's would load its masked arrays."""
     ordered = np.sort(rows, axis=-1).reshape(-1, rows.shape[-1])
+    if not np.count_nonzero(np.isnan(ordered[:, -1])):  # as is usual, and far quicker
+        place = share * (ordered.shape[1] - 1)
+        below, above = ordered[:, int(place)], ordered[:, math.ceil(place)]
+        return np.asarray(below + (above - below) * np.float64(place % 1)).reshape(rows.shape[:-1])
     at, each = share * np.maximum((ordered == ordered).sum(axis=1) - 1, 0), np.arange(len(ordered))
     below, above = ordered[each, at.astype(int)], ordered[each, np.ceil(at).astype(int)]
     found: Array = (below + (above - below) * (at % 1)).reshape(rows.shape[:-1])

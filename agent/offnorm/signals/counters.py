@@ -79,6 +79,8 @@ class Rates(PerSignal):
 
     def resolution(self, periods: Floats) -> Floats:
         """What one step of each count does to its rate. A float's steps grow with the count."""
+        if not self.counters.any():
+            return 0 / periods
         with np.errstate(over="ignore"):
             single = self.count.astype(np.float32)
         coming = np.where(single == self.count, 2 * np.abs(np.spacing(single)), 0)
