@@ -46,7 +46,7 @@ def watch(host: Host, release: Path, before: Status, seconds: float) -> list[str
             answered = now
         elif now - answered > SILENCE_S:
             raise InstallError("The new version does not answer.")
-        time.sleep(seconds / 15)
+        time.sleep(max(seconds / 15, 0.5))  # each look starts a process
     if cut_off:
         causes = "; ".join(status["problems"])
         raise InstallError(f"The new version does not reach the broker: {causes}")
