@@ -130,7 +130,8 @@ def test_a_newer_version_is_refused(old, tmp_path, monkeypatch):
 
 def test_a_newer_state_is_refused(old, tmp_path):
     with tarfile.open(old / "backup") as source, tarfile.open(tmp_path / "newer", "w:gz") as newer:
-        source.extractall(tmp_path / "files", filter="data")
+        source.extraction_filter = getattr(tarfile, "data_filter", None)  # since Python 3.11.4
+        source.extractall(tmp_path / "files")
         with closing(sqlite3.connect(tmp_path / "files/state.db")) as db:
             db.execute("PRAGMA user_version = 99")
         for name in source.getnames():

@@ -4,7 +4,6 @@ import os
 import shutil
 import subprocess
 import sys
-import tarfile
 import tempfile
 import zipfile
 from pathlib import Path
@@ -27,8 +26,7 @@ def make_bundle(folder, arch, python="3.11", checkout=REPOSITORY):
             text=True,
             check=True,
         )
-        with tarfile.open(made.stdout.strip()) as archive:
-            archive.extractall(scratch, filter="data")
+        subprocess.run(["tar", "-C", scratch, "-xzf", made.stdout.strip()], check=True)
         return Path(made.stdout.strip().removesuffix(".tar.gz")).rename(folder)
 
 
