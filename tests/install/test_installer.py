@@ -74,7 +74,8 @@ def test_a_gateway_gets_every_command_from_the_lock_file_in_130_mb(bundle, tmp_p
 
     broken = site.run(home / "current/bin/python", "-I", "-c", IMPORT_ALL).split()
     assert broken == ["offnorm.methods.clusterers", "offnorm.methods.estimators"]
-    assert all(name in site.run(site.command, "--help") for name in COMMANDS)
+    listed = site.run(site.command, "--help")
+    assert all(name in listed for name in COMMANDS)
     site.offnorm("init")
     assert site.json("check")["ok"]
     history, report = tmp_path / "history.csv", tmp_path / "report.html"

@@ -1,9 +1,11 @@
 """The real install.sh replaces a real daemon, while a stand-in plays systemd."""
 
 import os
+import shutil
 import signal
 import sysconfig
 import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -48,6 +50,14 @@ def slim(bundle):
     return copy
 
 
+@pytest.fixture(scope="session")
+def borrowed(tmp_path_factory):
+    """The path on which each version finds its dependencies, and a quicker compileall."""
+    folder = tmp_path_factory.mktemp("compiled")
+    shutil.copyfile(Path(__file__).with_name("caching_compileall.py"), folder / "compileall.py")
+    return f"{folder}:{sysconfig.get_path('purelib')}"
+
+
 @pytest.fixture
 def units():
     return {1: Unit(), 2: Unit()}
@@ -60,8 +70,8 @@ def broker(tmp_path):
 
 
 @pytest.fixture
-def site(slim, tmp_path, units, broker):
-    site = Scratch(tmp_path / "root", PYTHONPATH=sysconfig.get_path("purelib")).with_a_service()
+def site(slim, borrowed, tmp_path, units, broker):
+    site = Scratch(tmp_path / "root", PYTHONPATH=borrowed).with_a_service()
     site.install(slim)
     settings = f'name = "hall-a"\ndata_dir = "{tmp_path / "data"}"\n{uplink(broker.url)}'
     (site.config / "gateway.toml").write_text(settings)

@@ -1,5 +1,6 @@
 """What must not change an event: batching, restarts, bad readings, units, gaps and the clock."""
 
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
@@ -61,8 +62,13 @@ def essence(events):
     return [(one.event, one.kind, one.time, one.since, names(one)) for one in events]
 
 
+@cache
+def events_of(seed):
+    return Watch(EVENTFUL).feed(eventful(seed))
+
+
 def test_the_eventful_month_has_every_kind_of_event():
-    events = Watch(EVENTFUL).feed(eventful(0))
+    events = events_of(0)
     found = {(one.event, one.kind) for one in events}
     assert found >= {("raised", "anomaly"), ("updated", "anomaly"), ("cleared", "anomaly")}
     assert found >= {("raised", "stuck"), ("cleared", "stuck"), ("raised", "drift")}
@@ -112,7 +118,7 @@ def test_rescaling_changes_no_event(scale, offset):
     measured = (readings.signals > 0) & (readings.signals < 7)
     values = np.where(measured, readings.values * scale + offset, readings.values)
     rescaled = Block("rig", readings.times, readings.signals, values)
-    assert essence(Watch(EVENTFUL).feed(rescaled)) == essence(Watch(EVENTFUL).feed(readings))
+    assert essence(Watch(EVENTFUL).feed(rescaled)) == essence(events_of(2))
 
 
 def test_gaps_and_irregular_arrival_are_no_anomaly():

@@ -8,6 +8,8 @@ from offnorm.times import HOUR, MINUTE, SECOND
 from tests.learned.rig import judge, noise, raised, wander
 from tests.learned.test_load import FAULT, LEARNED, PERIOD, pump
 
+pytestmark = pytest.mark.usefixtures("monkeypatch")  # so that no fit is shared
+
 CASES = {}  # by part: how many alarms are right, and what gives the events
 
 

@@ -86,10 +86,11 @@ def test_a_burst_arrives_whole_in_order_and_in_few_blocks(tmp_path, run):
 def test_a_huge_message_is_counted_without_being_held(mosquitto, run, version):
     running = run(feed(point(), broker=mosquitto.broker(version=version)))
     wait_subscribed(mosquitto)
-    huge = b"1" * 20_000_000 + b"\n2\n"
+    (huge := mosquitto.directory / "huge").write_bytes(b"1" * 20_000_000)
     tracemalloc.start()
     try:
-        mosquitto.pour("t", huge)
+        mosquitto.publish_file("t", huge)
+        mosquitto.pour("t", b"2\n")
         wait_until(running.values)
         _, peak = tracemalloc.get_traced_memory()
     finally:

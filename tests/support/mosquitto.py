@@ -133,8 +133,14 @@ class Mosquitto:
 
     def pour(self, topic, lines):
         """Publishes each line of some bytes, as fast as Mosquitto's own client can."""
-        command = ["mosquitto_pub", "-h", "127.0.0.1", "-p", str(self.open_port), "-t", topic]
-        subprocess.run([*command, "-l", "-q", "1"], input=lines, check=True, timeout=120)
+        self._run_client("-t", topic, "-l", lines=lines)
+
+    def publish_file(self, topic, path):
+        self._run_client("-t", topic, "-f", path)
+
+    def _run_client(self, *options, lines=b""):
+        command = ["mosquitto_pub", "-h", "127.0.0.1", "-p", str(self.open_port), "-q", "1"]
+        subprocess.run([*command, *options], input=lines, check=True, timeout=120)
 
 
 class Recorder:

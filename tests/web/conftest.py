@@ -12,6 +12,14 @@ NO_BACKGROUND_NETWORKING = [
     "--disable-component-update",
     "--disable-sync",
 ]
+UNUSED_FEATURES = [
+    # Each window would render its address bar's pop-ups, which takes longer than most pages.
+    *("WebUIOmniboxPopup", "WebUIOmniboxAimPopup", "SpareRendererForSitePerProcess"),
+    # From Playwright's own list, which this one replaces
+    *("AimEnabled", "HttpsUpgrades", "LensOverlay", "MediaRouter", "NetworkTimeServiceQuerying"),
+    *("OptimizationHints", "PaintHolding", "PreconnectToSearch", "DestroyProfileOnBrowserClose"),
+    *("AvoidUnnecessaryBeforeUnloadCheckSync", "HttpsFirstBalancedModeAutoEnable"),
+]
 
 expect.set_options(timeout=30_000)
 
@@ -21,8 +29,9 @@ expect.set_options(timeout=30_000)
 def browser():
     chromium = shutil.which("chromium")
     assert chromium, "these tests need chromium on PATH"
+    options = [*NO_BACKGROUND_NETWORKING, f"--disable-features={','.join(UNUSED_FEATURES)}"]
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=NO_BACKGROUND_NETWORKING)
+        yield playwright.chromium.launch(executable_path=chromium, args=options)
 
 
 @pytest.fixture
