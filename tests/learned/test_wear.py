@@ -52,6 +52,15 @@ def test_wear_that_grows_with_the_load_is_drift(told, seed):
 
 
 @pytest.mark.parametrize("told", [True, False])
+def test_a_drift_between_two_signals_names_both_unless_one_is_a_condition(told):
+    rows, wear = fan(1)
+    rows[:, 2] += 4 * wear
+    events = judge(rows[:, ::2], PERIOD, 7 * DAY_ROWS, conditions=("s0",) * told)
+    message = next(one.message for one in raised(events) if one.kind == "drift")
+    assert ("s0" in message, "s1" in message) == (not told, True)
+
+
+@pytest.mark.parametrize("told", [True, False])
 @pytest.mark.parametrize("seed", range(2))
 def test_hunting_that_grows_over_a_month_stands_until_its_repair(told, seed):
     events = watch_fan(told).feed(block(hunting(seed, 90, repair=70), PERIOD))

@@ -203,7 +203,7 @@ def test_a_smooth_season_is_let_go_once_the_weather_is_seen_to_hasten_it(told, c
         watch.restart()
     events = [one for one in events if one.event != "updated" and "fan" in names(one)]
     assert "the weather" in events[-1].message
-    assert row_of(events[-1].time, DAY) - row_of(events[0].time, DAY) <= 42
+    assert row_of(events[-1].time, DAY) <= max(calm_days, 30) + 42
 
 
 @pytest.mark.parametrize("told", [True, False])

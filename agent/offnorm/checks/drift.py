@@ -9,9 +9,10 @@ from offnorm.alarms.incidents import Member, News
 from offnorm.alarms.measure import Measure
 from offnorm.checks.anomaly.baseline import Baseline
 from offnorm.checks.anomaly.margins import STRICTNESS
+from offnorm.checks.anomaly.weather import ROAMING
 from offnorm.checks.ebb import Ebb
 from offnorm.checks.expected.daily import HALF_DAY, HALVES
-from offnorm.checks.expected.relations import MAIN, Relations
+from offnorm.checks.expected.relations import Relations
 from offnorm.checks.inertia import Inertia
 from offnorm.checks.roughness import Roughness
 from offnorm.checks.weeks import Shifts, Weeks, middle
@@ -27,14 +28,15 @@ SCATTER, STEPS = 2.0, 1.5  # times the noise, and counts: the least tolerance
 FIRM = 2.0, 1.5  # times the least tolerance: without conditions, and with them
 CLOSE = 0.25, 0.5  # of its error, the most that a relation may leave for that
 UNREST = 2.0
-UNEXPLAINED = 0.15  # of how far its load has lately moved a signal from the reference
-FADING = 0.97  # of that move, each half-day: back at the reference's loads, a fit has no excuse
+UNEXPLAINED = 0.15  # of how far its load has moved a signal from the reference
+FADING = 0.97  # of a season, each half-day: back at the reference's loads, a fit has no excuse
 LIKELY = 2.0  # times what inertia has brought, that is no drift
 PROMPT = 0.25  # of its error: a signal whose relation leaves less is not ruled by slower causes
 SLOWER = 3.0  # times what inertia has surely brought any other, for the part that takes months
 RELAXING = 0.9  # each half-day, as the week still holds the errors of a poorer fit
 CARRIED = 0.2  # of a drift, the most that its partners leave over when all go with the weather
 OUTGROWN = 2.5  # times a standing drift, that its signal's sway has since come to allow
+RIVAL = 0.7  # of its own tolerance, that a partner is off by
 NEXT_YEAR = 1.5  # times as far as a drift went before it ebbed, either way
 EBBED = "going back week by week, as after a season, so that much drift now counts as normal"
 FOLLOWS = "following the weather over weeks, so as much drift as that brings now counts as normal"
@@ -44,7 +46,7 @@ SWAYED = "swaying over days as the weather does, so a season's drift now counts 
 class Drift(PerSignal):
     crossed = Column(np.nan)  # the tolerance, while a drift stands
     found_in = Column(OWN, dtype=np.int8)
-    carried = Column(0.0)  # how far its load has lately moved it
+    season = Column(0.0, 2, dtype=np.float32)  # what it has lately added to their tolerances
     floor = Column(0.0)  # of the tolerance at a like load
     shifts = Column(np.nan, MEASURES)  # the latest, of each that may drift
     furthest = Column(0.0, 2, dtype=np.float32)  # of the two levels, while a drift stands
@@ -61,7 +63,7 @@ class Drift(PerSignal):
         super().__init__(len(tracks))
         self._tracks, self._frame, self._relations = tracks, frame, relations
         self.own, self.residual = Weeks(len(tracks)), Weeks(len(tracks))
-        self._baseline, self.inertia = own, Inertia(len(tracks), relations.main[:MAIN])
+        self._baseline, self.inertia = own, Inertia(len(tracks), relations.main)
         self.rough = [Roughness(len(tracks), one, relations, one is load) for one in (own, load)]
         self.ebbs: dict[str, Ebb] = {}  # by the name of each track whose drift stands
         self.accepted: Mapping[int, Sequence[Floats]] = {}  # shifts, by signal
@@ -81,13 +83,13 @@ class Drift(PerSignal):
 
     def wait_for_season(self, signals: Ints, ranges: Floats) -> None:
         """Their first two weeks showed little of the year, in which they cover these ranges."""
-        self.own.forget(signals)
-        self.residual.forget(signals)
+        for weeks in (self.own, self.residual):  # a standing drift keeps what it is measured by
+            weeks.forget(signals[np.isnan(self.crossed[signals])])
         self.allowed[signals] = (NEXT_YEAR * ranges / self._frame.unit[signals])[:, None]
         self.allowed[signals, 1] *= ~self._relations.followers()[signals]
 
     def forget_roughness(self, signals: Flags) -> None:
-        """Their first two weeks lacked something. A standing drift keeps what it is measured by."""
+        """Their first two weeks lacked something."""
         for rough in self.rough:
             rough.forget(np.flatnonzero(signals & np.isnan(self.crossed)))
 
@@ -95,15 +97,16 @@ class Drift(PerSignal):
         """The signals whose last day was no further off than their inertia explains."""
         latest, reference = self.inertia.surges.halves[:, 0], self.own.reference[:, 0]
         shifts = middle(latest.astype(float)) - middle(reference.astype(float))
-        _, sure = self.inertia.reaches(shifts[:, None])
-        return ~self._relations.followers(PROMPT) & (np.abs(shifts) < SLOWER * sure[:, 0])
+        _, sure = self._reaches(shifts[:, None])
+        return ~self._relations.followers(PROMPT) & (np.abs(shifts) < sure[:, 0])
 
     def close_half_day(self, half_day: int, means: Floats, spoiled: Flags, time: int) -> list[News]:
         """`means` are in the frame. Those that an alarm has `spoiled` tell only of inertia."""
         own, relations, model = self._baseline, self._relations, self._relations.model
         least = np.maximum(SCATTER * own.noise, STEPS * relations.resolution) / self._frame.unit
         levels = np.column_stack([means, relations.take_errors() + 0 * means])
-        self.inertia.add(half_day, levels, np.column_stack([self.own.age, self.residual.age]))
+        ages = np.column_stack([self.own.age, self.residual.age])
+        self.inertia.add(half_day, levels, spoiled, ages)
         means, errors = np.where(spoiled, np.nan, levels.T)
         spread = SCATTER * model.usual_spreads if model else least
         floor = np.fmax(
@@ -112,7 +115,7 @@ class Drift(PerSignal):
         )
         self.floor[:] = floor = np.fmax(floor, RELAXING * self.floor)
         chance = least * np.sqrt(np.minimum(own.pace.period / HALF_DAY, 1))
-        news, standing = [], ~np.isnan(self.crossed)
+        standing = ~np.isnan(self.crossed)
         both = (
             self.own.add(half_day, means, least, chance, standing),
             self.residual.add(half_day, errors, floor, chance, standing),
@@ -128,22 +131,36 @@ class Drift(PerSignal):
         close = relations.followers(CLOSE[relations.declared])
         tolerances[:, 1] = np.minimum(tolerances[:, 1], np.where(close, firm, np.inf))
         tolerances *= self._strictness[:, None]
-        self.carried[:] = np.fmax(
-            FADING * self.carried, np.abs(self.shifts[:, 0] - self.shifts[:, 1])
-        )
-        likely, sure = self.inertia.reaches(shifts[:, :2])
-        sure *= np.where(relations.followers(PROMPT), 1, SLOWER)[:, None]
-        left = np.abs(shifts[:, :2]) - sure
-        explained = (left < np.minimum(sure, tolerances[:, :2] / 2)) & (
-            self.found_in[:, None] == [0, 1]
-        )
-        fit_error = UNEXPLAINED * self.carried[:, None] * [0, 1]
-        tolerances[:, :2] += np.maximum(fit_error, LIKELY * np.maximum(likely, sure))
         endings = self._follow_standing(shifts[:, :2], both, (means, errors))
-        endings |= dict.fromkeys(np.flatnonzero(explained.any(axis=1)).tolist(), FOLLOWS)
-        tolerances[:, :2] = np.maximum(tolerances[:, :2], self.allowed)
+        season, explained = self._follow_season(shifts[:, :2], tolerances[:, :2])
+        endings |= dict.fromkeys(np.flatnonzero(explained).tolist(), FOLLOWS)
+        tolerances[:, :2] = np.maximum(tolerances[:, :2] + season, self.allowed)
+        return self._judge(shifts, tolerances, endings, both[0], time)
+
+    def _follow_season(self, shifts: Floats, tolerances: Floats) -> tuple[Floats, Flags]:
+        """Gives what it adds to the levels' tolerances, and the signals whose drift it explains."""
+        likely, sure = self._reaches(shifts)
+        explained = np.abs(shifts) - sure < np.minimum(sure, tolerances / 2)
+        explained &= self.found_in[:, None] == [OWN, LEFT_OVER]
+        fit_error = UNEXPLAINED * np.abs(self.shifts[:, :1] - self.shifts[:, 1:2]) * [0, 1]
+        self.season[:] = np.fmax(FADING * self.season, np.fmax(fit_error, LIKELY * sure))
+        return np.maximum(self.season, LIKELY * likely), np.asarray(explained.any(axis=1))
+
+    def _reaches(self, shifts: Floats) -> tuple[Floats, Floats]:
+        """A cause that hardly moves would be fitted to the onset of any wear."""
+        prompt, main = self._relations.followers(PROMPT), self._relations.main
+        causes = prompt.copy()
+        causes[main] = self._baseline.doubt[main] >= ROAMING
+        likely, sure = self.inertia.reaches(shifts, causes)
+        return likely, sure * np.where(prompt, 1, SLOWER)[:, None]
+
+    def _judge(
+        self, shifts: Floats, tolerances: Floats, endings: Mapping[int, str], own: Shifts, time: int
+    ) -> list[News]:
+        relations, model = self._relations, self._relations.model
+        news, standing = [], ~np.isnan(self.crossed)
         scores = np.nan_to_num(np.abs(shifts) / np.maximum(tolerances, 1e-30))
-        scores[~(own.ready & self._judged)] = 0
+        scores[~(self._baseline.ready & self._judged)] = 0
         if relations.declared and model:
             scores[model.explains, OWN::2] = 0
 
@@ -164,7 +181,7 @@ class Drift(PerSignal):
                     track, signal, self.crossed.item(signal), time
                 )
             else:
-                member = self._explain(signal, both[0], self.shifts.item(signal, which), time)
+                member = self._explain(signal, own, self._rival(signal, scores), time)
             if signal in endings or abs(shifts[signal, which]) < self.crossed[signal] / 2:
                 self.crossed[signal], ending = np.nan, endings.get(signal, "")
                 news.append(
@@ -201,13 +218,25 @@ class Drift(PerSignal):
                 allowed = np.maximum(NEXT_YEAR * self.furthest[signal], reach)
                 self.allowed[signal] = np.maximum(self.allowed[signal], allowed)
                 endings[signal] = EBBED if ebb.ebbed else SWAYED
+            elif self.allowed[signal, which] > max(
+                self.crossed[signal], abs(shifts[signal, which])
+            ):
+                endings[signal] = SWAYED  # as an anomaly has since shown
             elif not which and outgrown < both[0].tolerance[signal]:
                 # The tolerance narrows again in a calm week.
                 self.allowed[signal, 0] = max(self.allowed[signal, 0], outgrown)
                 endings[signal] = SWAYED
         return endings
 
-    def _explain(self, signal: int, own: Shifts, shift: float, time: int) -> Member:
+    def _rival(self, signal: int, scores: Floats) -> str:
+        """Where nobody declared the causes, a partner that is nearly as far off may be the one."""
+        model = self._relations.model
+        if self._relations.declared or not model or self.found_in[signal] != LEFT_OVER:
+            return ""
+        near = (at for at in model.partners(signal) if scores[at, LEFT_OVER] > RIVAL)
+        return next((self._tracks[at].subject for at in near), "")
+
+    def _explain(self, signal: int, own: Shifts, rival: str, time: int) -> Member:
         track, origin, unit = (
             self._tracks[signal],
             self._frame.origin[signal],
@@ -216,7 +245,8 @@ class Drift(PerSignal):
         week = origin + unit * np.roll(
             self.own.week[signal].astype(float), -(time // HALF_DAY % HALVES)
         )
-        shift, tolerance = shift * unit, self.crossed[signal] * unit
+        shift = self.shifts[signal, self.found_in[signal]] * unit
+        tolerance = self.crossed[signal] * unit
         before = origin + unit * own.reference[signal]
         if by_load := self.found_in[signal] == LEFT_OVER:
             worked = self.own.week[signal] + 0 * self.residual.week[signal].astype(float)
@@ -228,6 +258,7 @@ class Drift(PerSignal):
         weeks = self.residual if by_load else self.own
         shifts = weeks.week[signal] - weeks.reference[signal].astype(float).mean(axis=0)
         levels = before + unit * np.roll(shifts, -(time // HALF_DAY % HALVES))
+        doubt = f" Or else {rival}, from which it is expected, has drifted." if rival else ""
         what = f"half-day means{{}}, taken to a like {'load' if by_load else 'time of the week'}"
         return Member(
             kind="drift",
@@ -236,7 +267,7 @@ class Drift(PerSignal):
             ),
             since=time - 7 * DAY // 2,
             summary=f"{track.opening} has drifted {way} to {figures(now)} from "
-            f"{figures.plain(before)}{load}{past}.",
+            f"{figures.plain(before)}{load}{past}.{doubt}",
             reason=f"{track.subject}: most half-days of the last week differ from those of the "
             f"first two weeks{load} by {sizes.with_units(sizes.change(abs(shift)))} or more, "
             f"where noise and wander allow {sizes.change(tolerance)}.",

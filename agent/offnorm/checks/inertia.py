@@ -8,7 +8,7 @@ in the last days than in the last weeks.
 import numpy as np
 
 from offnorm.checks.weeks import REFERENCE
-from offnorm.signals.arrays import Column, Floats, Ints, PerSignal
+from offnorm.signals.arrays import Column, Flags, Floats, Ints, PerSignal
 
 LEVELS = 2  # a signal as it is, and what its load leaves over
 LAGS = np.array([1, 2, 8, 32])  # half-days, of which the first is none
@@ -55,12 +55,13 @@ class Inertia(PerSignal):
         self.products = self.products.repeat(len(main) + 1, axis=2)
         self.first = self.first.repeat(len(main) + 1, axis=2)
 
-    def add(self, half_day: int, levels: Floats, ages: Ints) -> None:
-        """`levels` are a half-day's means, and `ages` those of their references."""
+    def add(self, half_day: int, levels: Floats, spoiled: Flags, ages: Ints) -> None:
+        """`levels` are a half-day's means, and `ages` those of their references. An alarm has
+        `spoiled` some, which may then be far from where the weather is."""
         causes = levels[:, 0] - levels[:, 1]
         causes[self._main] = levels[self._main, 0]
         surges = self.surges.add(half_day, np.column_stack([levels, causes]))
-        now = np.column_stack([causes, surges[:, LEVELS]])[..., None]
+        now = np.column_stack([np.where(spoiled, np.nan, causes), surges[:, LEVELS]])[..., None]
         moved = self.lagged + np.nan_to_num(now - self.lagged) / LAGS
         self.lagged[:] = np.where(np.isnan(moved), now, moved)
         surge, surges = self.lagged[:, 1], surges[:, :LEVELS]
@@ -72,10 +73,11 @@ class Inertia(PerSignal):
         first = self.first + (mean - self.first) / (ages[..., None] + 1)
         self.first[young] = np.where(np.isnan(first), mean, first)[young]
 
-    def reaches(self, shifts: Floats) -> tuple[Floats, Floats]:
-        """How far a cause has taken each level the way of its shift: likely, and surely."""
+    def reaches(self, shifts: Floats, causes: Flags) -> tuple[Floats, Floats]:
+        """How far one of these has taken each level the way of its shift: likely, and surely."""
         gains, evidence = self._gains()
-        moved = self._of_causes(self.lagged[:, 0, 1:]) - self.first[..., None]
+        lately = np.where(causes[:, None], self.lagged[:, 0, 1:], np.nan)
+        moved = self._of_causes(lately) - self.first[..., None]
         reaches = np.fmax.reduce((gains * np.sign(shifts)[..., None])[..., None] * moved, axis=-1)
         reaches[self._main, :, np.arange(len(self._main))] = reaches[self._main, :, -1] = 0
         sure = reaches * np.interp(evidence, SURE, [0, 1])

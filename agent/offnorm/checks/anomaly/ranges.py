@@ -27,9 +27,7 @@ class Ranges(PerSignal):
     # The roughness of the open block: its sum, that with outliers cut down, and the windows over 0
     swings = Column(0.0, 3, dtype=np.float64)
     swing = Column(np.nan)  # the typical mean of those
-    most_swing = Column(
-        np.nan, 2, dtype=np.float32
-    )  # that the first weeks allow, and if it switches
+    most_swing = Column(np.nan, 2)  # that the first weeks allow, and the same if it switches
 
     def records(self, signals: Ints | int) -> Floats:
         records: Floats = self.terms[signals].max(axis=-2).astype(float)
