@@ -45,6 +45,7 @@ SWAYED = "swaying over days as the weather does, so a season's drift now counts 
 
 class Drift(PerSignal):
     crossed = Column(np.nan)  # the tolerance, while a drift stands
+    outdated = Column(False)  # its reference, which a standing drift keeps until it ends
     found_in = Column(OWN, dtype=np.int8)
     season = Column(0.0, 2, dtype=np.float32)  # what it has lately added to their tolerances
     floor = Column(0.0)  # of the tolerance at a like load
@@ -83,8 +84,7 @@ class Drift(PerSignal):
 
     def wait_for_season(self, signals: Ints, ranges: Floats) -> None:
         """Their first two weeks showed little of the year, in which they cover these ranges."""
-        for weeks in (self.own, self.residual):  # a standing drift keeps what it is measured by
-            weeks.forget(signals[np.isnan(self.crossed[signals])])
+        self.outdated[signals] = True
         self.allowed[signals] = (NEXT_YEAR * ranges / self._frame.unit[signals])[:, None]
         self.allowed[signals, 1] *= ~self._relations.followers()[signals]
 
@@ -105,6 +105,10 @@ class Drift(PerSignal):
         own, relations, model = self._baseline, self._relations, self._relations.model
         least = np.maximum(SCATTER * own.noise, STEPS * relations.resolution) / self._frame.unit
         levels = np.column_stack([means, relations.take_errors() + 0 * means])
+        renewed = np.flatnonzero(self.outdated & np.isnan(self.crossed))
+        self.outdated[renewed] = False
+        for weeks in (self.own, self.residual):
+            weeks.forget(renewed)
         ages = np.column_stack([self.own.age, self.residual.age])
         self.inertia.add(half_day, levels, spoiled, ages)
         means, errors = np.where(spoiled, np.nan, levels.T)

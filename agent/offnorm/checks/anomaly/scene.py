@@ -103,7 +103,7 @@ class Scene:
         # A signal that switches may by chance do so within three means of five, or three moves.
         step = SWITCHING[bool(model and model.switches[signal])] * records[Test.STEP]
         switches = not window.scale and window.table.tests[Test.ROUGH, window.at] < step
-        if switches or window.swings().min() <= records[Test.ROUGH]:
+        if switches or window.least_swing() <= records[Test.ROUGH]:
             out &= ~ROUGH
         # While its spread is widened, a residual moves with that as much as with the signal.
         if window.view.way == Way.LOAD and (residuals := window.view.residuals):

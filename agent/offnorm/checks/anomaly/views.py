@@ -1,5 +1,6 @@
 """The ways in which a signal is seen: as it is, against its load, and against the time of day."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import IntEnum
@@ -99,12 +100,12 @@ class Window(NamedTuple):
     def is_sharp(self) -> bool:
         return bool(self.table.tests[Test.STEP, self.at] >= SHARP * self.bounds()[Test.STEP])
 
-    def swings(self) -> Floats:
+    def least_swing(self) -> float:
         """Of the window's means; infinite for readings, which have none."""
         if not self.table.swings:
-            return np.full(WINDOW, np.inf)
+            return math.inf
         swings, places = self.table.swings
-        return swings[places[self.at] + 1 - WINDOW : places[self.at] + 1]
+        return float(swings[places[self.at] - np.arange(WINDOW)].min())
 
     def forecast(self) -> float:
         return self.table.forecasts.item(self.at)
@@ -118,7 +119,7 @@ class Window(NamedTuple):
 
     def is_still_away(self, away: int) -> bool:
         """Whether the latest mean alone would keep one of these tests from being back."""
-        if away & ROUGH and self.swings()[-1] > self.bounds()[Test.ROUGH]:
+        if away & ROUGH and self.least_swing() > self.bounds()[Test.ROUGH]:
             return True
         test, sign = (Test.HIGH, 1) if away >> Test.HIGH & 1 else (Test.LOW, -1)
         record, bound = self.records()[test], self.bounds()[test]
