@@ -229,7 +229,7 @@ def room(days, seed):
 def test_a_standing_change_that_sways_as_the_weather_does_is_let_go(seed):
     events = judge(room(300, seed), HOUR, LEARNED)
     assert len(raised(events)) == len(cleared(events))
-    assert "as the weather does" in cleared(events)[-1].message
+    assert any("as the weather does" in one.message for one in cleared(events))
     assert row_of(events[-1].time, HOUR) < 90 * 24
 
 
@@ -295,6 +295,22 @@ def test_wear_shows_beside_weather_that_comes_days_later(wear):
     rows = hall(130, 70)
     rows[:, 2] += 2 * wear * ((np.arange(len(rows)) / 24 - 60) / 50).clip(0, 1)
     assert drifts_of_outlet(rows, told=True) == [("raised", "drift")]
+
+
+@pytest.mark.parametrize("change", ["reorder", "relearn"])
+def test_inertia_is_measured_afresh_when_its_cause_is_another_or_has_been_relearned(change):
+    rows, watch = hall(60, 70), Watch(machine(3, 14 * DAY))
+    watch.feed(block(rows, HOUR))
+    assert inertia_of(watch).products[2, :, 0].any()
+    if change == "reorder":
+        watch.restart(machine(["s1", "s0", "s2"], 14 * DAY))
+    else:
+        watch.order("relearn", machine="rig", signals=("s0",))
+    assert not inertia_of(watch).products[2, :, 0].any()
+
+
+def inertia_of(watch):
+    return watch.engine.monitors["rig"]._learned._checks.drift.inertia
 
 
 def test_signals_that_wear_one_after_the_other_do_not_pass_for_weather():

@@ -69,9 +69,14 @@ class Inertia(PerSignal):
         self.count[:] = KEPT * self.count + ~np.isnan(levels)
         self.squares[:] = KEPT * self.squares + surges**2
         self.products[:] = KEPT * self.products + surges[..., None, None] * self._of_causes(surge)
-        mean, young = self._of_causes(self.lagged[:, 0, 0]), ages < REFERENCE
-        first = self.first + (mean - self.first) / (ages[..., None] + 1)
-        self.first[young] = np.where(np.isnan(first), mean, first)[young]
+        mean, shares = self._of_causes(self.lagged[:, 0, 0]), (ages < REFERENCE) / (ages + 1)
+        first = self.first + shares[..., None] * (mean - self.first)
+        self.first[:] = np.where(np.isnan(first), mean, first)
+
+    def forget(self, signals: Ints | int) -> None:
+        super().forget(signals)
+        causes = np.flatnonzero(np.isin(self._main, signals))
+        self.products[:, :, causes], self.first[:, :, causes] = 0, np.nan
 
     def reaches(self, shifts: Floats, causes: Flags) -> tuple[Floats, Floats]:
         """How far one of these has taken each level the way of its shift: likely, and surely."""

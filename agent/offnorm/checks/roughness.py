@@ -7,8 +7,8 @@ from offnorm.alarms.incidents import Member
 from offnorm.alarms.measure import Measure
 from offnorm.checks.anomaly.baseline import Baseline
 from offnorm.checks.anomaly.scales import Test
-from offnorm.checks.expected.daily import HALVES
 from offnorm.checks.expected.relations import Relations
+from offnorm.checks.weeks import REFERENCE
 from offnorm.checks.words import Figures, reported
 from offnorm.signals.arrays import Column, Flags, Floats, Ints, PerSignal
 from offnorm.signals.tracks import Track
@@ -37,8 +37,8 @@ class Roughness(PerSignal):
         baseline = self._baseline
         if not baseline.ladder.ranges:
             return np.zeros(len(self.age))
-        self.age += (self.age < 2 * HALVES) & ~np.isnan(baseline.noise)
-        young = (self.age < 2 * HALVES) | ~baseline.ready | (baseline.pace.age < baseline.rescaled)
+        self.age += (self.age < REFERENCE) & ~np.isnan(baseline.noise)
+        young = (self.age < REFERENCE) | ~baseline.ready | (baseline.pace.age < baseline.rescaled)
         if len(signals := np.flatnonzero(young & ~np.isnan(baseline.noise))):
             self._take_reference(signals)
         return np.asarray(np.fmax.reduce(np.divide(*self._swings()), axis=0, initial=0))
@@ -97,9 +97,7 @@ class Roughness(PerSignal):
         """By scale and signal: the typical ones, and their tolerances."""
         ladder, relations = self._baseline.ladder, self._relations
         swings = np.array([one.swing for one in ladder.ranges], float)
-        most, switching = np.array([one.most_swing.T for one in ladder.ranges], float).swapaxes(
-            0, 1
-        )
+        most, switching = np.stack([one.most_swing.T for one in ladder.ranges], 1, dtype=float)
         fine, slow = (self._ranges() - self.first_ranges).T
         # A machine that switches may come to do so more often, as a boiler does in winter. That
         # takes its readings no further than before, as hunting does.

@@ -213,8 +213,10 @@ class LearnedChecks:
             and (place := places.get((track.name, track.signal.meaning))) is not None
         }
         same = notes.sampling.conditions == self._machine.detection.conditions
-        of_conditions = "anomalies/load", "drift/residual", "drift/inertia", "drift/surges"
-        self._load(notes, arrays, rows, () if same else of_conditions)
+        skipped: tuple[str, ...] = () if same else ("anomalies/load", "drift/residual")
+        main = [(rows.get(track), shape) for track, shape in checks.relations.lagged()]
+        skipped += () if main == notes.lagged else ("drift/inertia", "drift/surges")
+        self._load(notes, arrays, rows, skipped)
         checks.schedule, checks.anomalies.episodes = notes.schedule, notes.episodes
         checks.drift.ebbs = notes.ebbs
         self._load_relations(notes, arrays, rows)

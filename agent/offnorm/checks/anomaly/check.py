@@ -167,10 +167,9 @@ class Anomalies(PerSignal):
                 baseline.teach(signal, dropped, baseline is not self.load, 0)
 
     def lasting(self, moment: int, least_ms: int) -> Flags:
-        old = (
-            name for name, one in self.episodes.standing.items() if moment - one.began >= least_ms
-        )
-        return among(self._positions, list(old))
+        standing = self.episodes.standing
+        names = [name for name, one in standing.items() if moment - one.began >= least_ms]
+        return among(self._positions, names)
 
     def allow_season(self, signals: Flags) -> None:
         """These signals in alarm have been shown to follow the weather."""
