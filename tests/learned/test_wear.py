@@ -150,6 +150,17 @@ def test_a_reading_that_begins_to_flicker_by_a_count_is_no_wear():
     assert watch_fan().feed(block(rows, PERIOD)) == []
 
 
+def test_wear_that_shows_only_under_load_stands_through_a_week_of_little_work():
+    rows, wear = fan(0, days=75)
+    hour = np.arange(len(rows)) // 2
+    at_work = hour % 12 < np.where(hour < 55 * 24, 9, 1)
+    speed, scatter = rows[:, 0] * at_work, noise(len(rows), 3, 1) - 50
+    rows = np.column_stack([speed, 20 + np.outer(speed, [0.3, 0.1, 0.2]) + scatter / 5])
+    rows[:, 1] += 1.5 * wear * at_work
+    events = judge(rows, PERIOD, 7 * DAY_ROWS, conditions=("s0",))
+    assert [event for event, kind in story(events) if kind == "drift"] == ["raised"]
+
+
 def test_wear_shows_on_a_machine_that_works_one_shift_and_has_no_running_signal():
     rows, wear = fan(0, 70)
     day, hour = np.divmod(np.arange(len(rows)) / 2, 24)

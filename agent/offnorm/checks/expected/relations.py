@@ -31,6 +31,7 @@ CAUTION = 4  # times the doubt of a new load more, fading over a week
 STRANGE = 0.5  # deviations of an input from any sample
 SHIFTED = 1  # spreads
 AT_WORK = 0.05  # of a half-day
+IDLE_WEIGHT = 1 / 32  # of an error, as most wear shows only under load
 CALM = 3  # spreads
 UPPER_QUARTILE = 1.15  # of the size of normal noise, in deviations
 
@@ -59,7 +60,7 @@ class Relations(PerSignal):
     drifting = Column(False)
     shifted = Column(0.0)  # over the last week, as the drift check finds it
     patience = Column(np.inf)
-    errors = Column(0.0, 3)  # for drift, at familiar loads: their sum, number, and number at work
+    errors = Column(0.0, 4)  # for drift: their weighted sum, weight, number, and number at work
 
     def __init__(self, machine: Machine, tracks: Sequence[Track], frame: Frame) -> None:
         super().__init__(len(tracks))
@@ -179,10 +180,7 @@ class Relations(PerSignal):
                     actual, middle, band, spread, moments[:closed], rows.places
                 )
                 errors = np.where(familiar[:closed], (actual - middle) / self._frame.unit, np.nan)
-                known, resting = ~np.isnan(errors), self.model.stops.resting(framed[:closed])
-                self.errors += np.array(
-                    [np.nansum(errors, 0), known.sum(0), (known & ~resting).sum(0)]
-                ).T
+                self._add_errors(errors, *self.model.stops.resting(framed[:closed]))
         return Related(rows, *tables, residuals=residuals)
 
     def review(
@@ -290,9 +288,9 @@ class Relations(PerSignal):
     def take_errors(self) -> Floats:
         """Each signal's mean residual since the last time, in its frame. Half-days at rest say
         nothing of wear, and on one shift they would outvote the others."""
-        total, count, at_work = self.errors.T.copy()
+        total, weight, count, at_work = self.errors.T.copy()
         self.errors[:] = 0
-        return np.asarray(total / np.where(at_work > AT_WORK * count, count, np.nan))
+        return np.asarray(total / np.where(at_work > AT_WORK * count, weight, np.nan))
 
     def relearn(self, signals: Ints) -> None:
         for _, table in self.tables():
@@ -329,6 +327,12 @@ class Relations(PerSignal):
         noise = noise / self._frame.unit * ~among(self._names, self._running)
         found = likely_conditions(rows.astype(float), self._shaped(lags), self.roles, noise)
         return [self._names[at] for at in found]
+
+    def _add_errors(self, errors: Floats, idle: Flags, resting: Flags) -> None:
+        known = ~np.isnan(errors)
+        weights = np.where(idle, IDLE_WEIGHT, 1) * known
+        sums = errors * weights, weights, known, known & ~resting
+        self.errors += np.array([np.nansum(one, axis=0) for one in sums]).T
 
     def _rests_on_any(self, lost: Flags) -> bool:
         returned = set(self.samples.state.excluded).difference(np.array(self._names)[lost])

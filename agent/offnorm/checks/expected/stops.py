@@ -26,11 +26,12 @@ class Stops:
         at_zero = self._at_zero(rows)
         return np.asarray(self.known & at_zero[:, self._causes] & (self._stays | at_zero))
 
-    def resting(self, rows: Floats) -> Flags:
-        """By row and signal: it reads 0, or its main input does along with half of the machine."""
+    def resting(self, rows: Floats) -> tuple[Flags, Flags]:
+        """By row and signal: it or its main input reads 0. And surely, if the latter does so along
+        with half of the machine."""
         at_zero = self._at_zero(rows)
-        stopped = at_zero.mean(axis=1, keepdims=True) >= 0.5
-        return np.asarray(at_zero | at_zero[:, self._causes] & stopped)
+        idle, stopped = at_zero[:, self._causes], at_zero.mean(axis=1, keepdims=True) >= 0.5
+        return at_zero | idle, at_zero | idle & stopped
 
     def _at_zero(self, rows: Floats) -> Flags:
         return np.asarray(np.abs(rows - self._zeros) <= self._near)
