@@ -12,6 +12,7 @@ from offnorm.signals.arrays import Column, Flags, Floats, Ints, PerSignal
 
 LEVELS = 2  # a signal as it is, and what its load leaves over
 LAGS = np.array([1, 2, 8, 32])  # half-days, of which the first is none
+MERITS = np.array([1, 1, 0.85])  # of the others: the slowest is the likeliest to fit wear's onset
 RECENT = np.array([4, 16])  # half-days, between which a surge is measured
 MOST_CHANGE = 4.0  # times the usual one, as a fault or a repair is no surge
 KEPT = 0.998  # of the sums, each half-day
@@ -96,7 +97,7 @@ class Inertia(PerSignal):
         later = (products - at_once * products[..., :1])[..., 1:]
         gains = later / (np.abs(squares - at_once * shared)[..., 1:] + 1e-30)
         explained, count = gains * later, self.count[..., None]
-        gain = np.take_along_axis(gains, explained.argmax(axis=-1)[..., None], -1)[..., 0]
+        gain = np.take_along_axis(gains, (MERITS * explained).argmax(axis=-1)[..., None], -1)[..., 0]
         best = explained.max(axis=-1)
         left = self.squares[..., None] - products[..., 0] ** 2 / squares[..., 0] - best
         evidence = count / 2 * best / (np.abs(left) + 1e-30)
