@@ -12,7 +12,8 @@ from offnorm.signals.arrays import Column, Flags, Floats, Ints, PerSignal
 
 LEVELS = 2  # a signal as it is, and what its load leaves over
 LAGS = np.array([1, 2, 8, 32])  # half-days, of which the first is none
-MERITS = np.array([1, 1, 0.85])  # of the others: the slowest is the likeliest to fit wear's onset
+# The slowest lag would fit the onset of wear too. It must lead by a share, or by errors squared.
+LEAD = 0.15, 4.0
 RECENT = np.array([4, 16])  # half-days, between which a surge is measured
 MOST_CHANGE = 4.0  # times the usual one, as a fault or a repair is no surge
 KEPT = 0.998  # of the sums, each half-day
@@ -97,10 +98,12 @@ class Inertia(PerSignal):
         later = (products - at_once * products[..., :1])[..., 1:]
         gains = later / (np.abs(squares - at_once * shared)[..., 1:] + 1e-30)
         explained, count = gains * later, self.count[..., None]
-        gain = np.take_along_axis(gains, (MERITS * explained).argmax(axis=-1)[..., None], -1)[..., 0]
         best = explained.max(axis=-1)
         left = self.squares[..., None] - products[..., 0] ** 2 / squares[..., 0] - best
-        evidence = count / 2 * best / (np.abs(left) + 1e-30)
+        scatter = np.abs(left) / (count / 2 + 1e-30) + 1e-30
+        explained[..., -1] -= np.minimum(LEAD[0] * best, LEAD[1] * scatter)
+        gain = np.take_along_axis(gains, explained.argmax(axis=-1)[..., None], -1)[..., 0]
+        evidence = best / scatter
         return gain * evidence / (evidence + HALF_LIKELY) * count / (count + PRIOR), evidence
 
     def _of_causes(self, rows: Floats) -> Floats:
