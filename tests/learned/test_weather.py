@@ -290,6 +290,19 @@ def test_weather_that_a_close_follower_takes_up_days_later_is_no_drift(told, hou
     assert drifts_of_outlet(hall(170, hours), told) == []
 
 
+@pytest.mark.parametrize("fault", [0, 6])
+def test_an_anomaly_that_late_weather_raised_is_let_go_unless_a_fault_adds_to_it(fault):
+    rows, day = hall(75, 70), np.arange(75 * 24) / 24
+    warmer = 8 * ((day - 15) / 2).clip(0, 1) - wander(len(day), 60, 2.5) * (day < 14)
+    rows[:, 0] += warmer
+    rows[:, 2] += (
+        lagged(warmer, 5) / 4 + lagged(warmer, 70) / 2 + fault * ((day - 20) / 5).clip(0, 1)
+    )
+    events = judge(rows, HOUR, LEARNED, conditions=("s0", "s1"))
+    assert bool(cleared(events)) == (not fault)
+    assert raised(events)
+
+
 @pytest.mark.parametrize("wear", [7, -14])
 def test_wear_shows_beside_weather_that_comes_days_later(wear):
     rows = hall(130, 70)

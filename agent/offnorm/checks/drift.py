@@ -32,7 +32,8 @@ UNEXPLAINED = 0.15  # of how far its load has moved a signal from the reference
 FADING = 0.97  # of a season, each half-day: back at the reference's loads, a fit has no excuse
 LIKELY = 2.0  # times what inertia has brought, that is no drift
 PROMPT = 0.25  # of its error: a signal whose relation leaves less is not ruled by slower causes
-SLOWER = 3.0  # times what inertia has surely brought any other, for the part that takes months
+SHRUNK = 1.5  # times what it has surely brought at a like load, as a young gain is held down
+SLOWER = 3.0  # times what it has surely brought a signal that is not prompt, as some takes months
 RELAXING = 0.9  # each half-day, as the week still holds the errors of a poorer fit
 CARRIED = 0.2  # of a drift, the most that its partners leave over when all go with the weather
 OUTGROWN = 2.5  # times a standing drift, that its signal's sway has since come to allow
@@ -95,10 +96,12 @@ class Drift(PerSignal):
 
     def in_season(self) -> Flags:
         """The signals whose last day was no further off than their inertia explains."""
-        latest, reference = self.inertia.surges.halves[:, 0], self.own.reference[:, 0]
-        shifts = middle(latest.astype(float)) - middle(reference.astype(float))
-        _, sure = self._reaches(shifts[:, None])
-        return ~self._relations.followers(PROMPT) & (np.abs(shifts) < sure[:, 0])
+        latest = self.inertia.surges.halves.astype(float)
+        shifts = np.column_stack([middle(latest[:, level]) for level in (OWN, LEFT_OVER)])
+        shifts[:, OWN] -= middle(self.own.reference[:, 0].astype(float))
+        _, sure = self._reaches(shifts)
+        within = np.abs(shifts) < sure * [1, SHRUNK]
+        return np.where(self._relations.followers(PROMPT), within[:, LEFT_OVER], within[:, OWN])
 
     def close_half_day(self, half_day: int, means: Floats, spoiled: Flags, time: int) -> list[News]:
         """`means` are in the frame. Those that an alarm has `spoiled` tell only of inertia."""
