@@ -8,6 +8,7 @@ from tests.learned.rig import (
     MONDAY,
     Watch,
     block,
+    cleared,
     judge,
     machine,
     names,
@@ -169,3 +170,13 @@ def test_wear_shows_on_a_machine_that_works_one_shift_and_has_no_running_signal(
     found = raised(watch_fan().feed(block(rows, PERIOD)))
     assert [(one.kind, names(one)) for one in found] == [("drift", ["s2"])]
     assert 5 < found[0].signals[0].value < found[0].signals[0].expected
+
+
+def test_a_fault_on_a_worn_signal_clears_at_its_repair_though_it_hid_the_wear_for_weeks():
+    day = np.arange(85 * 24) / 24
+    load = np.repeat(np.random.default_rng(0).uniform(40, 100, len(day) // 3), 3)
+    heat = load / 2 + 3.5 * ((day - 22) / 30).clip(0, 1) + 25 * ((day > 60) & (day < 74))
+    rows = np.column_stack([load, heat]) + (noise(len(day), 2) - 50) / 2
+    events = [e for e in judge(rows, HOUR, 14 * 24, conditions=("s0",)) if e.kind == "anomaly"]
+    assert [row_of(one.time, DAY) for one in raised(events)] == [60]
+    assert 74 <= row_of(cleared(events)[0].time, DAY) < 82

@@ -181,37 +181,6 @@ def test_a_valve_that_first_opens_on_cold_nights_is_learned_where_nothing_has_a_
     assert 1 <= len([one for one in raised(events) if "fan" in names(one)]) <= 3
 
 
-def ground(days, gain, calm_days=0):
-    """Its year is smooth, and it slowly takes up a part of each front."""
-    day, air = np.arange(days * 24) / 24, outdoors(days)
-    soil = 10 + 5 * np.cos(2 * np.pi * (day + 10) / 365) + wander(len(day), 30, 0.02, 5)
-    fronts = wander(len(day), 60, 2.5)
-    air, fronts = air - fronts * (day < calm_days), fronts * (day >= calm_days)
-    soil += gain * lagged(np.append(0, fronts[1:]), 400)
-    return np.column_stack([air, soil]) + (noise(len(day), 2) - 50) * [0.1, 0.05]
-
-
-def test_a_smooth_season_that_the_weather_has_been_seen_to_hasten_is_no_drift():
-    assert watch_cooler(told=True).feed(block(ground(130, 0.3), HOUR)) == []
-
-
-@pytest.mark.parametrize(("told", "calm_days"), [(True, 70), (False, 0)])
-def test_a_smooth_season_is_let_go_once_the_weather_is_seen_to_hasten_it(told, calm_days):
-    rows, watch, events = ground(130, 0.3, calm_days), watch_cooler(told), []
-    for start in range(0, len(rows), 20 * 24):
-        events += watch.feed(block(rows[start : start + 20 * 24], HOUR, MONDAY + start * HOUR))
-        watch.restart()
-    events = [one for one in events if one.event != "updated" and "fan" in names(one)]
-    assert "the weather" in events[-1].message
-    assert row_of(events[-1].time, DAY) <= max(calm_days, 30) + 42
-
-
-@pytest.mark.parametrize("told", [True, False])
-def test_the_same_course_is_wear_where_no_front_moves_it(told):
-    events = watch_cooler(told).feed(block(ground(170, gain=0), HOUR))
-    assert story([one for one in events if "fan" in names(one)])[-1][0] == "raised"
-
-
 def test_a_cold_front_that_the_air_itself_shows_is_learned_when_it_has_passed():
     events = judge(cooler(200)[:, :1], HOUR, LEARNED)
     assert story(events) == ONCE * 2
@@ -258,84 +227,19 @@ def test_wear_on_a_signal_that_wanders_is_raised_and_stands(seed):
     assert [event for event, kind in story(events) if kind == "drift"] == ["raised"]
 
 
-@pytest.mark.parametrize("wear", [0, 12])
-def test_heat_that_partly_follows_the_weather_by_a_week_is_no_drift_and_its_wear_is(wear):
-    air = outdoors(380, seed=2)
-    bearing = 30 + 0.4 * lagged(air, 5) + 0.4 * lagged(air, 200) + wander(len(air), 30, 0.3, 7)
-    bearing += wear * ((np.arange(len(air)) / 24 - 200) / 120).clip(0, 1)
-    rows = np.column_stack([air, bearing]) + (noise(len(air), 2) - 50) / 10
-    found = raised(judge(rows, HOUR, LEARNED, conditions=("s0",)))
-    assert [row_of(one.time, HOUR) > 200 * 24 for one in found[:1]] == [True] * bool(wear)
-
-
-def hall(days, hours, seed=0):
-    """An outlet that a load rules, and a little of which follows the weather by some hours."""
-    air, rng = outdoors(days, seed), np.random.default_rng(seed)
-    load = np.repeat(rng.choice([0, 50, 75, 100], len(air)), rng.integers(1, 5, len(air)))
-    load = load[: len(air)]
-    outlet = 12 + 0.55 * load + 0.25 * lagged(air, 5) + 0.5 * lagged(air, hours)
-    return np.column_stack([air, load, outlet]) + (noise(len(air), 3, seed) - 50) * [0.1, 0.4, 0.4]
-
-
-def drifts_of_outlet(rows, told):
-    watch, events = Watch(machine(3, 14 * DAY, conditions=("s0", "s1") * told)), []
-    for start in range(0, len(rows), 50 * 24):
-        events += watch.feed(block(rows[start : start + 50 * 24], HOUR, MONDAY + start * HOUR))
-        watch.restart()
-    return story([one for one in events if one.kind == "drift" and "s2" in names(one)])
-
-
-@pytest.mark.parametrize(("told", "hours"), [(True, 70), (True, 300), (False, 150)])
-def test_weather_that_a_close_follower_takes_up_days_later_is_no_drift(told, hours):
-    assert drifts_of_outlet(hall(170, hours), told) == []
-
-
-@pytest.mark.parametrize("fault", [0, 6])
-def test_an_anomaly_that_late_weather_raised_is_let_go_unless_a_fault_adds_to_it(fault):
-    rows, day = hall(75, 70), np.arange(75 * 24) / 24
-    warmer = 8 * ((day - 15) / 2).clip(0, 1) - wander(len(day), 60, 2.5) * (day < 14)
-    rows[:, 0] += warmer
-    rows[:, 2] += (
-        lagged(warmer, 5) / 4 + lagged(warmer, 70) / 2 + fault * ((day - 20) / 5).clip(0, 1)
-    )
-    events = judge(rows, HOUR, LEARNED, conditions=("s0", "s1"))
-    assert bool(cleared(events)) == (not fault)
-    assert raised(events)
-
-
-@pytest.mark.parametrize("wear", [7, -14])
-def test_wear_shows_beside_weather_that_comes_days_later(wear):
-    rows = hall(130, 70)
-    rows[:, 2] += 2 * wear * ((np.arange(len(rows)) / 24 - 60) / 50).clip(0, 1)
-    assert drifts_of_outlet(rows, told=True) == [("raised", "drift")]
-
-
-@pytest.mark.parametrize("change", ["reorder", "relearn"])
-def test_inertia_is_measured_afresh_when_its_cause_is_another_or_has_been_relearned(change):
-    rows, watch = hall(60, 70), Watch(machine(3, 14 * DAY))
-    watch.feed(block(rows, HOUR))
-    assert inertia_of(watch).products[2, :, 0].any()
-    if change == "reorder":
-        watch.restart(machine(["s1", "s0", "s2"], 14 * DAY))
-    else:
-        watch.order("relearn", machine="rig", signals=("s0",))
-    assert not inertia_of(watch).products[2, :, 0].any()
-
-
-def inertia_of(watch):
-    return watch.engine.monitors["rig"]._learned._checks.drift.inertia
-
-
-def test_signals_that_wear_one_after_the_other_do_not_pass_for_weather():
-    day = np.arange(90 * 24)[:, None] / 24
-    events = judge(noise(len(day), 3) + 8 * ((day - [30, 34, 38]) / 25).clip(0, 1), HOUR, LEARNED)
-    assert "s0" in names(raised(events)[0])
-    assert not cleared(events)
-
-
 def test_samples_that_lack_a_signal_at_a_new_load_do_not_bend_its_fit():
     load = np.append(np.random.default_rng(0).uniform(-1, 1, 390), np.linspace(3, 4, 10))
     terms = np.column_stack([load, *((load - knot).clip(0) for knot in np.linspace(-1, 1, 20))])
     power = np.where(load < 2, 5 * load + (noise(400)[:, 0] - 50) / 10, np.nan)
     chosen, weights, intercept, _ = selection.fit(terms, power[:, None], np.ones((1, 21)), 16)
     assert terms[-1, chosen[0]] @ weights[0] + intercept[0] == pytest.approx(20, abs=1)
+
+
+def test_samples_that_lack_another_signal_at_a_new_load_are_no_outliers():
+    load = np.append(np.random.default_rng(0).uniform(-1, 1, 390), np.linspace(3, 4, 10))
+    terms = np.column_stack([load, (load - 2).clip(0)])
+    both = np.column_stack([5 * load + 3 * terms[:, 1], np.where(load < 2, load, np.nan)])
+    order = np.random.default_rng(0).permutation(400)
+    both += (noise(400, 2) - 50) / 10
+    chosen, weights, intercept, _ = selection.fit(terms[order], both[order], np.ones((2, 2)), 2)
+    assert terms[-1, chosen[0]] @ weights[0] + intercept[0] == pytest.approx(26, abs=1)

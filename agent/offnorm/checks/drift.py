@@ -9,13 +9,12 @@ from offnorm.alarms.incidents import Member, News
 from offnorm.alarms.measure import Measure
 from offnorm.checks.anomaly.baseline import Baseline
 from offnorm.checks.anomaly.margins import STRICTNESS
-from offnorm.checks.anomaly.weather import ROAMING
 from offnorm.checks.ebb import Ebb
 from offnorm.checks.expected.daily import HALF_DAY, HALVES
 from offnorm.checks.expected.relations import Relations
-from offnorm.checks.inertia import Inertia
+from offnorm.checks.inertia import LEFT_OVER, OWN, PROMPT, Inertia
 from offnorm.checks.roughness import Roughness
-from offnorm.checks.weeks import Shifts, Weeks, middle
+from offnorm.checks.weeks import REFERENCE, Shifts, Weeks, middle
 from offnorm.checks.words import Figures, reported, trace_of
 from offnorm.signals.arrays import Column, Flags, Floats, Ints, PerSignal
 from offnorm.signals.frame import Frame
@@ -23,17 +22,13 @@ from offnorm.signals.tracks import Track
 from offnorm.times import DAY
 
 # What may drift: the level as it is and at a like load, then the roughness in the same two ways
-OWN, LEFT_OVER, ROUGHNESS, MEASURES = 0, 1, 2, 4
+ROUGHNESS, MEASURES = 2, 4
 SCATTER, STEPS = 2.0, 1.5  # times the noise, and counts: the least tolerance
 FIRM = 2.0, 1.5  # times the least tolerance: without conditions, and with them
 CLOSE = 0.25, 0.5  # of its error, the most that a relation may leave for that
 UNREST = 2.0
 UNEXPLAINED = 0.15  # of how far its load has moved a signal from the reference
 FADING = 0.97  # of a season, each half-day: back at the reference's loads, a fit has no excuse
-LIKELY = 2.0  # times what inertia has brought, that is no drift
-PROMPT = 0.25  # of its error: a signal whose relation leaves less is not ruled by slower causes
-SHRUNK = 1.5  # times what it has surely brought at a like load, as a young gain is held down
-SLOWER = 3.0  # times what it has surely brought a signal that is not prompt, as some takes months
 RELAXING = 0.9  # each half-day, as the week still holds the errors of a poorer fit
 CARRIED = 0.2  # of a drift, the most that its partners leave over when all go with the weather
 OUTGROWN = 2.5  # times a standing drift, that its signal's sway has since come to allow
@@ -48,7 +43,7 @@ class Drift(PerSignal):
     crossed = Column(np.nan)  # the tolerance, while a drift stands
     outdated = Column(False)  # its reference, which a standing drift keeps until it ends
     found_in = Column(OWN, dtype=np.int8)
-    season = Column(0.0, 2, dtype=np.float32)  # what it has lately added to their tolerances
+    season = Column(0.0, 2, dtype=np.float32)  # what it has lately added to each level's tolerance
     floor = Column(0.0)  # of the tolerance at a like load
     shifts = Column(np.nan, MEASURES)  # the latest, of each that may drift
     furthest = Column(0.0, 2, dtype=np.float32)  # of the two levels, while a drift stands
@@ -65,7 +60,7 @@ class Drift(PerSignal):
         super().__init__(len(tracks))
         self._tracks, self._frame, self._relations = tracks, frame, relations
         self.own, self.residual = Weeks(len(tracks)), Weeks(len(tracks))
-        self._baseline, self.inertia = own, Inertia(len(tracks), relations.main)
+        self._baseline, self.inertia = own, Inertia(len(tracks), relations, own)
         self.rough = [Roughness(len(tracks), one, relations, one is load) for one in (own, load)]
         self.ebbs: dict[str, Ebb] = {}  # by the name of each track whose drift stands
         self.accepted: Mapping[int, Sequence[Floats]] = {}  # shifts, by signal
@@ -76,12 +71,15 @@ class Drift(PerSignal):
         yield "state", self
         yield "own", self.own
         yield "residual", self.residual
-        yield from (("inertia", self.inertia), ("surges", self.inertia.surges))
+        yield from (("inertia", self.inertia), ("origins", self.inertia.origins))
         yield from zip(("own rough", "residual rough"), self.rough, strict=True)
 
     def at_load(self) -> Flags:
         """The signals whose standing drift rests on their relation."""
         return np.asarray(~np.isnan(self.crossed) & (self.found_in % 2 == LEFT_OVER))
+
+    def shifts_at_load(self) -> Floats:
+        return np.where(self.residual.age < REFERENCE, 0, self.shifts[:, LEFT_OVER])
 
     def wait_for_season(self, signals: Ints, ranges: Floats) -> None:
         """Their first two weeks showed little of the year, in which they cover these ranges."""
@@ -94,14 +92,13 @@ class Drift(PerSignal):
         for rough in self.rough:
             rough.forget(np.flatnonzero(signals & np.isnan(self.crossed)))
 
-    def in_season(self) -> Flags:
-        """The signals whose last day was no further off than their inertia explains."""
-        latest = self.inertia.surges.halves.astype(float)
-        shifts = np.column_stack([middle(latest[:, level]) for level in (OWN, LEFT_OVER)])
-        shifts[:, OWN] -= middle(self.own.reference[:, 0].astype(float))
-        _, sure = self._reaches(shifts)
-        within = np.abs(shifts) < sure * [1, SHRUNK]
-        return np.where(self._relations.followers(PROMPT), within[:, LEFT_OVER], within[:, OWN])
+    def in_season(self, signals: Flags) -> Flags:
+        """Those of these whose last week was no further off than their inertia explains."""
+        levels = np.where(self._relations.followers(PROMPT), LEFT_OVER, OWN)
+        asked = signals[:, None] & (levels[:, None] == [OWN, LEFT_OVER])
+        margins = FIRM[self._relations.declared] * self.floor[:, None]
+        _, explained = self.inertia.weigh(self.inertia.shifts(), asked, margins)
+        return np.asarray(explained.any(axis=1))
 
     def close_half_day(self, half_day: int, means: Floats, spoiled: Flags, time: int) -> list[News]:
         """`means` are in the frame. Those that an alarm has `spoiled` tell only of inertia."""
@@ -112,8 +109,7 @@ class Drift(PerSignal):
         self.outdated[renewed] = False
         for weeks in (self.own, self.residual):
             weeks.forget(renewed)
-        ages = np.column_stack([self.own.age, self.residual.age])
-        self.inertia.add(half_day, levels, spoiled, ages)
+        self.inertia.add(half_day, levels, np.column_stack([self.own.age, self.residual.age]))
         means, errors = np.where(spoiled, np.nan, levels.T)
         spread = SCATTER * model.usual_spreads if model else least
         floor = np.fmax(
@@ -128,51 +124,59 @@ class Drift(PerSignal):
             self.residual.add(half_day, errors, floor, chance, standing),
         )
         swings = [rough.close_half_day() for rough in self.rough]
+        earlier = self.shifts.copy()
         self.shifts[:] = shifts = np.array([*(found.shift for found in both), *swings]).T
         for signal, accepted in self.accepted.items():
             normal = np.nan_to_num([np.zeros(MEASURES), *accepted])
             shifts[signal] -= shifts[signal].clip(normal.min(axis=0), normal.max(axis=0))
         tolerances = np.array([*(found.tolerance for found in both), *np.ones_like(swings)]).T
-        # A good relation has taken out what would roam with the seasons.
+        # A good relation has taken out what would roam with the seasons. What a poor one leaves
+        # jumps with each fit, and with conditions nothing else would show the signal's wear.
+        roams = tolerances[:, OWN] if relations.declared else np.inf
         firm = FIRM[relations.declared] * floor + UNREST * both[1].unrest
         close = relations.followers(CLOSE[relations.declared])
-        tolerances[:, 1] = np.minimum(tolerances[:, 1], np.where(close, firm, np.inf))
+        tolerances[:, 1] = np.fmin(tolerances[:, 1], firm + np.where(close, 0, roams))
         tolerances *= self._strictness[:, None]
         endings = self._follow_standing(shifts[:, :2], both, (means, errors))
-        season, explained = self._follow_season(shifts[:, :2], tolerances[:, :2])
+        explained = self._follow_season(shifts[:, :2], tolerances[:, :2])
         endings |= dict.fromkeys(np.flatnonzero(explained).tolist(), FOLLOWS)
-        tolerances[:, :2] = np.maximum(tolerances[:, :2] + season, self.allowed)
-        return self._judge(shifts, tolerances, endings, both[0], time)
+        tolerances[:, :2] = np.maximum(tolerances[:, :2] + self.season, self.allowed)
+        # With some half-days spoiled, days and nights may take turns to be the most.
+        lasting = np.asarray(((np.abs(earlier) > tolerances) & self._watched()).any(axis=1))
+        return self._judge(shifts, tolerances, lasting, endings, both[0], time)
 
-    def _follow_season(self, shifts: Floats, tolerances: Floats) -> tuple[Floats, Flags]:
-        """Gives what it adds to the levels' tolerances, and the signals whose drift it explains."""
-        likely, sure = self._reaches(shifts)
-        explained = np.abs(shifts) - sure < np.minimum(sure, tolerances / 2)
-        explained &= self.found_in[:, None] == [OWN, LEFT_OVER]
+    def _follow_season(self, shifts: Floats, tolerances: Floats) -> Flags:
+        """Gives the signals whose drift it explains."""
+        standing = ~np.isnan(self.crossed)[:, None] & (self.found_in[:, None] == [OWN, LEFT_OVER])
+        asked = standing | (np.abs(shifts) > np.maximum(tolerances, self.allowed))
+        asked &= self._watched()[:, :ROUGHNESS]
+        brought, explained = self.inertia.weigh(shifts, asked, tolerances / 2)
         fit_error = UNEXPLAINED * np.abs(self.shifts[:, :1] - self.shifts[:, 1:2]) * [0, 1]
-        self.season[:] = np.fmax(FADING * self.season, np.fmax(fit_error, LIKELY * sure))
-        return np.maximum(self.season, LIKELY * likely), np.asarray(explained.any(axis=1))
+        self.season[:] = np.fmax(FADING * self.season, np.fmax(fit_error, brought))
+        return np.asarray((explained & standing).any(axis=1))
 
-    def _reaches(self, shifts: Floats) -> tuple[Floats, Floats]:
-        """A cause that hardly moves would be fitted to the onset of any wear."""
-        prompt, main = self._relations.followers(PROMPT), self._relations.main
-        causes = prompt.copy()
-        causes[main] = self._baseline.doubt[main] >= ROAMING
-        likely, sure = self.inertia.reaches(shifts, causes)
-        return likely, sure * np.where(prompt, 1, SLOWER)[:, None]
+    def _watched(self) -> Flags:
+        """By signal and measure. Of what conditions explain, only the rest can drift."""
+        watched = np.tile((self._baseline.ready & self._judged)[:, None], MEASURES)
+        if self._relations.declared and (model := self._relations.model):
+            watched[model.explains, OWN::2] = False
+        return watched
 
     def _judge(
-        self, shifts: Floats, tolerances: Floats, endings: Mapping[int, str], own: Shifts, time: int
+        self,
+        shifts: Floats,
+        tolerances: Floats,
+        lasting: Flags,
+        endings: Mapping[int, str],
+        own: Shifts,
+        time: int,
     ) -> list[News]:
-        relations, model = self._relations, self._relations.model
-        news, standing = [], ~np.isnan(self.crossed)
+        model, news, standing = self._relations.model, [], ~np.isnan(self.crossed)
         scores = np.nan_to_num(np.abs(shifts) / np.maximum(tolerances, 1e-30))
-        scores[~(self._baseline.ready & self._judged)] = 0
-        if relations.declared and model:
-            scores[model.explains, OWN::2] = 0
+        scores[~self._watched()] = 0
 
         for signal in np.argsort(-scores.max(axis=1), kind="stable").tolist():
-            if not (standing[signal] or scores[signal].max() > 1):
+            if not (standing[signal] or lasting[signal]):
                 continue
             track, fresh = self._tracks[signal], not standing[signal]
             if fresh:

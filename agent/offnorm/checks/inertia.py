@@ -1,112 +1,124 @@
-"""What a signal takes up of the weather over days or weeks, as the ground or a building does.
+"""What a signal has taken up of the weather over days or weeks, as a building or the soil does."""
 
-Such a season is as smooth as wear. But each warm spell hastens its rise and each cold one holds it
-back, where wear goes on regardless. So it is measured on surges: how much faster a series has moved
-in the last days than in the last weeks.
-"""
+from collections.abc import Iterator
 
 import numpy as np
 
+from offnorm.checks.anomaly.baseline import Baseline
+from offnorm.checks.anomaly.weather import ROAMING
+from offnorm.checks.expected.relations import Relations
+from offnorm.checks.late_weather import follow_late
 from offnorm.checks.weeks import REFERENCE
-from offnorm.signals.arrays import Column, Flags, Floats, Ints, PerSignal
+from offnorm.signals.arrays import Array, Column, Flags, Floats, Ints, PerSignal
 
-LEVELS = 2  # a signal as it is, and what its load leaves over
-LAGS = np.array([1, 2, 8, 32])  # half-days, of which the first is none
-# The slowest lag would fit the onset of wear too. It must lead by a share, or by errors squared.
-LEAD = 0.15, 4.0
-RECENT = np.array([4, 16])  # half-days, between which a surge is measured
-MOST_CHANGE = 4.0  # times the usual one, as a fault or a repair is no surge
-KEPT = 0.998  # of the sums, each half-day
-PRIOR = 20  # half-days, for which a gain counts as 0
-# A gain's standard errors, squared: at which half of it is likely, and over which it becomes sure
-HALF_LIKELY, SURE = 2.0, (16.0, 36.0)
-
-
-class Surges(PerSignal):
-    """Of each level, and then of the signal as a cause."""
-
-    halves = Column(np.nan, LEVELS + 1, 2, dtype=np.float32)  # the latest of each half of the day
-    usual = Column(np.nan, LEVELS + 1, dtype=np.float32)  # size of a change
-    speeds = Column(0.0, LEVELS + 1, len(RECENT), dtype=np.float32)
-
-    def add(self, half_day: int, means: Floats) -> Floats:
-        latest, most = self.halves[..., half_day % 2], MOST_CHANGE * self.usual
-        change = np.fmax(np.fmin(np.nan_to_num(means - latest), most), -most)
-        latest[:], size = np.where(np.isnan(means), latest, means), np.abs(change)
-        usual = np.where(np.isnan(most), size, self.usual + (size - self.usual) / RECENT[-1])
-        self.usual[size > 0] = usual[size > 0]
-        self.speeds += (change[..., None] - self.speeds) / RECENT
-        return np.asarray(self.speeds[..., 0] - self.speeds[..., 1], float)
+OWN, LEFT_OVER, LEVELS = 0, 1, 2  # a signal as it is, and what its load leaves over
+SPAN, KEPT = 4, 96  # half-days in a mean, and means
+WEEK = 3  # means
+FAR = 6e4  # in the frame, as half precision holds no more
+LIKELY, SURE = (6.0, 14.0), 16.0  # evidence: over which a fit comes to count, and is sure
+PROMPT = 0.25  # of its error: a signal whose relation leaves less is not ruled by slower causes
+SLOWER = 2.5  # times the weather's effect more, for one that is not prompt, as some takes months
+LOADS = 2  # of a signal's partners, that are fitted beside a cause
+EXPECTED, ITSELF = -2, -1  # among the origins, after the main signals
 
 
-class Inertia(PerSignal):
-    """A signal's causes are the main inputs and, for any other, what is expected of it."""
+class Origins(PerSignal):
+    """Where a level's causes were during its reference, and where it was itself."""
 
-    # As a cause, by lag: its mean and its surge. Then the sums of that squared, and times the first
-    lagged = Column(np.nan, 2, len(LAGS), dtype=np.float32)
-    sums = Column(0.0, 2, len(LAGS), dtype=np.float32)
-    count = Column(0.0, LEVELS, dtype=np.float32)  # of half-days
-    squares = Column(0.0, LEVELS, dtype=np.float32)  # the sum of its surges, squared
-    # By cause: the sums of its surges times each lag's, and where that was during its reference
-    products = Column(0.0, LEVELS, 1, len(LAGS), dtype=np.float32)
-    first = Column(np.nan, LEVELS, 1, dtype=np.float32)
+    means = Column(np.nan, LEVELS, 1, dtype=np.float32)
 
     def __init__(self, count: int, main: Ints) -> None:
         super().__init__(count)
-        self._main, self.surges = main, Surges(count)
-        self.products = self.products.repeat(len(main) + 1, axis=2)
-        self.first = self.first.repeat(len(main) + 1, axis=2)
+        self._main, self.means = main, self.means.repeat(len(main) + 2, axis=2)
 
-    def add(self, half_day: int, levels: Floats, spoiled: Flags, ages: Ints) -> None:
-        """`levels` are a half-day's means, and `ages` those of their references. An alarm has
-        `spoiled` some, which may then be far from where the weather is."""
-        causes = levels[:, 0] - levels[:, 1]
-        causes[self._main] = levels[self._main, 0]
-        surges = self.surges.add(half_day, np.column_stack([levels, causes]))
-        now = np.column_stack([np.where(spoiled, np.nan, causes), surges[:, LEVELS]])[..., None]
-        moved = self.lagged + np.nan_to_num(now - self.lagged) / LAGS
-        self.lagged[:] = np.where(np.isnan(moved), now, moved)
-        surge, surges = self.lagged[:, 1], surges[:, :LEVELS]
-        self.sums[:] = KEPT * self.sums + np.stack([surge**2, surge * surge[:, :1]], axis=1)
-        self.count[:] = KEPT * self.count + ~np.isnan(levels)
-        self.squares[:] = KEPT * self.squares + surges**2
-        self.products[:] = KEPT * self.products + surges[..., None, None] * self._of_causes(surge)
-        mean, shares = self._of_causes(self.lagged[:, 0, 0]), (ages < REFERENCE) / (ages + 1)
-        first = self.first + shares[..., None] * (mean - self.first)
-        self.first[:] = np.where(np.isnan(first), mean, first)
+    def add(self, levels: Floats, ages: Ints) -> None:
+        now = np.empty_like(self.means)
+        now[..., :EXPECTED], now[..., ITSELF] = levels[self._main, OWN], levels
+        now[..., EXPECTED] = levels[:, [OWN]] - levels[:, [LEFT_OVER]]
+        moves = np.nan_to_num(now - self.means) * ((ages < REFERENCE) / (ages + 1))[..., None]
+        self.means[:] = np.where(np.isnan(self.means), now, self.means + moves)
 
     def forget(self, signals: Ints | int) -> None:
         super().forget(signals)
-        causes = np.flatnonzero(np.isin(self._main, signals))
-        self.products[:, :, causes], self.first[:, :, causes] = 0, np.nan
+        self.means[:, :, np.flatnonzero(np.isin(self._main, signals))] = np.nan
 
-    def reaches(self, shifts: Floats, causes: Flags) -> tuple[Floats, Floats]:
-        """How far one of these has taken each level the way of its shift: likely, and surely."""
-        gains, evidence = self._gains()
-        lately = np.where(causes[:, None], self.lagged[:, 0, 1:], np.nan)
-        moved = self._of_causes(lately) - self.first[..., None]
-        reaches = np.fmax.reduce((gains * np.sign(shifts)[..., None])[..., None] * moved, axis=-1)
-        reaches[self._main, :, np.arange(len(self._main))] = reaches[self._main, :, -1] = 0
-        sure = reaches * np.interp(evidence, SURE, [0, 1])
-        return np.fmax.reduce(reaches, axis=-1, initial=0), np.fmax.reduce(sure, axis=-1, initial=0)
 
-    def _gains(self) -> tuple[Floats, Floats]:
-        """By signal, level and cause: that of the best lag, and its standard errors squared. What
-        follows at once is taken out, or wear that grows with the load would excuse itself."""
-        squares, shared = (self._of_causes(self.sums[:, at]) + 1e-30 for at in range(2))
-        at_once, products = shared / squares[..., :1], self.products.astype(float)
-        later = (products - at_once * products[..., :1])[..., 1:]
-        gains = later / (np.abs(squares - at_once * shared)[..., 1:] + 1e-30)
-        explained, count = gains * later, self.count[..., None]
-        best = explained.max(axis=-1)
-        left = self.squares[..., None] - products[..., 0] ** 2 / squares[..., 0] - best
-        scatter = np.abs(left) / (count / 2 + 1e-30) + 1e-30
-        explained[..., -1] -= np.minimum(LEAD[0] * best, LEAD[1] * scatter)
-        gain = np.take_along_axis(gains, explained.argmax(axis=-1)[..., None], -1)[..., 0]
-        evidence = best / scatter
-        return gain * evidence / (evidence + HALF_LIKELY) * count / (count + PRIOR), evidence
+class Inertia(PerSignal):
+    half_day = Column(0)  # the latest
+    ages = Column(0, LEVELS)  # of the references
+    halves = Column(np.nan, LEVELS, SPAN, dtype=np.float32)  # since the last mean
+    means = Column(np.nan, LEVELS, KEPT, dtype=np.float16)  # the latest last
+    fits = Column(np.nan, LEVELS, 3, dtype=np.float32)  # to those means, once they were needed
 
-    def _of_causes(self, rows: Floats) -> Floats:
-        """By signal, level and cause, from what each signal has as a cause."""
-        main = np.broadcast_to(rows[self._main], (len(rows), len(self._main), *rows.shape[1:]))
-        return np.concatenate([main, rows[:, None]], axis=1, dtype=float)[:, None]
+    def __init__(self, count: int, relations: Relations, own: Baseline) -> None:
+        super().__init__(count)
+        self._relations, self._baseline = relations, own
+        self.origins = Origins(count, relations.main)
+
+    def add(self, half_day: int, levels: Floats, ages: Ints) -> None:
+        """`levels` are a half-day's means, even where an alarm has spoiled them."""
+        if passed := min(abs(half_day // SPAN - int(self.half_day.max()) // SPAN), KEPT):
+            self.means[:] = np.roll(self.means, -passed, axis=2)
+            self.means[..., -passed:], self.means[..., -passed] = np.nan, _mean(self.halves)
+            self.halves[:] = self.fits[:] = np.nan
+        self.half_day[:], self.ages[:], levels = half_day, ages, levels.clip(-FAR, FAR)
+        self.halves[..., half_day % SPAN] = levels
+        self.origins.add(levels, ages)
+
+    def shifts(self) -> Floats:
+        """Where the load was too new to leave anything over, the signal's own stands for both."""
+        shifts = _mean(self.means[..., -WEEK:]) - self.origins.means[..., ITSELF]
+        return np.where(np.isnan(shifts), shifts[:, [OWN]], shifts)
+
+    def weigh(self, shifts: Floats, asked: Flags, margins: Floats) -> tuple[Floats, Flags]:
+        """How much of each shift that is asked about is likely the weather's, and whether that
+        explains all but the margin."""
+        for signal, level in np.argwhere(asked & np.isnan(self.fits[..., 0])).tolist():
+            self.fits[signal, level] = max(self._fit(signal, level), default=(0, 0, 0))
+        evidence, left, heading = np.where(asked, self.fits.transpose(2, 0, 1), 0)
+        sizes, sides = np.abs(shifts), np.sign(shifts)
+        slower = SLOWER * (sides * heading).clip(0) * ~self._relations.followers(PROMPT)[:, None]
+        brought = (sizes - sides * left + slower) * np.interp(evidence, LIKELY, [0, 1])
+        explained = sizes - brought < np.minimum(brought, margins)
+        return brought, explained & ((evidence > SURE) | (sizes < margins))
+
+    def _fit(self, signal: int, level: int) -> Iterator[tuple[float, float, float]]:
+        """Of each account: its evidence, what it leaves of the shift, and where it is heading."""
+        began = KEPT - self.ages[signal, level] // SPAN
+        for means, cause, loads in self._accounts(signal, level):
+            if (late := follow_late(means, cause, loads)) is None:
+                continue
+            # Where the reference is not among the means, all that is fitted was at 0 then.
+            then = _mean(late.left[began:][: REFERENCE // SPAN * (began >= 0)])
+            if not np.isnan(left := _mean(late.left[-WEEK:]) - np.nan_to_num(then)):
+                yield late.evidence, float(left), late.gain * float(_mean(cause[-WEEK:]))
+
+    def _accounts(self, signal: int, level: int) -> Iterator[tuple[Floats, Floats, list[Floats]]]:
+        """What to fit, to which cause, and beside which loads; each from its origin.
+
+        The causes are the main signals that roam, as one that hardly moves would be fitted to any
+        wear. The weather may be none of them, and then shows in what is expected of the signal.
+        """
+        relations, origins = self._relations, self.origins.means[signal, level].astype(float)
+        main = {
+            other: self.means[other, OWN].astype(float) - origins[at]
+            for at, other in enumerate(relations.main.tolist())
+            if other != signal
+        }
+        causes = {at: one for at, one in main.items() if self._baseline.doubt[at] >= ROAMING}
+        own, left_over = self.means[signal].astype(float)
+        if relations.followers(PROMPT)[signal] and signal not in relations.main:
+            causes[signal] = own - left_over - origins[EXPECTED]
+        model = relations.model if level == LEFT_OVER else None
+        partners = [at for at in model.partners(signal) if at in main] if model else []
+        own -= origins[ITSELF] + (origins[EXPECTED] if level == LEFT_OVER else 0)
+        for at, cause in causes.items():
+            # A relation knows the load's curves, but each new fit of it moves what is left over.
+            yield own, cause, [main[one] for one in partners if one != at][:LOADS]
+            if model and relations.followers()[signal]:
+                yield left_over - origins[ITSELF], cause, []
+
+
+def _mean(rows: Array) -> Floats:
+    count = (~np.isnan(rows)).sum(axis=-1)
+    return np.asarray(np.nansum(rows, axis=-1, dtype=float) / np.where(count, count, np.nan))

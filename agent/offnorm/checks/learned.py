@@ -131,7 +131,7 @@ class Learned(PerSignal):
             self.run_down.review(own)
         if own.ladder.scales:
             self._describe_signals()
-        relations.note_drift(~np.isnan(self.drift.crossed), self.drift.shifts[:, 1])
+        relations.note_drift(~np.isnan(self.drift.crossed), self.drift.shifts_at_load())
         needed = anomalies.standing(at_load=True) | self.drift.at_load()
         relations.review(
             own.pace.period,
@@ -187,7 +187,7 @@ class Learned(PerSignal):
         news = self.drift.close_half_day(half_day, means, self.spoiled, time)
         self.spoiled[:] = False
         if (lasting := anomalies.lasting(moment, TRIAL_MS)).any():
-            anomalies.allow_season(lasting & self.drift.in_season())
+            anomalies.allow_season(self.drift.in_season(lasting))
         return news
 
     def _take_lessons(self, moment: int) -> None:

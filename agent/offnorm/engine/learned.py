@@ -215,7 +215,7 @@ class LearnedChecks:
         same = notes.sampling.conditions == self._machine.detection.conditions
         skipped: tuple[str, ...] = () if same else ("anomalies/load", "drift/residual")
         main = [(rows.get(track), shape) for track, shape in checks.relations.lagged()]
-        skipped += () if main == notes.lagged else ("drift/inertia", "drift/surges")
+        skipped += () if main == notes.lagged else ("drift/origins",)
         self._load(notes, arrays, rows, skipped)
         checks.schedule, checks.anomalies.episodes = notes.schedule, notes.episodes
         checks.drift.ebbs = notes.ebbs

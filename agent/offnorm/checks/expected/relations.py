@@ -227,7 +227,9 @@ class Relations(PerSignal):
         return expected - leeway[..., 0], expected + leeway[..., 1]
 
     def note_drift(self, drifting: Flags, shifts: Floats) -> None:
-        shifts = shifts * self._frame.unit
+        """A week that was spoiled or at new loads has no shift, and the band must not jump back."""
+        held = self.shifted * (self.model.explains if self.model else 0)
+        shifts = np.where(np.isnan(shifts), held, shifts * self._frame.unit)
         self.drifting[:] = drifting
         self.shifted[:] = np.where(np.abs(shifts) > SHIFTED * self.usual_spreads(), shifts, 0)
 

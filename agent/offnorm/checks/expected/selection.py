@@ -43,20 +43,21 @@ def _fit_some(
     filled = np.where(np.isnan(targets), share_of(targets.T, 0.5), targets)
     gaps = np.isnan(targets).sum(axis=1)
     whole = gaps <= share_of(gaps.astype(float), 0.5)  # at a new load, a stand-in would bend it
-    rough = _predict(features, *_paths(features[whole], filled[whole], allowed, most))[
-        ..., -1
-    ].copy()
+    rough = predict(features, *paths(features[whole], filled[whole], allowed, most))[..., -1].copy()
+    if not whole.all():  # or what the other signals show at that load would pass for outliers
+        filled = np.where(np.isnan(targets), rough, targets)
+        rough[:] = predict(features, *paths(features, filled, allowed, most))[..., -1]
     reach = 3 * share_of(np.abs(targets - rough).T, 0.95)
     filled = rough + np.nan_to_num(targets - rough).clip(-reach, reach)
 
-    terms, weights, intercepts = _paths(features, filled, allowed, most)
-    paths = [
-        _paths(np.delete(features, f, 0), np.delete(filled, f, 0), allowed, most) for f in folds
+    terms, weights, intercepts = paths(features, filled, allowed, most)
+    others = [
+        paths(np.delete(features, f, 0), np.delete(filled, f, 0), allowed, most) for f in folds
     ]
-    errors = _predict(features, terms, weights, intercepts)
+    errors = predict(features, terms, weights, intercepts)
     np.abs(np.subtract(errors, targets[..., None], out=errors), out=errors)
-    for fold, path in zip(folds, paths, strict=True):
-        missed = np.abs(_predict(features[fold], *path) - targets[fold, :, None])
+    for fold, path in zip(folds, others, strict=True):
+        missed = np.abs(predict(features[fold], *path) - targets[fold, :, None])
         # The fit to all rows may take other terms than the folds did, so it must be as good itself.
         np.maximum(errors[fold], missed, out=errors[fold])
     sizes = np.array([typical(errors[..., count]) for count in range(most + 1)])
@@ -71,7 +72,7 @@ def typical(errors: Floats) -> Floats:
     return mean
 
 
-def _predict(features: Floats, terms: Ints, weights: Floats, intercepts: Floats) -> Floats:
+def predict(features: Floats, terms: Ints, weights: Floats, intercepts: Floats) -> Floats:
     """By row, target, and number of terms from 0."""
     predictions = np.empty((len(terms), len(features), weights.shape[2]))
     for at, own in enumerate(predictions):
@@ -80,7 +81,7 @@ def _predict(features: Floats, terms: Ints, weights: Floats, intercepts: Floats)
     return predictions.swapaxes(0, 1)
 
 
-def _paths(
+def paths(
     features: Floats, targets: Floats, allowed: Floats, most: int
 ) -> tuple[Ints, Floats, Floats]:
     """Each step takes the feature that explains most of what is left, by Gram-Schmidt.
