@@ -181,3 +181,18 @@ def test_signals_that_wear_one_after_the_other_do_not_pass_for_weather():
     events = judge(noise(len(day), 3) + 8 * ((day - [30, 34, 38]) / 25).clip(0, 1), HOUR, LEARNED)
     assert "s0" in names(raised(events)[0])
     assert not cleared(events)
+
+
+def slight_follower(days, seed, wear_days):
+    """The air moves it by a thirtieth, and wear by 1 in so many days."""
+    air = outdoors(days, seed)
+    level = 10 + 0.03 * lagged(air, 12) + wander(len(air), 30, 0.05, seed + 50)
+    level += (np.arange(len(air)) / 24 - 30).clip(0) / wear_days
+    return np.column_stack([air, level]) + (noise(len(air), 2, seed) - 50) * [0.1, 0.05]
+
+
+@pytest.mark.parametrize(("seed", "wear_days"), [(0, 40), (12, 40), (23, -40)])
+def test_wear_is_not_let_go_for_sways_that_its_conditions_explain(seed, wear_days):
+    events = judge(slight_follower(115, seed, wear_days), HOUR, LEARNED, conditions=("s0",))
+    assert raised(events)
+    assert not cleared(events)

@@ -180,3 +180,31 @@ def test_a_fault_on_a_worn_signal_clears_at_its_repair_though_it_hid_the_wear_fo
     events = [e for e in judge(rows, HOUR, 14 * 24, conditions=("s0",)) if e.kind == "anomaly"]
     assert [row_of(one.time, DAY) for one in raised(events)] == [60]
     assert 74 <= row_of(cleared(events)[0].time, DAY) < 82
+
+
+@pytest.mark.parametrize("lost", ["to a stop", "to an alarm"])
+def test_wear_shows_though_the_second_week_of_its_reference_was_lost(lost):
+    day = np.arange(70 * 24) / 24
+    rows = noise(len(day)) / 5 + 2 * ((day - 30) / 30).clip(0, 1)[:, None]
+    rows[:, 0] += 4 * np.sin(2 * np.pi * day)
+    rows[(day > 5) & (day < 15)] += np.nan if lost == "to a stop" else 60
+    assert story(judge(rows, HOUR, 110))[-1] == ("raised", "drift")
+
+
+@pytest.mark.parametrize(("seed", "onset"), [(4, 10), (7, 20)])
+def test_wear_stands_though_a_poor_fit_takes_it_in_and_sways_with_the_weather(seed, onset):
+    day = np.arange(100 * 24) / 24
+    air = 15 + day / 8 + wander(len(day), 60, 3, seed)
+    level = 10 + wander(len(day), 30, 0.05, 50) + (day - onset).clip(0) / 25
+    rows = np.column_stack([air, level]) + (noise(len(day), 2) - 50) * [0.1, 0.05]
+    events = judge(rows, HOUR, 14 * 24, conditions=("s0",))
+    assert story(events) == [("raised", "drift")]
+
+
+def test_drift_by_day_alone_does_not_come_and_go_as_days_and_nights_go_missing():
+    hour = np.arange(40 * 24)
+    by_day = (hour % 24 >= 12) * (20 + 3 * (hour / 24 - 16).clip(0, 10) / 10)
+    rows = noise(len(hour)) / 5 + by_day[:, None]
+    rows[(hour // 12 % 13 == 0) & (hour > 20 * 24)] = np.nan
+    events = story(judge(rows, HOUR, 14 * 24))
+    assert [event for event, kind in events if kind == "drift"] == ["raised"]

@@ -12,7 +12,7 @@ from offnorm.checks.anomaly.margins import STRICTNESS
 from offnorm.checks.ebb import Ebb
 from offnorm.checks.expected.daily import HALF_DAY, HALVES
 from offnorm.checks.expected.relations import Relations
-from offnorm.checks.inertia import LEFT_OVER, OWN, PROMPT, Inertia
+from offnorm.checks.inertia import LEFT_OVER, OWN, PROMPT, Inertia, Verdict
 from offnorm.checks.roughness import Roughness
 from offnorm.checks.weeks import REFERENCE, Shifts, Weeks, middle
 from offnorm.checks.words import Figures, reported, trace_of
@@ -92,13 +92,12 @@ class Drift(PerSignal):
         for rough in self.rough:
             rough.forget(np.flatnonzero(signals & np.isnan(self.crossed)))
 
-    def in_season(self, signals: Flags) -> Flags:
-        """Those of these whose last week was no further off than their inertia explains."""
+    def weigh_anomalies(self, signals: Flags) -> Verdict:
+        """Whether the weather explains the last week of these signals in alarm."""
         levels = np.where(self._relations.followers(PROMPT), LEFT_OVER, OWN)
         asked = signals[:, None] & (levels[:, None] == [OWN, LEFT_OVER])
         margins = FIRM[self._relations.declared] * self.floor[:, None]
-        _, explained = self.inertia.weigh(self.inertia.shifts(), asked, margins)
-        return np.asarray(explained.any(axis=1))
+        return self.inertia.weigh(self.inertia.shifts(), asked, margins)
 
     def close_half_day(self, half_day: int, means: Floats, spoiled: Flags, time: int) -> list[News]:
         """`means` are in the frame. Those that an alarm has `spoiled` tell only of inertia."""
@@ -137,23 +136,25 @@ class Drift(PerSignal):
         close = relations.followers(CLOSE[relations.declared])
         tolerances[:, 1] = np.fmin(tolerances[:, 1], firm + np.where(close, 0, roams))
         tolerances *= self._strictness[:, None]
-        endings = self._follow_standing(shifts[:, :2], both, (means, errors))
-        explained = self._follow_season(shifts[:, :2], tolerances[:, :2])
-        endings |= dict.fromkeys(np.flatnonzero(explained).tolist(), FOLLOWS)
+        verdict = self._follow_season(shifts[:, :2], tolerances[:, :2])
+        endings = self._follow_standing(shifts[:, :2], both, (means, errors), verdict)
         tolerances[:, :2] = np.maximum(tolerances[:, :2] + self.season, self.allowed)
         # With some half-days spoiled, days and nights may take turns to be the most.
         lasting = np.asarray(((np.abs(earlier) > tolerances) & self._watched()).any(axis=1))
         return self._judge(shifts, tolerances, lasting, endings, both[0], time)
 
-    def _follow_season(self, shifts: Floats, tolerances: Floats) -> Flags:
-        """Gives the signals whose drift it explains."""
-        standing = ~np.isnan(self.crossed)[:, None] & (self.found_in[:, None] == [OWN, LEFT_OVER])
-        asked = standing | (np.abs(shifts) > np.maximum(tolerances, self.allowed))
-        asked &= self._watched()[:, :ROUGHNESS]
-        brought, explained = self.inertia.weigh(shifts, asked, tolerances / 2)
+    def _follow_season(self, shifts: Floats, tolerances: Floats) -> Verdict:
+        """Each level that would drift is weighed, and of a standing drift the one that it is in."""
+        beyond = np.abs(shifts) > np.maximum(tolerances, self.allowed)
+        asked = np.where(
+            np.isnan(self.crossed)[:, None],
+            beyond & self._watched()[:, :ROUGHNESS],
+            self.found_in[:, None] == [OWN, LEFT_OVER],
+        )
+        verdict = self.inertia.weigh(shifts, asked, tolerances / 2)
         fit_error = UNEXPLAINED * np.abs(self.shifts[:, :1] - self.shifts[:, 1:2]) * [0, 1]
-        self.season[:] = np.fmax(FADING * self.season, np.fmax(fit_error, brought))
-        return np.asarray((explained & standing).any(axis=1))
+        self.season[:] = np.fmax(FADING * self.season, np.fmax(fit_error, verdict.brought))
+        return verdict
 
     def _watched(self) -> Flags:
         """By signal and measure. Of what conditions explain, only the rest can drift."""
@@ -210,7 +211,7 @@ class Drift(PerSignal):
         return news
 
     def _follow_standing(
-        self, shifts: Floats, both: Sequence[Shifts], latest: Sequence[Floats]
+        self, shifts: Floats, both: Sequence[Shifts], latest: Sequence[Floats], verdict: Verdict
     ) -> dict[int, str]:
         """Gives the drifts that have just turned out to be the weather's, and why."""
         standing, earlier, endings = ~np.isnan(self.crossed), self.ebbs, {}
@@ -218,13 +219,16 @@ class Drift(PerSignal):
         self.ebbs, followers = {}, self._relations.followers()
         for signal in np.flatnonzero(standing & (self.found_in < ROUGHNESS)).tolist():
             name, which = self._tracks[signal].name, self.found_in.item(signal)
-            ebb = self.ebbs[name] = earlier.get(name) or Ebb(both[which].reference.item(signal))
-            if not np.isnan(value := latest[which].item(signal)):
+            at_load = bool(which and followers[signal])  # a poor fit's errors sway with the weather
+            ebb = earlier.get(name) or Ebb(both[at_load].reference.item(signal), at_load)
+            self.ebbs[name] = ebb
+            ebb.refuted = verdict.refuted.item(signal)
+            if not np.isnan(value := latest[ebb.at_load].item(signal)):
                 ebb.follow(value, HALF_DAY)
             outgrown = OUTGROWN * self.furthest[signal, 0]
             # What a fault leaves over may sway with the load. So may a level that its load carries.
             carried = not which and abs(shifts[signal, 1]) < CARRIED * abs(shifts[signal, 0])
-            if ebb.ebbed or (ebb.reach and (carried or not followers[signal])):
+            if ebb.ebbed or (ebb.reach and not ebb.at_load and (carried or not followers[signal])):
                 reach = ebb.reach * np.array([1, not followers[signal]])
                 allowed = np.maximum(NEXT_YEAR * self.furthest[signal], reach)
                 self.allowed[signal] = np.maximum(self.allowed[signal], allowed)
@@ -237,6 +241,8 @@ class Drift(PerSignal):
                 # The tolerance narrows again in a calm week.
                 self.allowed[signal, 0] = max(self.allowed[signal, 0], outgrown)
                 endings[signal] = SWAYED
+            if verdict.explained[signal]:
+                endings[signal] = FOLLOWS
         return endings
 
     def _rival(self, signal: int, scores: Floats) -> str:

@@ -24,17 +24,19 @@ class Ebb(Struct):
     """Of one signal, while its alarm stands."""
 
     middle: float  # of its usual values
+    at_load: bool = False  # it follows what the load leaves over
     days: list[float] = []  # its mean distance from that, in the latest and last in this one
     count: int = 0  # of its values
     ebbed: bool = False
     reach: float = 0  # how far the seasons may take it, once it has swayed
+    refuted: bool = False  # its sways are known to bring no such season
 
     def follow(self, value: float, period: float) -> None:
         daily = math.ceil(DAY / period)
         if self.count % daily == 0:
             if self.count and self.count // daily % 7 == 0:
                 days = np.array(self.days)
-                self.ebbed, self.reach = _has_ebbed(days), _reach(days)
+                self.ebbed, self.reach = _has_ebbed(days), _reach(days) * (not self.refuted)
             self.days = [*self.days[1 - KEPT :], 0]
         self.days[-1] += (value - self.middle) / daily
         self.count += 1

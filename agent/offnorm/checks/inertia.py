@@ -1,6 +1,7 @@
 """What a signal has taken up of the weather over days or weeks, as a building or the soil does."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from offnorm.checks.anomaly.weather import ROAMING
 from offnorm.checks.expected.relations import Relations
 from offnorm.checks.late_weather import follow_late
 from offnorm.checks.weeks import REFERENCE
-from offnorm.signals.arrays import Array, Column, Flags, Floats, Ints, PerSignal
+from offnorm.signals.arrays import Array, Column, Flags, Floats, Ints, PerSignal, share_of
 
 OWN, LEFT_OVER, LEVELS = 0, 1, 2  # a signal as it is, and what its load leaves over
 SPAN, KEPT = 4, 96  # half-days in a mean, and means
@@ -19,7 +20,14 @@ LIKELY, SURE = (6.0, 14.0), 16.0  # evidence: over which a fit comes to count, a
 PROMPT = 0.25  # of its error: a signal whose relation leaves less is not ruled by slower causes
 SLOWER = 2.5  # times the weather's effect more, for one that is not prompt, as some takes months
 LOADS = 2  # of a signal's partners, that are fitted beside a cause
+CALMED = 0.8  # of a signal's sways: conditions that leave less are all the weather that it has
 EXPECTED, ITSELF = -2, -1  # among the origins, after the main signals
+
+
+class Verdict(NamedTuple):
+    brought: Floats  # of each level's shift, that is likely the weather's
+    explained: Flags  # by signal
+    refuted: Flags  # its conditions explain how it sways, but not where it has gone
 
 
 class Origins(PerSignal):
@@ -48,7 +56,7 @@ class Inertia(PerSignal):
     ages = Column(0, LEVELS)  # of the references
     halves = Column(np.nan, LEVELS, SPAN, dtype=np.float32)  # since the last mean
     means = Column(np.nan, LEVELS, KEPT, dtype=np.float16)  # the latest last
-    fits = Column(np.nan, LEVELS, 3, dtype=np.float32)  # to those means, once they were needed
+    fits = Column(np.nan, LEVELS, 4, dtype=np.float32)  # to those means, once they were needed
 
     def __init__(self, count: int, relations: Relations, own: Baseline) -> None:
         super().__init__(count)
@@ -70,20 +78,22 @@ class Inertia(PerSignal):
         shifts = _mean(self.means[..., -WEEK:]) - self.origins.means[..., ITSELF]
         return np.where(np.isnan(shifts), shifts[:, [OWN]], shifts)
 
-    def weigh(self, shifts: Floats, asked: Flags, margins: Floats) -> tuple[Floats, Flags]:
-        """How much of each shift that is asked about is likely the weather's, and whether that
-        explains all but the margin."""
+    def weigh(self, shifts: Floats, asked: Flags, margins: Floats) -> Verdict:
+        """Of the shifts that are asked about. A margin is what may stay unexplained."""
         for signal, level in np.argwhere(asked & np.isnan(self.fits[..., 0])).tolist():
-            self.fits[signal, level] = max(self._fit(signal, level), default=(0, 0, 0))
-        evidence, left, heading = np.where(asked, self.fits.transpose(2, 0, 1), 0)
+            self.fits[signal, level] = max(self._fit(signal, level), default=(0, 0, 0, 1))
+        evidence, left, heading, sways = np.where(asked, self.fits.transpose(2, 0, 1), np.nan)
         sizes, sides = np.abs(shifts), np.sign(shifts)
         slower = SLOWER * (sides * heading).clip(0) * ~self._relations.followers(PROMPT)[:, None]
         brought = (sizes - sides * left + slower) * np.interp(evidence, LIKELY, [0, 1])
         explained = sizes - brought < np.minimum(brought, margins)
-        return brought, explained & ((evidence > SURE) | (sizes < margins))
+        explained &= (evidence > SURE) | (sizes < margins)
+        refuted = (sways < CALMED) & (sides * left > sizes / 2) & self._relations.declared
+        return Verdict(brought, *np.any([explained, refuted], axis=2))
 
-    def _fit(self, signal: int, level: int) -> Iterator[tuple[float, float, float]]:
-        """Of each account: its evidence, what it leaves of the shift, and where it is heading."""
+    def _fit(self, signal: int, level: int) -> Iterator[tuple[float, ...]]:
+        """Of each account: its evidence, the shift that it leaves, where the cause is taking the
+        signal, and the share of its sways that it leaves."""
         began = KEPT - self.ages[signal, level] // SPAN
         for means, cause, loads in self._accounts(signal, level):
             if (late := follow_late(means, cause, loads)) is None:
@@ -91,7 +101,8 @@ class Inertia(PerSignal):
             # Where the reference is not among the means, all that is fitted was at 0 then.
             then = _mean(late.left[began:][: REFERENCE // SPAN * (began >= 0)])
             if not np.isnan(left := _mean(late.left[-WEEK:]) - np.nan_to_num(then)):
-                yield late.evidence, float(left), late.gain * float(_mean(cause[-WEEK:]))
+                heading = late.gain * float(_mean(cause[-WEEK:]))
+                yield late.evidence, float(left), heading, _sways(late.left) / _sways(means)
 
     def _accounts(self, signal: int, level: int) -> Iterator[tuple[Floats, Floats, list[Floats]]]:
         """What to fit, to which cause, and beside which loads; each from its origin.
@@ -117,6 +128,11 @@ class Inertia(PerSignal):
             yield own, cause, [main[one] for one in partners if one != at][:LOADS]
             if model and relations.followers()[signal]:
                 yield left_over - origins[ITSELF], cause, []
+
+
+def _sways(means: Floats) -> float:
+    """How far they bend over four days."""
+    return float(share_of(np.abs(means[4:] - 2 * means[2:-2] + means[:-4]), 0.75)) + 1e-30
 
 
 def _mean(rows: Array) -> Floats:

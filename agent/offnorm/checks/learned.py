@@ -28,12 +28,10 @@ from offnorm.signals.derive import Deriver
 from offnorm.signals.frame import Frame
 from offnorm.signals.rows import Readings
 from offnorm.signals.tracks import tracks_of
-from offnorm.times import DAY
 from offnorm_drivers.block import Block
 
 MOST_AT_ONCE = 50_000  # readings, so that the working arrays stay small
 NEW_RECORD = 1.02  # times its range at once, which wear never sets
-TRIAL_MS = 21 * DAY  # that an anomaly stands before inertia can explain it
 ZERO = 4  # times the noise, within which a condition reads 0
 
 
@@ -186,8 +184,9 @@ class Learned(PerSignal):
             means[out] = self.frame.inside(lately)[out]
         news = self.drift.close_half_day(half_day, means, self.spoiled, time)
         self.spoiled[:] = False
-        if (lasting := anomalies.lasting(moment, TRIAL_MS)).any():
-            anomalies.allow_season(self.drift.in_season(lasting))
+        if len(out):
+            _, explained, refuted = self.drift.weigh_anomalies(anomalies.standing())
+            anomalies.note_seasons(explained, refuted, moment)
         return news
 
     def _take_lessons(self, moment: int) -> None:

@@ -48,12 +48,14 @@ class Weeks(PerSignal):
         """`chance` is the wander that noise alone gives the means."""
         position, seen = half_day % HALVES, ~np.isnan(means)
         # The reference takes two calendar weeks from the first half-day seen, and is then frozen.
+        # If a stop or an alarm took one of them, it goes on until there is enough of both.
         first, second = self.reference[:, 0], self.reference[:, 1]
         building = self.age < REFERENCE
         for week, wanted in ((second, ~np.isnan(first[:, position])), (first, True)):
             empty = building & seen & wanted & np.isnan(week[:, position])
             week[empty, position] = means[empty]
-        self.age += seen | (self.age > 0)
+        lacking = (self.age == REFERENCE - 1) & ((~np.isnan(second)).sum(axis=1) < LEAST_HALVES)
+        self.age += (seen | (self.age > 0)) & ~lacking
         self.least[building] = least[building]
         self.week[:, position] = means
 

@@ -43,6 +43,7 @@ WILD_MS = 10 * MINUTE  # of the means that show it: a briefer error may come wit
 LEAST_DAILY = 0.35  # of the range of the signal's level
 FIRST_WEEK = 2.0, 6.0  # times the margin and the least margin more, fading over a week
 FRESH_MS = 7 * DAY
+TRIAL_MS = 21 * DAY  # that an anomaly stands before inertia can explain it
 DAILY_LEARN_MS = 2 * DAY
 LEAST_RATE = 0.01  # of a counter's rate: a large count has few digits left for its differences
 
@@ -166,17 +167,15 @@ class Anomalies(PerSignal):
                 dropped = baseline.skip(None, signal, 0)
                 baseline.teach(signal, dropped, baseline is not self.load, 0)
 
-    def lasting(self, moment: int, least_ms: int) -> Flags:
-        standing = self.episodes.standing
-        names = [name for name, one in standing.items() if moment - one.began >= least_ms]
-        return among(self._positions, names)
-
-    def allow_season(self, signals: Flags) -> None:
-        """These signals in alarm have been shown to follow the weather."""
-        for signal in np.flatnonzero(signals).tolist():
-            firsts = self.episodes.standing[self._tracks[signal].name].firsts
-            high, low = self.own.records(signal)[0, : Test.HIGH].tolist()
-            firsts.ebb = Ebb((high - low) / 2, reach=np.inf)
+    def note_seasons(self, explained: Flags, refuted: Flags, moment: int) -> None:
+        """Of the signals in alarm: those shown to follow the weather, and those shown not to."""
+        for name, episode in self.episodes.standing.items():
+            signal, firsts = self._positions[name], episode.firsts
+            if explained[signal] and moment - episode.began >= TRIAL_MS:
+                high, low = self.own.records(signal)[0, : Test.HIGH].tolist()
+                firsts.ebb = Ebb((high - low) / 2, reach=np.inf)
+            elif firsts.ebb:
+                firsts.ebb.refuted = refuted.item(signal)
 
     def follow_refit(self, steps: Floats) -> None:
         """A better fit has a smaller spread, in which the same noise is a larger number. And
