@@ -118,7 +118,7 @@ class Window(NamedTuple):
         return np.asarray(self.view.baseline.ladder.ranges[self.scale].bounds[self.signal], float)
 
     def is_still_away(self, away: int) -> bool:
-        """Whether the latest mean alone would keep one of these tests from being back."""
+        """Whether the latest mean alone keeps a level from being back, or all five roughness."""
         if away & ROUGH and self.least_swing() > self.bounds()[Test.ROUGH]:
             return True
         test, sign = (Test.HIGH, 1) if away >> Test.HIGH & 1 else (Test.LOW, -1)
