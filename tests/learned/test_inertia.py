@@ -143,6 +143,36 @@ def test_an_anomaly_that_late_weather_raised_is_let_go_unless_a_fault_adds_to_it
     assert all(row_of(one.time, DAY) <= 42 for one in cleared(events))
 
 
+def mains(days, seed, front=0):
+    """Water that follows the air only by 300 hours. A front comes on day 30, and stays."""
+    air = outdoors(days, seed) + front * (np.arange(days * 24) >= 30 * 24)
+    water = 0.6 * lagged(np.append(air[:240].mean(), air), 300)[1:]
+    return np.column_stack([air, water]) + (noise(len(air), 2, seed) - 50) * [0.1, 0.05]
+
+
+def test_a_front_that_moves_only_what_is_expected_is_no_step_that_holds_an_alarm():
+    events = judge(mains(60, seed=1, front=-14), HOUR, LEARNED, conditions=("s0",))
+    assert story(events) == [("raised", "anomaly"), ("cleared", "anomaly")]
+    assert "the weather" in events[-1].message
+
+
+@pytest.mark.parametrize("seed", [2, 4])
+def test_a_jump_is_raised_where_the_conditions_explain_too_little_to_show_it(seed):
+    rows = mains(45, seed)
+    rows[42 * 24 :, 1] += 1.5
+    found = raised(judge(rows, HOUR, LEARNED, conditions=("s0",)))
+    assert [0 <= row_of(one.time, HOUR) - 42 * 24 < 8 for one in found] == [True]
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_a_jump_that_comes_with_the_first_leap_of_a_condition_is_not_raised(seed):
+    rows, day = mains(45, seed), np.arange(45 * 24) / 24
+    flow = np.where(day < 42, 50 + 30 * np.cos(2 * np.pi * day / 7), 20)
+    rows = np.column_stack([rows, flow + (noise(len(day), 1, seed + 9)[:, 0] - 50) / 10])
+    rows[:, 1] += flow / 30
+    assert judge(rows, HOUR, LEARNED, conditions=("s0", "s2")) == []
+
+
 @pytest.mark.parametrize("wear", [7, -14])
 def test_wear_shows_beside_weather_that_comes_days_later(wear):
     rows = hall(130, 70)

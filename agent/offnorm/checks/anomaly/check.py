@@ -13,7 +13,6 @@ from offnorm.checks.anomaly.scales import RATIO, Test
 from offnorm.checks.anomaly.scene import Scene
 from offnorm.checks.anomaly.seasons import Seasons
 from offnorm.checks.anomaly.views import View, Way
-from offnorm.checks.ebb import Ebb
 from offnorm.checks.expected.lags import LAGS_LAST_MS
 from offnorm.checks.expected.relations import Related, Relations
 from offnorm.checks.expected.residuals import Residuals
@@ -173,7 +172,7 @@ class Anomalies(PerSignal):
             signal, firsts = self._positions[name], episode.firsts
             if explained[signal] and moment - episode.began >= TRIAL_MS:
                 high, low = self.own.records(signal)[0, : Test.HIGH].tolist()
-                firsts.ebb = Ebb((high - low) / 2, reach=np.inf)
+                episode.put_down_to_inertia((high - low) / 2)
             elif firsts.ebb:
                 firsts.ebb.refuted = refuted.item(signal)
 

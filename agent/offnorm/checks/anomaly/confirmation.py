@@ -16,7 +16,7 @@ from offnorm.checks.anomaly.scales import WINDOW, Test
 from offnorm.checks.anomaly.scene import SIDES, Scene
 from offnorm.checks.anomaly.seasons import Seasons
 from offnorm.checks.anomaly.sighting import Sighting
-from offnorm.checks.anomaly.views import KEYS, ROUGH, SPIKES, STEP, Way, Window, in_order
+from offnorm.checks.anomaly.views import KEYS, SPIKES, STEP, Way, Window, in_order
 from offnorm.checks.anomaly.weather import follow_spell, roams, ties_at
 from offnorm.checks.ebb import Ebb
 from offnorm.checks.expected.lags import LAGS_LAST_MS
@@ -84,9 +84,7 @@ class Confirmation:
                 known = window.known()
                 out, away = out & known, away & known
             if out and key < KEYS and self._scene.is_explained(signal, place):
-                unexplained = (
-                    ROUGH if out & ROUGH and self._scene.is_erratic_by_itself(window) else 0
-                )
+                unexplained = self._scene.shown_by_itself(window, out)
                 out &= unexplained | (episode.confirmed.get(key, 0) if episode else 0)
             if out & STEP and _is_on_its_way_back(window):
                 out &= ~STEP

@@ -9,6 +9,7 @@ from msgspec import Struct, field
 from offnorm.checks.anomaly.at_load import AtLoad
 from offnorm.checks.anomaly.scales import WINDOW, Test
 from offnorm.checks.anomaly.views import KEYS, ROUGH, SPIKES, STEP, Way, Window
+from offnorm.checks.ebb import Ebb
 from offnorm.checks.firsts import First, Firsts
 from offnorm.checks.spell import LOOK_MS, Spell
 from offnorm.times import DAY, HOUR, MINUTE
@@ -181,6 +182,11 @@ class Episode(Struct):
         spell = self.firsts.spell
         due = spell and spell.ties and self.readings % math.ceil(LOOK_MS / self.period) == 0
         return spell if due else None
+
+    def put_down_to_inertia(self, middle: float) -> None:
+        self.firsts.ebb = Ebb(middle, reach=math.inf)
+        if self.step and self.step.key >= KEYS:  # a front moves what is expected of it at once
+            self.step = None
 
     def is_in_season(self, window: Window) -> bool:
         firsts, lasted = self.firsts, self.readings * self.period

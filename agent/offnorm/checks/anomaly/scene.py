@@ -7,7 +7,7 @@ import numpy as np
 
 from offnorm.checks.anomaly.baseline import Baseline
 from offnorm.checks.anomaly.scales import KEPT, WINDOW, Test
-from offnorm.checks.anomaly.views import ROUGH, View, Way, Window
+from offnorm.checks.anomaly.views import ROUGH, SHARP, STEP, View, Way, Window
 from offnorm.checks.expected.relations import Related, Relations
 from offnorm.checks.expected.samples import FIRST_WEEK_MS
 from offnorm.checks.firsts import Snapshot, values_on_demand
@@ -22,6 +22,7 @@ WIDENED = 4  # times the usual spread
 OWN_SHARE = 0.4  # of the roughness of what is left over
 STEADY = 8  # times its usual move, for a condition
 FAR_ROUGHER = 1.6  # times its bound
+HIDING = 1.5  # times a signal's own steps, those of what is left over
 LATELY_MS = 14 * DAY  # a season sets its records some days apart
 SLOWING = 2.5  # standard errors: a bound is passed far sooner than a limit
 SIDES = (Test.HIGH, 1), (Test.LOW, -1)
@@ -61,7 +62,23 @@ class Scene:
             return False
         return not np.isnan(self.expected_at(place)[signal])
 
-    def is_erratic_by_itself(self, window: Window) -> bool:
+    def shown_by_itself(self, window: Window, out: int) -> int:
+        """Of the tests that are out as it is, those that no load accounts for."""
+        erratic = out & ROUGH and self._is_erratic_by_itself(window)
+        return ROUGH * bool(erratic) | STEP * bool(out & STEP and self._jumps_by_itself(window))
+
+    def _jumps_by_itself(self, window: Window) -> bool:
+        """What a loose relation leaves over jumps with the conditions, and would hide a step.
+        A leap that is new to them may bring one."""
+        relations, signal = self.relations, np.array([window.signal])
+        own, left = (one.records_at(0, signal)[0, Test.STEP] for one in self.baselines[:2])
+        if window.scale or left * relations.usual_spreads()[window.signal] < HIDING * own:
+            return False
+        lately = [self.recent(at, window.place)[-2 * WINDOW :] for at in relations.main]
+        records = self.baselines[Way.OWN].records_at(0, relations.main)[:, Test.STEP]
+        return bool((np.ptp(lately, axis=1) <= SHARP * records).all())
+
+    def _is_erratic_by_itself(self, window: Window) -> bool:
         """Far rougher than at any load so far, while the conditions hold steady."""
         if window.table.tests[Test.ROUGH, window.at] <= FAR_ROUGHER * window.bounds()[Test.ROUGH]:
             return False
