@@ -10,7 +10,7 @@ from offnorm.checks.anomaly.confirmation import Confirmation, Episodes
 from offnorm.checks.anomaly.margins import COUNTS, LONGEST_MS, STRICTNESS
 from offnorm.checks.anomaly.ranges import LEVEL, MEASURES, widths
 from offnorm.checks.anomaly.scales import RATIO, Test
-from offnorm.checks.anomaly.scene import Scene
+from offnorm.checks.anomaly.scene import Scene, hides_steps
 from offnorm.checks.anomaly.seasons import Seasons
 from offnorm.checks.anomaly.views import View, Way
 from offnorm.checks.expected.lags import LAGS_LAST_MS
@@ -172,7 +172,9 @@ class Anomalies(PerSignal):
             signal, firsts = self._positions[name], episode.firsts
             if explained[signal] and moment - episode.began >= TRIAL_MS:
                 high, low = self.own.records(signal)[0, : Test.HIGH].tolist()
-                episode.put_down_to_inertia((high - low) / 2)
+                fitted = self._relations.model and self.load.ready[signal]
+                jumpy = bool(fitted and hides_steps(self.baselines, self._relations, signal))
+                episode.put_down_to_inertia((high - low) / 2, jumpy)
             elif firsts.ebb:
                 firsts.ebb.refuted = refuted.item(signal)
 

@@ -183,9 +183,10 @@ class Episode(Struct):
         due = spell and spell.ties and self.readings % math.ceil(LOOK_MS / self.period) == 0
         return spell if due else None
 
-    def put_down_to_inertia(self, middle: float) -> None:
+    def put_down_to_inertia(self, middle: float, jumpy: bool) -> None:
+        """Where what is expected is `jumpy`, a step at load may be a front's."""
         self.firsts.ebb = Ebb(middle, reach=math.inf)
-        if self.step and self.step.key >= KEYS:  # a front moves what is expected of it at once
+        if jumpy and self.step and self.step.key >= KEYS:
             self.step = None
 
     def is_in_season(self, window: Window) -> bool:

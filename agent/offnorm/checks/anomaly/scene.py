@@ -28,6 +28,12 @@ SLOWING = 2.5  # standard errors: a bound is passed far sooner than a limit
 SIDES = (Test.HIGH, 1), (Test.LOW, -1)
 
 
+def hides_steps(baselines: Sequence[Baseline], relations: Relations, signal: int) -> bool:
+    """What a loose relation leaves over jumps with the conditions, more than the signal does."""
+    own, left = (one.records_at(0, np.array([signal]))[0, Test.STEP] for one in baselines[:2])
+    return bool(left * relations.usual_spreads()[signal] >= HIDING * own)
+
+
 @dataclass(frozen=True, slots=True)
 class Scene:
     """A place is that of one of the readings."""
@@ -68,11 +74,9 @@ class Scene:
         return ROUGH * bool(erratic) | STEP * bool(out & STEP and self._jumps_by_itself(window))
 
     def _jumps_by_itself(self, window: Window) -> bool:
-        """What a loose relation leaves over jumps with the conditions, and would hide a step.
-        A leap that is new to them may bring one."""
-        relations, signal = self.relations, np.array([window.signal])
-        own, left = (one.records_at(0, signal)[0, Test.STEP] for one in self.baselines[:2])
-        if window.scale or left * relations.usual_spreads()[window.signal] < HIDING * own:
+        """Unless a condition has just made a leap that is new to it."""
+        relations = self.relations
+        if window.scale or not hides_steps(self.baselines, relations, window.signal):
             return False
         lately = [self.recent(at, window.place)[-2 * WINDOW :] for at in relations.main]
         records = self.baselines[Way.OWN].records_at(0, relations.main)[:, Test.STEP]
