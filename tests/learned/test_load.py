@@ -453,6 +453,10 @@ def test_a_compressor_that_cycles_five_times_as_often_is_raised(cycle):
     events = judge(rows, 10 * SECOND, 2 * DAY // (10 * SECOND), ["loaded", "pressure"], cycle=cycle)
     assert story(events) == ONCE[:1]
     assert 0 <= row_of(events[0].time, MINUTE) - 60 * 60 < 60
+    if cycle:  # the pressure alone raises it too, but does not say what is wrong
+        told = [one for one in events if re.search("(a cycle|cycles) of loaded", one.message)]
+        assert told
+        assert row_of(told[0].time, MINUTE) - 60 * 60 < 15
 
 
 def test_a_compressor_that_stays_loaded_for_longer_is_raised_by_its_share():
