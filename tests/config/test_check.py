@@ -113,9 +113,16 @@ def test_warnings(folder, file, content, warning):
     assert warning in found
 
 
-def test_a_formula_in_place_of_a_name_is_shown_its_place(folder):
-    machine = folder.machine(f'{PUMP}[detection]\ncycle = "speed > 100 and speed < 900"')
+@pytest.mark.parametrize("formula", ["speed > 100 and speed < 900", "speed > 3", "speed*2"])
+def test_a_formula_in_place_of_a_name_is_shown_its_place(folder, formula):
+    machine = folder.machine(f'{PUMP}[detection]\ncycle = "{formula}"')
     assert "give a formula a [signals.NAME] of its own" in check(machine).stderr
+
+
+def test_a_misspelt_name_with_brackets_is_not_taken_for_a_formula(folder):
+    signal = '[signals."Flow (l/s)"]\nformula = "speed / 9"\n'
+    machine = folder.machine(f'{PUMP}{signal}[detection]\nconditions = ["flow (l/s)"]')
+    assert 'did you mean "Flow (l/s)"?' in check(machine).stderr
 
 
 @pytest.mark.parametrize(

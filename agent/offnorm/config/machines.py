@@ -153,7 +153,9 @@ def _signal_name(signals: list[str] | None, tables: Table, value: object) -> str
     name = values.line(value)
     if signals and name not in signals:
         remedy = suggest(name, signals)
-        if remedy.startswith("write one of") and not set(name).isdisjoint("<>=(*+"):
+        operators = set(name).intersection("<>=(*+")
+        # A near name that has them too was misspelt. One that lacks them is the formula's input.
+        if operators and (remedy.startswith("write one of") or not operators.issubset(remedy)):
             remedy = "give a formula a [signals.NAME] of its own, and write that name here"
         raise ValueError(no_such_signal(name, tables, remedy))
     return name
