@@ -1,5 +1,6 @@
 """Runs a history through the engine in virtual time."""
 
+import math
 from collections import deque
 from collections.abc import Iterator
 from itertools import compress
@@ -77,10 +78,10 @@ class Replay:
             if drives and (advice := reversal(machine, series.min)):
                 found.append(f"{advice}.")
             if signal.name == machine.detection.cycle and (series.min % 1 or series.max % 1):
-                middle = (series.min + series.max) / 2
+                middle = _middle(series.min, series.max)
                 found.append(
                     f"{signal.name} is no count or bit, so even its noise begins a cycle; let "
-                    f"`cycle` name a signal with formula = '{signal.in_formula} > {middle:.3g}'."
+                    f"`cycle` name a signal with formula = '{signal.in_formula} > {middle:.15g}'."
                 )
         return found
 
@@ -98,3 +99,9 @@ class Replay:
         if self._report:
             self._report.add_events(events)
         return events
+
+
+def _middle(low: float, high: float) -> float:
+    """To three digits of the range, which may be narrow beside the values."""
+    half = high / 2 - low / 2
+    return round(low + half, 2 - math.floor(math.log10(half) + math.log10(2))) if half else low

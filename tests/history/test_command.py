@@ -80,6 +80,14 @@ def test_settings_that_do_not_fit_the_readings_are_pointed_out(replay, tmp_path)
         assert ("formula = 'abs(x)'" in output) == reverses
 
 
+@pytest.mark.parametrize(
+    ("low", "high", "level"), [(1490.5, 3011, "2250"), (1001.2, 1003.9, "1002.55")]
+)
+def test_the_level_advised_for_a_cycle_is_plain_and_within_the_readings(replay, low, high, level):
+    output = replay(column([low, high] * 5, ","), "--cycle", "x").output
+    assert f"formula = 'x > {level}'" in output
+
+
 def test_only_a_real_gap_raises_no_data(events):
     lines = column(NOISE[:60], ",", step=3600)
     assert events(lines, "--learn", "30d") == []
