@@ -15,6 +15,7 @@ from offnorm.history.history import History
 from offnorm.history.matching import Match
 from offnorm.history.problems import listed
 from offnorm.history.scan import Progress
+from offnorm.signals.tracks import tracks_of
 from offnorm.times import format_duration, rough_duration
 from offnorm_drivers.block import Block
 
@@ -65,6 +66,11 @@ class Replay:
             found.append(
                 f"Nothing was judged for anomalies: the file ends, after {rough_duration(span)}, "
                 f"within the {format_duration(learn)} of learning. Pass a shorter --learn."
+            )
+        elif machine.detection.conditions and not any(one.judged for one in tracks_of(machine)):
+            found.append(
+                "Nothing was judged for anomalies: every signal is a condition or has "
+                "detect = false. Name only what operators or the weather set."
             )
         elif learning:
             found.append(f"Still learning at the end of the file: {listed(learning)}.")

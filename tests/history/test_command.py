@@ -88,6 +88,12 @@ def test_the_level_advised_for_a_cycle_is_plain_and_within_the_readings(replay, 
     assert f"formula = 'x > {level}'" in output
 
 
+@pytest.mark.parametrize("options", [[], ["--condition", "x"]])
+def test_silence_is_explained_where_every_signal_is_a_condition(replay, options):
+    output = replay(column(STEP, ",", step=1), "--learn", "15m", *options).output
+    assert ("every signal is a condition" in output) == bool(options)
+
+
 def test_only_a_real_gap_raises_no_data(events):
     lines = column(NOISE[:60], ",", step=3600)
     assert events(lines, "--learn", "30d") == []
