@@ -54,6 +54,19 @@ def test_a_recipe_in_words_explains_the_other_signals(replay, tmp_path, how):
     assert ('read as 1 for "bagel", 2 for "rye", 3 for "white"' in result.output) == (not how[0])
 
 
+@pytest.mark.parametrize("worded", [True, False])
+def test_a_column_of_words_is_offered_before_the_signals_that_follow_it(replay, worded):
+    random = np.random.default_rng(0)
+    recipes = np.repeat(random.choice(list(HEATS), 50), 60)
+    heats = np.array([HEATS[recipe] for recipe in recipes])[:, None]
+    cells = (heats * [1, 0.2] + random.normal(0, 0.5, (len(heats), 2))).round(2)
+    rows = column([f"{r},{h},{a}" for r, (h, a) in zip(recipes, cells, strict=True)], ",")
+    ignored = [] if worded else ["--ignore", "recipe"]
+    output = replay(["time,recipe,heat,amps", *rows[1:]], "", *ignored).output
+    assert "Other signals follow" in output
+    assert ('Words were not tried: if "recipe"' in output) == worded
+
+
 @pytest.mark.parametrize(
     ("keys", "cells"),
     [

@@ -111,6 +111,11 @@ def command(
             f"Other signals follow {listed(likely)}. A fault in a condition is not seen, so name "
             f"only what operators or the weather set: {printable(flags)}"
         )
+        if worded := history.survey.without_numbers:
+            click.echo(
+                f"Words were not tried: if {listed(worded)} holds a recipe or a mode, "
+                "try that as a condition first."
+            )
 
 
 def _check_outputs(inputs: list[Path | None], outputs: dict[str, Path | None]) -> None:
