@@ -207,3 +207,26 @@ def test_an_export_reads_back_exactly(read):
     write_csv(names, [block], exported := io.StringIO())
     live = zip(times.tolist(), [names[at] for at in block.signals], values.tolist(), strict=True)
     assert read(exported.getvalue()).readings == list(live)
+
+
+def test_a_compressor_is_said_to_short_cycle_without_a_line_for_every_update(replay, tmp_path):
+    seconds, random = np.arange(0, 3 * 86400, 10), np.random.default_rng(0)
+    lengths = 600 * (1 + 0.1 * np.sin(seconds / 5000)) / np.where(seconds < 60 * 3600, 1, 5)
+    phase = (10 / lengths).cumsum() % 1
+    pressure = np.interp(phase, [0, 0.4, 1], [6.5, 7.5, 6.5]) + random.normal(0, 0.01, len(phase))
+    amps = np.where(phase < 0.4, 58, 8) + random.normal(0, 0.5, len(phase))
+    cells = [f"{a:.3f},{bar:.3f}" for a, bar in zip(amps, pressure, strict=True)]
+    lines = ["time,amps,pressure", *column(cells, ",", step=10)[1:]]
+    settings = "[signals.amps]\n[signals.pressure]\n[signals.loaded]\nformula = 'amps > 30'"
+    (tmp_path / "m.toml").write_text(settings)
+    options = "--machine", "m.toml", "--cycle", "loaded", "--events", "events.jsonl"
+    output = replay(lines, *options).output
+    assert re.search('updated .*"loaded".*(a cycle|cycles) of loaded', output)
+    assert (tmp_path / "events.jsonl").read_text().count('"updated"') > output.count("updated")
+
+
+def test_an_alarm_that_grows_graver_is_shown_again(replay, tmp_path):
+    (tmp_path / "m.toml").write_text("[signals.x]\nwarn_high = 4\nhigh = 7")
+    output = replay(column([1] * 5 + [5] * 5 + [8] * 50, ","), "--machine", "m.toml").output
+    (update,) = re.findall("updated .*", output)
+    assert "Now critical. x is 8" in update

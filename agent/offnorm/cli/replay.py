@@ -12,6 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from offnorm.alarms.events import Event
+from offnorm.alarms.priority import is_graver
 from offnorm.cli.common import duration, json_option, print_json, print_table, printable
 from offnorm.cli.reading import Progress, reading_options, take_read_options
 from offnorm.config.settings import Machine, Sensitivity
@@ -158,19 +159,42 @@ def _record(
     events: Iterable[Event], out: BinaryIO | None, terminal: Progress | None
 ) -> tuple[Counter[str], int]:
     """Write and show events as they come. Gives the alarms by kind, and how many never cleared."""
-    raised, active, shown = Counter[str](), 0, 0
+    raised, shown = Counter[str](), 0
+    active: dict[str, _Told] = {}
     for event in events:
         if out:
             out.write(msgspec.json.encode(event) + b"\n")
-        if event.event not in ("raised", "cleared"):
+        if event.event == "raised":
+            raised[event.kind] += 1
+            active[event.alarm] = _Told(event)
+        elif event.event == "cleared":
+            del active[event.alarm]
+        news = active[event.alarm].news(event) if event.event == "updated" else ""
+        if event.event not in ("raised", "cleared") and not news:
             continue
-        raised[event.kind] += event.event == "raised"
-        active += 1 if event.event == "raised" else -1
         if terminal and (shown := shown + 1) <= _MOST_EVENTS_SHOWN + 1:
             terminal.clear()
-            line = f"{event.time}  {event.event:7}  {event.kind:7}  {printable(event.message)}"
-            click.echo(line if shown <= _MOST_EVENTS_SHOWN else "... --events writes them all.")
-    return raised, active
+            line = f"{event.time}  {event.event:7}  {event.kind:7}  {news}{event.message}"
+            too_many = shown > _MOST_EVENTS_SHOWN
+            click.echo("... --events writes them all." if too_many else printable(line))
+    return raised, len(active)
+
+
+class _Told:
+    """What has been shown of a standing alarm."""
+
+    def __init__(self, raised: Event) -> None:
+        self._signals, self._severity = {one.name for one in raised.signals}, raised.severity
+
+    def news(self, update: Event) -> str:
+        """Nothing for one that only has fresh figures, or signals that come and go."""
+        news = ""
+        if is_graver(update.severity, self._severity):
+            self._severity, news = update.severity, f"Now {update.severity}. "
+        if joined := [one.name for one in update.signals if one.name not in self._signals]:
+            self._signals.update(joined)
+            news += f"Joined by {listed(joined)}. "
+        return news
 
 
 def _print_reading(notes: list[str], match: Match) -> None:
