@@ -1,6 +1,5 @@
 """Runs a history through the engine in virtual time."""
 
-import math
 from collections import deque
 from collections.abc import Iterator
 from itertools import compress
@@ -60,8 +59,8 @@ class Replay:
         """Once all events are taken: reasons why no alarm may not mean a healthy machine."""
         machine, survey, found = self._match.machine, self._history.survey, []
         span, learn = survey.last - survey.first, machine.detection.learn_ms
-        flags = self._engine.monitors[machine.name].states().learning()
-        learning = [signal.name for signal in compress(machine.signals, flags)]
+        states = self._engine.monitors[machine.name].states()
+        learning = [signal.name for signal in compress(machine.signals, states.learning())]
         if span < learn:
             found.append(
                 f"Nothing was judged for anomalies: the file ends, after {rough_duration(span)}, "
@@ -83,12 +82,8 @@ class Replay:
             drives = running and signal.name == running.signal and -series.min > series.max / 2
             if drives and (advice := reversal(machine, series.min)):
                 found.append(f"{advice}.")
-            if signal.name == machine.detection.cycle and (series.min % 1 or series.max % 1):
-                middle = _middle(series.min, series.max)
-                found.append(
-                    f"{signal.name} is no count or bit, so even its noise begins a cycle; let "
-                    f"`cycle` name a signal with formula = '{signal.in_formula} > {middle:.15g}'."
-                )
+        if advice := states.analogue_cycle():
+            found.append(f"{advice}.")
         return found
 
     def suggestion(self) -> list[str]:
@@ -105,9 +100,3 @@ class Replay:
         if self._report:
             self._report.add_events(events)
         return events
-
-
-def _middle(low: float, high: float) -> float:
-    """To three digits of the range, which may be narrow beside the values."""
-    half = high / 2 - low / 2
-    return round(low + half, 2 - math.floor(math.log10(half) + math.log10(2))) if half else low

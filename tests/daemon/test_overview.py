@@ -1,4 +1,4 @@
-"""What the daemon tells upstream and `status` of a machine that counts as stopped."""
+"""What the daemon tells upstream and `status` of a stopped machine, and of unfit settings."""
 
 from contextlib import closing
 
@@ -55,3 +55,29 @@ def test_status_prints_what_to_write_for_a_drive_in_reverse(tmp_path, monkeypatc
     result = CliRunner().invoke(status.command, ["--config", str(tmp_path)])
     assert "m: 2 stopped" in result.output
     assert ("formula = 'abs(speed)'" in result.output) == advised
+
+
+STEPS = np.arange(200)
+WAVE = 50 + 40 * np.sin(STEPS / 3)
+
+
+@pytest.mark.parametrize(
+    ("values", "advised"),
+    [
+        pytest.param(WAVE, True, id="analogue"),
+        pytest.param(WAVE.round(), True, id="whole register"),
+        pytest.param(WAVE > 50, False, id="bit"),
+        pytest.param(np.where(STEPS % 7, WAVE > 50, np.nan), False, id="bit with bad readings"),
+        pytest.param(STEPS % 12, False, id="count that is reset"),
+        pytest.param(7 * STEPS % 64, False, id="count that wraps"),
+        pytest.param(STEPS / 1000, False, id="count in thousands"),
+    ],
+)
+def test_status_points_out_a_cycle_that_is_no_count_or_bit(tmp_path, values, advised):
+    watched = machine(signal("x", period_ms=PERIOD), detection=learning(24 * 3600, cycle="x"))
+    gateway, clock = Gateway(name="g", data_dir=tmp_path, machines=(watched,)), VirtualClock(START)
+    with closing(Recorder(gateway, clock)) as recorder:
+        for value in values:
+            feed(recorder, clock, [(value,)])
+        (told,) = overview.status(gateway, recorder, [], None, {}, clock.time).machines
+    assert "formula = 'x > 50'" in (told.advice or "") if advised else told.advice is None

@@ -230,3 +230,10 @@ def test_an_alarm_that_grows_graver_is_shown_again(replay, tmp_path):
     output = replay(column([1] * 5 + [5] * 5 + [8] * 50, ","), "--machine", "m.toml").output
     (update,) = re.findall("updated .*", output)
     assert "Now critical. x is 8" in update
+
+
+@pytest.mark.parametrize(("formula", "warned"), [("x / 3", True), ("x > 50", False)])
+def test_a_formula_that_is_no_bit_is_pointed_out_as_a_cycle(replay, tmp_path, formula, warned):
+    (tmp_path / "m.toml").write_text(f"[signals.y]\nformula = '{formula}'")
+    output = replay(column(NOISE, ","), "--machine", "m.toml", "--cycle", "y").output
+    assert ("y is no count or bit" in output) == warned

@@ -61,7 +61,7 @@ def status(
                 shelf=monitor.book.shelf(),
                 shelved_signals=monitor.book.signal_shelves(),
                 out_of_service=monitor.book.ledger.out_of_service,
-                advice=monitor.safeguard() or states[name].reversal(),
+                advice=monitor.safeguard() or states[name].advice(),
             )
             for name, monitor in recorder.engine.monitors.items()
         ],

@@ -27,6 +27,7 @@ from offnorm.engine.recovery import Recovery
 from offnorm.engine.saved import SavedMachine, SavedStages, decode_stages, encode_stages
 from offnorm.engine.signal_states import SignalStates
 from offnorm.engine.waiting import Waiting
+from offnorm.signals.cycles import Trigger
 from offnorm.signals.formulas import Formulas
 from offnorm.signals.running import Phase, RunState, Times, is_running
 from offnorm.times import MINUTE, SECOND
@@ -80,6 +81,8 @@ class Monitor:
         self.readings_at_stake = False  # a crash would lose an alarm or a clear with them
         self._stop = false_stop.StopWatch(machine, book.standing("stuck"), stages.stop, now)
         self._signs = RunSigns(machine, stages.signs)
+        cycle = machine.detection.cycle
+        self._trigger = Trigger(machine.position(cycle)) if cycle else None
         self._recovery = Recovery(machine, stages, now) if saved else None
         self._held: Block | None = None  # until the recovery has ended
         self._advanced_to = now - 1
@@ -207,6 +210,8 @@ class Monitor:
         phases = self._run.follow(block, heard)
         if self._forgotten:
             return block
+        if self._trigger:
+            self._trigger.follow(block.values[block.signals == self._trigger.position])
         self._silence.no_data.follow_run(heard, phases)
         self.readings_at_stake |= self._limits.ingest(block, heard, phases)
         self.readings_at_stake |= self._codes.ingest(block, heard)
@@ -337,6 +342,7 @@ class Monitor:
             self._advanced_to,
             self.out_of_service,
             remarks,
+            self._trigger,
         )
 
     def _take_held(self, now: int) -> None:

@@ -11,6 +11,7 @@ from offnorm.checks.rhythm import SHORTEST_WAIT_MS
 from offnorm.checks.silence import SilenceWatch
 from offnorm.config.settings import Machine
 from offnorm.signals.codes import named
+from offnorm.signals.cycles import Trigger
 from offnorm.status import SignalState, SignalStatus
 from offnorm.times import format_time, rough_duration
 
@@ -25,6 +26,7 @@ class SignalStates(NamedTuple):
     out_of_service: bool = False
     # On signals that are watched less closely than they could be. Only `status` needs them.
     remarks: Callable[[], Mapping[int, str]] = dict
+    trigger: Trigger | None = None
 
     def counts(self) -> dict[SignalState, int]:
         return dict(Counter(map(itemgetter(0), self._with_reasons())))
@@ -70,6 +72,21 @@ class SignalStates(NamedTuple):
                 )
             )
         return statuses
+
+    def advice(self) -> str | None:
+        """On the settings that do not fit the readings."""
+        return ". ".join(filter(None, (self.reversal(), self.analogue_cycle()))) or None
+
+    def analogue_cycle(self) -> str | None:
+        if not (self.trigger and self.trigger.is_analogue()):
+            return None
+        signal, level = self.machine.signals[self.trigger.position], self.trigger.middle()
+        return (
+            f"{signal.name} is no count or bit, so even its noise begins a cycle; let `cycle` name "
+            f"a signal with formula = '{signal.in_formula} > {level:.15g}', which is midway "
+            f"between its readings of {self.trigger.low:.7g} and "
+            f"{quantity(self.trigger.high, signal.units)}"
+        )
 
     def reversal(self) -> str | None:
         if not (self.stopped and (running := self.machine.detection.running)):

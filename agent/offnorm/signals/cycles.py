@@ -1,5 +1,6 @@
 """What is measured of each cycle of a machine: its length, and each signal's peak, low and mean."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,6 +11,7 @@ from offnorm.signals.tracks import OF_SIGNALS, Track
 from offnorm.times import HOUR, SECOND
 
 LEAST_LEAD = 3  # more cycles with a stop than without, for stops to be part of the cycle
+LEAST_DIPS, RISES_PER_DIP = 5, 10  # more than readings that come out of order give a count
 
 
 class Cycles(PerSignal):
@@ -97,3 +99,33 @@ class Cycles(PerSignal):
         self.phases[trigger], self.lead[trigger] = phases[-1], leads[-1]
         interrupted: Flags = stood & (leads[1:] < LEAST_LEAD)
         return interrupted
+
+
+class Trigger:
+    """Whether the readings of the signal that begins each cycle are fit for that."""
+
+    def __init__(self, position: int) -> None:
+        self.position = position
+        self.low = self.high = self._last = math.nan
+        self._rises = self._falls = self._dips = 0
+
+    def follow(self, values: Floats) -> None:
+        values = np.append(self._last, values[np.isfinite(values)])
+        lows = np.fmin(self.low, np.fmin.accumulate(values))
+        highs = np.fmax(self.high, np.fmax.accumulate(values))
+        falls = values[1:] < values[:-1]
+        self._rises += int((values[1:] > values[:-1]).sum())
+        self._falls += int(falls.sum())
+        self._dips += int((falls & (values > lows / 2 + highs / 2)[1:]).sum())
+        self.low, self.high, self._last = float(lows[-1]), float(highs[-1]), float(values[-1])
+
+    def is_analogue(self) -> bool:
+        """A count or a bit is whole, and never dips: it falls only to the foot of its range."""
+        dips = self._dips >= max(LEAST_DIPS, self._rises / RISES_PER_DIP)
+        return dips or bool(self._falls and (self.low % 1 or self.high % 1))
+
+    def middle(self) -> float:
+        """To three digits of the range, which may be narrow beside the values."""
+        if not (half := self.high / 2 - self.low / 2):
+            return self.low
+        return round(self.low + half, 2 - math.floor(math.log10(half) + math.log10(2)))
