@@ -237,3 +237,25 @@ def test_a_formula_that_is_no_bit_is_pointed_out_as_a_cycle(replay, tmp_path, fo
     (tmp_path / "m.toml").write_text(f"[signals.y]\nformula = '{formula}'")
     output = replay(column(NOISE, ","), "--machine", "m.toml", "--cycle", "y").output
     assert ("y is no count or bit" in output) == warned
+
+
+@pytest.mark.parametrize("is_condition", [False, True])
+def test_the_advice_for_a_drive_in_reverse_can_be_followed(replay, events, tmp_path, is_condition):
+    def configure(speed, keys=""):
+        (tmp_path / "m.toml").write_text(
+            f"[detection]\nrunning = {{ signal = '{speed}', above = 100 }}\n"
+            f"conditions = {[speed] * is_condition}\n[signals.shake]\n[signals.speed]\n{keys}"
+        )
+
+    rows = np.random.default_rng(0).normal([1480, 2], [3, 0.05], (4000, 2)).round(3)
+    rows[3000:, 0] *= -1
+    rows[3600:, 1] += 1
+    lines = ["time,speed,shake", *column([f"{a},{b}" for a, b in rows], ",")[1:]]
+    configure("speed")
+    advice = re.search("to watch it in reverse.*", replay(lines, "--machine", "m.toml").output)[0]
+    assert ("`conditions`" in advice) == is_condition
+    formula = re.search("formula = '.*?'", advice)[0]
+    keys = "".join(re.findall("detect = false", advice))
+    configure("turning", f"{keys}\n[signals.turning]\n{formula}")
+    found = events(lines, "--machine", "m.toml")
+    assert {signal["name"] for event in found for signal in event["signals"]} == {"shake"}

@@ -126,7 +126,10 @@ def reversal(machine: Machine, speed: float) -> str | None:
     if not ((running := machine.detection.running) and speed < -running.above < 0):
         return None
     signal = machine.signals[machine.position(running.signal)]
+    is_condition = signal.name in machine.detection.conditions
+    keys = "`running` and `conditions`" if is_condition else "`running`"
     return (
         f"{signal.name} at {quantity(speed, signal.units)} counts as stopped; to watch it in "
-        f"reverse too, let `running` name a signal with formula = 'abs({signal.in_formula})'"
+        f"reverse too, let {keys} name a signal with formula = 'abs({signal.in_formula})', "
+        f"and give {signal.name} detect = false, or a reversal is an anomaly"
     )
