@@ -132,11 +132,27 @@ def test_watching_falls_back_while_a_condition_is_missing():
     rows, watch = pump(), watch_pump(True)
     rows[FAULT, 0] = np.nan
     assert watch.feed(block(rows[: FAULT.start + 300], PERIOD)) == []
-    assert watch.statuses()[3].reason == "judged without its conditions, for want of speed"
+    assert watch.statuses()[3].reason == "not judged against its load, for want of speed"
     rows[FAULT.start + 400 : FAULT.start + 500, 3] += 15
     events = watch.feed(block(rows[FAULT.start + 300 :], PERIOD, watch.now + PERIOD))
     assert story(events) == ONCE
     assert watch.statuses()[3].reason is None
+
+
+def test_a_missing_condition_is_told_only_of_the_signals_that_follow_it():
+    speed, vibration = pump()[:, [0, 3]].T
+    recipe = np.random.default_rng(1).integers(0, 3, len(speed) // 80).repeat(80)
+    recipe[FAULT] = 0
+    melt = 150 + 20 * recipe + noise(len(speed), seed=2)[:, 0]
+    rows, later = np.column_stack([speed, recipe, vibration, melt]), FAULT.start + 300
+    rows[FAULT, 0] = np.nan
+    signals = ["speed", "recipe", "vibration", "melt"]
+    watch = Watch(machine(signals, LEARNED * PERIOD, conditions=("speed", "recipe")))
+    assert watch.feed(block(rows[:later], PERIOD)) == []
+    reasons = [status.reason for status in watch.statuses()[2:]]
+    assert reasons == ["not judged against its load, for want of speed", None]
+    rest = rows[later : later + 60] + np.array([0, 0, 0, 20])  # as is usual with another recipe
+    assert names(raised(watch.feed(block(rest, PERIOD, watch.now + PERIOD)))[0]) == ["melt"]
 
 
 @pytest.mark.parametrize("days", [(3, 5), (0, 15)])

@@ -94,13 +94,13 @@ class LearnedChecks:
         if not relations.declared:
             return remarks
         judged = [at for at in range(count) if checks.tracks[at].judged and own.ready[at]]
-        missing = np.flatnonzero(relations.missing(checks.schedule.moment))
-        if names := [checks.tracks[at].name for at in missing]:
-            return remarks | dict.fromkeys(
-                judged, f"judged without its conditions, for want of {name_list(names)}"
-            )
+        missing, at_load = relations.missing(checks.schedule.moment), checks.anomalies.load.ready
+        names = [checks.tracks[at].name for at in np.flatnonzero(missing)]
+        wanting = ~at_load | (relations.model.rest_on(missing) if relations.model else True)
         for at in judged:
-            if not checks.anomalies.load.ready[at] and own.pace.has_changed()[at]:
+            if names and wanting[at]:
+                remarks[at] = f"not judged against its load, for want of {name_list(names)}"
+            elif not at_load[at] and own.pace.has_changed()[at]:
                 remarks[at] = "judged without its conditions, whose effect is still being learned"
             elif relations.unfamiliar[at] and at not in remarks:
                 remarks[at] = "at a load never seen before, so an alarm needs more evidence"
