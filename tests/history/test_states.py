@@ -51,6 +51,7 @@ def test_a_recipe_in_words_explains_the_other_signals(replay, tmp_path, how):
     (alarm,) = (event for event in events if event["event"] == "raised")
     assert alarm["time"].startswith("2024-03-09T02:")
     assert alarm["signals"][0]["expected"] == pytest.approx(180, abs=2)
+    assert 'with recipe "rye" it usually shows' in alarm["message"].lower()
     assert ('read as 1 for "bagel", 2 for "rye", 3 for "white"' in result.output) == (not how[0])
 
 

@@ -29,8 +29,12 @@ def named(signal: Signal, value: Number) -> str | None:
     """None where the number speaks for itself."""
     if signal.codes:
         return in_words(signal.codes, value)
-    states = (word for word, reading in (signal.words or {}).items() if reading == value)
-    return next((f"{word} ({value:.15g})" for word in states), None)
+    word = word_for(signal, value)
+    return None if word is None else f"{word} ({value:.15g})"
+
+
+def word_for(signal: Signal, value: Number) -> str | None:
+    return next((word for word, reading in (signal.words or {}).items() if reading == value), None)
 
 
 def _code(codes: Codes, value: Number) -> Fault:

@@ -15,7 +15,7 @@ from offnorm.checks.anomaly.sighting import Sighting
 from offnorm.checks.anomaly.views import Way
 from offnorm.checks.words import Figures, as_read, reported, trace_of
 from offnorm.signals.arrays import Floats
-from offnorm.signals.codes import named
+from offnorm.signals.codes import named, word_for
 from offnorm.signals.tracks import Track
 from offnorm.times import HOUR, SECOND, rough_duration
 
@@ -207,11 +207,7 @@ def _off_level(
 
     context = "at this time of day " * (seen.view.way == Way.DAILY)
     if load:
-        levels = (
-            f"{other.name} at {named(other.signal, number) or Figures(other, number)(number)}"
-            for other, number in load
-        )
-        context = f"with {' and '.join(levels)} "
+        context = f"with {' and '.join(_setting(*one) for one in load)} "
     shown = _range(figures, facts)
     if seen.view.way == Way.LOAD and _is_far_end_doubtful(facts, recent):
         shown = f"{'at most' if up else 'at least'} {figures.plain(edge)}"
@@ -228,6 +224,12 @@ def _off_level(
     # The latest row shows nothing of it, as when the load has just changed.
     against = "its load" if seen.view.way == Way.LOAD else "the time of day"
     return f"{run} for {against} over the last {lasted}"
+
+
+def _setting(track: Track, number: float) -> str:
+    if word := word_for(track.signal, number):
+        return f'{track.name} "{word}"'
+    return f"{track.name} at {named(track.signal, number) or Figures(track, number)(number)}"
 
 
 def _is_lost_in_noise(seen: Sighting, facts: _Facts) -> bool:
