@@ -136,11 +136,14 @@ class MachineReader:
 
 
 def _read_detection(table: Table, signal_name: Callable[[object], str]) -> Detection:
-    base = Detection()
+    base, running = Detection(), None
+    if "running" in table:
+        example = '{ signal = "speed", above = 100 }'
+        running = _read_running(table.table("running", example), signal_name)
     detection = Detection(
         every_ms=table.get("every", values.duration(10, HOUR), base.every_ms),
         learn_ms=table.get("learn", values.duration(0, 365 * DAY), base.learn_ms),
-        running=_read_running(table.table("running"), signal_name) if "running" in table else None,
+        running=running,
         conditions=table.get("conditions", partial(_conditions, signal_name), ()),
         cycle=table.get("cycle", signal_name),
     )

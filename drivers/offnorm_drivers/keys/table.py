@@ -60,8 +60,8 @@ class Table:
             self.report(key, f"is missing; add a line such as {key} = {example}")
         return self.get(key, parse)
 
-    def table(self, key: str) -> "Table":
-        """The table under `key`, empty if there is none."""
+    def table(self, key: str, example: str | None = None) -> "Table":
+        """The table under `key`, empty if there is none. `example` is one written inline."""
         self._known.append(key)
         layers, sound = [], True
         for file, layer in self._layers:
@@ -72,6 +72,8 @@ class Table:
             elif value is not None:
                 place, sound = self.place(key), False
                 remedy = f"write its keys under the header [{place}], in single brackets"
+                if example:
+                    remedy = f"write it as in {key} = {example}"
                 self._problems.add(file, place, f"is not a table; {remedy}")
         inner = Table(layers or [(self._layers[-1][0], {})], self._problems, (*self._path, key))
         inner.sound = sound
