@@ -4,6 +4,7 @@ import subprocess
 import sys
 import textwrap
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -63,7 +64,7 @@ def run(broker_url: str | None, say: Callable[[str], None]) -> None:
         pump.repair()
         say(_describe(watch.event("cleared")))
         ask_to_flush(watch.data_dir)
-        say(_tally(watch.status("delivery", lambda s: not s.queued_events), len(watch.events())))
+        say(_tally(watch.status("delivery", lambda s: not s.queued_events), watch.events()))
 
 
 class _Watch:
@@ -148,11 +149,11 @@ def _describe(event: Event) -> str:
     return textwrap.indent(textwrap.fill(text, WIDTH), "  ")
 
 
-def _tally(status: Status, events: int) -> str:
+def _tally(status: Status, events: list[Event]) -> str:
+    """An alarm may also have been updated, which the story leaves out."""
     kept = f"\nReadings kept on the gateway: {status.counts['readings_stored']:,}"
+    told = ", ".join(f"{n} {name}" for name, n in Counter(one.event for one in events).items())
     if not status.uplink:
-        return f"{kept}\nAlarm messages to send upstream: {events} (give --broker URL to send them)"
+        return f"{kept}\nAlarm messages to send upstream: {told} (give --broker URL to send them)"
     sent = status.uplink.counts["messages_sent"]
-    return (
-        f"{kept}\nMessages sent upstream: {sent} ({events} alarm events, plus state and heartbeat)"
-    )
+    return f"{kept}\nMessages sent upstream: {sent} ({told}, plus state and heartbeat)"

@@ -2,9 +2,11 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from offnorm import demo
 from tests.e2e.plant import story
 from tests.support.daemon import offnorm
 from tests.support.mosquitto import Mosquitto
@@ -23,6 +25,12 @@ def test_the_demo_sends_one_alarm_to_a_broker(tmp_path):
     assert not re.search("MGTree|WTM|median", output)
     kept, sent = re.search(r"gateway: ([\d,]+)\nMessages sent upstream: (\d+)", output).groups()
     assert int(kept.replace(",", "")) > 20 * int(sent)
+
+
+def test_the_tally_accounts_for_an_update_that_was_not_shown():
+    status = SimpleNamespace(counts={"readings_stored": 9}, uplink=None)
+    events = [SimpleNamespace(event=name) for name in ("raised", "updated", "cleared")]
+    assert "upstream: 1 raised, 1 updated, 1 cleared" in demo._tally(status, events)
 
 
 def test_the_demo_says_when_the_broker_cannot_be_reached():
