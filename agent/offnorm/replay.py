@@ -1,9 +1,13 @@
 """Runs a history through the engine in virtual time."""
 
+import math
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import compress
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from offnorm.alarms.events import Alarm, Event
 from offnorm.checks.rhythm import PATIENCE_MS, PERIODS
@@ -14,6 +18,8 @@ from offnorm.history.history import History
 from offnorm.history.matching import Match
 from offnorm.history.problems import listed
 from offnorm.history.scan import Progress
+from offnorm.history.survey import Series
+from offnorm.signals.arrays import Floats
 from offnorm.signals.tracks import tracks_of
 from offnorm.times import format_duration, rough_duration
 from offnorm_drivers.block import Block
@@ -25,6 +31,11 @@ if TYPE_CHECKING:
 class Replay:
     def __init__(self, history: History, match: Match, report: "Report | None") -> None:
         self._history, self._match, self._report = history, match, report
+        # One for each signal. Those of formulas are complete once all events are taken.
+        self.series = match.series + [
+            Series(one.name, one.units, slot=-1, count=0, bad=0, min=math.nan, max=math.nan)
+            for one in match.machine.signals[len(match.series) :]
+        ]
         self._engine = Engine(
             Gateway(name="replay", machines=(match.machine,)),
             now=history.survey.first,
@@ -36,6 +47,8 @@ class Replay:
     def events(self, progress: Progress) -> Iterator[Event]:
         first, last = self._history.survey.first, self._history.survey.last
         for block, until in self._pages():
+            for at in range(len(self._match.series), len(self.series)):
+                self.series[at] = _extended(self.series[at], block.values[block.signals == at])
             if self._report:
                 self._report.add_readings(block)
             self._engine.advance(until)
@@ -100,3 +113,14 @@ class Replay:
         if self._report:
             self._report.add_events(events)
         return events
+
+
+def _extended(series: Series, values: Floats) -> Series:
+    bad = int(np.isnan(values).sum())
+    return replace(
+        series,
+        count=series.count + len(values) - bad,
+        bad=series.bad + bad,
+        min=float(np.fmin.reduce(values, initial=series.min)),
+        max=float(np.fmax.reduce(values, initial=series.max)),
+    )

@@ -259,3 +259,12 @@ def test_the_advice_for_a_drive_in_reverse_can_be_followed(replay, events, tmp_p
     configure("turning", f"{keys}\n[signals.turning]\n{formula}")
     found = events(lines, "--machine", "m.toml")
     assert {signal["name"] for event in found for signal in event["signals"]} == {"shake"}
+
+
+def test_formulas_have_their_ranges_too(replay, tmp_path, monkeypatch):
+    monkeypatch.setattr(history, "_BATCH_CELLS", 2)
+    (tmp_path / "m.toml").write_text("[signals.y]\nformula = '8 / x'\nunits = 'bar'")
+    lines = column([1, 0, 4, 2, 2], ",")
+    assert re.search(r"\ny +bar +4 +1 +2 +8\n", replay(lines, "--machine", "m.toml").output)
+    summary = json.loads(replay(lines, "--machine", "m.toml", "--json").stdout)
+    assert summary["signals"]["y"] == {"count": 4, "min": 2, "max": 8}

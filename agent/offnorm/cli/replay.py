@@ -86,7 +86,7 @@ def command(
         notes = understood + left_out
         progress.clear()
         if not as_json:
-            _print_reading(notes, match)
+            click.echo("\n".join(notes) + "\n")
         report = None
         if report_file:
             from offnorm.web.report import Account, Report
@@ -100,9 +100,12 @@ def command(
             account = Account(_name(file.name), history.rows, understood, left_out, warnings)
             report.write(report_file, account)
     if as_json:
-        summary = _summary(history, match, raised, notes, warnings)
+        summary = _summary(history, match, replay.series, raised, notes, warnings)
         print_json(summary | {"likely_conditions": likely})
     else:
+        if raised:
+            click.echo()
+        _print_ranges(match.machine, replay.series)
         _print_verdict(history, match.machine, raised, active, bool(warnings))
     for warning in warnings:
         click.echo(warning, err=as_json)
@@ -197,13 +200,12 @@ class _Told:
         return news
 
 
-def _print_reading(notes: list[str], match: Match) -> None:
-    click.echo("\n".join(notes) + "\n")
+def _print_ranges(machine: Machine, series: list[Series]) -> None:
     print_table(
         ["signal", "units", "readings", "bad", "min", "max"],
         (
             [signal.name, signal.units, one.count, one.bad, *_range(one)]
-            for signal, one in zip(match.machine.signals, match.series, strict=False)
+            for signal, one in zip(machine.signals, series, strict=True)
         ),
     )
     click.echo()
@@ -223,17 +225,22 @@ def _print_verdict(
     if raised:
         kinds = ", ".join(f"{count} {kind}" for kind, count in raised.most_common())
         still = f" {active} still active at the end." if active else ""
-        click.echo(f"\n{counted(raised.total(), 'alarm')} ({kinds}) {scope}.{still}")
+        click.echo(f"{counted(raised.total(), 'alarm')} ({kinds}) {scope}.{still}")
     else:
         click.echo(f"No alarms {scope}{', but:' if in_doubt else '.'}")
 
 
 def _summary(
-    history: History, match: Match, raised: Counter[str], notes: list[str], warnings: list[str]
+    history: History,
+    match: Match,
+    series: list[Series],
+    raised: Counter[str],
+    notes: list[str],
+    warnings: list[str],
 ) -> dict[str, object]:
     signals: dict[str, dict[str, float | None]] = {
         signal.name: {"count": one.count, "min": one.min, "max": one.max}
-        for signal, one in zip(match.machine.signals, match.series, strict=False)
+        for signal, one in zip(match.machine.signals, series, strict=True)
     }
     return {
         "rows": history.rows,
