@@ -61,7 +61,7 @@ def apply(checks: Learned, accepted: Sequence[tuple[int, Acceptance]]) -> None:
             own[signal] = _larger(own.get(signal), np.array(added).reshape(-1, len(Test)))
         if one.kind == "anomaly":
             # Either way, since the first weeks may be learned at either level.
-            reach = np.array([1, 1, 0, 0]) * one.reach / checks.frame.unit[signal]
+            reach = np.array([1, 1, 0, 0, 1]) * one.reach / checks.frame.unit[signal]
             shifts.setdefault(signal, []).extend([reach, -reach])
             side = relations.accepted[signal, int(one.at_load[0] > 0)]
             side[:], relations.changed[signal] = np.maximum(side, np.abs(one.at_load)), True
@@ -72,7 +72,7 @@ def apply(checks: Learned, accepted: Sequence[tuple[int, Acceptance]]) -> None:
 
 def _accept_drift(found: Acceptance, checks: Learned, signal: int) -> None:
     """The levels were learned on the way. The step back, at a repair, was not."""
-    found.drift = tuple(checks.drift.shifts[signal].tolist())
+    found.drift = tuple(checks.drift.change(signal).tolist())
     own, left = np.nan_to_num(SLACK * np.abs(found.drift[:2]) * checks.frame.unit[signal]).tolist()
     least_spread = LEAST_SPREAD * float(checks.relations.usual_spreads()[signal])
     found.reach = max(own, left)

@@ -4,25 +4,26 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from offnorm.alarms.findings import SignalValue
-from offnorm.alarms.incidents import Member, News
-from offnorm.alarms.measure import Measure
+from offnorm.alarms.incidents import News
 from offnorm.checks.anomaly.baseline import Baseline
+from offnorm.checks.anomaly.blame import strangeness
 from offnorm.checks.anomaly.margins import STRICTNESS
+from offnorm.checks.drift_words import Drifted, explain
 from offnorm.checks.ebb import Ebb
-from offnorm.checks.expected.daily import HALF_DAY, HALVES
+from offnorm.checks.expected.daily import HALF_DAY
 from offnorm.checks.expected.relations import Relations
+from offnorm.checks.hidden_wear import HiddenWear
 from offnorm.checks.inertia import LEFT_OVER, OWN, PROMPT, Inertia, Verdict
 from offnorm.checks.roughness import Roughness
 from offnorm.checks.weeks import REFERENCE, Shifts, Weeks, middle
-from offnorm.checks.words import Figures, reported, trace_of
 from offnorm.signals.arrays import Column, Flags, Floats, Ints, PerSignal
 from offnorm.signals.frame import Frame
 from offnorm.signals.tracks import Track
-from offnorm.times import DAY
 
-# What may drift: the level as it is and at a like load, then the roughness in the same two ways
-ROUGHNESS, MEASURES = 2, 4
+# What may drift: the level as it is and at a like load, the roughness in the same two ways, and
+# the level that late weather hides
+ROUGHNESS, HIDDEN, MEASURES = 2, 4, 5
+AT_LOAD = np.array([False, True, False, True, True])
 SCATTER, STEPS = 2.0, 1.5  # times the noise, and counts: the least tolerance
 FIRM = 2.0, 1.5  # times the least tolerance: without conditions, and with them
 CLOSE = 0.25, 0.5  # of its error, the most that a relation may leave for that
@@ -33,6 +34,7 @@ RELAXING = 0.9  # each half-day, as the week still holds the errors of a poorer 
 CARRIED = 0.2  # of a drift, the most that its partners leave over when all go with the weather
 OUTGROWN = 2.5  # times a standing drift, that its signal's sway has since come to allow
 RIVAL = 0.7  # of its own tolerance, that a partner is off by
+AT_HOME = 0.4, 2.0  # the strangeness of a signal at a set level, and times the drift that it needs
 NEXT_YEAR = 1.5  # times as far as a drift went before it ebbed, either way
 EBBED = "going back week by week, as after a season, so that much drift now counts as normal"
 FOLLOWS = "following the weather over weeks, so as much drift as that brings now counts as normal"
@@ -62,6 +64,7 @@ class Drift(PerSignal):
         self.own, self.residual = Weeks(len(tracks)), Weeks(len(tracks))
         self._baseline, self.inertia = own, Inertia(len(tracks), relations, own)
         self.rough = [Roughness(len(tracks), one, relations, one is load) for one in (own, load)]
+        self.hidden = HiddenWear(len(tracks), relations, self.inertia)
         self.ebbs: dict[str, Ebb] = {}  # by the name of each track whose drift stands
         self.accepted: Mapping[int, Sequence[Floats]] = {}  # shifts, by signal
         self._judged = np.array([track.judged for track in tracks], np.bool_)
@@ -72,14 +75,24 @@ class Drift(PerSignal):
         yield "own", self.own
         yield "residual", self.residual
         yield from (("inertia", self.inertia), ("origins", self.inertia.origins))
+        yield "hidden", self.hidden
         yield from zip(("own rough", "residual rough"), self.rough, strict=True)
 
     def at_load(self) -> Flags:
         """The signals whose standing drift rests on their relation."""
-        return np.asarray(~np.isnan(self.crossed) & (self.found_in % 2 == LEFT_OVER))
+        return np.asarray(~np.isnan(self.crossed) & AT_LOAD[self.found_in])
 
     def shifts_at_load(self) -> Floats:
         return np.where(self.residual.age < REFERENCE, 0, self.shifts[:, LEFT_OVER])
+
+    def change(self, signal: int) -> Floats:
+        """By measure. What the weather hides now shows later, and the other way round."""
+        shifts, which = self.shifts[signal].copy(), self.found_in.item(signal)
+        if which == HIDDEN:
+            shifts[:ROUGHNESS] = shifts[HIDDEN]
+        elif which < ROUGHNESS:
+            shifts[HIDDEN] = shifts[which]
+        return np.asarray(shifts)
 
     def wait_for_season(self, signals: Ints, ranges: Floats) -> None:
         """Their first two weeks showed little of the year, in which they cover these ranges."""
@@ -108,7 +121,7 @@ class Drift(PerSignal):
         self.outdated[renewed] = False
         for weeks in (self.own, self.residual):
             weeks.forget(renewed)
-        self.inertia.add(half_day, levels, np.column_stack([self.own.age, self.residual.age]))
+        self.inertia.add(half_day, levels)
         means, errors = np.where(spoiled, np.nan, levels.T)
         spread = SCATTER * model.usual_spreads if model else least
         floor = np.fmax(
@@ -123,12 +136,19 @@ class Drift(PerSignal):
             self.residual.add(half_day, errors, floor, chance, standing),
         )
         swings = [rough.close_half_day() for rough in self.rough]
+        self.hidden.close_half_day(half_day, self._watched()[:, HIDDEN], spoiled, standing)
         earlier = self.shifts.copy()
-        self.shifts[:] = shifts = np.array([*(found.shift for found in both), *swings]).T
+        seen = np.where(self.hidden.at_load(), both[LEFT_OVER].shift, both[OWN].shift)
+        self.shifts[:] = shifts = np.array(
+            [*(found.shift for found in both), *swings, self.hidden.shift + 0 * seen]
+        ).T
         for signal, accepted in self.accepted.items():
             normal = np.nan_to_num([np.zeros(MEASURES), *accepted])
             shifts[signal] -= shifts[signal].clip(normal.min(axis=0), normal.max(axis=0))
-        tolerances = np.array([*(found.tolerance for found in both), *np.ones_like(swings)]).T
+        hidden = self.hidden.tolerance(floor, FIRM[relations.declared] * floor, UNEXPLAINED)
+        tolerances = np.array(
+            [*(found.tolerance for found in both), *np.ones_like(swings), hidden]
+        ).T
         # A good relation has taken out what would roam with the seasons. What a poor one leaves
         # jumps with each fit, and with conditions nothing else would show the signal's wear.
         roams = tolerances[:, OWN] if relations.declared else np.inf
@@ -160,7 +180,7 @@ class Drift(PerSignal):
         """By signal and measure. Of what conditions explain, only the rest can drift."""
         watched = np.tile((self._baseline.ready & self._judged)[:, None], MEASURES)
         if self._relations.declared and (model := self._relations.model):
-            watched[model.explains, OWN::2] = False
+            watched[model.explains] &= AT_LOAD
         return watched
 
     def _judge(
@@ -175,6 +195,10 @@ class Drift(PerSignal):
         model, news, standing = self._relations.model, [], ~np.isnan(self.crossed)
         scores = np.nan_to_num(np.abs(shifts) / np.maximum(tolerances, 1e-30))
         scores[~self._watched()] = 0
+        for signal in np.flatnonzero(lasting & ~standing & (not self._relations.declared)).tolist():
+            for which in (LEFT_OVER, HIDDEN):
+                if scores[signal, which] and self._is_at_set_levels(signal, shifts[signal, which]):
+                    scores[signal, which] /= AT_HOME[1]
 
         for signal in np.argsort(-scores.max(axis=1), kind="stable").tolist():
             if not (standing[signal] or lasting[signal]):
@@ -182,19 +206,25 @@ class Drift(PerSignal):
             track, fresh = self._tracks[signal], not standing[signal]
             if fresh:
                 if model and model.rest_on(standing)[signal]:  # a partner has drifted, not this one
-                    scores[signal, LEFT_OVER::2] = 0
+                    scores[signal, AT_LOAD] = 0
                 if scores[signal].max() <= 1:
                     continue
                 self.found_in[signal] = scores[signal].argmax()
                 self.crossed[signal] = tolerances[signal, self.found_in[signal]]
                 standing[signal] = True
-            if (which := self.found_in.item(signal)) >= ROUGHNESS:
+            over = abs(shifts[signal, self.found_in[signal]]) < self.crossed[signal] / 2
+            over |= signal in endings
+            if over and self.found_in[signal] < ROUGHNESS and scores[signal, HIDDEN] > 1 / 2:
+                # The weather has only covered it.
+                self.found_in[signal], over = HIDDEN, False
+                self.crossed[signal] = tolerances[signal, HIDDEN]
+            if ROUGHNESS <= (which := self.found_in.item(signal)) < HIDDEN:
                 member = self.rough[which % 2].explain(
                     track, signal, self.crossed.item(signal), time
                 )
             else:
-                member = self._explain(signal, own, self._rival(signal, scores), time)
-            if signal in endings or abs(shifts[signal, which]) < self.crossed[signal] / 2:
+                member = explain(track, self._drifted(signal, own, scores), time)
+            if over:
                 self.crossed[signal], ending = np.nan, endings.get(signal, "")
                 news.append(
                     News(
@@ -245,53 +275,40 @@ class Drift(PerSignal):
                 endings[signal] = FOLLOWS
         return endings
 
+    def _is_at_set_levels(self, signal: int, shift: float) -> bool:
+        """Then the relation more likely shows a partner's drift. At rest, any signal is at one."""
+        relations, error = self._relations, shift * self._frame.unit[signal]
+        latest = self._baseline.ladder.means_at(None, 0, signal, 0)
+        samples = relations.sampled(signal)
+        at_work = latest[np.abs(latest) > relations.zero[signal]]
+        found = np.array([np.nan, *(strangeness(samples, one, error) for one in at_work)])
+        return bool(middle(found) < AT_HOME[0])
+
     def _rival(self, signal: int, scores: Floats) -> str:
         """Where nobody declared the causes, a partner that is nearly as far off may be the one."""
-        model = self._relations.model
-        if self._relations.declared or not model or self.found_in[signal] != LEFT_OVER:
+        model, which = self._relations.model, self.found_in[signal]
+        if self._relations.declared or not model or which == OWN:
             return ""
-        near = (at for at in model.partners(signal) if scores[at, LEFT_OVER] > RIVAL)
+        near = (at for at in model.partners(signal) if scores[at, which] > RIVAL)
         return next((self._tracks[at].subject for at in near), "")
 
-    def _explain(self, signal: int, own: Shifts, rival: str, time: int) -> Member:
-        track, origin, unit = (
-            self._tracks[signal],
-            self._frame.origin[signal],
-            self._frame.unit[signal],
-        )
-        week = origin + unit * np.roll(
-            self.own.week[signal].astype(float), -(time // HALF_DAY % HALVES)
-        )
-        shift = self.shifts[signal, self.found_in[signal]] * unit
-        tolerance = self.crossed[signal] * unit
-        before = origin + unit * own.reference[signal]
-        if by_load := self.found_in[signal] == LEFT_OVER:
-            worked = self.own.week[signal] + 0 * self.residual.week[signal].astype(float)
-            before = origin + unit * float(middle(worked)) - shift
-        now, figures = before + shift, Figures(track, before, before + shift)
-        way, load = "up" if shift > 0 else "down", " at a like load" if by_load else ""
-        past = figures.past(before, before + np.copysign(tolerance, shift), now)
-        sizes = Figures(track, abs(shift), tolerance)
-        weeks = self.residual if by_load else self.own
+    def _drifted(self, signal: int, own: Shifts, scores: Floats) -> Drifted:
+        origin, unit = self._frame.origin[signal], self._frame.unit[signal]
+        which, hidden = self.found_in[signal], self.found_in[signal] == HIDDEN
+        by_load = bool(self.hidden.at_load()[signal] if hidden else which == LEFT_OVER)
+        weeks, week = self.residual if by_load else self.own, self.own.week[signal].astype(float)
+        shift = self.shifts[signal, which]
         shifts = weeks.week[signal] - weeks.reference[signal].astype(float).mean(axis=0)
-        levels = before + unit * np.roll(shifts, -(time // HALF_DAY % HALVES))
-        doubt = f" Or else {rival}, from which it is expected, has drifted." if rival else ""
-        what = f"half-day means{{}}, taken to a like {'load' if by_load else 'time of the week'}"
-        return Member(
-            kind="drift",
-            signal=SignalValue(
-                track.signal.name, reported(track, now), reported(track, before), track.units
-            ),
-            since=time - 7 * DAY // 2,
-            summary=f"{track.opening} has drifted {way} to {figures(now)} from "
-            f"{figures.plain(before)}{load}{past}.{doubt}",
-            reason=f"{track.subject}: most half-days of the last week differ from those of the "
-            f"first two weeks{load} by {sizes.with_units(sizes.change(abs(shift)))} or more, "
-            f"where noise and wander allow {sizes.change(tolerance)}.",
-            trace=trace_of(track, week),
-            measured=reported(track, now),
-            low=reported(track, before - tolerance),
-            high=reported(track, before + tolerance),
-            measure=Measure.of(track, time, what, levels, HALVES, per_hour=figures.per_hour),
-            gist=(way, abs(shift)),
+        shifts += hidden * (shift - middle(shifts))
+        worked = week + 0 * weeks.week[signal]
+        before = own.reference[signal] if which == OWN else float(middle(worked)) - shift
+        like = " and ".join(["a like load"] * by_load + ["like past weather"] * int(hidden))
+        return Drifted(
+            origin + unit * before,
+            unit * shift,
+            unit * self.crossed[signal],
+            origin + unit * week,
+            unit * shifts,
+            like,
+            self._rival(signal, scores),
         )

@@ -8,7 +8,7 @@ import numpy as np
 from offnorm.checks.anomaly.baseline import Baseline
 from offnorm.checks.anomaly.weather import ROAMING
 from offnorm.checks.expected.relations import Relations
-from offnorm.checks.late_weather import follow_late
+from offnorm.checks.late_weather import Late, follow_late
 from offnorm.checks.weeks import REFERENCE
 from offnorm.signals.arrays import Array, Column, Flags, Floats, Ints, PerSignal, share_of
 
@@ -28,6 +28,14 @@ class Verdict(NamedTuple):
     brought: Floats  # of each level's shift, that is likely the weather's
     explained: Flags  # by signal
     refuted: Flags  # its conditions explain how it sways, but not where it has gone
+
+
+class Account(NamedTuple):
+    """What to fit, to which cause, and beside which loads; each from its origin."""
+
+    means: Floats
+    cause: Floats
+    loads: list[Floats]
 
 
 class Origins(PerSignal):
@@ -63,15 +71,16 @@ class Inertia(PerSignal):
         self._relations, self._baseline = relations, own
         self.origins = Origins(count, relations.main)
 
-    def add(self, half_day: int, levels: Floats, ages: Ints) -> None:
+    def add(self, half_day: int, levels: Floats) -> None:
         """`levels` are a half-day's means, even where an alarm has spoiled them."""
         if passed := min(abs(half_day // SPAN - int(self.half_day.max()) // SPAN), KEPT):
             self.means[:] = np.roll(self.means, -passed, axis=2)
             self.means[..., -passed:], self.means[..., -passed] = np.nan, _mean(self.halves)
             self.halves[:] = self.fits[:] = np.nan
-        self.half_day[:], self.ages[:], levels = half_day, ages, levels.clip(-FAR, FAR)
+        self.half_day[:], levels = half_day, levels.clip(-FAR, FAR)
         self.halves[..., half_day % SPAN] = levels
-        self.origins.add(levels, ages)
+        self.origins.add(levels, self.ages)
+        self.ages += (self.ages > 0) | ~np.isnan(levels)
 
     def shifts(self) -> Floats:
         """Where the load was too new to leave anything over, the signal's own stands for both."""
@@ -81,7 +90,7 @@ class Inertia(PerSignal):
     def weigh(self, shifts: Floats, asked: Flags, margins: Floats) -> Verdict:
         """Of the shifts that are asked about. A margin is what may stay unexplained."""
         for signal, level in np.argwhere(asked & np.isnan(self.fits[..., 0])).tolist():
-            self.fits[signal, level] = max(self._fit(signal, level), default=(0, 0, 0, 1))
+            self.fits[signal, level] = self._sum_up(signal, level)
         evidence, left, heading, sways = np.where(asked, self.fits.transpose(2, 0, 1), np.nan)
         sizes, sides = np.abs(shifts), np.sign(shifts)
         slower = SLOWER * (sides * heading).clip(0) * ~self._relations.followers(PROMPT)[:, None]
@@ -91,24 +100,33 @@ class Inertia(PerSignal):
         refuted = (sways < CALMED) & (sides * left > sizes / 2) & self._relations.declared
         return Verdict(brought, *np.any([explained, refuted], axis=2))
 
-    def _fit(self, signal: int, level: int) -> Iterator[tuple[float, ...]]:
-        """Of each account: its evidence, the shift that it leaves, where the cause is taking the
-        signal, and the share of its sways that it leaves."""
+    def best_fit(self, signal: int, level: int) -> tuple[Account, Late] | None:
+        found = [
+            (account, late)
+            for account in self._accounts(signal, level)
+            if (late := follow_late(*account)) and not np.isnan(late.left[-WEEK:]).all()
+        ]
+        return max(found, key=lambda one: one[1].evidence, default=None)
+
+    def last_week(self, signal: int, level: int, left: Floats) -> Floats:
+        """From the reference. Where that is not among the means, all that is fitted was at 0."""
         began = KEPT - self.ages[signal, level] // SPAN
-        for means, cause, loads in self._accounts(signal, level):
-            if (late := follow_late(means, cause, loads)) is None:
-                continue
-            # Where the reference is not among the means, all that is fitted was at 0 then.
-            then = _mean(late.left[began:][: REFERENCE // SPAN * (began >= 0)])
-            if not np.isnan(left := _mean(late.left[-WEEK:]) - np.nan_to_num(then)):
-                heading = late.gain * float(_mean(cause[-WEEK:]))
-                yield late.evidence, float(left), heading, _sways(late.left) / _sways(means)
+        then = _mean(left[..., began:][..., : REFERENCE // SPAN * (began >= 0)])
+        return np.asarray(left[..., -WEEK:] - np.nan_to_num(then)[..., None])
 
-    def _accounts(self, signal: int, level: int) -> Iterator[tuple[Floats, Floats, list[Floats]]]:
-        """What to fit, to which cause, and beside which loads; each from its origin.
+    def _sum_up(self, signal: int, level: int) -> tuple[float, ...]:
+        """The evidence, the shift that is left, where the cause is taking the signal, and the
+        share of its sways that is left."""
+        if not (found := self.best_fit(signal, level)):
+            return 0, 0, 0, 1
+        account, late = found
+        left = float(_mean(self.last_week(signal, level, late.left)))
+        heading = late.gain * float(_mean(account.cause[-WEEK:]))
+        return late.evidence, left, heading, sways(late.left) / sways(account.means)
 
-        The causes are the main signals that roam, as one that hardly moves would be fitted to any
-        wear. The weather may be none of them, and then shows in what is expected of the signal.
+    def _accounts(self, signal: int, level: int) -> Iterator[Account]:
+        """The causes are the main signals that roam, as one that hardly moves would be fitted to
+        any wear. The weather may be none of them, and then shows in what is expected of the signal.
         """
         relations, origins = self._relations, self.origins.means[signal, level].astype(float)
         main = {
@@ -125,12 +143,12 @@ class Inertia(PerSignal):
         own -= origins[ITSELF] + (origins[EXPECTED] if level == LEFT_OVER else 0)
         for at, cause in causes.items():
             # A relation knows the load's curves, but each new fit of it moves what is left over.
-            yield own, cause, [main[one] for one in partners if one != at][:LOADS]
+            yield Account(own, cause, [main[one] for one in partners if one != at][:LOADS])
             if model and relations.followers()[signal]:
-                yield left_over - origins[ITSELF], cause, []
+                yield Account(left_over - origins[ITSELF], cause, [])
 
 
-def _sways(means: Floats) -> float:
+def sways(means: Floats) -> float:
     """How far they bend over four days."""
     return float(share_of(np.abs(means[4:] - 2 * means[2:-2] + means[:-4]), 0.75)) + 1e-30
 

@@ -13,10 +13,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 from offnorm.checks.expected import selection
 from offnorm.signals.arrays import Flags, Floats, share_of
 
-LAGS = 0.75 * 2.0 ** np.arange(6)  # in means, as all times here are
+LAGS = 0.75 * 2.0 ** (np.arange(11) / 2)  # in means, as all times here are
 LEAST_MEANS = 12
 CHANGES = 3  # of wear or repair, the most in one course
 CHANGE_COST = 12.0  # of each, in standard errors squared
+PLAUSIBLE = 9.0  # how much worse than the best a fit may be, in the same
 RAMPS = 0.5 ** np.arange(5)  # the shares of the whole time that they take
 ONSETS = 24  # of each ramp
 ECHO = 0.5  # of a mean's wander, that is left in the next
@@ -27,7 +28,10 @@ FORCED = 1e9  # the merit of a term that must be taken
 class Late(NamedTuple):
     evidence: float  # in standard errors squared
     left: Floats  # of each mean, without what the cause and the loads have given it
+    plausible: Floats  # the same, by each fit that is nearly as good
     gain: float  # of the cause, once all of it is taken up
+    late_gain: float  # the part of that which comes late
+    owed: float  # what the signal typically has yet to take up
 
 
 def follow_late(means: Floats, cause: Floats, loads: Sequence[Floats] = ()) -> Late | None:
@@ -51,9 +55,17 @@ def follow_late(means: Floats, cause: Floats, loads: Sequence[Floats] = ()) -> L
     count = _independent(errors.reshape(len(errors), -1)[:, squares.argmin()])
     costs = count * np.log(squares) + CHANGE_COST * (chosen >= free).cumsum(axis=1)
     best, last = divmod(int(costs[1:].argmin()) + costs.shape[1], costs.shape[1])
-    gains = np.bincount(chosen[best], weights[best, :, last + 1], terms.shape[1])
-    left = means - given @ gains[: given.shape[1]]
-    return Late(costs[0].min() - costs[best, last], left, gains[0] + gains[prompt:free].sum())
+    gains = weights[..., 1:].swapaxes(1, 2) @ (chosen[..., None] == np.arange(given.shape[1]))
+    left, late = means - gains @ given.T, gains[best, last, prompt:free]
+    owed = (given[known, prompt:free] - cause[known, None]) @ late
+    return Late(
+        costs[0].min() - costs[best, last],
+        left[best, last],
+        left[costs <= costs.min() + PLAUSIBLE],
+        gains[best, last, 0] + late.sum(),
+        late.sum(),
+        np.sqrt(np.mean(owed**2)),
+    )
 
 
 def _are_steady(means: Floats) -> Flags:

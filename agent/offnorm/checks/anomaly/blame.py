@@ -28,14 +28,15 @@ def culprit(seen: Sighting, partners: list[int], scene: Scene, place: int) -> Si
     loose = looseness[[one.signal for one in suspects]]
     left = _left_without(suspects, level, scene, place)
     guilt = np.abs([one.measured for one in suspects]) / loose.clip(*LOOSE) / (CHANCE + left)
-    guilt *= [_strangeness(one, level(one.signal), scene) for one in suspects]
+    for at, one in enumerate(suspects):
+        actual, error = one.view.actual(one.element, one.signal), level(one.signal) * one.spread()
+        guilt[at] *= strangeness(scene.relations.sampled(one.signal), actual, error)
     return suspects[int(guilt.argmax())]
 
 
-def _strangeness(suspect: Sighting, level: float, scene: Scene) -> float:
-    """Under 1 for one that is at a level of its own, as a set speed is, and is expected at none."""
-    actual, error = suspect.view.actual(suspect.element, suspect.signal), level * suspect.spread()
-    distances = np.abs(scene.relations.sampled(suspect.signal) - [[actual - error], [actual]])
+def strangeness(samples: Floats, actual: float, error: float) -> float:
+    """Under 1 for a signal at a level of its own, as a set speed is, that is expected at none."""
+    distances = np.abs(samples - [[actual - error], [actual]])
     as_expected, as_it_is = (distances <= abs(error) / 3).sum(axis=1) + FEW
     return float(np.sqrt(as_expected / as_it_is))
 
