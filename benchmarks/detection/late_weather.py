@@ -1,7 +1,8 @@
-"""Healthy plants that take up real weather late: python -m benchmarks.detection.late_weather AIR...
+"""Plants that take up real weather late: python -m benchmarks.detection.late_weather AIR...
 
 Each AIR file has a year of ISO times and air temperatures in °C. A plant takes one by its seed, and
-runs for 380 days from a random day of it, going round at the year's end.
+runs for 380 days from a random day of it, going round at the year's end. It is healthy, unless
+--wear moves its last signal by so much over 45 days, up or down by the seed.
 """
 
 import argparse
@@ -11,12 +12,13 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.detection.machines import Plant, Signals
-from benchmarks.detection.seasons import LONGEST, tally
+from benchmarks.detection.seasons import LEARNED, LONGEST, tally
 from benchmarks.detection.sets import Series
-from offnorm.times import DAY, HOUR
+from offnorm.times import DAY, HOUR, parse_time
 
 Kind = Callable[[Plant, np.ndarray, np.ndarray], Signals]
 LAGS = 70, 300, 500, 960  # hours
+ONSETS, GROWING, WATCHED = (20, 120), 45, 170  # days
 
 
 def cooler(p: Plant, air: np.ndarray, late: np.ndarray) -> Signals:
@@ -44,20 +46,49 @@ def simulate(kind: Kind, hours: int, weathers: list[Series], seed: int) -> Serie
     return Series(list(signals), times, np.column_stack(list(signals.values())))
 
 
+def days_to_raise(healthy: Series, wear: float, conditions: list[str], seed: int) -> float:
+    """Of an alarm that names the worn signal, and still stands when the watch ends."""
+    onset = healthy.times[0] + DAY * np.random.default_rng(seed).integers(*ONSETS)
+    days, values = (healthy.times - onset) / DAY, healthy.values.copy()
+    values[:, -1] += (-1) ** seed * wear * (days / GROWING).clip(0, 1)
+    worn = Series(healthy.names, healthy.times[days < WATCHED], values[days < WATCHED])
+    events = worn.events(LEARNED // HOUR, conditions)
+    ended = {one.alarm for one in events if one.event == "cleared"}
+    times = [
+        parse_time(one.time)
+        for one in events
+        if one.alarm not in ended and healthy.names[-1] in [at.name for at in one.signals]
+    ]
+    return float((min(times, default=np.inf) - onset) / DAY)
+
+
+def tally_wear(plants: dict[int, Series], wear: float, conditions: list[str]) -> str:
+    days = np.array([days_to_raise(one, wear, conditions, seed) for seed, one in plants.items()])
+    return f"{(days <= 60).sum()} | {(days <= WATCHED).sum()} | {np.median(days):.0f}"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("air", nargs="+", type=Path)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--lags", type=int, nargs="+", default=LAGS, help="in hours")
+    parser.add_argument("--wear", type=float)
     args = parser.parse_args()
     weathers = [Series.read(path) for path in args.air]
     seeds = range(args.first_seed, args.first_seed + args.seeds)
-    print("| Plant | Lag, hours | Told | Years | False alarms | Standing |\n" + "|---" * 6 + "|")
+    heads = "Years | False alarms | Standing"
+    if args.wear:
+        heads = f"Raised in 60 days | In {WATCHED} | Median day"
+    print(f"| Plant | Lag, hours | Told | {heads} |\n" + "|---" * 6 + "|")
     for kind in (cooler, mains):
-        for hours in LAGS:
-            plants = [simulate(kind, hours, weathers, seed) for seed in seeds]
+        for hours in args.lags:
+            plants = {seed: simulate(kind, hours, weathers, seed) for seed in seeds}
             for told, conditions in (("Yes", ["air", "load"]), ("No", [])):
-                cells = tally(plants, conditions)
+                if args.wear:
+                    cells = tally_wear(plants, args.wear, conditions)
+                else:
+                    cells = tally(plants.values(), conditions)
                 print(f"| {kind.__name__} | {hours} | {told} | {cells} |", flush=True)
 
 
