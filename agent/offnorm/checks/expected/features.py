@@ -117,8 +117,11 @@ class Features:
         if self._declared:  # each condition may be familiar, and yet not all of them together
             apart = self._distances(np.nan_to_num(main := scaled[:, self.main]))
             neighbours = apart.argpartition(NEAR, axis=1)[:, :NEAR]
-            beyond = np.where(np.isnan(main).any(axis=1), np.nan, apart.min(axis=1) - self._apart)
-            distance[:, self.main] = np.fmax(distance[:, self.main], beyond[:, None])
+            beyond = apart.min(axis=1) - self._apart
+            # One that is as it was in the nearest sample has no part in that.
+            parts = np.abs(main - self._mixes.T[apart.argmin(axis=1)])
+            parts /= parts.max(axis=1, keepdims=True) + 1e-30
+            distance[:, self.main] = np.fmax(distance[:, self.main], beyond[:, None] * parts)
         for one in self.labels:
             own = distance[:, self.main[one.at]]
             np.fmax(own, one.novelty(lags), out=own)

@@ -129,8 +129,8 @@ class Model:
         used = np.asarray(inputs[..., self._features.inputs].any(axis=-2))[..., self._terms]
         return np.asarray((used & (self._weights != 0)).any(axis=-1))
 
-    def expect(self, rows: Floats, lags: Floats, doubts: Floats, caution: float = 1) -> Expected:
-        """`doubts` are those about the lags, in deviations. `caution` weighs a new load."""
+    def expect(self, rows: Floats, lags: Floats, caution: float = 1) -> Expected:
+        """`caution` weighs a new load."""
         values, unproven = self.values(rows, lags)
         novelty, neighbours = self._features.novelty(rows, lags)
         steps = np.maximum(np.diff(self._bins), 1e-200)
@@ -148,9 +148,14 @@ class Model:
         familiar = ~(spreads + widened > 1.5 * usual + 1e-9)
         moving = MOVING * self._features.movement(rows, lags)
         spreads += widened + self._widening(moving + UNSTARTED * self._features.starting(rows))
-        if len(at := np.flatnonzero(doubts.any(axis=(1, 2)))):
-            spreads[at] += self._at_stake(self._features.of_lags(doubts[at]))
         return Expected(values, spreads, novelty, familiar)
+
+    def lag_widening(self, doubts: Floats) -> Floats:
+        """Of each spread, for doubts in deviations by row, main signal and lag."""
+        widening = np.zeros((len(doubts), len(self._terms)))
+        if len(at := np.flatnonzero(doubts.any(axis=(1, 2)))):
+            widening[at] = self._at_stake(self._features.of_lags(doubts[at]))
+        return widening
 
     def _widening(self, doubts: Floats) -> Floats:
         """A doubt about an input widens a signal's spread by as much as that input explains."""

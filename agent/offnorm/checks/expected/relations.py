@@ -131,11 +131,15 @@ class Relations(PerSignal):
         familiar = np.ones(means.shape, np.bool_)
         if model := self.model:
             youth = max(1 - state.committed[0] / FIRST_WEEK_MS, 0)
-            found = model.expect(framed, self._shaped(lags), doubts, 1 + CAUTION * youth)
+            found = model.expect(framed, self._shaped(lags), 1 + CAUTION * youth)
+            # Not in the first week, whose records must come to show how a young fit errs.
+            far = np.where(np.isnan(tamed) | (youth > 0), 0, found.novelty[:, main])
+            lately = self.trust.follow_novelty(main, far, waits, closed)
+            spread = found.spreads + model.lag_widening(doubts + lately)
             at_work = np.where(rows.running[:count, None], found.values, np.nan)
             least = self._transit.follow(model, framed, at_work, waits, closed)
             least = np.maximum(least, LEAST_SPREAD * model.swings)
-            spread = np.maximum(found.spreads, least) * self._frame.unit
+            spread = np.maximum(spread, least) * self._frame.unit
             spread, familiar = np.maximum(spread, self.resolution / 2), found.familiar
             expected, novelty = (
                 self._frame.outside(found.values),
@@ -315,7 +319,7 @@ class Relations(PerSignal):
         (rows, lags), own, other = self.samples.kept(), self._frame, teacher._frame
         offsets, factors = other.inside(own.origin), own.unit / other.unit
         lags = moved(self._shaped(lags.astype(float)), offsets[self.main], factors[self.main])
-        found = model.expect(offsets + factors * rows, lags, np.zeros_like(lags[:, :, 0]))
+        found = model.expect(offsets + factors * rows, lags)
         scatter = np.random.default_rng(0).normal(size=rows.shape) / UPPER_QUARTILE
         values = own.inside(other.outside(found.values + found.spreads * scatter))
         self.samples.values.samples[signals, : len(rows)] = values.T[signals]

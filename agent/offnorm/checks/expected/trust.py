@@ -1,8 +1,9 @@
-"""How far a relation's inputs can be trusted, after gaps, nonsense and slow polls."""
+"""How far a relation's inputs can be trusted, after gaps, nonsense, new loads and slow polls."""
 
 import numpy as np
 
 from offnorm.checks.expected.lags import LAGS_MS, lagged
+from offnorm.checks.expected.model import BEYOND, DOUBTFUL
 from offnorm.signals.arrays import Column, Flags, Floats, Ints, PerSignal
 from offnorm.signals.pace import GAP, Pace
 
@@ -15,6 +16,7 @@ LATE = 1.1  # periods
 
 class Trust(PerSignal):
     doubts = Column(0.0, len(LAGS_MS))  # the share of each lag that rests on unknown values
+    strange = Column(0.0, len(LAGS_MS))  # the deviations by which new loads may have put each off
     tame = Column(np.nan, 2, 2, dtype=np.float32)  # from and to: while stopped, and running
     leaps = Column(False)  # and it tells of that only at its next poll
     period = Column(np.nan, dtype=np.float32)
@@ -37,13 +39,12 @@ class Trust(PerSignal):
     def follow(self, main: Ints, tamed: Floats, waits: Ints, span: int, closed: int) -> Floats:
         """The doubts by row, main signal and lag. Only the first `closed` rows are remembered."""
         unknown = np.isnan(tamed) | (waits > GAP * span)[:, None]
-        latest = self.doubts[main]
-        if not (unknown.any() or (latest > SLIGHT / 100).any()):
-            return np.zeros((len(tamed), *latest.shape))
-        doubts = lagged(latest, unknown.astype(float), waits)
-        if closed:
-            self.doubts[main] = doubts[closed - 1]
-        return np.maximum(doubts - SLIGHT, 0)
+        return _remembered(self.doubts, main, unknown.astype(float), waits, closed)
+
+    def follow_novelty(self, main: Ints, novelty: Floats, waits: Ints, closed: int) -> Floats:
+        """The same for new loads, since heat goes on showing one after it has passed."""
+        errors = BEYOND * novelty * (1 + novelty / DOUBTFUL)  # as a curve leaves a line
+        return _remembered(self.strange, main, errors, waits, closed)
 
     def stale(self, ages: Ints, span: int) -> Flags:
         """By row, the signals that may have leapt since their latest reading."""
@@ -57,6 +58,16 @@ class Trust(PerSignal):
     def outpacing(self, ages: Ints, stale: Flags) -> Flags:
         """By row, the signals that have been read again while an input was stale."""
         return np.asarray((ages * stale).max(axis=1, keepdims=True) > LATE * self.period)
+
+
+def _remembered(memory: Floats, main: Ints, values: Floats, waits: Ints, closed: int) -> Floats:
+    latest = memory[main]
+    if not (values.any() or (latest > SLIGHT / 100).any()):
+        return np.zeros((len(values), *latest.shape))
+    doubts = lagged(latest, values, waits)
+    if closed:
+        memory[main] = doubts[closed - 1]
+    return np.maximum(doubts - SLIGHT, 0)
 
 
 def are_unsure(doubts: Floats) -> Flags:
