@@ -5,11 +5,14 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from offnorm.checks.expected.labels import labels_among
-from offnorm.checks.expected.lags import CODES, LAGS_MS, blends
+from offnorm.checks.expected.lags import CODES, FINER_MS, LAGS_MS, blends
 from offnorm.signals.arrays import Flags, Floats, Ints, share_of
+from offnorm.times import MINUTE
 
 KNOTS = 8
 CURVED = 0.8  # the merit of a curved term, which is the less safe beyond the samples
+# Few samples tell so brief a lag from none. Taken by chance, it errs at every change of load.
+BRIEF_MS, BRIEF = 5 * MINUTE, 0.9
 STARTED = 0.1  # deviations above its least, at which a condition may have started the machine
 RESTING = 0.05  # of the samples, for a condition that rests at 0
 STARTING = 0.25  # deviations from that rest, within which the machine may be on or off
@@ -75,6 +78,8 @@ class Features:
         self.merits = np.full(len(lagged), CURVED)
         self.merits[: rows.shape[1]] = 1
         self.merits[self.lagged & (lagged % each < self._blends.shape[1])] = 1
+        lags_ms = (FINER_MS if declared else LAGS_MS[1:])[self._blend[lagged % each]]
+        self.merits[self.lagged & (lags_ms < BRIEF_MS)] *= BRIEF
         self.merits[len(singles) + self._products[0].shape[1] : self.first_label] *= CURVED
         if declared:  # or else 0 is a value like any other, which hardly a sample has
             zeros = np.flatnonzero(self.lagged).reshape(len(main), -1)[
