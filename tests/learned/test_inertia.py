@@ -87,8 +87,9 @@ def test_a_smooth_season_is_let_go_once_the_weather_is_seen_to_hasten_it(told, c
         events += watch.feed(block(rows[start : start + 20 * 24], HOUR, MONDAY + start * HOUR))
         watch.restart()
     events = [one for one in events if one.event != "updated" and "fan" in names(one)]
-    assert "the weather" in events[-1].message
-    assert row_of(events[-1].time, DAY) <= max(calm_days, 30) + 42
+    (end,) = [one for one in cleared(events) if one.alarm == events[0].alarm]
+    assert "the weather" in end.message
+    assert row_of(end.time, DAY) <= max(calm_days, 30) + 42
 
 
 @pytest.mark.parametrize("told", [True, False])

@@ -55,7 +55,7 @@ def test_wear_that_grows_with_the_load_is_drift(told, seed):
 @pytest.mark.parametrize("told", [True, False])
 def test_a_drift_between_two_signals_names_both_unless_one_is_a_condition(told):
     rows, wear = fan(1)
-    rows[:, 2] += 4 * wear
+    rows[:, 2] += (4 - 2 * told) * wear
     events = judge(rows[:, ::2], PERIOD, 7 * DAY_ROWS, conditions=("s0",) * told)
     message = next(one.message for one in raised(events) if one.kind == "drift")
     assert ("s0" in message, "s1" in message) == (not told, True)

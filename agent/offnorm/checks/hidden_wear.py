@@ -12,6 +12,7 @@ from offnorm.signals.arrays import Column, Flags, Floats, PerSignal
 SELDOM = 4 * HALVES  # half-days between the fits of a signal that shows no lag
 WANDER = 8.0  # times the sways that the weather leaves, which the signal may go by itself
 FADING = 0.9  # of what was owed, with each fit, since one fit may take too short a lag
+HIDES = 2.0  # times the swing that comes late: more wear than that shows by itself
 YEAR = 730  # half-days
 
 
@@ -61,6 +62,8 @@ class HiddenWear(PerSignal):
                 rival = follow_late(account.means, account.cause, loads)
                 others = inertia.last_week(signal, level, rival.plausible) if rival else 0
                 shifts = np.append(shifts, others)
+        most = HIDES * abs(late.late_gain) * (np.nanmax(account.cause) - np.nanmin(account.cause))
+        shifts = shifts.clip(-most, most)
         self.shift[signal] = self.shift[signal].clip(np.nanmin(shifts), np.nanmax(shifts))
 
 
