@@ -44,3 +44,10 @@ def test_a_load_that_keeps_its_set_levels_is_not_named_for_its_followers_drift(s
     rows = worn(hall(90, 3, seed)[: 60 * 24], [25, 70], [0, wear])
     found = raised(judge(rows, HOUR, LEARNED))
     assert [names(one) for one in found if one.kind == "drift"] == [["s2"]]
+
+
+@pytest.mark.parametrize("repaired", [True, False])
+def test_a_step_stands_through_a_late_season_only_while_it_is_there(repaired):
+    rows = worn(mains(70, seed=2), [41.99, 42, 50, 60], [0, -2.5, -2.5, -2.5 * (not repaired)])
+    events = story(judge(rows, HOUR, LEARNED))
+    assert events == [("raised", "anomaly")] + [("cleared", "anomaly")] * repaired

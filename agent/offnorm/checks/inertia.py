@@ -28,6 +28,7 @@ class Verdict(NamedTuple):
     brought: Floats  # of each level's shift, that is likely the weather's
     explained: Flags  # by signal
     refuted: Flags  # its conditions explain how it sways, but not where it has gone
+    left: Floats  # of each level's shift, by the best fit
 
 
 class Account(NamedTuple):
@@ -98,7 +99,7 @@ class Inertia(PerSignal):
         explained = sizes - brought < np.minimum(brought, margins)
         explained &= (evidence > SURE) | (sizes < margins)
         refuted = (sways < CALMED) & (sides * left > sizes / 2) & self._relations.declared
-        return Verdict(brought, *np.any([explained, refuted], axis=2))
+        return Verdict(brought, *np.any([explained, refuted], axis=2), left)
 
     def best_fit(self, signal: int, level: int) -> tuple[Account, Late] | None:
         found = [

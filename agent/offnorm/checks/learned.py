@@ -185,8 +185,9 @@ class Learned(PerSignal):
         news = self.drift.close_half_day(half_day, means, self.spoiled, time)
         self.spoiled[:] = False
         if len(out):
-            _, explained, refuted = self.drift.weigh_anomalies(anomalies.standing())
-            anomalies.note_seasons(explained, refuted, moment)
+            _, explained, refuted, left = self.drift.weigh_anomalies(anomalies.standing())
+            left = np.nansum(left, axis=1) * self.frame.unit
+            anomalies.note_seasons(explained, refuted, left, moment)
         return news
 
     def _take_lessons(self, moment: int) -> None:

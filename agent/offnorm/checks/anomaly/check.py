@@ -166,15 +166,16 @@ class Anomalies(PerSignal):
                 dropped = baseline.skip(None, signal, 0)
                 baseline.teach(signal, dropped, baseline is not self.load, 0)
 
-    def note_seasons(self, explained: Flags, refuted: Flags, moment: int) -> None:
-        """Of the signals in alarm: those shown to follow the weather, and those shown not to."""
+    def note_seasons(self, explained: Flags, refuted: Flags, left: Floats, moment: int) -> None:
+        """Of the signals in alarm: those shown to follow the weather, and those shown not to.
+        `left` is what the weather leaves of each one's change, in its units."""
         for name, episode in self.episodes.standing.items():
             signal, firsts = self._positions[name], episode.firsts
             if explained[signal] and moment - episode.began >= TRIAL_MS:
                 high, low = self.own.records(signal)[0, : Test.HIGH].tolist()
                 fitted = self._relations.model and self.load.ready[signal]
                 jumpy = bool(fitted and hides_steps(self.baselines, self._relations, signal))
-                episode.put_down_to_inertia((high - low) / 2, jumpy)
+                episode.put_down_to_inertia((high - low) / 2, left.item(signal), jumpy)
             elif firsts.ebb:
                 firsts.ebb.refuted = refuted.item(signal)
 

@@ -28,6 +28,7 @@ SETTLED = 20  # windows, after which a test that was back must pass its bound ag
 
 STEP_HOLD = 1.3  # times the largest healthy change over as long as a step has stood
 LONGEST_STEP_MS = DAY
+STEP_LEFT = 0.25  # of a step, the most that a fit to the weather leaves if that made it
 # For a load like the one at which the fault showed: after a glimpse of one, and with none
 LONGEST_WAITS_MS = 2 * DAY, 7 * DAY
 WORSE = 2  # times as far out as the episode has been, for a second fault
@@ -183,10 +184,11 @@ class Episode(Struct):
         due = spell and spell.ties and self.readings % math.ceil(LOOK_MS / self.period) == 0
         return spell if due else None
 
-    def put_down_to_inertia(self, middle: float, jumpy: bool) -> None:
-        """Where what is expected is `jumpy`, a step at load may be a front's."""
+    def put_down_to_inertia(self, middle: float, left: float, jumpy: bool) -> None:
+        """A step was a front's if the weather has `left` little of it or, for one at load, if what
+        is expected is `jumpy`."""
         self.firsts.ebb = Ebb(middle, reach=math.inf)
-        if jumpy and self.step and self.step.key >= KEYS:
+        if (step := self.step) and (jumpy if step.key >= KEYS else left / step.offset < STEP_LEFT):
             self.step = None
 
     def is_in_season(self, window: Window) -> bool:
