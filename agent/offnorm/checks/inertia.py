@@ -99,7 +99,7 @@ class Inertia(PerSignal):
         explained = sizes - brought < np.minimum(brought, margins)
         explained &= (evidence > SURE) | (sizes < margins)
         refuted = (sways < CALMED) & (sides * left > sizes / 2) & self._relations.declared
-        return Verdict(brought, *np.any([explained, refuted], axis=2), left)
+        return Verdict(brought, explained.any(axis=1), refuted.any(axis=1), left)
 
     def best_fit(self, signal: int, level: int) -> tuple[Account, Late] | None:
         found = [
