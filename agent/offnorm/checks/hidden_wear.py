@@ -4,12 +4,23 @@ import numpy as np
 
 from offnorm.checks.expected.daily import HALVES
 from offnorm.checks.expected.relations import Relations
-from offnorm.checks.inertia import KEPT, LEFT_OVER, LIKELY, OWN, PROMPT, SPAN, SURE, Inertia, sways
+from offnorm.checks.inertia import (
+    ANY,
+    KEPT,
+    LEFT_OVER,
+    LIKELY,
+    OWN,
+    PROMPT,
+    SPAN,
+    SURE,
+    Inertia,
+    sways,
+)
 from offnorm.checks.late_weather import follow_late
 from offnorm.checks.weeks import REFERENCE
 from offnorm.signals.arrays import Column, Flags, Floats, PerSignal
 
-SELDOM = 4 * HALVES  # half-days between the fits of a signal that shows no lag
+SELDOM = 4 * HALVES  # half-days between searches for a cause, and between fits that show no lag
 WANDER = 8.0  # times the sways that the weather leaves, which the signal may go by itself
 FADING = 0.9  # of what was owed, with each fit, since one fit may take too short a lag
 HIDES = 2.0  # times the swing that comes late: more wear than that shows by itself
@@ -21,6 +32,7 @@ class HiddenWear(PerSignal):
     wander = Column(0.0, dtype=np.float32)
     owed = Column(0.0, dtype=np.float32)  # to the weather before the reference, which nobody saw
     period = Column(HALVES, dtype=np.int8)  # half-days between fits
+    account = Column(ANY, dtype=np.int8)  # the best, as trying all of them is dear
     calm = Column(0, dtype=np.int8)  # half-days since an alarm spoiled one, up to a week
 
     def __init__(self, count: int, relations: Relations, inertia: Inertia) -> None:
@@ -33,7 +45,9 @@ class HiddenWear(PerSignal):
     def close_half_day(self, half_day: int, judged: Flags, spoiled: Flags, drifting: Flags) -> None:
         """The signals take turns, so that few are fitted at once."""
         self.calm[:] = np.where(spoiled, 0, (self.calm + 1).clip(max=HALVES))
-        turns = (half_day + np.arange(len(judged))) % np.where(drifting, SPAN, self.period)
+        turns = half_day + np.arange(len(judged))
+        self.account[turns % SELDOM == 0] = ANY
+        turns %= np.where(drifting, SPAN, self.period)
         at_load = self.at_load()
         for signal in np.flatnonzero(judged & (self.calm == HALVES) & (turns == 0)).tolist():
             self._fit(signal, LEFT_OVER if at_load[signal] else OWN)
@@ -45,11 +59,12 @@ class HiddenWear(PerSignal):
         return np.asarray(np.fmax(floor, wander) + np.fmax(unexplained * moved, self.owed))
 
     def _fit(self, signal: int, level: int) -> None:
-        inertia, found = self._inertia, self._inertia.best_fit(signal, level)
-        self.period[signal] = HALVES if found and found[1].evidence > LIKELY[0] else SELDOM
+        inertia = self._inertia
+        found = inertia.best_fit(signal, level, self.account.item(signal))
+        self.period[signal] = HALVES if found and found.late.evidence > LIKELY[0] else SELDOM
         if not found:
             return
-        account, late = found
+        self.account[signal], account, late = found
         shifts = inertia.last_week(signal, level, late.plausible)
         # A signal that runs ahead of its supposed cause is the cause itself.
         if late.evidence < SURE or late.gain * late.late_gain < 0:

@@ -21,6 +21,7 @@ PROMPT = 0.25  # of its error: a signal whose relation leaves less is not ruled 
 SLOWER = 2.5  # times the weather's effect more, for one that is not prompt, as some takes months
 LOADS = 2  # of a signal's partners, that are fitted beside a cause
 CALMED = 0.8  # of a signal's sways: conditions that leave less are all the weather that it has
+ANY = -1  # account
 EXPECTED, ITSELF = -2, -1  # among the origins, after the main signals
 
 
@@ -37,6 +38,12 @@ class Account(NamedTuple):
     means: Floats
     cause: Floats
     loads: list[Floats]
+
+
+class Fit(NamedTuple):
+    number: int  # of the account
+    account: Account
+    late: Late
 
 
 class Origins(PerSignal):
@@ -101,13 +108,15 @@ class Inertia(PerSignal):
         refuted = (sways < CALMED) & (sides * left > sizes / 2) & self._relations.declared
         return Verdict(brought, explained.any(axis=1), refuted.any(axis=1), left)
 
-    def best_fit(self, signal: int, level: int) -> tuple[Account, Late] | None:
+    def best_fit(self, signal: int, level: int, only: int = ANY) -> Fit | None:
+        """Of all accounts, or `only` the one with that number."""
         found = [
-            (account, late)
-            for account in self._accounts(signal, level)
+            Fit(number, account, late)
+            for number, account in enumerate(self._accounts(signal, level))
+            if only in (ANY, number)
             if (late := follow_late(*account)) and not np.isnan(late.left[-WEEK:]).all()
         ]
-        return max(found, key=lambda one: one[1].evidence, default=None)
+        return max(found, key=lambda one: one.late.evidence, default=None)
 
     def last_week(self, signal: int, level: int, left: Floats) -> Floats:
         """From the reference. Where that is not among the means, all that is fitted was at 0."""
@@ -120,7 +129,7 @@ class Inertia(PerSignal):
         share of its sways that is left."""
         if not (found := self.best_fit(signal, level)):
             return 0, 0, 0, 1
-        account, late = found
+        _, account, late = found
         left = float(_mean(self.last_week(signal, level, late.left)))
         heading = late.gain * float(_mean(account.cause[-WEEK:]))
         return late.evidence, left, heading, sways(late.left) / sways(account.means)
